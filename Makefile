@@ -1,0 +1,37 @@
+# The extension, built with PGXS. To build outside the tree, run
+# "make -f /path/to/this/Makefile" in an empty directory.
+top := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
+sources := $(wildcard $(top)/src/*.c $(top)/src/*/*.c $(top)/src/*/*/*.c)
+script_parts := $(sort $(wildcard $(top)/control/install/*.sql))
+
+MODULE_big = pmaccel
+OBJS = $(sources:$(top)/%.c=%.o)
+EXTENSION = control/pmaccel
+DATA_built = build/pmaccel--1.0.sql
+REGRESS = $(sort $(basename $(notdir $(wildcard $(top)/sql/*.sql))))
+REGRESS_OPTS = --load-extension=pmaccel
+ISOLATION = $(sort $(basename $(notdir $(wildcard $(top)/specs/*.spec))))
+ISOLATION_OPTS = --load-extension=pmaccel
+EXTRA_CLEAN = $(OBJS:.o=.d)
+
+PG_CPPFLAGS = -I$(top)/src
+# Fused multiply-adds would make a distance depend on the CPU that computed it.
+PG_CFLAGS = -std=gnu11 -Wextra -Wno-unused-parameter -Wno-declaration-after-statement \
+	-ffp-contract=off -fno-semantic-interposition -MMD -MP
+SHLIB_LINK = -Wl,-Bsymbolic -lpmem2 -lm
+
+PG_CONFIG ?= pg_config
+override with_llvm = no
+include $(shell $(PG_CONFIG) --pgxs)
+
+$(OBJS): | object-directories
+
+.PHONY: object-directories
+object-directories:
+	@mkdir -p $(sort $(dir $(OBJS)))
+
+$(DATA_built): $(script_parts)
+	@mkdir -p $(@D)
+	cat $^ > $@
+
+-include $(OBJS:.o=.d)
