@@ -1,0 +1,73 @@
+"""Building the extension outside the source tree, in one folder for each server."""
+
+import fcntl
+import functools
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from harness.process import Argument, HarnessError, run
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+BUILD_ROOT = REPOSITORY / "build"
+SOURCE_PATTERNS = ("%.c", "%.h", "%.control")
+
+
+class Server:
+    """An installed PostgreSQL, as its pg_config describes it."""
+
+    def __init__(self, pg_config: str | None = None) -> None:
+        name = pg_config or os.environ.get("PG_CONFIG") or "pg_config"
+        found = shutil.which(name)
+        if found is None:
+            raise HarnessError(f"{name} not found: set PG_CONFIG to a server's pg_config")
+        self.pg_config = Path(found).absolute()
+        lines = (line.partition(" = ") for line in run([found]).stdout.splitlines())
+        self.config = {key: value for key, _, value in lines}
+
+    @property
+    def major(self) -> int:
+        return int("".join(filter(str.isdigit, self.config["VERSION"].split()[1][:2])))
+
+    def directory(self, name: str) -> Path:
+        return Path(self.config[name])
+
+
+class Build:
+    """An incremental build. Builds with other compiler flags take another variant name."""
+
+    def __init__(self, server: Server, variant: str = "default", flags: str = "") -> None:
+        self.server = server
+        self._flags = flags
+        # Two installations of one major version must not share object files.
+        identity = f"{server.config['BINDIR']} {server.config['VERSION']} {flags}"
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
+        self.directory = BUILD_ROOT / f"pg{server.major}-{variant}-{digest}"
+        self.directory.mkdir(parents=True, exist_ok=True)
+
+    def make(self, *arguments: Argument, **options: Any) -> "subprocess.CompletedProcess[str]":
+        return run([*self._make_command, *arguments], cwd=self.directory, **options)
+
+    def compile(self, *more_arguments: Argument) -> None:
+        """Bring the build up to date; parallel test processes take turns at it."""
+        with (self.directory / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self.make("-s", f"-j{os.cpu_count() or 1}", "all", *more_arguments)
+
+    @functools.cached_property
+    def _make_command(self) -> list[Argument]:
+        # PGXS's own VPATH would also pick up objects from a "make" in the source tree, which may
+        # be for another server. Look there for sources only.
+        search = [f"--eval=vpath {pattern} {REPOSITORY}" for pattern in SOURCE_PATTERNS]
+        command: list[Argument] = ["make", "-f", REPOSITORY / "Makefile", "VPATH=", *search]
+        command.append(f"PG_CONFIG={self.server.pg_config}")
+        flags = self._flags
+        # conda-forge's server names a compiler of its own, whose C library has xlocale.h.
+        if shutil.which(shlex.split(self.server.config["CC"])[0]) is None:
+            command.append("CC=gcc")
+            flags += f" -idirafter {Path(__file__).resolve().parent / 'include'}"
+        return [*command, f"COPT={flags}"]

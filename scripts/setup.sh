@@ -1,0 +1,115 @@
+# shellcheck shell=bash
+# Sourced by the commands in this folder: installs what they lack, and chooses the server.
+
+repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=$repository/build/venv
+export PYTHONPATH=$repository
+
+fail() {
+	echo "$0: $*" >&2
+	exit 1
+}
+
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	elif command -v sudo >/dev/null; then
+		sudo "$@"
+	else
+		fail "there is no sudo here; ask an administrator to run: $*"
+	fi
+}
+
+# Installs Debian packages. Without apt it leaves that to the user, and what is missing fails later.
+need_packages() {
+	local package missing=()
+	command -v apt-get >/dev/null || return 0
+	for package; do
+		[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+			missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+	echo "Installing ${missing[*]}" >&2
+	as_root sh -c "apt-get -qq update && DEBIAN_FRONTEND=noninteractive \
+apt-get -qq install --no-install-recommends ${missing[*]}" >&2
+}
+
+# Installs requirements/$1.txt into the virtual environment, and puts that on the PATH.
+need_python() {
+	local stamp=$venv/installed-$1 wanted
+	wanted=$(cat "$repository"/requirements/*.txt | cksum)
+	if [[ ! -x $venv/bin/python || ! -x $venv/bin/pip ]]; then
+		python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+		python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+			fail "python3 must be Python 3.11 or newer"
+		python3 -m venv --clear "$venv"
+	fi
+	if [[ ! -f $stamp || $(<"$stamp") != "$wanted" ]]; then
+		echo "Installing the Python packages of requirements/$1.txt" >&2
+		"$venv/bin/pip" install -q --disable-pip-version-check \
+			-r "$repository/requirements/$1.txt" >&2
+		echo "$wanted" >"$stamp"
+	fi
+	export PATH=$venv/bin:$PATH
+}
+
+has_server_and_headers() {
+	[[ -x $("$1" --bindir 2>/dev/null)/postgres && -f $("$1" --includedir-server)/postgres.h ]]
+}
+
+# Sets PG_CONFIG to the server on the PATH, or else to the one that the distribution ships.
+use_system_server() {
+	local major
+	PG_CONFIG=pg_config
+	has_server_and_headers "$PG_CONFIG" && return
+	command -v apt-get >/dev/null || fail "install PostgreSQL with its headers, and set PG_CONFIG"
+	need_packages postgresql-common
+	major=$(/usr/share/postgresql-common/supported-versions 2>/dev/null | tail -n 1)
+	need_packages "postgresql-$major" "postgresql-server-dev-$major"
+	PG_CONFIG=/usr/lib/postgresql/$major/bin/pg_config
+}
+
+# Sets PG_CONFIG to major version $1: Debian's package if it has one, or else conda-forge's.
+use_server_version() {
+	local prefix=$repository/build/postgresql-$1
+	[[ $1 =~ ^1[5-8]$ ]] || fail "--postgres takes a major version from 15 to 18, not \"$1\""
+	PG_CONFIG=/usr/lib/postgresql/$1/bin/pg_config
+	if apt-cache show "postgresql-server-dev-$1" 2>/dev/null | grep '^Version' >/dev/null; then
+		need_packages "postgresql-$1" "postgresql-server-dev-$1"
+		return
+	fi
+	# This server reads time zones from its prefix, and under root it runs as a user who may be
+	# unable to enter the checkout.
+	((EUID == 0)) && prefix=/var/cache/pmaccel/postgresql-$1
+	PG_CONFIG=$prefix/bin/pg_config
+	has_server_and_headers "$PG_CONFIG" && return
+	command -v micromamba >/dev/null ||
+		fail "PostgreSQL $1 comes from conda-forge, and micromamba is not on the PATH;" \
+			"install micromamba, or set PG_CONFIG to a PostgreSQL $1 of your own"
+	echo "Installing PostgreSQL $1 from conda-forge in $prefix" >&2
+	(umask 022 && micromamba create -q -y -p "$prefix" -c conda-forge "postgresql=$1" >&2)
+}
+
+# Installs a compiler, libpmem2 and a server, and exports PG_CONFIG. Takes "--postgres N" from the
+# front of its arguments, and leaves the others in the array "arguments".
+need_server() {
+	need_packages gcc libc6-dev make libpmem2-dev
+	if [[ ${1-} == --postgres ]]; then
+		use_server_version "${2-}"
+		shift 2
+	elif [[ -z ${PG_CONFIG-} ]]; then
+		use_system_server
+	fi
+	has_server_and_headers "$PG_CONFIG" || fail "$PG_CONFIG does not lead to a server and its headers"
+	export PG_CONFIG
+	arguments=("$@")
+}
+
+# Runs Python module $2 with requirements/$1.txt and a server; the rest is the command line.
+run_module() {
+	local requirements=$1 module=$2
+	shift 2
+	need_server "$@"
+	need_python "$requirements"
+	exec python -m "$module" "${arguments[@]}"
+}

@@ -1,0 +1,102 @@
+"""Fixtures that give the server tests private clusters."""
+
+import contextlib
+import itertools
+import re
+
+import pytest
+
+from harness import Cluster, Installation
+
+# A killed server loses nothing that it wrote, so only a test of power loss would need fsync.
+TEST_SETTINGS = {"fsync": False}
+# What the postmaster logs when a child dies of anything but the SIGKILL that tests send.
+CRASH_REPORT = re.compile(r".*was terminated by signal (?!9\b)\d+.*")
+
+database_numbers = itertools.count(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--soak", action="store_true", help="run the long tests, and more rounds")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--soak"):
+        return
+    long_tests = [item for item in items if item.get_closest_marker("soak")]
+    config.hook.pytest_deselected(items=long_tests)
+    items[:] = [item for item in items if item not in long_tests]
+
+
+@contextlib.contextmanager
+def watching_log(cluster):
+    """Show what the server logs meanwhile if the test fails, and fail it if a process crashed."""
+    start = len(cluster.log())
+    yield
+    if cluster.log_path.exists():
+        logged = cluster.log()[start:]
+        print("\n".join([f"log of {cluster.directory}:", *logged.splitlines()[-60:]]))
+        assert not CRASH_REPORT.findall(logged), "a server process crashed"
+
+
+@pytest.fixture(scope="session")
+def soak(request):
+    """Whether --soak was given, for tests that scale their rounds by it."""
+    return request.config.getoption("--soak")
+
+
+@pytest.fixture(scope="session")
+def installation():
+    return Installation.build()
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(installation):
+    """One cluster for all tests that neither stop it nor change its settings."""
+    with Cluster(installation, TEST_SETTINGS).start() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def database(shared_cluster):
+    """The name of a fresh database in the shared cluster, with the extension created."""
+    name = f"test_{next(database_numbers)}"
+    with watching_log(shared_cluster):
+        shared_cluster.create_database(name)
+        yield name
+        shared_cluster.wait_until_ready()
+        with shared_cluster.connect() as connection:
+            connection.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def connect(shared_cluster, database):
+    """Opens connections to the fresh database, and closes them after the test."""
+    with contextlib.ExitStack() as connections:
+
+        def open_connection(**parameters):
+            connection = shared_cluster.connect(database, **parameters)
+            connections.callback(connection.close)
+            return connection
+
+        yield open_connection
+
+
+@pytest.fixture
+def db(connect):
+    """One connection to the fresh database."""
+    return connect()
+
+
+@pytest.fixture
+def make_cluster(installation):
+    """Makes clusters of the test's own, not yet started, from Cluster's arguments."""
+    with contextlib.ExitStack() as clusters:
+
+        def make(settings=None, **options):
+            cluster = Cluster(installation, {**TEST_SETTINGS, **(settings or {})}, **options)
+            clusters.enter_context(cluster)
+            clusters.enter_context(watching_log(cluster))
+            return cluster
+
+        yield make
