@@ -1,0 +1,96 @@
+/*
+ * What a structure offers the adapter.  Building and searching differ too much between structures
+ * to share a signature, so each declares those in its own header.
+ *
+ * Every operation is called inside an epoch.  insert() runs beside readers, other inserts and one
+ * of tidy() and sweep().  Those two, recover() and verify() never overlap each other, and may
+ * call pool_pause().  Nothing writes beside verify(), and nothing at all runs beside recover().
+ */
+#ifndef PMACCEL_INDEX_OPS_H
+#define PMACCEL_INDEX_OPS_H
+
+#include "pmem/alloc.h"
+#include "pmem/hash.h"
+
+/* Names a table row.  Never zero, below 2^ROW_BITS, and ordered as the table is. */
+typedef uint64_t RowId;
+#define ROW_BITS 43
+
+/* Stored in pools: never renumber. */
+typedef enum IndexKind
+{
+	INDEX_B3TREE = 1,
+	INDEX_SSTREE = 2
+} IndexKind;
+
+/*
+ * A key and its row.  What the key's parts mean is up to the structure, but sweep() and verify()
+ * must show each entry exactly as it was given.
+ */
+typedef struct IndexEntry
+{
+	RowId row;
+	uint64_t prefix;
+	bool flag;
+	uint32_t size;    /* of the body; may be zero */
+	const void *body; /* aligned to 8 bytes when given to a structure */
+} IndexEntry;
+
+static inline uint64_t
+entry_fingerprint(const IndexEntry *entry)
+{
+	return mix_bytes(entry->prefix, entry->body, entry->size) ^ ((uint64_t) entry->flag << 63);
+}
+
+/* A structure in a pool. */
+typedef struct Index
+{
+	Pool *pool;
+	const void *shape; /* the structure's own description of its keys; not stored */
+	bool wants_tidy;   /* set by insert() */
+} Index;
+
+typedef struct IndexSweep IndexSweep;
+struct IndexSweep
+{
+	/* Is this row's entry to go?  Called with no lock held. */
+	bool (*is_doomed)(IndexSweep *sweep, RowId row);
+	/* If not NULL, has the last word on each entry of a doomed row. */
+	bool (*confirm)(IndexSweep *sweep, const IndexEntry *entry);
+	uint64_t removed;
+	uint64_t kept;
+};
+
+typedef void (*EntryVisitor)(void *context, const IndexEntry *entry);
+
+typedef struct IndexOps
+{
+	IndexKind kind;
+
+	/*
+	 * Adds an entry, durably.  If may_exist is set and the same entry is there, does nothing.
+	 * A failure leaves the structure as it was.
+	 */
+	PoolStatus (*insert)(Index *index, const IndexEntry *entry, bool may_exist);
+
+	/* Optional: reorganizes, after an insert asked for it.  May be put off, or cut short. */
+	PoolStatus (*tidy)(Index *index);
+
+	/*
+	 * Durably removes the doomed among all entries that were in when it began, and gives space
+	 * back.  It must get the removing done even when the pool cannot grow.
+	 */
+	PoolStatus (*sweep)(Index *index, IndexSweep *sweep);
+
+	/*
+	 * After a crash: mends what was half done, and marks every block in use.  It must not
+	 * allocate or free, and may itself crash.  Unless power_lost is set, every store made before
+	 * the crash survived, flushed or not.  PoolLive.words are zero, as after a clean start.
+	 */
+	PoolStatus (*recover)(Index *index, PoolMarks *marks, bool power_lost);
+
+	/* Checks every invariant, marks every block in use, and shows the visitor every entry. */
+	PoolStatus (*verify)(Index *index, PoolMarks *marks, EntryVisitor visit, void *context);
+} IndexOps;
+
+#endif

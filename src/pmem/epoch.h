@@ -1,0 +1,62 @@
+/*
+ * Epochs let readers go without locks.  A process announces the clock's value while it holds
+ * pointers into a pool, and a block unlinked at some tick is reused only when nobody announces
+ * that tick or an earlier one.  Announcements carry the pool's tag, so a slow reader of one pool
+ * holds up no other.
+ */
+#ifndef PMACCEL_EPOCH_H
+#define PMACCEL_EPOCH_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "pmem/flush.h"
+
+typedef struct EpochSlot
+{
+	/* The tag above the low half of the clock; zero outside an epoch. */
+	_Alignas(CACHE_LINE) _Atomic uint64_t announced;
+} EpochSlot;
+
+/* Lives in ordinary shared memory, and starts zeroed but for slot_count. */
+typedef struct EpochTable
+{
+	_Atomic uint64_t clock;
+	int slot_count;
+	EpochSlot slots[];
+} EpochTable;
+
+static inline size_t
+epoch_table_size(int slot_count)
+{
+	return sizeof(EpochTable) + sizeof(EpochSlot) * (size_t) slot_count;
+}
+
+/* The tag must not be zero. */
+static inline void
+epoch_enter(EpochTable *table, int slot, uint32_t tag)
+{
+	uint32_t now = (uint32_t) atomic_load(&table->clock);
+
+	atomic_store(&table->slots[slot].announced, (uint64_t) tag << 32 | now);
+	atomic_signal_fence(memory_order_seq_cst);
+}
+
+static inline void
+epoch_leave(EpochTable *table, int slot)
+{
+	atomic_store_explicit(&table->slots[slot].announced, 0, memory_order_release);
+}
+
+/* Call after unlinking something.  It is out of everyone's reach once the horizon passes this. */
+static inline uint64_t
+epoch_tick(EpochTable *table)
+{
+	return atomic_fetch_add(&table->clock, 1);
+}
+
+/* The earliest tick that a user of the tag may still be in. */
+extern uint64_t epoch_horizon(EpochTable *table, uint32_t tag);
+
+#endif

@@ -1,0 +1,29 @@
+/*
+ * The ghost ring.
+ *
+ * An entry is durable at once, but its row only when the host's log is flushed.  A crash between
+ * the two leaves a ghost: an entry whose row never existed, and whose place in the table another
+ * row will take.  So each entry is noted in a ring first, and a slot is overwritten only when the
+ * log is durable past its row.  Recovery need then compare only the ring with the table.
+ */
+#ifndef PMACCEL_GHOST_RING_H
+#define PMACCEL_GHOST_RING_H
+
+#include "pmem/alloc.h"
+
+typedef struct GhostSlot
+{
+	uint64_t row; /* zero in a slot never used */
+	uint64_t fingerprint;
+} GhostSlot;
+
+/* Call before inserting the entry.  "logged_at" is where the row's log record ends. */
+extern PoolStatus ghost_ring_note(Pool *pool, GhostSlot slot, uint64_t logged_at);
+
+/* Marks the ring's block.  Gives its slots, in no order, unless "slots" is NULL. */
+extern PoolStatus ghost_ring_read(PoolMarks *marks, const GhostSlot **slots, uint32_t *count);
+
+/* Drops the ring.  There must be no writers and no ghosts, and the log must be flushed. */
+extern PoolStatus ghost_ring_clear(Pool *pool);
+
+#endif

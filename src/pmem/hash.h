@@ -1,0 +1,39 @@
+/*
+ * Non-cryptographic hashing for checksums, fingerprints and lock stripes.
+ * Results are stored in pools, so they are part of the format.
+ */
+#ifndef PMACCEL_HASH_H
+#define PMACCEL_HASH_H
+
+#include <stdint.h>
+#include <string.h>
+
+/* A bijection on 64-bit words: the finalizer of SplitMix64 (Steele, Lea and Flood, 2014). */
+static inline uint64_t
+mix_word(uint64_t x)
+{
+	x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9U;
+	x = (x ^ (x >> 27)) * 0x94d049bb133111ebU;
+	return x ^ (x >> 31);
+}
+
+static inline uint64_t
+mix_bytes(uint64_t seed, const void *data, size_t size)
+{
+	const char *bytes = data;
+	uint64_t hash = mix_word(seed) + size;
+	uint64_t word;
+
+	for (; size >= sizeof(word); size -= sizeof(word), bytes += sizeof(word))
+	{
+		memcpy(&word, bytes, sizeof(word));
+		hash = mix_word(hash ^ word);
+	}
+	if (size == 0)
+		return hash;
+	word = 0;
+	memcpy(&word, bytes, size);
+	return mix_word(hash ^ word);
+}
+
+#endif

@@ -1,0 +1,60 @@
+/*
+ * Checksums and sanity of a pool's header.
+ */
+#include "pmem/header.h"
+
+#include "pmem/hash.h"
+
+static uint64_t
+stamp_checksum(const PoolHeader *header)
+{
+	return mix_bytes(0, header, offsetof(PoolHeader, stamp_checksum));
+}
+
+static uint64_t
+rest_checksum(const PoolHeader *header)
+{
+	return mix_bytes(0, (const char *) header + offsetof(PoolHeader, roots),
+					 offsetof(PoolHeader, live) - offsetof(PoolHeader, roots));
+}
+
+uint64_t
+checked_word(uint64_t value)
+{
+	/* The lowest check bit is always set, so a zeroed word is never valid. */
+	return value | (mix_word(value) | 1) << 48;
+}
+
+static bool
+word_is_sound(uint64_t word)
+{
+	return checked_word(checked_word_value(word)) == word;
+}
+
+const char *
+header_fault(const PoolHeader *header)
+{
+	if (header->magic != POOL_MAGIC)
+		return "the pool's header is damaged: wrong magic number";
+	if (header->version != POOL_FORMAT_VERSION)
+		return "the pool has an unknown format version";
+	if (header->stamp_checksum != stamp_checksum(header))
+		return "the pool's header is damaged: wrong checksum";
+	if (header->stamp.state != POOL_DIRTY && header->rest_checksum != rest_checksum(header))
+		return "the pool's header is damaged: wrong checksum of roots and free space";
+	for (int i = 0; i < POOL_ROOTS; i++)
+		if (!word_is_sound(header->roots[i]))
+			return "the pool's header is damaged: bad root";
+	if (!word_is_sound(header->ring))
+		return "the pool's header is damaged: bad ring address";
+	return NULL;
+}
+
+void
+header_set_stamp(PoolHeader *header, const PoolStamp *stamp)
+{
+	/* A crash in here leaves a wrong checksum, and the pool is rebuilt. */
+	header->rest_checksum = stamp->state == POOL_DIRTY ? 0 : rest_checksum(header);
+	header->stamp = *stamp;
+	header->stamp_checksum = stamp_checksum(header);
+}

@@ -1,0 +1,222 @@
+/*
+ * A pool: one file, mapped shared by every process that uses it.
+ *
+ * A Pool is one process's (or thread's) view of the file.  Structures store offsets, turn them
+ * into pointers with pool_at(), and treat whatever they read as possibly damaged.  Pointers stay
+ * good until the process next leaves its epoch.
+ */
+#ifndef PMACCEL_POOL_H
+#define PMACCEL_POOL_H
+
+#include <stddef.h>
+
+#include "pmem/epoch.h"
+#include "pmem/flush.h"
+#include "pmem/header.h"
+
+#define LIKELY(x) __builtin_expect(!!(x), 1)
+#define UNLIKELY(x) __builtin_expect(!!(x), 0)
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+/* Every status but POOL_OK leaves a sentence in Pool.fault. */
+typedef enum PoolStatus
+{
+	POOL_OK,
+	POOL_SYSTEM_ERROR, /* the operating system refused; see Pool.fault_errno */
+	POOL_DAMAGED,      /* the pool holds something impossible */
+	POOL_REJECTED      /* the caller's entry or query does not suit the structure */
+} PoolStatus;
+
+#define POOL_TRY(call)                                                                             \
+	do                                                                                             \
+	{                                                                                              \
+		PoolStatus tried_ = (call);                                                                \
+		if (UNLIKELY(tried_ != POOL_OK))                                                           \
+			return tried_;                                                                         \
+	} while (0)
+
+/*
+ * Locks are short, exclusive, and striped: two objects may share one, even across pools.  Take
+ * them in the order of this list, and several of one class in order of pool_stripe(), each once.
+ */
+typedef enum PoolLockClass
+{
+	POOL_LOCK_RING,
+	POOL_LOCK_PAGE,
+	POOL_LOCK_STRUCTURE,
+	POOL_LOCK_SPACE,
+	POOL_LOCK_CLASSES
+} PoolLockClass;
+
+#define POOL_LOCK_STRIPES 256
+
+/*
+ * What the core needs from the program around it.  allocate(), check_interrupts(), flush_log()
+ * and any callback given to a structure may leave by longjmp; the host then releases this
+ * process's locks, epoch and memory.
+ */
+typedef struct PoolHost
+{
+	void (*lock)(PoolLockClass lock_class, uint32_t stripe);
+	void (*unlock)(PoolLockClass lock_class, uint32_t stripe);
+	void *(*allocate)(size_t size); /* private memory; never returns NULL */
+	void (*release)(void *memory);
+	void (*check_interrupts)(void);
+	uint64_t (*flushed_log)(void);        /* how far the host's log is durable */
+	void (*flush_log)(uint64_t position); /* makes it durable that far */
+	EpochTable *epochs;
+	int epoch_slot;
+} PoolHost;
+
+typedef struct Mapping Mapping;
+
+typedef struct Pool
+{
+	char *base;
+	uint64_t mapped;
+	const Flusher *flusher; /* NULL where ordered stores suffice */
+	const PoolHost *host;
+	uint32_t tag;     /* the same in every process, and not zero */
+	uint64_t horizon; /* a past value of epoch_horizon() */
+
+	Mapping *mapping;
+	Mapping *outgrown; /* earlier mappings, into which pointers may remain */
+	char *path;
+	FileIdentity file;
+	PoolMedium medium;
+	uint64_t unsafe_shutdowns;
+
+	PoolStatus status; /* of the last failure */
+	int fault_errno;
+	char fault[256];
+} Pool;
+
+/* Makes a new, empty pool in place of any file at the path.  It has no valid stamp yet. */
+extern PoolStatus pool_create(Pool *pool, const PoolHost *host, uint32_t tag, const char *path,
+							  uint32_t kind);
+
+/* Maps a pool whose header is sound.  After a failure there is nothing to close. */
+extern PoolStatus pool_open(Pool *pool, const PoolHost *host, uint32_t tag, const char *path);
+extern void pool_close(Pool *pool);
+
+/* Closes a pool that no other process has seen, and cuts off its unused end. */
+extern PoolStatus pool_close_trimmed(Pool *pool);
+
+/* Makes the file at least this long. */
+extern PoolStatus pool_reserve(Pool *pool, uint64_t size);
+
+/* Writes everything, or the header alone, through to the device. */
+extern PoolStatus pool_sync(Pool *pool);
+extern PoolStatus pool_sync_header(Pool *pool);
+
+/* Does the path still name the file that is mapped? */
+extern bool pool_is_linked(const Pool *pool);
+
+/* Flushes cache lines from now on if the medium needs it, or always. */
+extern void pool_choose_flusher(Pool *pool, bool always);
+
+extern void pool_record_fault(Pool *pool, PoolStatus status, const char *format, ...)
+	__attribute__((cold, format(printf, 3, 4)));
+
+/* Records a failure, with errno, and is its status. */
+#define pool_fail(pool, status, ...) (pool_record_fault(pool, status, __VA_ARGS__), (status))
+
+/* The last failure's status, after a function returned NULL. */
+static inline PoolStatus
+pool_failure(const Pool *pool)
+{
+	return pool->status == POOL_OK ? POOL_DAMAGED : pool->status;
+}
+
+extern void *pool_at_unmapped(Pool *pool, PoolOffset offset, uint64_t size);
+extern void pool_drop_outgrown(Pool *pool);
+
+static inline PoolHeader *
+pool_header(const Pool *pool)
+{
+	return (PoolHeader *) pool->base;
+}
+
+/* The address of a range, or NULL: then return pool_failure().  Both numbers are below 2^63. */
+static inline void *
+pool_at(Pool *pool, PoolOffset offset, uint64_t size)
+{
+	if (LIKELY(offset >= POOL_HEADER_SIZE && offset + size <= pool->mapped))
+		return pool->base + offset;
+	return pool_at_unmapped(pool, offset, size);
+}
+
+static inline void
+pool_enter(Pool *pool)
+{
+	epoch_enter(pool->host->epochs, pool->host->epoch_slot, pool->tag);
+}
+
+static inline void
+pool_leave(Pool *pool)
+{
+	epoch_leave(pool->host->epochs, pool->host->epoch_slot);
+	if (UNLIKELY(pool->outgrown != NULL))
+		pool_drop_outgrown(pool);
+}
+
+/* For long work, between steps: lets freed blocks be reused and the user cancel.  Drops pointers.
+ */
+static inline void
+pool_pause(Pool *pool)
+{
+	pool_leave(pool);
+	pool->host->check_interrupts();
+	pool_enter(pool);
+}
+
+static inline uint32_t
+pool_stripe(const Pool *pool, PoolOffset object)
+{
+	return (uint32_t) (((object + pool->tag) * 0x9e3779b97f4a7c15U) >> 40) % POOL_LOCK_STRIPES;
+}
+
+/* A lock on the pool as a whole is the lock on object zero. */
+static inline void
+pool_lock(Pool *pool, PoolLockClass lock_class, PoolOffset object)
+{
+	pool->host->lock(lock_class, pool_stripe(pool, object));
+}
+
+static inline void
+pool_unlock(Pool *pool, PoolLockClass lock_class, PoolOffset object)
+{
+	pool->host->unlock(lock_class, pool_stripe(pool, object));
+}
+
+static inline void
+pool_flush_at(const Pool *pool, const void *address, size_t size, const char *site)
+{
+	if (pool->flusher != NULL)
+		pool->flusher->flush(pool->flusher, address, size, site);
+}
+
+static inline void
+pool_fence_at(const Pool *pool, const char *site)
+{
+	/* A killed process leaves its stores in program order, provided the compiler kept it. */
+	atomic_signal_fence(memory_order_seq_cst);
+	if (pool->flusher != NULL)
+		pool->flusher->fence(pool->flusher, site);
+}
+
+#define pool_flush(pool, address, size) pool_flush_at(pool, address, size, FLUSH_SITE)
+#define pool_fence(pool) pool_fence_at(pool, FLUSH_SITE)
+#define pool_persist(pool, address, size) (pool_flush(pool, address, size), pool_fence(pool))
+
+/* A structure's entry points: values below 2^48, zero in a new pool. */
+static inline uint64_t
+pool_root(const Pool *pool, int which)
+{
+	return checked_word_value(atomic_load(&pool_header(pool)->roots[which]));
+}
+
+/* One store, durable on return.  Persist what the value refers to first. */
+extern void pool_commit_root(Pool *pool, int which, uint64_t value);
+
+#endif
