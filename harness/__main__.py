@@ -3,28 +3,16 @@
 import argparse
 import sys
 
-from harness import Cluster, HarnessError, Installation
+from harness import Cluster, Installation
+from harness.command import add_settings_option, command_parser, exit_with
 from harness.process import run_in_foreground
 
 DATABASE = "pmaccel"
 
 
-def setting(text: str) -> tuple[str, str]:
-    name, value = text.split("=", 1)
-    return name, value
-
-
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="scripts/server", description=__doc__)
-    parser.add_argument(
-        "-c",
-        dest="settings",
-        metavar="NAME=VALUE",
-        type=setting,
-        action="append",
-        default=[],
-        help="a server setting",
-    )
+    parser = command_parser("server", __doc__)
+    add_settings_option(parser)
     parser.add_argument("--log", action="store_true", help="print the server's log at the end")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
@@ -38,7 +26,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except HarnessError as error:
-        sys.exit(str(error))
+    exit_with(main)

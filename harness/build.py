@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from harness.process import Argument, HarnessError, run
+from harness.process import CORES, Argument, HarnessError, run
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 BUILD_ROOT = REPOSITORY / "build"
@@ -56,7 +56,7 @@ class Build:
         """Bring the build up to date; parallel test processes take turns at it."""
         with (self.directory / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            self.make("-s", f"-j{os.cpu_count() or 1}", "all", *more_arguments)
+            self.make("-s", f"-j{CORES}", "all", *more_arguments)
 
     @functools.cached_property
     def _make_command(self) -> list[Argument]:

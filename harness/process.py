@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 # Long enough for a loaded two-core machine, short enough that a hang fails the run.
 DEFAULT_TIMEOUT_S = 120.0
 POLL_INTERVAL_S = 0.01
+CORES = len(os.sched_getaffinity(0))
 # PostgreSQL refuses to run as root. Not "postgres": that account may own real clusters.
 UNPRIVILEGED_USER = "nobody"
 

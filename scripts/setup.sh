@@ -57,24 +57,20 @@ has_server_and_headers() {
 	[[ -x $("$1" --bindir 2>/dev/null)/postgres && -f $("$1" --includedir-server)/postgres.h ]]
 }
 
-# Sets PG_CONFIG to the server on the PATH, or else to the one that the distribution ships.
-use_system_server() {
-	local major
-	PG_CONFIG=pg_config
-	has_server_and_headers "$PG_CONFIG" && return
-	command -v apt-get >/dev/null || fail "install PostgreSQL with its headers, and set PG_CONFIG"
+distribution_version() {
+	command -v apt-get >/dev/null || return 0
 	need_packages postgresql-common
-	major=$(/usr/share/postgresql-common/supported-versions 2>/dev/null | tail -n 1)
-	need_packages "postgresql-$major" "postgresql-server-dev-$major"
-	PG_CONFIG=/usr/lib/postgresql/$major/bin/pg_config
+	/usr/share/postgresql-common/supported-versions 2>/dev/null | tail -n 1
 }
 
-# Sets PG_CONFIG to major version $1: Debian's package if it has one, or else conda-forge's.
+# Sets PG_CONFIG to major version $1: the distribution's if it ships that, or else conda-forge's.
 use_server_version() {
 	local prefix=$repository/build/postgresql-$1
-	[[ $1 =~ ^1[5-8]$ ]] || fail "--postgres takes a major version from 15 to 18, not \"$1\""
+	[[ $1 =~ ^1[5-8]$ ]] ||
+		fail "cannot install PostgreSQL \"$1\": give --postgres a version from 15 to 18, or set PG_CONFIG"
 	PG_CONFIG=/usr/lib/postgresql/$1/bin/pg_config
-	if apt-cache show "postgresql-server-dev-$1" 2>/dev/null | grep '^Version' >/dev/null; then
+	has_server_and_headers "$PG_CONFIG" && return
+	if [[ $1 == "$(distribution_version)" ]]; then
 		need_packages "postgresql-$1" "postgresql-server-dev-$1"
 		return
 	fi
@@ -90,26 +86,35 @@ use_server_version() {
 	(umask 022 && micromamba create -q -y -p "$prefix" -c conda-forge "postgresql=$1" >&2)
 }
 
-# Installs a compiler, libpmem2 and a server, and exports PG_CONFIG. Takes "--postgres N" from the
-# front of its arguments, and leaves the others in the array "arguments".
+# Installs a compiler, libpmem2 and a server, and exports PG_CONFIG. Takes "--postgres N" out of
+# the command line that it is given, and leaves the rest in the array "arguments".
 need_server() {
+	local major=
+	arguments=()
+	while (($#)); do
+		case $1 in
+		--postgres) major=${2:?--postgres needs a major version} && shift ;;
+		--postgres=*) major=${1#*=} ;;
+		*) arguments+=("$1") ;;
+		esac
+		shift
+	done
 	need_packages gcc libc6-dev make libpmem2-dev
-	if [[ ${1-} == --postgres ]]; then
-		use_server_version "${2-}"
-		shift 2
+	if [[ -n $major ]]; then
+		use_server_version "$major"
 	elif [[ -z ${PG_CONFIG-} ]]; then
-		use_system_server
+		PG_CONFIG=pg_config
+		has_server_and_headers "$PG_CONFIG" || use_server_version "$(distribution_version)"
 	fi
 	has_server_and_headers "$PG_CONFIG" || fail "$PG_CONFIG does not lead to a server and its headers"
 	export PG_CONFIG
-	arguments=("$@")
 }
 
-# Runs Python module $2 with requirements/$1.txt and a server; the rest is the command line.
+# Runs Python module $2 with requirements/$1.txt and a server; the rest is its command line.
 run_module() {
 	local requirements=$1 module=$2
 	shift 2
 	need_server "$@"
 	need_python "$requirements"
-	exec python -m "$module" "${arguments[@]}"
+	exec python -P -m "$module" "${arguments[@]}"
 }
