@@ -4,6 +4,7 @@ import fcntl
 import functools
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -31,7 +32,7 @@ class Server:
 
     @property
     def major(self) -> int:
-        return int("".join(filter(str.isdigit, self.config["VERSION"].split()[1][:2])))
+        return int(re.findall(r"\d+", self.config["VERSION"])[0])
 
     def directory(self, name: str) -> Path:
         return Path(self.config[name])
@@ -65,9 +66,15 @@ class Build:
         search = [f"--eval=vpath {pattern} {REPOSITORY}" for pattern in SOURCE_PATTERNS]
         command: list[Argument] = ["make", "-f", REPOSITORY / "Makefile", "VPATH=", *search]
         command.append(f"PG_CONFIG={self.server.pg_config}")
-        flags = self._flags
-        # conda-forge's server names a compiler of its own, whose C library has xlocale.h.
-        if shutil.which(shlex.split(self.server.config["CC"])[0]) is None:
-            command.append("CC=gcc")
-            flags += f" -idirafter {Path(__file__).resolve().parent / 'include'}"
-        return [*command, f"COPT={flags}"]
+        if shutil.which(shlex.split(self.server.config["CC"])[0]):
+            return [*command, f"COPT={self._flags}"]
+        # conda-forge's server names a compiler of its own. That one knows newer warnings than the
+        # system's may, and its C library has xlocale.h.
+        flags = [flag for flag in shlex.split(self.server.config["CFLAGS"]) if _gcc_accepts(flag)]
+        flags += ["-idirafter", str(REPOSITORY / "harness/include")]
+        return [*command, "CC=gcc", f"CFLAGS={shlex.join(flags)} {self._flags}"]
+
+
+def _gcc_accepts(flag: str) -> bool:
+    probe = ["gcc", flag, "-fsyntax-only", "-x", "c", os.devnull]
+    return not flag.startswith("-W") or run(probe, check=False).returncode == 0
