@@ -24,7 +24,7 @@ class Scratch:
     """Lives under TMPDIR, as the servers' user may be unable to enter the checkout."""
 
     def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="pmaccel-"))
+        self.path = Path(tempfile.mkdtemp(prefix="pmaccel-")).resolve()
         self.path.chmod(0o755)
         self._janitor = subprocess.Popen(
             [sys.executable, "-I", __file__, self.path],

@@ -74,16 +74,13 @@ use_server_version() {
 		need_packages "postgresql-$1" "postgresql-server-dev-$1"
 		return
 	fi
-	# This server reads time zones from its prefix, and under root it runs as a user who may be
-	# unable to enter the checkout.
-	((EUID == 0)) && prefix=/var/cache/pmaccel/postgresql-$1
 	PG_CONFIG=$prefix/bin/pg_config
 	has_server_and_headers "$PG_CONFIG" && return
 	command -v micromamba >/dev/null ||
 		fail "PostgreSQL $1 comes from conda-forge, and micromamba is not on the PATH;" \
 			"install micromamba, or set PG_CONFIG to a PostgreSQL $1 of your own"
 	echo "Installing PostgreSQL $1 from conda-forge in $prefix" >&2
-	(umask 022 && micromamba create -q -y -p "$prefix" -c conda-forge "postgresql=$1" >&2)
+	micromamba create -q -y -p "$prefix" -c conda-forge "postgresql=$1" >&2
 }
 
 # Installs a compiler, libpmem2 and a server, and exports PG_CONFIG. Takes "--postgres N" out of
