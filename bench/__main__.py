@@ -1,0 +1,101 @@
+"""Measure pmaccel's indexes beside their peers, and print the ratios."""
+
+import argparse
+import platform
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from bench import keys, vectors
+from bench.method import DATABASE, SERVER_SETTINGS, Options, connect
+from bench.report import Report
+from harness import Cluster, Installation
+from harness.command import add_settings_option, command_parser, exit_with
+from harness.process import CORES
+
+WORKLOADS = {"K": (keys.run, list(keys.MEASURES)), "V1": (vectors.run, list(vectors.MEASURES))}
+# With fewer rows the planner is right to ignore an index.
+LEAST_ROWS = 50_000
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return integer
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = command_parser("bench", __doc__)
+    add = parser.add_argument
+    measure_help = "; ".join(f"{name}: {', '.join(WORKLOADS[name][1])}" for name in WORKLOADS)
+    add("workloads", nargs="*", metavar="WORKLOAD", help="K or V1 (default: both)")
+    add("--all", action="store_true", help="add K's other variants and its build scaling")
+    add("--variant", choices=keys.VARIANTS, action="append", default=[], help="K's kind of key")
+    add("--measure", action="append", default=[], help=f"only this one. {measure_help}")
+    add("--rows", type=at_least(LEAST_ROWS), help="default: 5000000 for K, 1000000 for V1")
+    add("--dimensions", type=at_least(1), default=64, help="of V1's vectors (default: 64)")
+    add("--seed", type=at_least(0), default=1)
+    add("--rounds", type=at_least(1), help="turns for each side (default: 3 or 5)")
+    add("--method", default="b3tree", help="K's index method; btree shows the noise")
+    add_settings_option(parser)
+    arguments = parser.parse_args()
+
+    if unknown := set(arguments.workloads) - set(WORKLOADS):
+        parser.error(f"there is no workload {unknown.pop()}; choose from {', '.join(WORKLOADS)}")
+    chosen = arguments.workloads or (["K"] if arguments.variant else list(WORKLOADS))
+    measures = set(arguments.measure)
+    if unknown := measures.difference(*(WORKLOADS[name][1] for name in chosen)):
+        parser.error(f"there is no measure {unknown.pop()} in {' or '.join(chosen)}")
+    arguments.workloads = [
+        name for name in chosen if not measures or measures.intersection(WORKLOADS[name][1])
+    ]
+    return arguments
+
+
+def describe(cluster: Cluster, options: Options) -> None:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    with connect(cluster) as connection, connection.transaction(force_rollback=True):
+        connection.execute("CREATE TABLE probe (k int); CREATE INDEX ON probe USING b3tree (k)")
+        [(medium,)] = connection.execute("SELECT medium FROM pmaccel_indexes").fetchall()
+        version = connection.info.parameter_status("server_version")
+    print(f"PostgreSQL {version}; {model[1] if model else platform.machine()}, {CORES} cores")
+    print(
+        f"Seed {options.seed}. Figures are medians; in brackets, the ratio's range over the rounds."
+    )
+    print(f"Pools are on the medium '{medium}'.", end=" ")
+    if medium != "pmem":
+        print("No figure here measures persistent memory, with or without always_flush.", end="")
+    print(flush=True)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    options = Options(
+        everything=arguments.all,
+        variants=arguments.variant,
+        measures=arguments.measure,
+        method=arguments.method,
+        rows=arguments.rows,
+        dimensions=arguments.dimensions,
+        seed=arguments.seed,
+        rounds=arguments.rounds,
+    )
+    report = Report()
+    settings = {**SERVER_SETTINGS, **dict(arguments.settings)}
+    with Cluster(Installation.build(), settings).start() as cluster:
+        cluster.create_database(DATABASE)
+        describe(cluster, options)
+        for name in arguments.workloads:
+            run, _ = WORKLOADS[name]
+            with report.attempt(name):
+                run(cluster, report, options)
+        if report.failures:
+            print(f"\n{report.failures} failed. The server's log ends:\n{cluster.log_tail(20)}")
+    return 1 if report.failures else 0
+
+
+if __name__ == "__main__":
+    exit_with(main)

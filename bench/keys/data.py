@@ -1,0 +1,158 @@
+"""The tables of workload K. A row's key is a function of its number and the seed."""
+
+from dataclasses import dataclass
+
+from bench.method import FLUSH_SUFFIX, connect, require_equal
+from harness import Cluster, Connection
+from harness.plans import require_index
+
+DEFAULT_ROWS = 5_000_000
+# At the default size: 200,000 keys are joined, and 1,000,000 rows inserted.
+ROWS_PER_PROBE = 25
+ROWS_PER_INSERT = 5
+DISTINCT_VALUES = 1000
+# Each of so few values matches thousands of rows.
+DUPLICATE_PROBES = 100
+CHECK_KEYS = 2000
+
+
+@dataclass(frozen=True)
+class Variant:
+    description: str
+    column_type: str
+    # SQL over {row}, the row's number, and {hash}, a seeded random bigint made from it.
+    expression: str
+    is_unique: bool = True
+
+
+URL = "'https://www.example.com/catalog/products/item-' || to_hex({hash})"
+VARIANTS = {
+    "random": Variant("random bigint", "bigint", "{hash}"),
+    "ascending": Variant("ascending bigint", "bigint", "{row}::bigint"),
+    "uuid": Variant("random uuid", "uuid", "md5({hash}::text)::uuid"),
+    "url": Variant("URLs with a shared prefix", "text", URL),
+    "url-c": Variant('URLs with a shared prefix, COLLATE "C"', 'text COLLATE "C"', URL),
+    "duplicates": Variant(
+        f"{DISTINCT_VALUES:,} distinct bigint values",
+        "bigint",
+        f"abs(mod({{hash}}, {DISTINCT_VALUES}))",
+        is_unique=False,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Side:
+    """One competitor, with a table of its own."""
+
+    table: str
+    method: str
+    always_flush: bool = False
+
+    @property
+    def index(self) -> str:
+        return f"{self.table}_k"
+
+    @property
+    def create_index(self) -> str:
+        return f"CREATE INDEX {self.index} ON {self.table} USING {self.method} (k)"
+
+    def label(self, measure: str) -> str:
+        return measure + (FLUSH_SUFFIX if self.always_flush else "")
+
+    def join(self, aggregate: str, keys: str) -> str:
+        return f"SELECT {aggregate} FROM {keys} p JOIN {self.table} t ON t.k = p.k"
+
+
+class Keys:
+    """Makes each table when it is first needed, and restores it after a measure has changed it."""
+
+    def __init__(self, cluster: Cluster, variant: Variant, method: str, rows: int, seed: int):
+        self.cluster = cluster
+        self.variant = variant
+        self.rows = rows
+        self.seed = seed
+        self.more_rows = rows // ROWS_PER_INSERT
+        self.probes = rows // ROWS_PER_PROBE if variant.is_unique else DUPLICATE_PROBES
+        self.peer = Side("peer", "btree")
+        self.ours = Side("ours", method)
+        self.flushing = Side("flushing", method, always_flush=True)
+        self._tables: set[str] = set()
+        self._changed: set[Side] = set()
+
+    def key(self, row: str) -> str:
+        """SQL for the key of a row, given SQL for its number."""
+        return self.variant.expression.format(row=row, hash=f"hashint8extended({row}, {self.seed})")
+
+    def connect(self, side: Side | None = None) -> Connection:
+        return connect(self.cluster, always_flush=side is not None and side.always_flush)
+
+    def execute(self, *statements: str) -> None:
+        with self.connect() as connection:
+            for statement in statements:
+                connection.execute(statement)
+
+    def table(self, name: str, definition: str, query: str) -> str:
+        if name not in self._tables:
+            create = f"CREATE TABLE {name} ({definition})"
+            self.execute(create, f"INSERT INTO {name} {query}", f"VACUUM (FREEZE, ANALYZE) {name}")
+            self._tables.add(name)
+        return name
+
+    def _numbered_rows(self, name: str, first: int, last: int) -> str:
+        query = f"SELECT {self.key('i')}, i FROM (SELECT generate_series({first}, {last}) i) s"
+        return self.table(name, f"k {self.variant.column_type}, v int", query)
+
+    def _sampled_keys(self, name: str, count: int, among_rows: int) -> str:
+        row = f"1 + abs(mod(hashint8extended(n, {self.seed + 1}), {among_rows}))"
+        query = f"SELECT {self.key('i')} FROM (SELECT {row} i FROM generate_series(1, {count}) n) s"
+        return self.table(name, f"k {self.variant.column_type}", query)
+
+    def probe_table(self) -> str:
+        """Keys that are present, in random order."""
+        return self._sampled_keys("probes", self.probes, self.rows)
+
+    def insert_statement(self, side: Side) -> str:
+        """The side's table counts as changed from here on."""
+        more = self._numbered_rows("more", self.rows + 1, self.rows + self.more_rows)
+        self.mark_changed(side)
+        return f"INSERT INTO {side.table} SELECT * FROM {more}"
+
+    def mark_changed(self, side: Side) -> None:
+        self._changed.add(side)
+
+    def without_index(self, side: Side) -> None:
+        """Leave the side with just its original rows, frozen."""
+        self._numbered_rows(side.table, 1, self.rows)
+        self.execute(f"DROP INDEX IF EXISTS {side.index}")
+        if side in self._changed:
+            delete = f"DELETE FROM {side.table} WHERE v > {self.rows}"
+            self.execute(delete, f"VACUUM (FREEZE, ANALYZE) {side.table}")
+            self._changed.remove(side)
+
+    def with_fresh_index(self, *sides: Side) -> None:
+        """Leave each side with its original rows, and an index just as CREATE INDEX made it."""
+        for side in sides:
+            with self.connect(side) as connection:
+                [(index,)] = connection.execute("SELECT to_regclass(%s)", [side.index]).fetchall()
+                if index is None or side in self._changed:
+                    self.without_index(side)
+                    connection.execute(side.create_index)
+
+    def verify(self, side: Side) -> None:
+        """Look up a sample of the original and inserted keys, and compare with a full scan."""
+        count = min(CHECK_KEYS, self.probes // 10)
+        sample = self._sampled_keys("check_keys", count, self.rows + self.more_rows)
+        query = side.join("count(*), sum(v)", sample)
+        with self.connect() as connection:
+            connection.execute("SET enable_seqscan = off")
+            require_index(connection, query, side.index, "Index Scan")
+            answer = connection.execute(query).fetchall()
+            connection.execute("SET enable_seqscan = on; SET enable_hashjoin = on")
+            connection.execute("SET enable_indexscan = off")
+            require_equal(answer, connection.execute(query).fetchall(), side.method)
+
+    def drop(self) -> None:
+        self.execute(*(f"DROP TABLE {name}" for name in self._tables))
+        self._tables.clear()
+        self._changed.clear()

@@ -1,0 +1,73 @@
+"""The time to open workload K's index: after a crash, without its pool, after a clean stop."""
+
+import subprocess
+from functools import partial
+
+from bench.keys.data import Keys
+from bench.method import DATABASE, require_equal, take_turns
+from bench.report import Report
+from harness import HarnessError, wait_until
+
+ROUNDS = 3
+# The server is killed once the table has grown by this part of what the insert would add.
+KILL_AT = 0.5
+
+
+def _open_seconds(keys: Keys, expected_way: str) -> float:
+    """Start the server, and read from it how the index was opened and how long that took."""
+    keys.cluster.start()
+    index = f"'{keys.ours.index}'::regclass"
+    with keys.connect() as connection:
+        connection.execute(f"SELECT pmaccel_ensure_ready({index})")
+        [(way, milliseconds)] = connection.execute(
+            f"SELECT opened_by, open_ms FROM pmaccel_indexes WHERE index = {index}"
+        ).fetchall()
+    require_equal(way, expected_way, "pmaccel_indexes.opened_by")
+    keys.verify(keys.ours)
+    return float(milliseconds) / 1000
+
+
+def _recovery(keys: Keys) -> float:
+    keys.with_fresh_index(keys.ours)
+    # The checkpoint keeps the replay of WAL short. Replay is not part of the figure.
+    statement = keys.insert_statement(keys.ours)
+    keys.execute("CHECKPOINT")
+    with keys.connect() as connection:
+
+        def table_bytes() -> int:
+            query = f"SELECT pg_relation_size('{keys.ours.table}')"
+            return int(connection.execute(query).fetchall()[0][0])
+
+        kill_at = table_bytes() * (1 + KILL_AT * keys.more_rows / keys.rows)
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        writer = keys.cluster.spawn("psql", "-X", "-d", DATABASE, "-c", statement, **quiet)
+        wait_until(lambda: writer.poll() is not None or table_bytes() > kill_at, "the insert")
+    keys.cluster.kill_postmaster()
+    was_cut_short = writer.wait() != 0
+    seconds = _open_seconds(keys, "recovery")
+    if not was_cut_short:
+        raise HarnessError("the insert ended before the server was killed: use more rows")
+    return seconds
+
+
+def _rebuild(keys: Keys) -> float:
+    with keys.connect() as connection:
+        query = f"SELECT pool_path FROM pmaccel_indexes WHERE index = '{keys.ours.index}'::regclass"
+        [(path,)] = connection.execute(query).fetchall()
+    keys.cluster.stop()
+    (keys.cluster.datadir / path).unlink()
+    return _open_seconds(keys, "rebuild")
+
+
+def _clean_start(keys: Keys) -> float:
+    keys.cluster.stop()
+    return _open_seconds(keys, "clean start")
+
+
+def opening(keys: Keys, report: Report, rounds: int | None) -> None:
+    # Any other pool would be opened at the same moment, and compete for the machine.
+    keys.execute(f"DROP INDEX IF EXISTS {keys.flushing.index}")
+    turns = {way.__name__: partial(way, keys) for way in (_recovery, _rebuild, _clean_start)}
+    recovery, rebuild, clean_start = take_turns(turns, rounds or ROUNDS).values()
+    report.times("open: rebuild (left), recovery (right)", rebuild, recovery)
+    report.times("open: rebuild (left), clean start (right)", rebuild, clean_start)

@@ -1,0 +1,91 @@
+"""Workload K as single statements from several clients."""
+
+import re
+from functools import partial
+
+from bench.cost import write_everything_out
+from bench.keys.data import Keys, Side
+from bench.method import DATABASE, require_equal, session_options, take_turns
+from bench.report import Report
+from harness import HarnessError
+from harness.plans import require_index
+from harness.process import CORES
+
+ROUNDS = 3
+CLIENTS = (1, 2, 8)
+# Statements in one turn, over all clients: about a second of each. Every insert waits for a commit.
+LOOKUPS = 24_000
+INSERTS = 4_000
+
+
+def _seconds_per_statement(keys: Keys, side: Side, script: str, clients: int, count: int) -> float:
+    environment = keys.cluster.environment(DATABASE)
+    environment["PGOPTIONS"] = session_options(always_flush=side.always_flush)
+    output = keys.cluster.run(
+        "pgbench",
+        *("--no-vacuum", "--protocol=prepared", "--file=-", f"--client={clients}"),
+        *(f"--jobs={min(clients, CORES)}", f"--transactions={count // clients}"),
+        input=script,
+        env=environment,
+    ).stdout
+    rate = re.search(r"^tps = ([\d.]+)", output, re.MULTILINE)
+    if rate is None:
+        raise HarnessError(f"pgbench gave no rate:\n{output}")
+    return 1 / float(rate[1])
+
+
+def _lookup(keys: Keys, side: Side, row: str) -> str:
+    return f"SELECT v FROM {side.table} WHERE k = {keys.key(row)}"
+
+
+def _lookups(keys: Keys, side: Side, clients: int) -> float:
+    # \gset makes pgbench fail unless exactly one row comes back.
+    script = f"\\set row random(1, {keys.rows})\n{_lookup(keys, side, ':row')} \\gset\n"
+    return _seconds_per_statement(keys, side, script, clients, LOOKUPS)
+
+
+def _inserts(keys: Keys, side: Side, clients: int) -> float:
+    script = (
+        f"INSERT INTO {side.table} SELECT {keys.key('i')}, i FROM nextval('{side.table}_row') i"
+    )
+    with keys.connect() as connection:
+        write_everything_out(keys.cluster, connection)
+    return _seconds_per_statement(keys, side, script, clients, INSERTS)
+
+
+def _name(statement: str, clients: int) -> str:
+    return f"pgbench {statement}, {clients} client{'s' if clients > 1 else ''}"
+
+
+def lookup(keys: Keys, report: Report, rounds: int | None) -> None:
+    sides = (keys.peer, keys.ours)
+    keys.with_fresh_index(*sides)
+    with keys.connect() as connection:
+        for side in sides:
+            connection.execute(f"PREPARE {side.table} AS {_lookup(keys, side, '$1')}")
+            require_index(connection, f"EXECUTE {side.table} (1)", side.index, "Index Scan")
+            answer = connection.execute(f"EXECUTE {side.table} (1)").fetchall()
+            require_equal(answer, [(1,)], side.method)
+            # Brings the whole table into shared buffers, as a plain scan would not.
+            connection.execute(side.join("sum(v)", keys.probe_table()))
+    for clients in CLIENTS:
+        turns = {side.table: partial(_lookups, keys, side, clients) for side in sides}
+        report.times(_name("lookup", clients), *take_turns(turns, rounds or ROUNDS).values())
+
+
+def insert(keys: Keys, report: Report, rounds: int | None) -> None:
+    sides = (keys.peer, keys.ours, keys.flushing)
+    keys.with_fresh_index(*sides)
+    for side in sides:
+        keys.mark_changed(side)
+        keys.execute(
+            f"CREATE SEQUENCE IF NOT EXISTS {side.table}_row OWNED BY {side.table}.v",
+            f"SELECT setval('{side.table}_row', {keys.rows})",
+        )
+    for clients in CLIENTS:
+        turns = {side.table: partial(_inserts, keys, side, clients) for side in sides}
+        peer, ours, flushing = take_turns(turns, rounds or ROUNDS).values()
+        for side in sides:
+            keys.verify(side)
+        report.times(_name("insert", clients), peer, ours)
+        report.times(keys.flushing.label(_name("insert", clients)), peer, flushing)

@@ -1,0 +1,80 @@
+"""The rules that every workload follows."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from harness import Cluster, Connection, HarnessError, Settings
+
+DATABASE = "bench"
+SERVER_SETTINGS: Settings = {
+    "shared_buffers": "2GB",
+    "maintenance_work_mem": "1GB",
+    "max_wal_size": "8GB",
+    # Keeps WAL segments for reuse, so that the side that writes more WAL does not also pay for
+    # creating them.
+    "min_wal_size": "8GB",
+    "jit": False,
+    "max_parallel_workers_per_gather": 0,
+    "max_parallel_maintenance_workers": 0,
+    # Tables are vacuumed, and checkpoints made, at fixed points instead of in someone's turn.
+    "autovacuum": False,
+    "checkpoint_timeout": "1d",
+    "log_checkpoints": False,
+}
+# A join is then a nested loop in which every outer row searches the index.
+NESTED_LOOPS_ONLY = ("hashjoin", "mergejoin", "bitmapscan", "memoize", "material")
+FLUSH_SUFFIX = ", always_flush"
+
+Rows = list[tuple[Any, ...]]
+Sample = TypeVar("Sample")
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the command line chose. None leaves a choice to the workload."""
+
+    everything: bool
+    variants: list[str]
+    measures: list[str]
+    method: str
+    rows: int | None
+    dimensions: int
+    seed: int
+    rounds: int | None
+
+
+def connect(cluster: Cluster, *, always_flush: bool = False) -> Connection:
+    return cluster.connect(DATABASE, options=session_options(always_flush=always_flush))
+
+
+def session_options(*, always_flush: bool) -> str:
+    """Settings go in the startup packet, so that a connection's first query really is its first."""
+    settings = [f"enable_{name}=off" for name in NESTED_LOOPS_ONLY]
+    settings += ["pmaccel.always_flush=on"] if always_flush else []
+    return " ".join(f"-c {setting}" for setting in settings)
+
+
+def take_turns(turns: Mapping[str, Callable[[], Sample]], rounds: int) -> dict[str, list[Sample]]:
+    """Give each side one turn a round, so that a slow spell of the machine hits all alike."""
+    samples: dict[str, list[Sample]] = {side: [] for side in turns}
+    for _ in range(rounds):
+        for side, turn in turns.items():
+            samples[side].append(turn())
+    return samples
+
+
+def timed(work: Callable[[], Sample]) -> tuple[float, Sample]:
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def timed_query(connection: Connection, query: str) -> tuple[float, Rows]:
+    return timed(lambda: connection.execute(query).fetchall())
+
+
+def require_equal(answer: object, expected: object, what: str) -> None:
+    if answer != expected:
+        raise HarnessError(f"{what} gave {answer}, but the right answer is {expected}")
