@@ -43,12 +43,12 @@ entry_fingerprint(const IndexEntry *entry)
 }
 
 /* A structure in a pool. */
-typedef struct Index
+typedef struct PoolIndex
 {
 	Pool *pool;
 	const void *shape; /* the structure's own description of its keys; not stored */
 	bool wants_tidy;   /* set by insert() */
-} Index;
+} PoolIndex;
 
 typedef struct IndexSweep IndexSweep;
 struct IndexSweep
@@ -71,26 +71,26 @@ typedef struct IndexOps
 	 * Adds an entry, durably.  If may_exist is set and the same entry is there, does nothing.
 	 * A failure leaves the structure as it was.
 	 */
-	PoolStatus (*insert)(Index *index, const IndexEntry *entry, bool may_exist);
+	PoolStatus (*insert)(PoolIndex *index, const IndexEntry *entry, bool may_exist);
 
 	/* Optional: reorganizes, after an insert asked for it.  May be put off, or cut short. */
-	PoolStatus (*tidy)(Index *index);
+	PoolStatus (*tidy)(PoolIndex *index);
 
 	/*
 	 * Durably removes the doomed among all entries that were in when it began, and gives space
 	 * back.  It must get the removing done even when the pool cannot grow.
 	 */
-	PoolStatus (*sweep)(Index *index, IndexSweep *sweep);
+	PoolStatus (*sweep)(PoolIndex *index, IndexSweep *sweep);
 
 	/*
 	 * After a crash: mends what was half done, and marks every block in use.  It must not
 	 * allocate or free, and may itself crash.  Unless power_lost is set, every store made before
 	 * the crash survived, flushed or not.  PoolLive.words are zero, as after a clean start.
 	 */
-	PoolStatus (*recover)(Index *index, PoolMarks *marks, bool power_lost);
+	PoolStatus (*recover)(PoolIndex *index, PoolMarks *marks, bool power_lost);
 
 	/* Checks every invariant, marks every block in use, and shows the visitor every entry. */
-	PoolStatus (*verify)(Index *index, PoolMarks *marks, EntryVisitor visit, void *context);
+	PoolStatus (*verify)(PoolIndex *index, PoolMarks *marks, EntryVisitor visit, void *context);
 } IndexOps;
 
 #endif

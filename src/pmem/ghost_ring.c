@@ -92,6 +92,25 @@ ring_grow(Pool *pool, Ring *ring)
 	return ring_replace(pool, &old, offset | (uint64_t) bits);
 }
 
+static void
+raise_watermark(Pool *pool, uint64_t position)
+{
+	PoolHeader *header = pool_header(pool);
+
+	if (position <= header->watermark)
+		return;
+	header->watermark = position;
+	pool_persist(pool, &header->watermark, sizeof(header->watermark));
+}
+
+void
+ghost_ring_raise_watermark(Pool *pool, uint64_t position)
+{
+	pool_lock(pool, POOL_LOCK_RING, 0);
+	raise_watermark(pool, position);
+	pool_unlock(pool, POOL_LOCK_RING, 0);
+}
+
 /* Readies the half that starts at ring_next for overwriting. */
 static PoolStatus
 ring_enter_half(Pool *pool, Ring *ring)
@@ -109,11 +128,7 @@ ring_enter_half(Pool *pool, Ring *ring)
 	}
 
 	/* Beside a log that ends before this, the pool would hold ghosts that no slot names. */
-	if (newest > header->watermark)
-	{
-		header->watermark = newest;
-		pool_persist(pool, &header->watermark, sizeof(header->watermark));
-	}
+	raise_watermark(pool, newest);
 	return POOL_OK;
 }
 

@@ -23,7 +23,10 @@ extern PoolStatus ghost_ring_note(Pool *pool, GhostSlot slot, uint64_t logged_at
 /* Marks the ring's block.  Gives its slots, in no order, unless "slots" is NULL. */
 extern PoolStatus ghost_ring_read(PoolMarks *marks, const GhostSlot **slots, uint32_t *count);
 
-/* Drops the ring.  There must be no writers and no ghosts, and the log must be flushed. */
+/* Records that the pool now relies on the log up to a position that is durable. */
+extern void ghost_ring_raise_watermark(Pool *pool, uint64_t position);
+
+/* Drops the ring.  There must be no writers and no ghosts, and the watermark past every row. */
 extern PoolStatus ghost_ring_clear(Pool *pool);
 
 #endif

@@ -42,6 +42,8 @@ header_fault(const PoolHeader *header)
 		return "the pool's header is damaged: wrong checksum";
 	if (header->stamp.state != POOL_DIRTY && header->rest_checksum != rest_checksum(header))
 		return "the pool's header is damaged: wrong checksum of roots and free space";
+	if (header->condemned != 0)
+		return "the pool was found damaged";
 	for (int i = 0; i < POOL_ROOTS; i++)
 		if (!word_is_sound(header->roots[i]))
 			return "the pool's header is damaged: bad root";

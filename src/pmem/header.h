@@ -107,6 +107,8 @@ typedef struct PoolHeader
 	uint64_t stamp_checksum; /* of all above */
 	uint64_t rest_checksum;  /* from roots up to live; holds unless the pool is dirty */
 
+	_Atomic uint64_t condemned; /* not zero once damage has been found further in */
+
 	_Alignas(CACHE_LINE) _Atomic uint64_t roots[POOL_ROOTS];
 	_Atomic uint64_t ring;
 	uint64_t watermark; /* the log is durable this far */

@@ -82,7 +82,7 @@ pool_is_linked(const Pool *pool)
 {
 	uint64_t size;
 
-	return is_mapped_file(pool, AT_FDCWD, pool->path, &size);
+	return is_mapped_file(pool, AT_FDCWD, pool->path, &size) && size >= pool->mapped;
 }
 
 /* Opens the file that is mapped once more.  Returns -1 on failure. */

@@ -109,7 +109,7 @@ extern PoolStatus pool_reserve(Pool *pool, uint64_t size);
 extern PoolStatus pool_sync(Pool *pool);
 extern PoolStatus pool_sync_header(Pool *pool);
 
-/* Does the path still name the file that is mapped? */
+/* Does the path still name the file that is mapped, and is that still as long? */
 extern bool pool_is_linked(const Pool *pool);
 
 /* Flushes cache lines from now on if the medium needs it, or always. */

@@ -1,0 +1,12 @@
+/*
+ * The B³-tree as the adapter sees it.
+ */
+#include "index/b3tree/operations.h"
+
+const IndexOps b3tree_ops = {
+	.kind = INDEX_B3TREE,
+	.insert = b3tree_insert,
+	.sweep = b3tree_sweep,
+	.recover = b3tree_recover,
+	.verify = b3tree_verify,
+};

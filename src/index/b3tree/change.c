@@ -1,0 +1,275 @@
+/*
+ * Copy-on-write changes to the shape of the tree.
+ *
+ * New pages replace old ones from the changed level upward, until an ancestor can take the change
+ * by one store.  A crash before that store leaves the old tree and some unlinked pages, which
+ * recovery frees; a crash after it leaves the new tree.  There is no state in between.
+ */
+#include "index/b3tree/change.h"
+
+/* PoolLive word that is set while a committing store may be visible but not durable. */
+#define COMMIT_IN_FLIGHT 0
+
+/* How much deeper than a full, balanced page an inner page's search tree may grow. */
+#define DEPTH_SLACK 2
+
+PoolStatus
+path_find(const Tree *tree, const B3Place *place, int level, Path *path)
+{
+	Link link;
+	Page *page = root_page(tree, &link);
+
+	if (page == NULL)
+		return pool_failure(tree->pool);
+	path->root_level = page->level;
+	path->bounded = false;
+	for (int at = path->root_level;; at--)
+	{
+		PathStep *step = &path->steps[at];
+		uint32_t parent = BEFORE_NODES;
+		uint32_t bound = 0;
+		uint64_t word;
+		B3Key key;
+
+		*step = (PathStep){page, link, 0, &page->root};
+		if (at <= level)
+			return POOL_OK;
+		while (!link_is_page(link = atomic_load_explicit(step->taken, memory_order_acquire)))
+		{
+			bool right;
+
+			if (!node_read(tree, page, 1, parent, link, &key, &word))
+				return bad_link(tree, page);
+			right = b3_precedes(&key, place);
+			bound = right ? bound : link;
+			parent = link;
+			step->taken = &((InnerNode *) node_at(page, link))->child[right];
+			step->depth++;
+		}
+		if (bound != 0)
+			path->bounded = node_read(tree, page, 1, BEFORE_NODES, bound, &path->bound, &word);
+		page = page_at(tree, link, at - 1);
+		if (page == NULL)
+			return pool_failure(tree->pool);
+	}
+}
+
+bool
+path_is_current(const Path *path, int level)
+{
+	/* The link to a page moves only when that page or its parent is replaced. */
+	for (; level <= path->root_level; level++)
+		if (path->steps[level].page->retired)
+			return false;
+	return true;
+}
+
+PoolStatus
+path_note_retired(const Tree *tree, const Path *path, int level, Link *noted)
+{
+	while (level < path->root_level && !path->steps[level].page->retired)
+		level++;
+	if (path->steps[level].link == *noted)
+		return page_damaged(tree, path->steps[level].page, "is retired but still linked");
+	*noted = path->steps[level].link;
+	return POOL_OK;
+}
+
+void
+await_durable_links(const Tree *tree)
+{
+	Pool *pool = tree->pool;
+
+	if (pool->flusher == NULL || pool_header(pool)->live.words[COMMIT_IN_FLIGHT] == 0)
+		return;
+	pool_lock(pool, POOL_LOCK_STRUCTURE, 0);
+	pool_unlock(pool, POOL_LOCK_STRUCTURE, 0);
+}
+
+static PoolStatus
+write_fresh(Change *change, int level, const B3Key *keys, const Link *links, uint32_t count,
+			Link *written)
+{
+	POOL_TRY(page_write(change->tree, level, keys, links, count, written));
+	change->fresh[change->fresh_count++] = *written;
+	return POOL_OK;
+}
+
+/* How many keys go to the left page.  In an inner page, the next one moves up. */
+static uint32_t
+choose_cut(const Tree *tree, int level, const Contents *contents, uint32_t trend)
+{
+	const B3Key *keys = contents->keys;
+	uint32_t last = contents->count - (level > 0 && contents->count > 2 ? 2 : 1);
+	uint32_t total = keys_size(level, keys, contents->count);
+	uint32_t left = node_size(level, &keys[0]);
+	uint32_t cut = 1;
+
+	while (cut < last && 2 * left + node_size(level, &keys[cut]) < total)
+		left += node_size(level, &keys[cut++]);
+
+	/* Ascending keys never return to the left page, so leave it full. */
+	if (trend != NO_TREND && trend >= cut)
+	{
+		uint32_t late = trend < last ? trend + 1 : last;
+
+		if (keys_size(level, keys, late) <= page_capacity(tree))
+			return late;
+	}
+	return cut;
+}
+
+PoolStatus
+change_write(Change *change, int level, const Contents *contents, uint32_t limit, uint32_t trend,
+			 Replacement *written)
+{
+	const B3Key *keys = contents->keys;
+	uint32_t count = contents->count;
+	uint32_t cut;
+
+	if (count < 2 || keys_size(level, keys, count) <= limit)
+	{
+		*written = (Replacement){.count = 1};
+		return write_fresh(change, level, keys, contents->links, count, &written->links[0]);
+	}
+	cut = choose_cut(change->tree, level, contents, trend);
+	written->count = 2;
+	written->separator = level == 0 ? separator_between(&keys[cut - 1], &keys[cut]) : keys[cut];
+	POOL_TRY(write_fresh(change, level, keys, contents->links, cut, &written->links[0]));
+	cut += level > 0;
+	return write_fresh(change, level, keys + cut, contents->links + cut, count - cut,
+					   &written->links[1]);
+}
+
+/* The committing store: to a link in a page, or to the root if "place" is NULL. */
+static void
+commit_link(const Tree *tree, _Atomic Link *place, Link link)
+{
+	Pool *pool = tree->pool;
+	_Atomic uint64_t *in_flight = &pool_header(pool)->live.words[COMMIT_IN_FLIGHT];
+
+	pool_fence(pool);
+	atomic_store(in_flight, 1);
+	if (place == NULL)
+		pool_commit_root(pool, B3_ROOT, link_offset(link));
+	else
+	{
+		atomic_store(place, link);
+		pool_persist(pool, place, sizeof(*place));
+	}
+	atomic_store_explicit(in_flight, 0, memory_order_release);
+}
+
+static PoolStatus
+commit_root(Change *change, int level, Replacement replacement)
+{
+	Link root = replacement.links[0];
+
+	if (replacement.count == 2)
+		POOL_TRY(
+			write_fresh(change, level + 1, &replacement.separator, replacement.links, 1, &root));
+	commit_link(change->tree, NULL, root);
+	return POOL_OK;
+}
+
+/* The paper's insertion into an inner page: a new node takes the place of the link to one page. */
+static bool
+commit_by_new_node(const Tree *tree, const PathStep *parent, const Replacement *replacement)
+{
+	Page *page = parent->page;
+	uint32_t used = page_used(tree, page);
+	uint32_t size = node_size(1, &replacement->separator);
+	uint32_t full_depth = 32 - (uint32_t) __builtin_clz(tree->page_size / sizeof(InnerNode));
+	InnerNode *node;
+
+	if (used == 0 || used + size > tree->page_size || parent->depth >= full_depth + DEPTH_SLACK)
+		return false;
+	node = (InnerNode *) node_write(page, 1, used, &replacement->separator, 0);
+	atomic_init(&node->child[0], replacement->links[0]);
+	atomic_init(&node->child[1], replacement->links[1]);
+	pool_flush(tree->pool, node, size);
+	atomic_store(&page->used, (uint16_t) (used + size));
+	commit_link(tree, parent->taken, used);
+	return true;
+}
+
+/* Copies the parent with the replacement in place of the siblings, and makes that the replacement.
+ */
+static PoolStatus
+rewrite_parent(Change *change, const Page *parent, Link first, uint32_t siblings,
+			   Replacement *replacement)
+{
+	const Tree *tree = change->tree;
+	uint32_t added = (uint32_t) replacement->count;
+	uint32_t at = 0;
+	uint32_t after;
+	Contents contents;
+
+	contents.count = 0;
+	POOL_TRY(page_gather(tree, parent, &contents));
+	while (at <= contents.count && contents.links[at] != first)
+		at++;
+	if (at + siblings > contents.count + 1)
+		return page_damaged(tree, parent, "has lost a child");
+
+	after = contents.count + 1 - at - siblings;
+	memmove(&contents.links[at + added], &contents.links[at + siblings], after * sizeof(Link));
+	memmove(&contents.keys[at + added - 1], &contents.keys[at + siblings - 1],
+			after * sizeof(B3Key));
+	memcpy(&contents.links[at], replacement->links, added * sizeof(Link));
+	if (added == 2)
+		contents.keys[at] = replacement->separator;
+	contents.count += added - siblings;
+	return change_write(change, parent->level, &contents, page_capacity(tree),
+						after == 0 ? at : NO_TREND, replacement);
+}
+
+static PoolStatus
+commit_upward(Change *change, const Path *path, int level, int count, Replacement replacement)
+{
+	Link first = change->stale[0];
+
+	for (; level < path->root_level; level++)
+	{
+		const PathStep *parent = &path->steps[level + 1];
+
+		if (count == 1 && replacement.count == 1)
+		{
+			commit_link(change->tree, parent->taken, replacement.links[0]);
+			return POOL_OK;
+		}
+		if (count == 1 && commit_by_new_node(change->tree, parent, &replacement))
+			return POOL_OK;
+		POOL_TRY(rewrite_parent(change, parent->page, first, (uint32_t) count, &replacement));
+		first = parent->link;
+		change->stale[change->stale_count++] = first;
+		count = 1;
+	}
+	return commit_root(change, level, replacement);
+}
+
+PoolStatus
+change_commit(Change *change, const Path *path, int level, const Link *siblings, int count,
+			  Replacement replacement)
+{
+	const Tree *tree = change->tree;
+
+	memcpy(change->stale, siblings, (size_t) count * sizeof(Link));
+	change->stale_count = count;
+	POOL_TRY(commit_upward(change, path, level, count, replacement));
+	for (int i = 0; i < change->stale_count; i++)
+		((Page *) pool_at(tree->pool, link_offset(change->stale[i]), tree->page_size))->retired =
+			true;
+	return POOL_OK;
+}
+
+PoolStatus
+change_end(Change *change, bool committed)
+{
+	const Link *unlinked = committed ? change->stale : change->fresh;
+	int count = committed ? change->stale_count : change->fresh_count;
+
+	for (int i = 0; i < count; i++)
+		POOL_TRY(pool_free(change->tree->pool, link_offset(unlinked[i]), change->tree->page_size));
+	return POOL_OK;
+}

@@ -1,0 +1,234 @@
+/*
+ * Insertion: a new node in a leaf's search tree, or a copy-on-write split of a full leaf.
+ */
+#include "index/b3tree/change.h"
+#include "index/b3tree/operations.h"
+
+/* A search this deep in a leaf is probably on the list that sorted keys make. */
+#define LIST_DEPTH 8
+
+/* A full leaf whose live nodes take at most this many eighths is compacted instead of split. */
+#define COMPACT_EIGHTHS 7
+
+/* So many keys added in a row, each right after the last, count as ascending. */
+#define TREND_LENGTH 3
+
+/* Where a new node hangs. */
+typedef struct Hook
+{
+	uint32_t parent; /* BEFORE_NODES in an empty leaf */
+	bool right;
+	uint32_t predecessor; /* zero if there is none */
+} Hook;
+
+/* Jumps to the end of a list if the place lies beyond it, which saves comparing along the way. */
+static bool
+skip_list(const Tree *tree, const Page *leaf, const B3Place *place, Hook *hook, uint64_t *word)
+{
+	uint32_t end = hook->parent;
+	uint64_t end_word = *word;
+	B3Key key = {0};
+
+	for (uint32_t next; (next = leaf_child(end_word, hook->right)) != 0; end = next)
+		if (!node_read(tree, leaf, 0, end, next, &key, &end_word))
+			return false;
+	if (end != hook->parent && b3_precedes(&key, place) == hook->right)
+	{
+		hook->parent = end;
+		hook->predecessor = hook->right ? end : hook->predecessor;
+		*word = end_word;
+	}
+	return true;
+}
+
+static PoolStatus
+find_hook(const Tree *tree, const Page *leaf, const B3Place *place, Hook *hook)
+{
+	uint32_t next = leaf_root(leaf);
+	uint64_t word;
+	B3Key key;
+
+	*hook = (Hook){.parent = BEFORE_NODES};
+	for (int depth = 1; next != 0; depth++)
+	{
+		if (!node_read(tree, leaf, 0, hook->parent, next, &key, &word))
+			return bad_link(tree, leaf);
+		hook->right = b3_precedes(&key, place);
+		hook->predecessor = hook->right ? next : hook->predecessor;
+		hook->parent = next;
+		if (depth == LIST_DEPTH && !skip_list(tree, leaf, place, hook, &word))
+			return bad_link(tree, leaf);
+		next = leaf_child(word, hook->right);
+	}
+	return POOL_OK;
+}
+
+/* A dead twin sorts before the live one, so only the predecessor can be the same entry. */
+static bool
+is_present(const Tree *tree, const Page *leaf, const Hook *hook, const B3Key *key)
+{
+	B3Place before = b3_place_before(tree->shape, key);
+	B3Key found;
+	uint64_t word;
+
+	return node_read(tree, leaf, 0, BEFORE_NODES, hook->predecessor, &found, &word) &&
+		   found.tail == key->tail && !(word & NODE_DEAD) && !b3_precedes(&found, &before);
+}
+
+/* Algorithm 1 of the paper. */
+static void
+leaf_add_node(const Tree *tree, Page *leaf, uint32_t used, const Hook *hook, const B3Key *key)
+{
+	Pool *pool = tree->pool;
+	uint32_t size = node_size(0, key);
+	uint32_t link = used / LEAF_ALIGNMENT;
+	void *committed;
+
+	pool_persist(pool, node_write(leaf, 0, used, key, 0), size);
+	atomic_store_explicit(&leaf->used, (uint16_t) (used + size), memory_order_release);
+
+	/* A crash before this store leaves an unlinked node, which the next copy of the page drops. */
+	if (hook->parent == BEFORE_NODES)
+	{
+		committed = &leaf->root;
+		atomic_store_explicit(&leaf->root, link, memory_order_release);
+	}
+	else
+	{
+		_Atomic uint64_t *word = &node_at(leaf, hook->parent)->word;
+
+		committed = word;
+		atomic_store_explicit(word, *word | link << (hook->right * LEAF_LINK_BITS),
+							  memory_order_release);
+	}
+	pool_persist(pool, committed, 1);
+}
+
+/* Lists a full leaf's live keys with the new one among them. */
+typedef struct Overflow
+{
+	const B3Key *key;
+	uint32_t predecessor;
+	uint32_t next_offset; /* just after the node seen last */
+	uint32_t run;         /* of nodes that were added in key order, ending with that one */
+	uint32_t used;
+	uint32_t trend;
+	Contents contents;
+} Overflow;
+
+static PoolStatus
+overflow_node(void *context, const B3Key *key, uint32_t offset, bool dead, Link left)
+{
+	Overflow *overflow = context;
+	Contents *contents = &overflow->contents;
+
+	overflow->run = offset == overflow->next_offset ? overflow->run + 1 : 1;
+	overflow->next_offset = offset + node_size(0, key);
+	if (!dead)
+		contents->keys[contents->count++] = *key;
+	if (offset == overflow->predecessor)
+	{
+		if (overflow->next_offset == overflow->used && overflow->run >= TREND_LENGTH)
+			overflow->trend = contents->count;
+		contents->keys[contents->count++] = *overflow->key;
+		overflow->predecessor = 0;
+	}
+	return POOL_OK;
+}
+
+static PoolStatus
+write_overflow(Change *change, const Page *leaf, const Hook *hook, const B3Key *key,
+			   Replacement *replacement)
+{
+	const Tree *tree = change->tree;
+	Overflow overflow;
+	Link unused;
+
+	memset(&overflow, 0, offsetof(Overflow, contents.keys));
+	overflow.key = key;
+	overflow.predecessor = hook->predecessor;
+	overflow.used = leaf->used;
+	overflow.trend = NO_TREND;
+	if (hook->predecessor == 0)
+		overflow.contents.keys[overflow.contents.count++] = *key;
+	POOL_TRY(page_walk(tree, leaf, overflow_node, &overflow, &unused));
+	return change_write(change, 0, &overflow.contents, page_capacity(tree) * COMPACT_EIGHTHS / 8,
+						overflow.trend, replacement);
+}
+
+/* Leaves *done false if an ancestor has been replaced since the path was found. */
+static PoolStatus
+leaf_split(const Tree *tree, const Path *path, const Hook *hook, const B3Key *key, bool *done)
+{
+	const PathStep *leaf = &path->steps[0];
+	Replacement replacement;
+	Change change;
+	PoolStatus status;
+
+	change_begin(&change, tree);
+	status = write_overflow(&change, leaf->page, hook, key, &replacement);
+	if (status == POOL_OK)
+	{
+		pool_lock(tree->pool, POOL_LOCK_STRUCTURE, 0);
+		if (path_is_current(path, 1))
+		{
+			status = change_commit(&change, path, 0, &leaf->link, 1, replacement);
+			*done = status == POOL_OK;
+		}
+		pool_unlock(tree->pool, POOL_LOCK_STRUCTURE, 0);
+	}
+	POOL_TRY(change_end(&change, *done));
+	return status;
+}
+
+static PoolStatus
+insert_locked(const Tree *tree, const Path *path, const B3Place *place, const B3Key *key,
+			  bool *done)
+{
+	Page *leaf = path->steps[0].page;
+	uint32_t used = page_used(tree, leaf);
+	Hook hook;
+
+	if (leaf->retired)
+		return POOL_OK;
+	POOL_TRY(find_hook(tree, leaf, place, &hook));
+	if (used <= hook.parent)
+		return page_damaged(tree, leaf, "has a wrong count of used bytes");
+	if (!is_present(tree, leaf, &hook, key))
+	{
+		if (used + node_size(0, key) > tree->page_size)
+			return leaf_split(tree, path, &hook, key, done);
+		leaf_add_node(tree, leaf, used, &hook, key);
+	}
+	*done = true;
+	return POOL_OK;
+}
+
+PoolStatus
+b3tree_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
+{
+	Tree tree = tree_of(index);
+	B3Key key = b3_key_of(entry);
+	B3Place place = b3_place_after(tree.shape, &key);
+	Link retired = 0;
+	bool done = false;
+	Path path;
+
+	if (entry->size > B3_MAX_BODY(tree.page_size))
+		return pool_fail(tree.pool, POOL_REJECTED, "the key is too long for a page");
+	for (;;)
+	{
+		PoolOffset leaf;
+		PoolStatus status;
+
+		POOL_TRY(path_find(&tree, &place, 0, &path));
+		await_durable_links(&tree);
+		leaf = link_offset(path.steps[0].link);
+		pool_lock(tree.pool, POOL_LOCK_PAGE, leaf);
+		status = insert_locked(&tree, &path, &place, &key, &done);
+		pool_unlock(tree.pool, POOL_LOCK_PAGE, leaf);
+		if (status != POOL_OK || done)
+			return status;
+		POOL_TRY(path_note_retired(&tree, &path, 0, &retired));
+	}
+}
