@@ -22,7 +22,8 @@ SHLIB_LINK = -Wl,-Bsymbolic -lpmem2 -lm
 
 PG_CONFIG ?= pg_config
 override with_llvm = no
-include $(shell $(PG_CONFIG) --pgxs)
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
 
 $(OBJS): | object-directories
 

@@ -12,19 +12,20 @@
 
 #include "am/method.h"
 #include "am/pool_directory.h"
+#include "am/shared.h"
 
 struct IndexHandle
 {
 	PoolName name; /* the hash key */
 	Oid index_oid;
 	const Method *method;
-	Index index;
+	PoolIndex index;
 	Pool pool;           /* not mapped while pool.base is NULL */
 	uint32 tag;          /* stands for the name in shared memory */
 	bool trusted;        /* the mapping was found ready... */
 	uint32 generation;   /* ...while the shared generation was this */
 	File temporary_file; /* the pool of a temporary index, or zero */
-	bool suspect;        /* the index may be gone */
+	bool building;       /* the mapping is of a draft */
 	MemoryContext memory;
 };
 
@@ -40,13 +41,7 @@ extern void handle_raise(IndexHandle *handle, Relation index, PoolStatus status)
 	__attribute__((noreturn));
 
 /* Leaves the epoch, and raises the status unless it is POOL_OK. */
-static inline void
-handle_end(IndexHandle *handle, Relation index, PoolStatus status)
-{
-	pool_leave(&handle->pool);
-	if (unlikely(status != POOL_OK))
-		handle_raise(handle, index, status);
-}
+extern void handle_end(IndexHandle *handle, Relation index, PoolStatus status);
 
 /* Fails, and is to be raised, unless row_is_possible(). */
 static inline PoolStatus
@@ -57,7 +52,41 @@ handle_check_row(IndexHandle *handle, RowId row)
 	return pool_fail(&handle->pool, POOL_DAMAGED, "an entry names an impossible row");
 }
 
-/* Unmaps the pools of indexes that are gone.  For the end of a transaction. */
-extern void handles_collect(bool can_read_catalogs);
+/* Makes a row's entry.  Its body may lie in the current memory context, or in the values. */
+static inline void
+handle_encode(const IndexHandle *handle, Relation index, Datum *values, bool *isnull,
+			  const ItemPointerData *tid, IndexEntry *entry)
+{
+	*entry = (IndexEntry){0};
+	handle->method->encode(handle->index.shape, index, values, isnull, entry);
+	entry->row = row_from_tid(tid);
+}
+
+/* Enters an epoch whatever the pool's state, for those who make it ready or hold its upkeep lock.
+ */
+extern void handle_begin(IndexHandle *handle, Relation index);
+
+/* Call after handle_begin(), to write to a pool that is known to be writable. */
+extern void handle_note_write(IndexHandle *handle);
+
+/* For a callback of the core that meets damage: raises it against the index now in use. */
+extern void handle_raise_damage(const char *what) __attribute__((noreturn));
+
+/* Is the pool as this backend last found it, and was it ready then? */
+static inline bool
+handle_is_current(const IndexHandle *handle)
+{
+	return handle->trusted && handle->generation == shared_generation(handle->tag);
+}
+
+/* Unmaps the pool, and deletes it if it is temporary. */
+extern void handle_close(IndexHandle *handle);
+
+/* For the end of a transaction: these forget the indexes that are gone. */
+extern void handles_collect_temporary(void);
+extern void handles_collect(void);
+
+/* Leaves any epoch that the subtransaction now aborting had entered. */
+extern void handles_abort(void);
 
 #endif

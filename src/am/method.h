@@ -7,6 +7,7 @@
 
 #include "access/amapi.h"
 #include "access/htup_details.h"
+#include "nodes/execnodes.h"
 #include "utils/rel.h"
 
 #include "index/index_ops.h"
@@ -29,6 +30,9 @@ typedef struct Method
 	const char *name;
 	const IndexOps *ops;
 
+	/* Optional: runs once in each process that loads the library. */
+	void (*init)(void);
+
 	/*
 	 * Sets the capability flags, the scan callbacks, amcostestimate, amoptions and amvalidate.
 	 * The adapter has filled in the callbacks that build, insert and vacuum.
@@ -36,7 +40,7 @@ typedef struct Method
 	void (*describe)(IndexAmRoutine *routine);
 
 	/*
-	 * Makes Index.shape, in the current memory context, which outlives the relation's cache
+	 * Makes PoolIndex.shape, in the current memory context, which outlives the relation's cache
 	 * entry.  It must not depend on anything that ALTER INDEX can change.
 	 */
 	void *(*make_shape)(Relation index);
@@ -50,16 +54,19 @@ typedef struct Method
 
 	/*
 	 * A bulk build into an empty pool that is private until it ends.  All three run in one memory
-	 * context, which is then deleted.  build_add() must copy what it keeps; "alive" is false for a
-	 * row that need not be unique.  build_finish() returns a failure, or raises it.
+	 * context, which is then deleted.  "info" is NULL in a rebuild, which must refuse no row.
+	 * build_add() must copy what it keeps; "alive" is false for a row that may be dead.
+	 * build_finish() runs in an epoch, and returns a failure or raises it.
 	 */
-	void *(*build_begin)(Index *target, Relation index, bool check_unique);
+	void *(*build_begin)(PoolIndex *target, Relation index, const IndexInfo *info);
 	void (*build_add)(void *build, const IndexEntry *entry, bool alive);
 	PoolStatus (*build_finish)(void *build);
 
 	/* For methods with amcanunique: checks, calls insertion_apply(), returns aminsert's result. */
 	bool (*insert_unique)(Insertion *insertion, IndexUniqueCheck check);
 } Method;
+
+extern void methods_init(void);
 
 /* What a method's handler function returns. */
 extern IndexAmRoutine *method_routine(const Method *method);
@@ -69,6 +76,9 @@ extern const Method *method_of(Relation index);
 
 /* Call between handle_begin_write() and handle_end(). */
 extern PoolStatus insertion_apply(Insertion *insertion);
+
+/* The same, in an epoch of its own. */
+extern void insertion_run(Insertion *insertion);
 
 /* The heap's line pointers need 11 bits at the largest block size. */
 #define ROW_OFFSET_BITS (ROW_BITS - 32)

@@ -1,0 +1,120 @@
+/*
+ * The descriptor of the access method b3tree, with its options and its operator class rules.
+ */
+#include "postgres.h"
+
+#include "access/amvalidate.h"
+#include "access/reloptions.h"
+#include "catalog/pg_opclass.h"
+#include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
+
+#include "am/b3tree/b3tree_method.h"
+#include "am/b3tree/callbacks.h"
+#include "am/b3tree/keys.h"
+#include "am/b3tree/scan.h"
+#include "compat.h"
+
+#define MIN_FILL_PERCENT 10
+
+PG_FUNCTION_INFO_V1(pmaccel_b3tree_handler);
+
+static relopt_kind option_kind;
+
+static void
+init(void)
+{
+	option_kind = add_reloption_kind();
+	add_int_reloption(option_kind, "fillfactor", "How full a build makes the leaves, in percent",
+					  B3_DEFAULT_FILL_PERCENT, MIN_FILL_PERCENT, 100, ShareUpdateExclusiveLock);
+	add_bool_reloption(option_kind, "deduplicate_items", "Has no effect", true,
+					   ShareUpdateExclusiveLock);
+}
+
+static bytea *
+parse_options(Datum options, bool validate)
+{
+	static const relopt_parse_elt fields[] = {
+		{.optname = "fillfactor",
+		 .opttype = RELOPT_TYPE_INT,
+		 .offset = offsetof(B3Options, fillfactor)},
+		{.optname = "deduplicate_items",
+		 .opttype = RELOPT_TYPE_BOOL,
+		 .offset = offsetof(B3Options, deduplicate_items)},
+	};
+
+	return build_reloptions(options, validate, option_kind, sizeof(B3Options), fields,
+							lengthof(fields));
+}
+
+static bool
+report_lack(Oid class, const char *what)
+{
+	ereport(INFO, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("b3tree operator class %u lacks %s", class, what));
+	return false;
+}
+
+static bool
+validate_class(Oid class)
+{
+	Oid family = get_opclass_family(class);
+	Oid type = get_opclass_input_type(class);
+	Oid comparison = get_opfamily_proc(family, type, type, B3_COMPARE_PROC);
+
+	if (!OidIsValid(comparison) ||
+		!check_amproc_signature(comparison, INT4OID, false, 2, 2, type, type))
+		return report_lack(class, "a comparison function that returns integer");
+	for (int16 strategy = 1; strategy <= BTMaxStrategyNumber; strategy++)
+		if (!OidIsValid(get_opfamily_member(family, type, type, strategy)))
+			return report_lack(class, psprintf("an operator for strategy %d", strategy));
+	return true;
+}
+
+static bool
+can_return(Relation index, int column)
+{
+	return true;
+}
+
+static void
+describe(IndexAmRoutine *routine)
+{
+	routine->amstrategies = B3_STARTS_WITH_STRATEGY;
+	routine->amsupport = B3_COMPARE_PROC;
+	routine->amcanorder = true;
+	routine->amcanbackward = true;
+	routine->amcanunique = true;
+	routine->amcanmulticol = true;
+	routine->amoptionalkey = true;
+	routine->amsearcharray = true;
+	routine->amsearchnulls = true;
+	routine->amclusterable = true;
+	routine->amcanparallel = true;
+	routine->amcaninclude = true;
+	routine->amcanreturn = can_return;
+	routine->amcostestimate = b3tree_cost;
+	routine->amoptions = parse_options;
+	routine->amvalidate = validate_class;
+	declare_btree_strategies(routine);
+	b3tree_describe_scans(routine);
+}
+
+const Method b3tree_method = {
+	.name = "b3tree",
+	.ops = &b3tree_ops,
+	.init = init,
+	.describe = describe,
+	.make_shape = keys_make_layout,
+	.encode = keys_encode,
+	.build_begin = b3tree_load_begin,
+	.build_add = b3tree_load_add,
+	.build_finish = b3tree_load_finish,
+	.insert_unique = b3tree_insert_unique,
+};
+
+Datum
+pmaccel_b3tree_handler(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(method_routine(&b3tree_method));
+}

@@ -1,0 +1,30 @@
+/*
+ * The parts of b3tree_method that have files of their own.  Private to this folder.
+ */
+#ifndef PMACCEL_B3TREE_CALLBACKS_H
+#define PMACCEL_B3TREE_CALLBACKS_H
+
+#include "nodes/pathnodes.h"
+
+#include "am/method.h"
+
+typedef struct B3Options
+{
+	int32 varlena_header;
+	int fillfactor;
+	bool deduplicate_items; /* btree's; accepted, so that its statements run unchanged */
+} B3Options;
+
+extern void *b3tree_load_begin(PoolIndex *target, Relation index, const struct IndexInfo *info);
+extern void b3tree_load_add(void *state, const IndexEntry *entry, bool alive);
+extern PoolStatus b3tree_load_finish(void *state);
+
+extern bool b3tree_insert_unique(Insertion *insertion, IndexUniqueCheck check);
+
+/* Does a key with these NULLs escape the index's uniqueness? */
+extern bool b3tree_exempt_from_unique(Relation index, const bool *isnull);
+
+extern void b3tree_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup,
+						Cost *total, Selectivity *selectivity, double *correlation, double *pages);
+
+#endif

@@ -1,0 +1,19 @@
+/*
+ * The range of strings that can match a pattern.  The planner derives this only for btree's own
+ * pattern operator classes, so ours do it in the scan.
+ */
+#ifndef PMACCEL_B3TREE_PATTERN_H
+#define PMACCEL_B3TREE_PATTERN_H
+
+#include "access/stratnum.h"
+
+/* What every match begins with; perhaps nothing. */
+extern text *pattern_prefix(StrategyNumber strategy, Datum pattern, Oid collation);
+
+/* Shortens a prefix so that it also holds for values whose trailing spaces do not count. */
+extern void pattern_unpad(text *prefix);
+
+/* The first string, in the order of bytes, after all that begin with the prefix; or NULL. */
+extern text *pattern_prefix_end(const text *prefix);
+
+#endif

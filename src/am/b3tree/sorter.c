@@ -1,0 +1,271 @@
+/*
+ * An external merge sort: sorted runs go to PostgreSQL's logical tapes when memory is full.
+ */
+#include "postgres.h"
+
+#include <sys/mman.h>
+
+#include "commands/tablespace.h"
+#include "lib/binaryheap.h"
+#include "miscadmin.h"
+#include "utils/logtape.h"
+#include "utils/memutils.h"
+
+#include "am/b3tree/sorter.h"
+
+#define FIRST_CAPACITY 1024
+#define BODY_CHUNK_SIZE 65536
+#define HUGE_PAGE_SIZE ((uintptr_t) 2 << 20)
+
+/* A run being merged takes its read buffer and room for a key.  Several levels may be open. */
+#define RUN_BUFFER_SIZE (4 * (size_t) BLCKSZ)
+#define MEMORY_PER_MERGED_RUN (4 * RUN_BUFFER_SIZE)
+#define MIN_MERGE_WIDTH 6
+
+typedef struct Run
+{
+	LogicalTape *tape;
+	int level; /* how many merges its keys have been through */
+	SortItem item;
+	uint64 *body;
+} Run;
+
+struct Sorter
+{
+	const KeyLayout *layout;
+	size_t budget;
+
+	SortItem *items;
+	size_t count;
+	size_t capacity;
+	MemoryContext body_memory;
+	size_t body_bytes;
+	char *chunk;
+	size_t chunk_left;
+
+	LogicalTapeSet *tapes;
+	List *runs;
+};
+
+/* Most of the cost of fresh memory is its page faults, and huge pages spare nearly all. */
+static SortItem *
+allocate_items(size_t count)
+{
+	SortItem *items = palloc_extended(count * sizeof(SortItem), MCXT_ALLOC_HUGE);
+	uintptr_t start = TYPEALIGN(HUGE_PAGE_SIZE, items);
+	uintptr_t end = TYPEALIGN_DOWN(HUGE_PAGE_SIZE, items + count);
+
+	if (start < end)
+		(void) madvise((char *) items + (start - (uintptr_t) items), end - start, MADV_HUGEPAGE);
+	return items;
+}
+
+Sorter *
+sorter_begin(const KeyLayout *layout)
+{
+	Sorter *sorter = palloc(sizeof(Sorter));
+
+	*sorter = (Sorter){
+		.layout = layout,
+		.budget = (size_t) maintenance_work_mem * 1024,
+		.items = allocate_items(FIRST_CAPACITY),
+		.capacity = FIRST_CAPACITY,
+		.body_memory =
+			AllocSetContextCreate(CurrentMemoryContext, "b3tree sort", ALLOCSET_DEFAULT_SIZES),
+	};
+	return sorter;
+}
+
+static void
+drain_memory(Sorter *sorter, SortedVisitor visit, void *context)
+{
+	SortItem *scratch = allocate_items(sorter->count);
+
+	key_sort(sorter->layout, sorter->items, scratch, sorter->count);
+	pfree(scratch);
+	for (size_t i = 0; i < sorter->count; i++)
+	{
+		__builtin_prefetch(sorter->items[Min(i + 8, sorter->count - 1)].body);
+		visit(context, &sorter->items[i]);
+	}
+	sorter->count = 0;
+	sorter->body_bytes = 0;
+	sorter->chunk_left = 0;
+	MemoryContextReset(sorter->body_memory);
+}
+
+/* On tape an item's body pointer only says whether a body follows. */
+static void
+write_item(void *tape, const SortItem *item)
+{
+	CHECK_FOR_INTERRUPTS();
+	LogicalTapeWrite(tape, (void *) item, sizeof(SortItem));
+	if (item->body != NULL)
+		LogicalTapeWrite(tape, (void *) item->body, b3_body_size(item->body));
+}
+
+static void
+read_exactly(const Run *run, void *into, size_t size)
+{
+	if (LogicalTapeRead(run->tape, into, size) != size)
+		elog(ERROR, "unexpected end of a sorted run");
+}
+
+static bool
+read_item(Run *run)
+{
+	if (LogicalTapeRead(run->tape, &run->item, sizeof(SortItem)) != sizeof(SortItem))
+		return false;
+	if (run->item.body != NULL)
+	{
+		read_exactly(run, run->body, sizeof(uint64));
+		read_exactly(run, run->body + 1, b3_body_size(run->body) - sizeof(uint64));
+		run->item.body = run->body;
+	}
+	return true;
+}
+
+/* The heap keeps its greatest element on top. */
+static int
+later_run_is_less(Datum a, Datum b, void *layout)
+{
+	return sort_item_compare(layout, &((Run *) DatumGetPointer(b))->item,
+							 &((Run *) DatumGetPointer(a))->item);
+}
+
+/* Merges the runs from the given one to the last, and forgets them. */
+static void
+merge_runs(Sorter *sorter, int first, SortedVisitor visit, void *context)
+{
+	binaryheap *heap = binaryheap_allocate(list_length(sorter->runs) - first, later_run_is_less,
+										   (void *) sorter->layout);
+
+	for (int i = first; i < list_length(sorter->runs); i++)
+	{
+		Run *run = list_nth(sorter->runs, i);
+
+		run->body = palloc(B3_MAX_BODY(B3_MAX_PAGE_SIZE));
+		if (read_item(run))
+			binaryheap_add(heap, PointerGetDatum(run));
+	}
+	while (!binaryheap_empty(heap))
+	{
+		Run *run = (Run *) DatumGetPointer(binaryheap_first(heap));
+
+		visit(context, &run->item);
+		if (read_item(run))
+			binaryheap_replace_first(heap, PointerGetDatum(run));
+		else
+			binaryheap_remove_first(heap);
+	}
+	binaryheap_free(heap);
+	while (list_length(sorter->runs) > first)
+	{
+		Run *run = llast(sorter->runs);
+
+		LogicalTapeClose(run->tape);
+		pfree(run->body);
+		pfree(run);
+		sorter->runs = list_delete_last(sorter->runs);
+	}
+}
+
+static void
+add_run(Sorter *sorter, LogicalTape *tape, int level)
+{
+	Run *run = palloc(sizeof(Run));
+
+	*run = (Run){.tape = tape, .level = level};
+	LogicalTapeRewindForRead(tape, RUN_BUFFER_SIZE);
+	sorter->runs = lappend(sorter->runs, run);
+}
+
+/* Writes what is in memory as a run, and merges runs whenever a level has as many as fit. */
+static void
+spill(Sorter *sorter)
+{
+	int width = (int) Max(sorter->budget / MEMORY_PER_MERGED_RUN, MIN_MERGE_WIDTH);
+	LogicalTape *tape;
+
+	if (sorter->tapes == NULL)
+	{
+		PrepareTempTablespaces();
+		sorter->tapes = LogicalTapeSetCreate(false, NULL, -1);
+	}
+	tape = LogicalTapeCreate(sorter->tapes);
+	drain_memory(sorter, write_item, tape);
+	add_run(sorter, tape, 0);
+	for (int level = 0;; level++)
+	{
+		int first = list_length(sorter->runs) - width;
+
+		if (first < 0 || ((Run *) list_nth(sorter->runs, first))->level != level)
+			return;
+		tape = LogicalTapeCreate(sorter->tapes);
+		merge_runs(sorter, first, write_item, tape);
+		add_run(sorter, tape, level + 1);
+	}
+}
+
+/* Each item needs as much again for scratch, which is free until then for moving the array. */
+static void
+make_room(Sorter *sorter)
+{
+	size_t per_item = 2 * sizeof(SortItem) + sorter->body_bytes / sorter->count;
+	size_t capacity = Min(Min(sorter->capacity * 8, sorter->budget / per_item), PG_UINT32_MAX);
+	SortItem *old = sorter->items;
+
+	if (capacity <= sorter->capacity + sorter->capacity / 8)
+	{
+		spill(sorter);
+		return;
+	}
+	sorter->items = memcpy(allocate_items(capacity), old, sorter->count * sizeof(SortItem));
+	sorter->capacity = capacity;
+	pfree(old);
+}
+
+static const void *
+keep_body(Sorter *sorter, const void *body)
+{
+	size_t size = b3_body_size(body);
+
+	if (size > sorter->chunk_left)
+	{
+		if (sorter->count > 0 &&
+			sorter->body_bytes + BODY_CHUNK_SIZE + 2 * sizeof(SortItem) * sorter->count >
+				sorter->budget)
+			spill(sorter);
+		sorter->chunk = MemoryContextAlloc(sorter->body_memory, BODY_CHUNK_SIZE);
+		sorter->chunk_left = BODY_CHUNK_SIZE;
+		sorter->body_bytes += BODY_CHUNK_SIZE;
+	}
+	sorter->chunk += size;
+	sorter->chunk_left -= size;
+	return memcpy(sorter->chunk - size, body, size);
+}
+
+void
+sorter_add(Sorter *sorter, const SortItem *item)
+{
+	const void *body;
+
+	if (sorter->count == sorter->capacity)
+		make_room(sorter);
+	body = item->body != NULL ? keep_body(sorter, item->body) : NULL;
+	sorter->items[sorter->count++] = (SortItem){item->prefix, item->tail, body};
+}
+
+void
+sorter_drain(Sorter *sorter, SortedVisitor visit, void *context)
+{
+	if (sorter->tapes == NULL)
+	{
+		drain_memory(sorter, visit, context);
+		return;
+	}
+	spill(sorter);
+	pfree(sorter->items);
+	merge_runs(sorter, 0, visit, context);
+	LogicalTapeSetClose(sorter->tapes);
+}

@@ -1,0 +1,168 @@
+/*
+ * Verification.  The structure's verifier shows every entry; those are sorted by row and merged
+ * with the table.  If they do not fit maintenance_work_mem, the table is taken in parts.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "am/check.h"
+#include "am/heap_reader.h"
+#include "am/readiness.h"
+#include "am/row_notes.h"
+#include "am/upkeep.h"
+
+#define FIRST_CAPACITY 1024
+
+typedef struct Check
+{
+	IndexHandle *handle;
+	Relation index;
+	HeapReader *reader;
+
+	/* The entries for rows from "first" up to "end", which falls as room runs out. */
+	RowId first;
+	RowId end;
+	GhostSlot *notes;
+	size_t count;
+	size_t capacity;
+	size_t max_capacity;
+} Check;
+
+#define ROW_LIMIT ((RowId) 1 << ROW_BITS)
+
+static void
+report(const Check *check, const char *fault, RowId row)
+{
+	handle_raise(check->handle, check->index,
+				 pool_fail(&check->handle->pool, POOL_DAMAGED, "%s (%u,%u)", fault, row_block(row),
+						   row_offset(row)));
+}
+
+static void
+make_room(Check *check)
+{
+	if (check->capacity < check->max_capacity)
+	{
+		check->capacity = Min(check->capacity * 2, check->max_capacity);
+		check->notes = repalloc_huge(check->notes, check->capacity * sizeof(GhostSlot));
+		return;
+	}
+
+	/* Keep the lower half, and leave the rest to the next pass. */
+	row_notes_sort(check->notes, check->count);
+	check->count /= 2;
+	check->end = check->notes[check->count].row;
+	if (check->notes[check->count - 1].row == check->end)
+		report(check, "there are two entries for row", check->end);
+}
+
+static void
+note_entry(void *context, const IndexEntry *entry)
+{
+	Check *check = context;
+
+	if (check->count == check->capacity)
+		make_room(check);
+	if (entry->row >= check->first && entry->row < check->end)
+		check->notes[check->count++] = (GhostSlot){entry->row, entry_fingerprint(entry)};
+}
+
+static PoolStatus
+verify_structure(Check *check)
+{
+	IndexHandle *handle = check->handle;
+	PoolMarks marks;
+	uint64_t leaked;
+
+	marks_begin(&marks, &handle->pool);
+	POOL_TRY(handle->method->ops->verify(&handle->index, &marks, note_entry, check));
+	POOL_TRY(ghost_ring_read(&marks, NULL, NULL));
+
+	/* A cancelled operation may leak a block until the next recovery, which is no fault. */
+	POOL_TRY(marks_check_free_space(&marks, &leaked));
+	marks_end(&marks);
+	return POOL_OK;
+}
+
+/* "note" is the index's entry for the row, or NULL. */
+static void
+compare_row(const Check *check, RowId row, const GhostSlot *note)
+{
+	RowState state = heap_reader_state(check->reader, row_offset(row));
+	IndexEntry entry;
+
+	if (state == ROW_ABSENT && note != NULL)
+		report(check, "there is an entry for missing row", row);
+
+	/* A concurrent build leaves out deleted rows, so only the live ones must be there. */
+	if (state != ROW_LIVE)
+		return;
+	if (!heap_reader_entry(check->reader, row_offset(row), &entry))
+	{
+		if (note != NULL)
+			report(check, "there is an entry outside the index's predicate, for row", row);
+	}
+	else if (note == NULL)
+		report(check, "there is no entry for row", row);
+	else if (note->fingerprint != entry_fingerprint(&entry))
+		report(check, "there is an entry with the wrong key for row", row);
+}
+
+static void
+compare_with_table(const Check *check)
+{
+	const GhostSlot *note = check->notes;
+	const GhostSlot *end = note + check->count;
+	BlockNumber blocks = heap_reader_blocks(check->reader);
+
+	for (BlockNumber block = row_block(check->first);
+		 block < blocks && (RowId) block << ROW_OFFSET_BITS < check->end; block++)
+	{
+		RowId base = (RowId) block << ROW_OFFSET_BITS;
+		RowId past = base + heap_reader_load(check->reader, block) + 1;
+
+		for (RowId row = Max(base + 1, check->first); row < Min(past, check->end); row++)
+		{
+			if (note < end && note->row < row)
+				report(check, "there is an entry for missing row", note->row);
+			if (note + 1 < end && note[1].row == note->row)
+				report(check, "there are two entries for row", note->row);
+			compare_row(check, row, note < end && note->row == row ? note++ : NULL);
+		}
+	}
+	if (note < end)
+		report(check, "there is an entry for missing row", note->row);
+}
+
+void
+check_index(Relation heap, Relation index)
+{
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "pmaccel check", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	Check check = {
+		.handle = handle_get(index),
+		.index = index,
+		.notes = palloc(FIRST_CAPACITY * sizeof(GhostSlot)),
+		.capacity = FIRST_CAPACITY,
+		.max_capacity = (size_t) maintenance_work_mem * 1024 / sizeof(GhostSlot),
+	};
+
+	upkeep_lock(index);
+	make_ready(check.handle, index);
+	check.reader = heap_reader_begin(check.handle, heap, index);
+	for (; check.first < ROW_LIMIT; check.first = check.end)
+	{
+		check.end = ROW_LIMIT;
+		check.count = 0;
+		handle_begin_read(check.handle, index);
+		handle_end(check.handle, index, verify_structure(&check));
+		row_notes_sort(check.notes, check.count);
+		compare_with_table(&check);
+	}
+	heap_reader_end(check.reader);
+	upkeep_unlock(index);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
+}

@@ -1,0 +1,221 @@
+/*
+ * Reads a table as an index should hold it: for each HOT chain, the key of its newest member that
+ * is not dead, under the line pointer at which the chain starts.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "catalog/index.h"
+#include "executor/executor.h"
+#include "storage/lmgr.h"
+#include "storage/procarray.h"
+
+#include "am/heap_reader.h"
+
+#define BLOCKS_BETWEEN_YIELDS 256
+
+struct HeapReader
+{
+	IndexHandle *handle;
+	Relation heap;
+	Relation index;
+	IndexInfo *info;
+	EState *estate;
+	ExprState *predicate;
+	TupleTableSlot *slot;
+	BufferAccessStrategy strategy;
+	TransactionId oldest_xmin;
+	BlockNumber blocks;
+	uint32 blocks_read;
+
+	Oid saved_user;
+	int saved_security;
+	int saved_settings;
+
+	/* The block in hand stays pinned, which keeps its tuples in place. */
+	Buffer buffer;
+	BlockNumber block;
+	OffsetNumber last;
+	RowState states[MaxHeapTuplesPerPage + 1];
+	HeapTupleData members[MaxHeapTuplesPerPage + 1];
+};
+
+bool heap_reader_yields;
+
+HeapReader *
+heap_reader_begin(IndexHandle *handle, Relation heap, Relation index)
+{
+	HeapReader *reader = palloc0(sizeof(HeapReader));
+
+	GetUserIdAndSecContext(&reader->saved_user, &reader->saved_security);
+	SetUserIdAndSecContext(heap->rd_rel->relowner,
+						   reader->saved_security | SECURITY_RESTRICTED_OPERATION);
+	reader->saved_settings = NewGUCNestLevel();
+	RestrictSearchPath();
+
+	reader->handle = handle;
+	reader->heap = heap;
+	reader->index = index;
+	reader->info = BuildIndexInfo(index);
+	reader->estate = CreateExecutorState();
+	reader->slot = MakeSingleTupleTableSlot(RelationGetDescr(heap), &TTSOpsHeapTuple);
+	GetPerTupleExprContext(reader->estate)->ecxt_scantuple = reader->slot;
+	reader->predicate = ExecPrepareQual(reader->info->ii_Predicate, reader->estate);
+	reader->strategy = GetAccessStrategy(BAS_BULKREAD);
+	reader->oldest_xmin = GetOldestNonRemovableTransactionId(heap);
+	reader->blocks = RelationGetNumberOfBlocks(heap);
+	return reader;
+}
+
+static void
+release_block(HeapReader *reader)
+{
+	ExecClearTuple(reader->slot);
+	if (BufferIsValid(reader->buffer))
+		ReleaseBuffer(reader->buffer);
+	reader->buffer = InvalidBuffer;
+	reader->last = 0;
+}
+
+void
+heap_reader_end(HeapReader *reader)
+{
+	release_block(reader);
+	ExecDropSingleTupleTableSlot(reader->slot);
+	FreeExecutorState(reader->estate);
+	FreeAccessStrategy(reader->strategy);
+	AtEOXact_GUC(false, reader->saved_settings);
+	SetUserIdAndSecContext(reader->saved_user, reader->saved_security);
+	pfree(reader);
+}
+
+BlockNumber
+heap_reader_blocks(const HeapReader *reader)
+{
+	return reader->blocks;
+}
+
+static bool
+read_tuple(const HeapReader *reader, OffsetNumber offset, HeapTuple tuple)
+{
+	Page page = BufferGetPage(reader->buffer);
+	ItemId item;
+
+	if (offset < FirstOffsetNumber || offset > reader->last)
+		return false;
+	item = PageGetItemId(page, offset);
+	if (!ItemIdIsNormal(item))
+		return false;
+	tuple->t_data = (HeapTupleHeader) PageGetItem(page, item);
+	tuple->t_len = ItemIdGetLength(item);
+	tuple->t_tableOid = RelationGetRelid(reader->heap);
+	ItemPointerSet(&tuple->t_self, reader->block, offset);
+	return true;
+}
+
+static RowState
+tuple_state(const HeapReader *reader, HeapTuple tuple)
+{
+	switch (HeapTupleSatisfiesVacuum(tuple, reader->oldest_xmin, reader->buffer))
+	{
+		case HEAPTUPLE_DEAD:
+			return ROW_DEAD;
+		case HEAPTUPLE_LIVE:
+			return ROW_LIVE;
+		default:
+			return ROW_UNSETTLED;
+	}
+}
+
+static RowState
+judge_chain(HeapReader *reader, OffsetNumber root)
+{
+	ItemId item = PageGetItemId(BufferGetPage(reader->buffer), root);
+	OffsetNumber offset = ItemIdIsRedirected(item) ? ItemIdGetRedirect(item) : root;
+	TransactionId updater = InvalidTransactionId;
+	RowState newest = ItemIdIsUsed(item) ? ROW_DEAD : ROW_ABSENT;
+	HeapTupleData tuple;
+
+	for (int length = 0; length < reader->last && read_tuple(reader, offset, &tuple); length++)
+	{
+		RowState state;
+
+		if (offset == root && HeapTupleIsHeapOnly(&tuple))
+			return ROW_ABSENT;
+
+		/* An aborted update may point to a place that another row has since taken. */
+		if (TransactionIdIsValid(updater) && updater != HeapTupleHeaderGetXmin(tuple.t_data))
+			break;
+		state = tuple_state(reader, &tuple);
+		if (state != ROW_DEAD)
+		{
+			newest = state;
+			reader->members[root] = tuple;
+		}
+		if (!HeapTupleIsHotUpdated(&tuple))
+			break;
+		updater = HeapTupleHeaderGetUpdateXid(tuple.t_data);
+		offset = ItemPointerGetOffsetNumber(&tuple.t_data->t_ctid);
+	}
+	return newest;
+}
+
+static void
+yield_to_waiters(const HeapReader *reader)
+{
+	if (LockHasWaitersRelation(reader->heap, AccessShareLock) ||
+		LockHasWaitersRelation(reader->index, AccessShareLock))
+		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+				errmsg("putting off work on index \"%s\", because a command waits for it",
+					   RelationGetRelationName(reader->index)));
+}
+
+OffsetNumber
+heap_reader_load(HeapReader *reader, BlockNumber block)
+{
+	release_block(reader);
+	CHECK_FOR_INTERRUPTS();
+	if (heap_reader_yields && ++reader->blocks_read % BLOCKS_BETWEEN_YIELDS == 0)
+		yield_to_waiters(reader);
+	if (block >= reader->blocks)
+		return 0;
+
+	reader->block = block;
+	reader->buffer =
+		ReadBufferExtended(reader->heap, MAIN_FORKNUM, block, RBM_NORMAL, reader->strategy);
+	LockBuffer(reader->buffer, BUFFER_LOCK_SHARE);
+	reader->last = Min(PageGetMaxOffsetNumber(BufferGetPage(reader->buffer)), MaxHeapTuplesPerPage);
+	for (OffsetNumber offset = FirstOffsetNumber; offset <= reader->last; offset++)
+		reader->states[offset] = judge_chain(reader, offset);
+	LockBuffer(reader->buffer, BUFFER_LOCK_UNLOCK);
+	return reader->last;
+}
+
+RowState
+heap_reader_state(const HeapReader *reader, OffsetNumber offset)
+{
+	return offset >= FirstOffsetNumber && offset <= reader->last ? reader->states[offset]
+																 : ROW_ABSENT;
+}
+
+bool
+heap_reader_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
+{
+	ExprContext *context = GetPerTupleExprContext(reader->estate);
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+	ItemPointerData root;
+	MemoryContext caller;
+
+	ResetExprContext(context);
+	ExecStoreHeapTuple(&reader->members[offset], reader->slot, false);
+	if (reader->predicate != NULL && !ExecQual(reader->predicate, context))
+		return false;
+	FormIndexDatum(reader->info, reader->slot, reader->estate, values, isnull);
+	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	ItemPointerSet(&root, reader->block, offset);
+	handle_encode(reader->handle, reader->index, values, isnull, &root, entry);
+	MemoryContextSwitchTo(caller);
+	return true;
+}

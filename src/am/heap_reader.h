@@ -1,0 +1,44 @@
+/*
+ * Reads a table as an index should hold it, beside any writers.
+ *
+ * The stock build scan cannot do that: without a lock that keeps writers out, it loses rows that
+ * are HOT-updated under it.  This one judges each whole chain under one buffer lock.
+ */
+#ifndef PMACCEL_HEAP_READER_H
+#define PMACCEL_HEAP_READER_H
+
+#include "am/handle.h"
+
+/* What an index entry that names a line pointer would lead to. */
+typedef enum RowState
+{
+	ROW_ABSENT,    /* no row starts here, and one may come to */
+	ROW_DEAD,      /* invisible to all; VACUUM will sweep the index before the place is reused */
+	ROW_UNSETTLED, /* being inserted, or deleted but perhaps still visible */
+	ROW_LIVE
+} RowState;
+
+typedef struct HeapReader HeapReader;
+
+/* Until heap_reader_end(), code runs as the table's owner, with restricted rights. */
+extern HeapReader *heap_reader_begin(IndexHandle *handle, Relation heap, Relation index);
+extern void heap_reader_end(HeapReader *reader);
+
+/* As of heap_reader_begin(). */
+extern BlockNumber heap_reader_blocks(const HeapReader *reader);
+
+/* Moves to a block, and returns its last line pointer.  A block past the end has none. */
+extern OffsetNumber heap_reader_load(HeapReader *reader, BlockNumber block);
+
+extern RowState heap_reader_state(const HeapReader *reader, OffsetNumber offset);
+
+/*
+ * The entry for a row that is live or unsettled, valid until the next call.  Returns false if a
+ * partial index leaves the row out.
+ */
+extern bool heap_reader_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry);
+
+/* Set in a process that should drop long work when someone waits for the table or the index. */
+extern bool heap_reader_yields;
+
+#endif

@@ -1,0 +1,77 @@
+/*
+ * Adding a row to an index.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "nodes/execnodes.h"
+#include "utils/memutils.h"
+
+#include "am/handle.h"
+#include "am/insert.h"
+#include "am/upkeep.h"
+#include "pmem/ghost_ring.h"
+
+PoolStatus
+insertion_apply(Insertion *insertion)
+{
+	IndexHandle *handle = insertion->handle;
+	const IndexEntry *entry = &insertion->entry;
+	uint64 first_unseen = pool_header(&handle->pool)->live.first_unseen_transaction;
+	bool may_exist = U64FromFullTransactionId(GetTopFullTransactionIdIfAny()) < first_unseen;
+
+	/*
+	 * The row's record is at or before this backend's last.  The exception is the validation of a
+	 * concurrent build, whose index counts only after a commit that follows all its rows.
+	 */
+	if (RelationIsPermanent(insertion->index))
+		POOL_TRY(ghost_ring_note(&handle->pool, (GhostSlot){entry->row, entry_fingerprint(entry)},
+								 XactLastRecEnd));
+	return handle->method->ops->insert(&handle->index, entry, may_exist);
+}
+
+void
+insertion_run(Insertion *insertion)
+{
+	handle_begin_write(insertion->handle, insertion->index);
+	handle_end(insertion->handle, insertion->index, insertion_apply(insertion));
+}
+
+/* Whoever holds the lock is at work on the pool already, and a later insert will ask again. */
+static void
+tidy_if_free(IndexHandle *handle, Relation index)
+{
+	handle->index.wants_tidy = false;
+	if (!upkeep_try_lock(index))
+		return;
+	handle_begin_write(handle, index);
+	handle_end(handle, index, handle->method->ops->tidy(&handle->index));
+	upkeep_unlock(index);
+}
+
+bool
+adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Relation heap,
+			   IndexUniqueCheck check, bool unchanged, IndexInfo *info)
+{
+	IndexHandle *handle = handle_get(index);
+	Insertion insertion = {
+		.handle = handle, .index = index, .heap = heap, .values = values, .isnull = isnull};
+	MemoryContext caller;
+	bool is_unique = false;
+
+	if (info->ii_AmCache == NULL)
+		info->ii_AmCache =
+			AllocSetContextCreate(info->ii_Context, "pmaccel insert", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(info->ii_AmCache);
+	handle_encode(handle, index, values, isnull, tid, &insertion.entry);
+	if (check != UNIQUE_CHECK_NO)
+		is_unique = handle->method->insert_unique(&insertion, check);
+	else
+		insertion_run(&insertion);
+	if (unlikely(handle->index.wants_tidy))
+		tidy_if_free(handle, index);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(info->ii_AmCache);
+	return is_unique;
+}

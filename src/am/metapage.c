@@ -1,0 +1,98 @@
+/*
+ * All the WAL that an index writes.  It uses only the server's own record types, so replay does
+ * not need the extension.
+ */
+#include "postgres.h"
+
+#include "access/generic_xlog.h"
+#include "access/xloginsert.h"
+#include "catalog/pg_control.h"
+
+#include "am/metapage.h"
+#include "compat.h"
+
+#define METAPAGE_MAGIC 0x706d6178
+
+typedef struct Metapage
+{
+	uint64 magic;
+	PoolToken token;
+} Metapage;
+
+PoolToken
+token_generate(void)
+{
+	PoolToken token;
+
+	if (!pg_strong_random(&token, sizeof(token)))
+		ereport(ERROR, errmsg("could not generate a random token"));
+	token.words[0] |= 1;
+	return token;
+}
+
+static void
+format_page(Page page, PoolToken token)
+{
+	PageInit(page, BLCKSZ, 0);
+	*(Metapage *) PageGetContents(page) = (Metapage){METAPAGE_MAGIC, token};
+
+	/* WAL leaves out what lies past pd_lower. */
+	((PageHeader) page)->pd_lower = PageGetContents(page) + sizeof(Metapage) - page;
+}
+
+void
+metapage_create(Relation index, ForkNumber fork)
+{
+	Buffer buffer = extend_fork(index, fork);
+
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	START_CRIT_SECTION();
+	format_page(BufferGetPage(buffer), VOID_TOKEN);
+	MarkBufferDirty(buffer);
+	if (fork == INIT_FORKNUM || RelationNeedsWAL(index))
+		log_newpage_buffer(buffer, true);
+	END_CRIT_SECTION();
+	UnlockReleaseBuffer(buffer);
+}
+
+Buffer
+metapage_lock(Relation index)
+{
+	Buffer buffer;
+
+	if (RelationGetNumberOfBlocks(index) == 0)
+		return InvalidBuffer;
+	buffer = ReadBuffer(index, 0);
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	return buffer;
+}
+
+PoolToken
+metapage_token(Buffer buffer)
+{
+	const Metapage *metapage = (const Metapage *) PageGetContents(BufferGetPage(buffer));
+
+	return metapage->magic == METAPAGE_MAGIC ? metapage->token : VOID_TOKEN;
+}
+
+XLogRecPtr
+metapage_set_token(Relation index, Buffer buffer, PoolToken token)
+{
+	GenericXLogState *record = GenericXLogStart(index);
+
+	format_page(GenericXLogRegisterBuffer(record, buffer, GENERIC_XLOG_FULL_IMAGE), token);
+	return GenericXLogFinish(record);
+}
+
+XLogRecPtr
+wal_barrier(void)
+{
+	char nothing = 0;
+	XLogRecPtr end;
+
+	XLogBeginInsert();
+	XLogRegisterData(&nothing, sizeof(nothing));
+	end = XLogInsert(RM_XLOG_ID, XLOG_NOOP);
+	XLogFlush(end);
+	return end;
+}

@@ -1,0 +1,64 @@
+/*
+ * Keeps indexes that are not ready from the planner, and tells it the true size of the others.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/transam.h"
+#include "optimizer/plancat.h"
+
+#include "am/launcher.h"
+#include "am/planner.h"
+#include "am/readiness.h"
+#include "am/trust.h"
+
+static get_relation_info_hook_type next_hook;
+
+static bool
+can_serve(Relation index, IndexOptInfo *info)
+{
+	IndexHandle *handle = handle_get(index);
+
+	/* No worker can reach a temporary index. */
+	if (handle->name.temporary && !handle->building)
+		make_ready(handle, index);
+	if (trust_examine(handle, index) != VERDICT_READY)
+	{
+		launcher_request_visit(false);
+		return false;
+	}
+	info->pages = (BlockNumber) (handle->pool.mapped / BLCKSZ + 1);
+	return true;
+}
+
+static void
+filter_indexes(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *relation)
+{
+	ListCell *cell;
+
+	if (next_hook != NULL)
+		next_hook(root, table, is_parent, relation);
+	foreach(cell, relation->indexlist)
+	{
+		IndexOptInfo *info = lfirst(cell);
+		Relation index;
+
+		if (info->relam < FirstNormalObjectId || info->hypothetical)
+			continue;
+		index = index_open(info->indexoid, NoLock);
+		if (index->rd_rel->relkind == RELKIND_INDEX && method_of(index) != NULL &&
+			!can_serve(index, info))
+		{
+			relation->indexlist = foreach_delete_current(relation->indexlist, cell);
+			root->glob->transientPlan = true;
+		}
+		index_close(index, NoLock);
+	}
+}
+
+void
+planner_init(void)
+{
+	next_hook = get_relation_info_hook;
+	get_relation_info_hook = filter_indexes;
+}

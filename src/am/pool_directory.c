@@ -1,0 +1,263 @@
+/*
+ * The directory of pool files.  It is kept out of base/, where tools expect checksummed pages.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/file_perm.h"
+#include "common/relpath.h"
+#include "storage/fd.h"
+
+#include "am/pool_directory.h"
+#include "am/settings.h"
+#include "am/shared.h"
+#include "pmem/hash.h"
+
+#define POOL_SUFFIX ".pool"
+#define DRAFT_SUFFIX ".draft"
+
+/* The children of a killed postmaster hold its lock until they notice. */
+#define CLAIM_ATTEMPTS 30
+#define CLAIM_PAUSE_MICROSECONDS 100000
+
+/* Holds the lock.  Children inherit it, so it lasts while any of them can write to a pool. */
+static int directory_fd = -1;
+
+uint32
+pool_name_tag(const PoolName *name)
+{
+	uint32 tag = (uint32) mix_bytes(0, name, sizeof(*name));
+
+	return tag == 0 ? 1 : tag;
+}
+
+static void
+format_path(const PoolName *name, const char *suffix, char *path)
+{
+	snprintf(path, MAXPGPATH, "%s/%u_%u_%u%s", setting_pool_directory, name->database,
+			 name->tablespace, name->file, suffix);
+}
+
+void
+pool_file_path(const PoolName *name, char *path)
+{
+	format_path(name, POOL_SUFFIX, path);
+}
+
+void
+pool_draft_path(const PoolName *name, char *path)
+{
+	format_path(name, DRAFT_SUFFIX, path);
+}
+
+/* Leaves the reason for a failure in errno. */
+static bool
+lock_directory(int mode)
+{
+	int fd;
+	int reason;
+
+	if (directory_fd >= 0)
+		return true;
+	if (MakePGDirectory(setting_pool_directory) != 0 && errno != EEXIST)
+		return false;
+	fd = BasicOpenFile(setting_pool_directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	if (flock(fd, mode | LOCK_NB) == 0)
+	{
+		directory_fd = fd;
+		ReserveExternalFD();
+		return true;
+	}
+	reason = errno;
+	close(fd);
+	errno = reason;
+	return false;
+}
+
+static void
+report_unusable(int error_level)
+{
+	if (errno == EWOULDBLOCK)
+		ereport(Max(error_level, IsUnderPostmaster ? ERROR : FATAL), errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("pool directory \"%s\" is in use by another server", setting_pool_directory),
+				errhint("Give each server its own pmaccel.pool_directory."));
+	ereport(error_level, errcode_for_file_access(),
+			errmsg("could not use pool directory \"%s\": %m", setting_pool_directory),
+			errhint("Set pmaccel.pool_directory to a directory that the server can write to."));
+}
+
+void
+pool_directory_claim(void)
+{
+	for (int attempt = 1; !lock_directory(LOCK_EX); attempt++)
+	{
+		/* The rest of the database can serve without us. */
+		if (errno != EWOULDBLOCK || attempt == CLAIM_ATTEMPTS)
+		{
+			report_unusable(WARNING);
+			return;
+		}
+		pg_usleep(CLAIM_PAUSE_MICROSECONDS);
+	}
+}
+
+/* If the directory came into being after the start, each process keeps other servers out itself. */
+bool
+pool_directory_is_usable(void)
+{
+	return lock_directory(LOCK_SH);
+}
+
+void
+pool_directory_require(void)
+{
+	if (!pool_directory_is_usable())
+		report_unusable(ERROR);
+}
+
+/* Returns the suffix. */
+static const char *
+parse_name(const char *text, PoolName *name)
+{
+	Oid *parts[] = {&name->database, &name->tablespace, &name->file};
+	char *end = NULL;
+
+	for (size_t i = 0; i < lengthof(parts); i++, text = end + 1)
+	{
+		*parts[i] = (Oid) strtoul(text, &end, 10);
+		if (end == text || (i + 1 < lengthof(parts) && *end != '_'))
+			return "";
+	}
+	name->temporary = false;
+	return end;
+}
+
+void
+pool_directory_list(PoolFileVisitor visit, void *context)
+{
+	struct dirent *file;
+	DIR *directory;
+
+	if (directory_fd < 0 || (directory = AllocateDir(setting_pool_directory)) == NULL)
+		return;
+	while ((file = ReadDirExtended(directory, setting_pool_directory, LOG)) != NULL)
+	{
+		PoolName name;
+		const char *suffix = parse_name(file->d_name, &name);
+		bool is_pool = strcmp(suffix, POOL_SUFFIX) == 0;
+		char path[MAXPGPATH];
+
+		if (!is_pool && strcmp(suffix, DRAFT_SUFFIX) != 0)
+			continue;
+		format_path(&name, suffix, path);
+		visit(is_pool ? &name : NULL, path, context);
+	}
+	FreeDir(directory);
+}
+
+void
+pool_directory_sync(void)
+{
+	/* A failure can only lose a pool's name, and that pool is rebuilt. */
+	if (directory_fd >= 0)
+		(void) fsync(directory_fd);
+}
+
+bool
+pool_file_peek(const char *path, PoolHeader *header)
+{
+	int fd = BasicOpenFile(path, O_RDONLY | O_CLOEXEC);
+	struct stat facts;
+	bool sound;
+
+	if (fd < 0)
+		return false;
+	sound = read(fd, header, sizeof(*header)) == sizeof(*header) && header_fault(header) == NULL &&
+			fstat(fd, &facts) == 0 && (uint64) facts.st_size >= header->space.size;
+	close(fd);
+	return sound;
+}
+
+void
+pool_file_publish(const PoolName *name, const char *draft)
+{
+	char path[MAXPGPATH];
+
+	/* The lock keeps this from falling between a sweeper's look at the index and its unlink. */
+	pool_file_path(name, path);
+	LWLockAcquire(shared_lock(LOCK_GLOBAL, LOCK_DIRECTORY), LW_EXCLUSIVE);
+	if (rename(draft, path) != 0)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not rename pool file \"%s\" to \"%s\": %m", draft, path));
+	LWLockRelease(shared_lock(LOCK_GLOBAL, LOCK_DIRECTORY));
+}
+
+/* A dropped relation's first file is emptied at once, and unlinked at the next checkpoint. */
+static bool
+is_orphaned(const PoolName *name)
+{
+	RelFileLocator locator = {
+		.spcOid = name->tablespace, .dbOid = name->database, .relNumber = name->file};
+	char *path = main_fork_path(locator);
+	struct stat facts;
+	bool gone = stat(path, &facts) == 0 ? facts.st_size == 0 : errno == ENOENT;
+
+	pfree(path);
+	return gone;
+}
+
+/* Idle backends may keep the file mapped for long, so free its blocks without waiting for them. */
+static void
+release_blocks(const PoolName *name, int fd)
+{
+	struct stat facts;
+
+	shared_advance_generation(pool_name_tag(name));
+	shared_drain(pool_name_tag(name));
+	if (fstat(fd, &facts) == 0 && facts.st_nlink == 0)
+		(void) fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, facts.st_size);
+}
+
+static bool
+remove_file(const PoolName *name, bool only_if_orphaned)
+{
+	char path[MAXPGPATH];
+	bool removed = false;
+	int fd = -1;
+
+	pool_file_path(name, path);
+	if (directory_fd < 0 || access(path, F_OK) != 0)
+		return false;
+	HOLD_INTERRUPTS();
+	LWLockAcquire(shared_lock(LOCK_GLOBAL, LOCK_DIRECTORY), LW_EXCLUSIVE);
+	if (!only_if_orphaned || is_orphaned(name))
+	{
+		fd = BasicOpenFile(path, O_RDWR | O_CLOEXEC);
+		removed = unlink(path) == 0;
+	}
+	LWLockRelease(shared_lock(LOCK_GLOBAL, LOCK_DIRECTORY));
+	if (removed)
+		release_blocks(name, fd);
+	if (fd >= 0)
+		close(fd);
+	RESUME_INTERRUPTS();
+	return removed;
+}
+
+bool
+pool_file_remove(const PoolName *name)
+{
+	return remove_file(name, false);
+}
+
+bool
+pool_file_remove_if_orphaned(const PoolName *name)
+{
+	return is_orphaned(name) && remove_file(name, true);
+}

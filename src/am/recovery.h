@@ -1,0 +1,12 @@
+/*
+ * Mending a pool in place after a crash.
+ */
+#ifndef PMACCEL_RECOVERY_H
+#define PMACCEL_RECOVERY_H
+
+#include "am/handle.h"
+
+/* Needs the upkeep lock.  Returns false, with the reason in the pool's fault, if it is damaged. */
+extern bool recover_pool(IndexHandle *handle, Relation heap, Relation index);
+
+#endif

@@ -1,0 +1,55 @@
+/*
+ * The list of methods, and the part of an access method's routine that they all share.
+ */
+#include "postgres.h"
+
+#include "am/b3tree/b3tree_method.h"
+#include "am/build.h"
+#include "am/insert.h"
+#include "am/vacuum.h"
+
+static const Method *const methods[] = {
+	&b3tree_method,
+};
+
+/* Tells the methods' routines apart. */
+static ambeginscan_function scan_functions[lengthof(methods)];
+
+void
+methods_init(void)
+{
+	for (size_t i = 0; i < lengthof(methods); i++)
+	{
+		IndexAmRoutine routine = {0};
+
+		methods[i]->describe(&routine);
+		scan_functions[i] = routine.ambeginscan;
+		if (methods[i]->init != NULL)
+			methods[i]->init();
+	}
+}
+
+IndexAmRoutine *
+method_routine(const Method *method)
+{
+	IndexAmRoutine *routine = makeNode(IndexAmRoutine);
+
+	routine->amparallelvacuumoptions = VACUUM_OPTION_NO_PARALLEL;
+	routine->ambuild = adapter_build;
+	routine->ambuildempty = adapter_build_empty;
+	routine->ambuildphasename = adapter_build_phase_name;
+	routine->aminsert = adapter_insert;
+	routine->ambulkdelete = adapter_bulk_delete;
+	routine->amvacuumcleanup = adapter_vacuum_cleanup;
+	method->describe(routine);
+	return routine;
+}
+
+const Method *
+method_of(Relation index)
+{
+	for (size_t i = 0; i < lengthof(methods); i++)
+		if (index->rd_indam != NULL && index->rd_indam->ambeginscan == scan_functions[i])
+			return methods[i];
+	return NULL;
+}

@@ -1,0 +1,31 @@
+/*
+ * Runs of the server.  One lasts from a start, or a restart after a crash, to the next.  A file in
+ * the data directory lists the latest, so that a pool can be placed in this directory's history.
+ */
+#ifndef PMACCEL_RUN_H
+#define PMACCEL_RUN_H
+
+#include "pmem/pool.h"
+
+#define REMEMBERED_RUNS 64
+
+/* Set by the postmaster, and inherited by its children. */
+typedef struct Run
+{
+	uint64 id;       /* random, so that a restored data directory never repeats one */
+	uint64 previous; /* zero if unknown */
+	uint64 boot;     /* names this boot of the machine */
+	bool began_in_archive_recovery;
+} Run;
+
+extern Run this_run;
+
+extern void run_begin(void);
+
+/* How many runs ago this one ended with all its pools sealed, or -1 if none did. */
+extern int run_sealed_age(uint64 id);
+
+/* A stamp that says the pool was written here and now. */
+extern PoolStamp run_stamp(const Pool *pool, PoolState state, PoolToken token);
+
+#endif

@@ -1,0 +1,13 @@
+/*
+ * The pmaccel.* settings.
+ */
+#ifndef PMACCEL_SETTINGS_H
+#define PMACCEL_SETTINGS_H
+
+extern char *setting_pool_directory;
+extern bool setting_always_flush;
+extern int setting_clean_after;
+
+extern void settings_init(void);
+
+#endif

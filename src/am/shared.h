@@ -1,0 +1,90 @@
+/*
+ * The extension's shared memory.  Its size does not depend on the number of indexes: pools are
+ * known here only by a hash of their name, their tag, and share striped counters and locks.
+ */
+#ifndef PMACCEL_SHARED_H
+#define PMACCEL_SHARED_H
+
+#include "storage/latch.h"
+#include "storage/lwlock.h"
+
+#include "pmem/pool.h"
+
+#define SHARED_COUNTERS 4096
+#define MAX_VISIT_REQUESTS 64
+
+/* Lock classes of the adapter, beside the core's.  They come first in the locking order. */
+enum
+{
+	LOCK_UNIQUE_KEY = POOL_LOCK_CLASSES,
+	LOCK_GLOBAL,
+	LOCK_CLASSES
+};
+
+/* The stripes of LOCK_GLOBAL. */
+enum
+{
+	LOCK_DIRECTORY,
+	LOCK_VISIT_REQUESTS
+};
+
+typedef struct BackendSlot
+{
+	_Alignas(CACHE_LINE) _Atomic uint64 hold; /* see scan_hold.h */
+	_Atomic bool group_in_upkeep;             /* in the leader of a parallel query */
+} BackendSlot;
+
+typedef struct VisitRequest
+{
+	Oid database;
+	bool after_failure;
+} VisitRequest;
+
+typedef struct Shared
+{
+	/* A pool's generation moves on whenever backends must stop using their mapping of it. */
+	_Atomic uint32 generations[SHARED_COUNTERS];
+	_Atomic uint32 any_generation;
+
+	/* Counts the sweeps of a pool that have finished. */
+	_Atomic uint32 sweeps[SHARED_COUNTERS];
+
+	/* Under LOCK_VISIT_REQUESTS. */
+	int request_count;
+	bool requests_overflowed;
+	VisitRequest requests[MAX_VISIT_REQUESTS];
+
+	int scan_tranche; /* for locks in dynamic shared memory */
+	int backend_count;
+	BackendSlot backends[FLEXIBLE_ARRAY_MEMBER];
+} Shared;
+
+/* NULL unless the library was preloaded. */
+extern Shared *shared;
+
+extern void shared_init(void);
+
+/* Raises an error unless the library was preloaded. */
+extern void shared_require(void);
+
+extern LWLock *shared_lock(int lock_class, uint32 stripe);
+
+/* This process as the core's host. */
+extern const PoolHost *shared_host(void);
+
+static inline uint32
+shared_generation(uint32 tag)
+{
+	return atomic_load(&shared->generations[tag % SHARED_COUNTERS]);
+}
+
+/* Makes every backend look at the pool afresh before it next uses it. */
+extern void shared_advance_generation(uint32 tag);
+
+/* Waits for the operations on a pool that are now under way. */
+extern void shared_drain(uint32 tag);
+
+/* One turn of a loop that waits for another process.  It can be cancelled. */
+extern void shared_nap(long milliseconds);
+
+#endif

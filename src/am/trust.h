@@ -1,0 +1,46 @@
+/*
+ * Decides whether a pool may be believed, and keeps the evidence: its token and its state.
+ */
+#ifndef PMACCEL_TRUST_H
+#define PMACCEL_TRUST_H
+
+#include "am/handle.h"
+
+typedef enum Verdict
+{
+	VERDICT_READY,
+	VERDICT_RECOVER,
+	VERDICT_REBUILD,
+	VERDICT_STANDBY /* no index can be kept up while WAL is replayed */
+} Verdict;
+
+/* Stored in PoolLive.opened_by. */
+typedef enum OpenedBy
+{
+	OPENED_BY_BUILD,
+	OPENED_BY_CLEAN_START,
+	OPENED_BY_RECOVERY,
+	OPENED_BY_REBUILD
+} OpenedBy;
+
+/*
+ * Maps and judges the pool, and opens a clean one.  It waits for no rebuild and takes no upkeep
+ * lock.  Unless the pool is ready, handle->pool.fault says why.
+ */
+extern Verdict trust_examine(IndexHandle *handle, Relation index);
+
+/* The rest need the upkeep lock. */
+
+/* Voids the token and removes the pool, once nobody is using it. */
+extern void trust_revoke(IndexHandle *handle, Relation index);
+
+/* Opens a pool that was just built or recovered to readers and writers.  Its token comes later. */
+extern void trust_open_live(Pool *pool, OpenedBy opened_by, TimestampTz began);
+
+/* Logs and flushes a new token, and then stamps the pool with it and the state. */
+extern void trust_restamp(IndexHandle *handle, Relation index, PoolState state);
+
+/* Would the pool with this header gain by being made clean now? */
+extern bool trust_wants_cleaning(const PoolHeader *header);
+
+#endif

@@ -1,0 +1,109 @@
+/*
+ * VACUUM's calls on an index.
+ */
+#include "postgres.h"
+
+#include "am/launcher.h"
+#include "am/metapage.h"
+#include "am/readiness.h"
+#include "am/scan_hold.h"
+#include "am/trust.h"
+#include "am/upkeep.h"
+#include "am/vacuum.h"
+#include "pmem/ghost_ring.h"
+
+/* How long to leave a pool to a worker's recovery before giving it up. */
+#define RECOVERY_WAIT_MS 10000
+#define RECOVERY_POLL_MS 20
+
+typedef struct Vacuum
+{
+	IndexSweep sweep; /* first, so that it can be cast */
+	IndexBulkDeleteCallback is_dead;
+	void *dead_rows;
+} Vacuum;
+
+static bool
+row_is_dead(IndexSweep *sweep, RowId row)
+{
+	const Vacuum *vacuum = (const Vacuum *) sweep;
+	ItemPointerData tid;
+
+	if (!row_is_possible(row))
+		handle_raise_damage("an entry names an impossible row");
+	row_to_tid(row, &tid);
+	return vacuum->is_dead(&tid, vacuum->dead_rows);
+}
+
+/*
+ * VACUUM cannot recover or rebuild a pool itself: other sessions ignore its snapshot, so the rows
+ * that it read could lose their toasted values.
+ */
+static void
+await_recovery(IndexHandle *handle, Relation index)
+{
+	for (int waited = 0; waited < RECOVERY_WAIT_MS && IsUnderPostmaster &&
+						 trust_examine(handle, index) == VERDICT_RECOVER;
+		 waited += RECOVERY_POLL_MS)
+	{
+		launcher_request_visit(false);
+		shared_nap(RECOVERY_POLL_MS);
+	}
+}
+
+/* Returns false if the pool is not ready. */
+static bool
+sweep_pool(IndexHandle *handle, Relation index, Vacuum *vacuum)
+{
+	XLogRecPtr flushed;
+
+	/* Rows may be dead by a commit that is not yet durable, and a crash would revive them. */
+	flushed = RelationIsPermanent(index) ? wal_barrier() : InvalidXLogRecPtr;
+	make_writable(handle, index);
+	if (trust_examine(handle, index) != VERDICT_READY)
+		return false;
+	handle_begin(handle, index);
+	handle_note_write(handle);
+	ghost_ring_raise_watermark(&handle->pool, flushed);
+	handle_end(handle, index, handle->method->ops->sweep(&handle->index, &vacuum->sweep));
+	return true;
+}
+
+IndexBulkDeleteResult *
+adapter_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
+					IndexBulkDeleteCallback is_dead, void *dead_rows)
+{
+	Relation index = info->index;
+	IndexHandle *handle = handle_get(index);
+	Vacuum vacuum = {.sweep.is_doomed = row_is_dead, .is_dead = is_dead, .dead_rows = dead_rows};
+
+	if (stats == NULL)
+		stats = palloc0(sizeof(IndexBulkDeleteResult));
+	await_recovery(handle, index);
+	upkeep_lock(index);
+	stats->estimated_count = !sweep_pool(handle, index, &vacuum);
+	if (stats->estimated_count)
+	{
+		/* A rebuild will not see the dead rows, but this pool must never come back. */
+		ereport(LOG, errmsg("pmaccel will rebuild index \"%s\": %s", RelationGetRelationName(index),
+							handle->pool.fault));
+		trust_revoke(handle, index);
+		launcher_request_visit(false);
+	}
+	upkeep_unlock(index);
+	scan_hold_await(handle);
+
+	stats->num_pages = RelationGetNumberOfBlocks(index);
+	stats->num_index_tuples = (double) vacuum.sweep.kept;
+	stats->tuples_removed += (double) vacuum.sweep.removed;
+	return stats;
+}
+
+IndexBulkDeleteResult *
+adapter_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
+{
+	/* Entries added or moved during the sweep may have been counted too. */
+	if (stats != NULL && !info->estimated_count && stats->num_index_tuples > info->num_heap_tuples)
+		stats->num_index_tuples = info->num_heap_tuples;
+	return stats;
+}

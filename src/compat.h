@@ -1,0 +1,127 @@
+/*
+ * Every difference between the supported versions of PostgreSQL.  Names follow the newest.
+ */
+#ifndef PMACCEL_COMPAT_H
+#define PMACCEL_COMPAT_H
+
+#include "access/amapi.h"
+#include "catalog/pg_class.h"
+#include "commands/vacuum.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/proc.h"
+#include "utils/acl.h"
+#include "utils/guc.h"
+#include "utils/rel.h"
+#include "utils/selfuncs.h"
+
+#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
+#error "pmaccel supports PostgreSQL 15 to 18"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#define relation_locator(relation) ((relation)->rd_locator)
+#define owns_relation(relation) object_ownercheck(RelationRelationId, relation, GetUserId())
+#else
+typedef RelFileNode RelFileLocator;
+#define spcOid spcNode
+#define dbOid dbNode
+#define relNumber relNode
+#define relation_locator(relation) ((relation)->rd_node)
+#define owns_relation(relation) pg_class_ownercheck(relation, GetUserId())
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define MyProcNumber (MyProc->pgprocno)
+#define RestrictSearchPath() ((void) 0)
+#define estimate_array_length(root, array) estimate_array_length(array)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define PARALLEL_SCAN_SIZE_PARAMETERS Relation index, int nkeys, int norderbys
+#define parallel_scan_area(scan)                                                                   \
+	((char *) (scan)->parallel_scan + (scan)->parallel_scan->ps_offset_am)
+#define main_fork_path(locator) pstrdup(relpathperm(locator, MAIN_FORKNUM).str)
+#define vacuum_delay() vacuum_delay_point(false)
+#define UNIQUE_INDEXES_ARE_FIRST_CLASS true
+#else
+#if PG_VERSION_NUM >= 170000
+#define PARALLEL_SCAN_SIZE_PARAMETERS int nkeys, int norderbys
+#else
+#define PARALLEL_SCAN_SIZE_PARAMETERS void
+#endif
+#define parallel_scan_area(scan) ((char *) (scan)->parallel_scan + (scan)->parallel_scan->ps_offset)
+#define main_fork_path(locator) relpathperm(locator, MAIN_FORKNUM)
+#define vacuum_delay() vacuum_delay_point()
+#define UNIQUE_INDEXES_ARE_FIRST_CLASS false
+#endif
+
+/* Adds a page to a fork that nobody else is extending, and returns it pinned but not locked. */
+static inline Buffer
+extend_fork(Relation relation, ForkNumber fork)
+{
+#if PG_VERSION_NUM >= 160000
+	return ExtendBufferedRel(BMR_REL(relation), fork, NULL, EB_SKIP_EXTENSION_LOCK);
+#else
+	return ReadBufferExtended(relation, fork, P_NEW, RBM_NORMAL, NULL);
+#endif
+}
+
+/* Call after changing a column of a tuple descriptor. */
+static inline void
+refresh_attribute(TupleDesc columns, int number)
+{
+#if PG_VERSION_NUM >= 180000
+	populate_compact_attribute(columns, number);
+#endif
+}
+
+/* Counts a descent of the index, for pg_stat_all_indexes and EXPLAIN. */
+#if PG_VERSION_NUM >= 180000
+#define count_index_search(scan)                                                                   \
+	do                                                                                             \
+	{                                                                                              \
+		pgstat_count_index_scan((scan)->indexRelation);                                            \
+		if ((scan)->instrument != NULL)                                                            \
+			(scan)->instrument->nsearches++;                                                       \
+	} while (0)
+#else
+#define count_index_search(scan) pgstat_count_index_scan((scan)->indexRelation)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+static inline CompareType
+btree_strategy_meaning(StrategyNumber strategy, Oid family)
+{
+	return strategy <= BTMaxStrategyNumber ? (CompareType) strategy : COMPARE_INVALID;
+}
+
+static inline StrategyNumber
+btree_strategy_for(CompareType meaning, Oid family)
+{
+	return meaning <= COMPARE_GT ? (StrategyNumber) meaning : InvalidStrategy;
+}
+#endif
+
+/* Tells the server that a method's first five strategies mean what btree's do. */
+static inline void
+declare_btree_strategies(IndexAmRoutine *routine)
+{
+#if PG_VERSION_NUM >= 180000
+	routine->amconsistentequality = true;
+	routine->amconsistentordering = true;
+	routine->amtranslatestrategy = btree_strategy_meaning;
+	routine->amtranslatecmptype = btree_strategy_for;
+#endif
+}
+
+#if PG_VERSION_NUM >= 180000
+#include "utils/pg_locale.h"
+#define collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
+#else
+#include "utils/pg_locale.h"
+#define collation_is_c(collation) lc_collate_is_c(collation)
+#endif
+
+#endif
