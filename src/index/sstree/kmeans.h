@@ -1,0 +1,52 @@
+/*
+ * Divides vectors into the children of one node.
+ */
+#ifndef PMACCEL_SSTREE_KMEANS_H
+#define PMACCEL_SSTREE_KMEANS_H
+
+#include "index/sstree/geometry.h"
+
+typedef const StoredRecord *Member;
+
+/* Working memory, for one division at a time. */
+typedef struct Clusterer
+{
+	const PoolHost *host;
+	const SstreeShape *shape;
+	uint32_t dimensions;
+	uint64_t random;
+	double *wide;    /* one vector */
+	double *sums;    /* one vector for each part */
+	double *centres; /* of the last division, as an inner node holds them */
+	uint8_t *labels; /* each member's part in the last division */
+	Member *spare;
+} Clusterer;
+
+/* What the working memory takes for each member, and the member's own pointer. */
+#define CLUSTERER_BYTES_PER_MEMBER (2 * sizeof(Member) + 1)
+
+/* Some parts may be empty. */
+typedef struct Division
+{
+	uint32_t parts;
+	uint32_t counts[FANOUT];
+	double radii[FANOUT];
+} Division;
+
+extern void ss_clusterer_begin(Clusterer *clusterer, const PoolIndex *index, uint32_t dimensions,
+							   uint32_t most_members);
+extern void ss_clusterer_end(Clusterer *clusterer);
+
+/* Lloyd's algorithm on a sample, seeded by k-means++; then each member joins its nearest centre. */
+extern Division ss_divide_by_kmeans(Clusterer *clusterer, const Member *members, uint32_t count,
+									uint32_t parts);
+
+/* For members that k-means cannot tell apart.  Give at least as many members as parts. */
+extern Division ss_divide_evenly(Clusterer *clusterer, const Member *members, uint32_t count,
+								 uint32_t parts);
+
+/* Puts the members in the order of their parts in the last division. */
+extern void ss_division_apply(Clusterer *clusterer, const Division *division, Member *members,
+							  uint32_t count);
+
+#endif

@@ -1,0 +1,203 @@
+/*
+ * A manifest is replaced, never edited, so a reader that has loaded the root sees every record
+ * exactly once, whatever is packed or merged meanwhile.
+ */
+#include "index/sstree/manifest.h"
+
+#include <stdlib.h>
+
+#define FIRST_LIST_CAPACITY 8
+
+void
+ss_runs_add(const Pool *pool, RunList *list, const Run *run)
+{
+	if (list->count == list->capacity)
+	{
+		RunList larger = {.count = list->count, .capacity = list->count * 2 + FIRST_LIST_CAPACITY};
+
+		larger.runs = pool->host->allocate(larger.capacity * sizeof(Run));
+		if (list->count > 0)
+			memcpy(larger.runs, list->runs, list->count * sizeof(Run));
+		ss_runs_release(pool, list);
+		*list = larger;
+	}
+	list->runs[list->count++] = *run;
+}
+
+void
+ss_runs_release(const Pool *pool, RunList *list)
+{
+	if (list->runs != NULL)
+		pool->host->release(list->runs);
+	*list = (RunList){0};
+}
+
+static uint64_t
+manifest_size(uint64_t run_count)
+{
+	return sizeof(Manifest) + run_count * sizeof(Run);
+}
+
+static uint64_t
+manifest_checksum(const Manifest *manifest, uint32_t run_count)
+{
+	size_t start = offsetof(Manifest, run_count);
+
+	return mix_bytes(0, (const char *) manifest + start, manifest_size(run_count) - start);
+}
+
+PoolStatus
+ss_manifest_read(Pool *pool, ManifestView *view)
+{
+	view->offset = pool_root(pool, ROOT_MANIFEST);
+	if (view->offset % POOL_UNIT != 0)
+		return pool_fail(pool, POOL_DAMAGED, "the manifest is out of place");
+	view->stored = pool_at(pool, view->offset, sizeof(Manifest));
+	if (view->stored == NULL)
+		return pool_failure(pool);
+	view->run_count = view->stored->run_count;
+	view->size = ss_block_size(manifest_size(view->run_count));
+	view->stored = pool_at(pool, view->offset, view->size);
+	return view->stored == NULL ? pool_failure(pool) : POOL_OK;
+}
+
+PoolStatus
+ss_manifest_read_checked(Pool *pool, ManifestView *view)
+{
+	POOL_TRY(ss_manifest_read(pool, view));
+	if (view->stored->checksum != manifest_checksum(view->stored, view->run_count))
+		return pool_fail(pool, POOL_DAMAGED, "the manifest fails its checksum");
+	return POOL_OK;
+}
+
+/* Removed records count, so that no insert depends on a removal that is not yet durable. */
+PoolStatus
+ss_manifest_dimensions(PoolIndex *index, const ManifestView *view, uint32_t *dimensions)
+{
+	ChainCursor buffer = buffer_cursor(index->pool, view);
+	Record record;
+
+	*dimensions = view->stored->dimensions;
+	while (*dimensions == 0 && chain_next_record(&buffer, &record))
+		*dimensions = record.entry.size / shape_of(index)->coordinate_size;
+	if (*dimensions > SSTREE_MAX_DIMENSIONS)
+		return pool_fail(index->pool, POOL_DAMAGED, "a vector has an impossible length");
+	return buffer.status;
+}
+
+static bool
+is_listed(const RunList *list, const Run *run)
+{
+	for (uint32_t i = 0; i < list->count; i++)
+		if (list->runs[i].records == run->records)
+			return true;
+	return false;
+}
+
+static int
+compare_runs(const void *left, const void *right)
+{
+	const Run *a = left;
+	const Run *b = right;
+
+	if (a->bytes != b->bytes)
+		return a->bytes > b->bytes ? -1 : 1;
+	return (a->records > b->records) - (a->records < b->records);
+}
+
+static void
+list_new_runs(Pool *pool, const ManifestView *old, const Revision *revision, RunList *list)
+{
+	for (uint32_t i = 0; i < old->run_count; i++)
+		if (!is_listed(&revision->dropped, &old->stored->runs[i]))
+			ss_runs_add(pool, list, &old->stored->runs[i]);
+	for (uint32_t i = 0; i < revision->added.count; i++)
+		ss_runs_add(pool, list, &revision->added.runs[i]);
+	if (list->count > 1)
+		qsort(list->runs, list->count, sizeof(Run), compare_runs);
+}
+
+/* Fills in all but the buffer. */
+static PoolStatus
+draft(Pool *pool, const Revision *revision, const RunList *list, ManifestView *view)
+{
+	Manifest *manifest;
+
+	view->run_count = list->count;
+	view->size = ss_block_size(manifest_size(list->count));
+	POOL_TRY(pool_allocate(pool, view->size, &view->offset));
+	manifest = view->stored = pool_at(pool, view->offset, view->size);
+	if (manifest == NULL)
+		return pool_failure(pool);
+	manifest->run_count = list->count;
+	manifest->declared = revision->declared;
+	manifest->dimensions = revision->declared ? revision->dimensions : 0;
+	for (uint32_t i = 0; i < list->count; i++)
+	{
+		manifest->runs[i] = list->runs[i];
+		if (list->runs[i].dimensions == revision->dimensions)
+			manifest->dimensions = revision->dimensions;
+	}
+	manifest->checksum = manifest_checksum(manifest, list->count);
+	return POOL_OK;
+}
+
+/* The link leads to what is left of the buffer; an insert may set it until we hold the lock. */
+static void
+commit(Pool *pool, const ManifestView *view, const _Atomic PoolOffset *link)
+{
+	_Atomic uint64_t *words = pool_header(pool)->live.words;
+
+	pool_lock(pool, POOL_LOCK_STRUCTURE, 0);
+	view->stored->buffer = link != NULL ? atomic_load(link) : 0;
+	pool_persist(pool, view->stored, manifest_size(view->run_count));
+
+	/* A crash before this leaves the old runs and buffer, and one after it the new. */
+	pool_commit_root(pool, ROOT_MANIFEST, view->offset);
+	words[LIVE_BUFFER_TAIL] = 0;
+	words[LIVE_SEALED_PAGE] = 0;
+	pool_unlock(pool, POOL_LOCK_STRUCTURE, 0);
+	ss_scrap_forget(pool);
+}
+
+static PoolStatus
+free_superseded(Pool *pool, const ManifestView *old, const Revision *revision)
+{
+	for (uint32_t i = 0; i < revision->dropped.count; i++)
+	{
+		POOL_TRY(ss_chain_free(chain_cursor(pool, revision->dropped.runs[i].records)));
+		POOL_TRY(ss_chain_free(chain_cursor(pool, revision->dropped.runs[i].nodes)));
+	}
+	if (revision->last_packed != 0)
+	{
+		ChainCursor packed = buffer_cursor(pool, old);
+
+		packed.last = revision->last_packed;
+		POOL_TRY(ss_chain_free(packed));
+	}
+	return pool_free(pool, old->offset, old->size);
+}
+
+PoolStatus
+ss_manifest_revise(Pool *pool, const Revision *revision)
+{
+	const _Atomic PoolOffset *link = NULL;
+	ManifestView old = {0};
+	ManifestView new = {0};
+	RunList list = {0};
+	PoolStatus status;
+
+	if (pool_root(pool, ROOT_MANIFEST) != 0)
+	{
+		POOL_TRY(ss_manifest_read_checked(pool, &old));
+		link = &old.stored->buffer;
+	}
+	if (revision->last_packed != 0)
+		link = &((const ChainPage *) (pool->base + revision->last_packed))->next;
+	list_new_runs(pool, &old, revision, &list);
+	status = draft(pool, revision, &list, &new);
+	ss_runs_release(pool, &list);
+	POOL_TRY(status);
+	commit(pool, &new, link);
+	return old.stored != NULL ? free_superseded(pool, &old, revision) : POOL_OK;
+}

@@ -1,0 +1,168 @@
+/*
+ * When to pack the buffer, which runs to merge with it, and when to rewrite a run that has lost
+ * records.  Merging follows the logarithmic method of Bentley and Saxe (1980).
+ */
+#include "index/sstree/upkeep.h"
+
+#include "index/sstree/buffer.h"
+#include "index/sstree/builder.h"
+
+/* A run is rewritten once it has lost one record in this many. */
+#define REWRITE_RATIO 5
+
+/*
+ * Takes the largest run of a kind that is no larger than all before it together, and all those.
+ * A record's run thus doubles whenever it is copied, until it reaches the memory limit.
+ */
+static void
+choose_runs(PoolIndex *index, const ManifestView *manifest, RunKind kind, uint64_t bytes,
+			RunList *chosen)
+{
+	uint64_t limit = shape_of(index)->memory_limit();
+	uint32_t worthwhile = chosen->count;
+
+	for (uint32_t i = manifest->run_count; i-- > 0;)
+	{
+		const Run *run = &manifest->stored->runs[i];
+
+		/* A tree of another length would become a loose run. */
+		if (run->kind != kind ||
+			(kind == RUN_TREE && run->dimensions != manifest->stored->dimensions))
+			continue;
+		if (bytes + run->bytes > limit)
+			break;
+		ss_runs_add(index->pool, chosen, run);
+		if (run->bytes <= bytes)
+			worthwhile = chosen->count;
+		bytes += run->bytes;
+	}
+	chosen->count = worthwhile;
+}
+
+static PoolStatus
+pack_buffer(PoolIndex *index)
+{
+	ManifestView manifest;
+	RunList merged = {0};
+	ChainCursor sealed;
+	PoolStatus status;
+	uint64_t bytes;
+
+	POOL_TRY(ss_manifest_read_checked(index->pool, &manifest));
+	POOL_TRY(ss_buffer_seal(index->pool, &sealed));
+	POOL_TRY(ss_chain_measure(sealed, &bytes));
+	for (int kind = 0; kind < RUN_KINDS; kind++)
+		choose_runs(index, &manifest, kind, bytes, &merged);
+	status = ss_repack(index, &merged, sealed);
+	ss_runs_release(index->pool, &merged);
+	return status;
+}
+
+/* The pause lets the pages be used again at once. */
+static PoolStatus
+reclaim_scrap(Pool *pool)
+{
+	POOL_TRY(ss_scrap_free(pool));
+	pool_pause(pool);
+	return POOL_OK;
+}
+
+PoolStatus
+ss_tidy(PoolIndex *index)
+{
+	ManifestView manifest;
+
+	POOL_TRY(reclaim_scrap(index->pool));
+	POOL_TRY(ss_manifest_read(index->pool, &manifest));
+	if (!ss_buffer_is_long(buffer_cursor(index->pool, &manifest)))
+		return POOL_OK;
+	return pack_buffer(index);
+}
+
+static bool
+is_to_go(IndexSweep *sweep, const IndexEntry *entry)
+{
+	return sweep->is_doomed(sweep, entry->row) &&
+		   (sweep->confirm == NULL || sweep->confirm(sweep, entry));
+}
+
+/* Counts the records that are removed afterwards, by this sweep or an earlier one. */
+static PoolStatus
+sweep_chain(ChainCursor cursor, IndexSweep *sweep, uint64_t *removed)
+{
+	Record record;
+
+	*removed = 0;
+	for (uint64_t i = 1; chain_next_record(&cursor, &record); i++)
+	{
+		if (!record.removed && is_to_go(sweep, &record.entry))
+		{
+			/* A crash before this store leaves the entry in, and one after it leaves it out. */
+			atomic_fetch_or(&record.stored->word, RECORD_REMOVED);
+			pool_persist(cursor.pool, &record.stored->word, sizeof(uint64_t));
+			record.removed = true;
+			sweep->removed++;
+		}
+		*removed += record.removed;
+		sweep->kept += !record.removed;
+		if (i % RECORDS_BETWEEN_PAUSES == 0)
+			pool_pause(cursor.pool);
+	}
+	return cursor.status;
+}
+
+/* Giving space back takes space for a while.  Where there is none, a later sweep will do it. */
+static PoolStatus
+unless_out_of_space(PoolStatus status)
+{
+	return status == POOL_SYSTEM_ERROR ? POOL_OK : status;
+}
+
+static PoolStatus
+sweep_run(PoolIndex *index, Run *run, IndexSweep *sweep)
+{
+	RunList alone = {.runs = run, .count = 1};
+	uint64_t removed;
+
+	POOL_TRY(sweep_chain(chain_cursor(index->pool, run->records), sweep, &removed));
+	if (removed * REWRITE_RATIO < run->count)
+		return POOL_OK;
+	POOL_TRY(unless_out_of_space(ss_repack(index, &alone, chain_cursor(index->pool, 0))));
+	pool_pause(index->pool);
+	return POOL_OK;
+}
+
+/* The smallest first, so that what each gives back helps to rewrite the next. */
+static PoolStatus
+sweep_runs(PoolIndex *index, IndexSweep *sweep)
+{
+	PoolStatus status = POOL_OK;
+	ManifestView manifest;
+	RunList list = {0};
+
+	POOL_TRY(ss_manifest_read_checked(index->pool, &manifest));
+	for (uint32_t i = manifest.run_count; i-- > 0;)
+		ss_runs_add(index->pool, &list, &manifest.stored->runs[i]);
+	for (uint32_t i = 0; i < list.count && status == POOL_OK; i++)
+		status = sweep_run(index, &list.runs[i], sweep);
+	ss_runs_release(index->pool, &list);
+	return status;
+}
+
+PoolStatus
+ss_sweep(PoolIndex *index, IndexSweep *sweep)
+{
+	ManifestView manifest;
+	uint64_t removed;
+
+	POOL_TRY(reclaim_scrap(index->pool));
+	POOL_TRY(sweep_runs(index, sweep));
+	POOL_TRY(ss_manifest_read(index->pool, &manifest));
+	POOL_TRY(sweep_chain(buffer_cursor(index->pool, &manifest), sweep, &removed));
+
+	/* Inserts could not have the buffer packed while we ran. */
+	POOL_TRY(ss_manifest_read(index->pool, &manifest));
+	if (removed == 0 && !ss_buffer_is_long(buffer_cursor(index->pool, &manifest)))
+		return POOL_OK;
+	return unless_out_of_space(pack_buffer(index));
+}

@@ -1,0 +1,12 @@
+/*
+ * The operations of IndexOps that reorganize.
+ */
+#ifndef PMACCEL_SSTREE_UPKEEP_H
+#define PMACCEL_SSTREE_UPKEEP_H
+
+#include "index/sstree/sstree.h"
+
+extern PoolStatus ss_tidy(PoolIndex *index);
+extern PoolStatus ss_sweep(PoolIndex *index, IndexSweep *sweep);
+
+#endif
