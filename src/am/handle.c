@@ -179,6 +179,8 @@ handle_raise(IndexHandle *handle, Relation index, PoolStatus status)
 			errdetail("The file holds index \"%s\".", name),
 			errhint(
 				"Check that the server can write to pmaccel.pool_directory, and that there is room."));
+	if (status == POOL_REJECTED && handle->method->raise_rejection != NULL)
+		handle->method->raise_rejection(index, fault);
 	if (status == POOL_REJECTED)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION), errmsg("%s", fault),
 				errdetail("The index is \"%s\".", name));

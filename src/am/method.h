@@ -64,6 +64,9 @@ typedef struct Method
 
 	/* For methods with amcanunique: checks, calls insertion_apply(), returns aminsert's result. */
 	bool (*insert_unique)(Insertion *insertion, IndexUniqueCheck check);
+
+	/* Optional: raises POOL_REJECTED in the method's own words. */
+	void (*raise_rejection)(Relation index, const char *fault);
 } Method;
 
 extern void methods_init(void);

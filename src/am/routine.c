@@ -6,10 +6,12 @@
 #include "am/b3tree/b3tree_method.h"
 #include "am/build.h"
 #include "am/insert.h"
+#include "am/sstree/sstree_method.h"
 #include "am/vacuum.h"
 
 static const Method *const methods[] = {
 	&b3tree_method,
+	&sstree_method,
 };
 
 /* Tells the methods' routines apart. */

@@ -1,0 +1,61 @@
+/*
+ * What an sstree scan costs.  A pool is memory, so it is all CPU time, and how well the trees prune
+ * was measured when they were built.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/genam.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "utils/selfuncs.h"
+
+#include "am/handle.h"
+#include "am/sstree/scan.h"
+#include "index/sstree/sstree.h"
+
+/* Taking an operator call as 15 ns, and a search as reading 8 GB a second. */
+#define BYTES_PER_OPERATOR 128.0
+
+/* The part of a round that does not depend on the data. */
+#define OPERATORS_PER_ROUND 100
+
+/* Over a long scan, each vector is read in several rounds, and sifted through three heaps. */
+#define READS_PER_RECORD 4
+#define HEAPS_PER_RECORD 3
+
+static SstreeWork
+index_work(Oid index_oid)
+{
+	Relation index = index_open(index_oid, NoLock);
+	IndexHandle *handle = handle_get(index);
+	SstreeWork work;
+
+	handle_begin_read(handle, index);
+	handle_end(handle, index, sstree_estimate(&handle->index, &work));
+	index_close(index, NoLock);
+	return work;
+}
+
+void
+sstree_estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup_cost,
+					 Cost *total_cost, Selectivity *selectivity, double *correlation, double *pages)
+{
+	IndexOptInfo *index = path->indexinfo;
+	SstreeWork work = index_work(index->indexoid);
+	double entries = Max(index->tuples, 2);
+	uint64 first_bytes = path->indexorderbys != NIL ? work.first_round_bytes : work.record_bytes;
+
+	*startup_cost =
+		index_other_operands_eval_cost(root, path->indexorderbys) +
+		cpu_operator_cost * (OPERATORS_PER_ROUND + (double) first_bytes / BYTES_PER_OPERATOR);
+	*total_cost =
+		*startup_cost +
+		cpu_operator_cost * READS_PER_RECORD * (double) work.record_bytes / BYTES_PER_OPERATOR +
+		entries * (cpu_index_tuple_cost + cpu_operator_cost * HEAPS_PER_RECORD * log2(entries));
+	*selectivity = clauselist_selectivity(root, add_predicate_to_index_quals(index, NIL),
+										  (int) index->rel->relid, JOIN_INNER, NULL);
+	*correlation = 0;
+	*pages = 0;
+}

@@ -1,0 +1,18 @@
+/*
+ * The scan callbacks of sstree, and what they cost.
+ */
+#ifndef PMACCEL_SSTREE_SCAN_H
+#define PMACCEL_SSTREE_SCAN_H
+
+#include "access/amapi.h"
+
+/* The setting pmaccel.knn_traversal: an SstreeTraversal. */
+extern int sstree_traversal;
+
+extern void sstree_describe_scans(IndexAmRoutine *routine);
+
+extern void sstree_estimate_cost(struct PlannerInfo *root, struct IndexPath *path,
+								 double loop_count, Cost *startup_cost, Cost *total_cost,
+								 Selectivity *selectivity, double *correlation, double *pages);
+
+#endif

@@ -1,0 +1,191 @@
+/*
+ * The descriptor of sstree: its options and settings, and how rows become entries.
+ */
+#include "postgres.h"
+
+#include "access/reloptions.h"
+#include "catalog/pg_type.h"
+#include "utils/guc.h"
+
+#include "am/handle.h"
+#include "am/sstree/scan.h"
+#include "am/sstree/sstree_method.h"
+#include "am/sstree/validate.h"
+#include "am/sstree/vector.h"
+
+PG_FUNCTION_INFO_V1(pmaccel_sstree_handler);
+
+typedef struct SstreeOptions
+{
+	int32 vl_len_;
+	int dimensions; /* zero if not given */
+} SstreeOptions;
+
+typedef struct VectorBuild
+{
+	SstreeBuilder *builder;
+	const SstreeShape *shape;
+	Relation index;
+	bool may_refuse;
+} VectorBuild;
+
+static const struct config_enum_entry traversals[] = {
+	{"nearest_first", SSTREE_NEAREST_FIRST, false},
+	{"psb", SSTREE_PSB, false},
+	{NULL, 0, false},
+};
+
+static relopt_kind option_kind;
+static bool use_simd = true;
+
+static void
+assign_simd(bool value, void *extra)
+{
+	sstree_allow_simd(value);
+}
+
+static void
+init(void)
+{
+	option_kind = add_reloption_kind();
+	add_int_reloption(option_kind, "dimensions", "Number of dimensions of every vector", 0, 1,
+					  SSTREE_MAX_DIMENSIONS, AccessExclusiveLock);
+	DefineCustomEnumVariable("pmaccel.knn_traversal", "Sets how an sstree is searched.",
+							 "The answers are the same.", &sstree_traversal, SSTREE_NEAREST_FIRST,
+							 traversals, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("pmaccel.knn_simd", "Computes distances with AVX2 if the CPU has it.",
+							 "The answers are the same.", &use_simd, true, PGC_USERSET, 0, NULL,
+							 assign_simd, NULL);
+}
+
+static bytea *
+parse_options(Datum options, bool validate)
+{
+	static const relopt_parse_elt fields[] = {
+		{.optname = "dimensions",
+		 .opttype = RELOPT_TYPE_INT,
+		 .offset = offsetof(SstreeOptions, dimensions)},
+	};
+
+	return build_reloptions(options, validate, option_kind, sizeof(SstreeOptions), fields,
+							lengthof(fields));
+}
+
+static void
+describe(IndexAmRoutine *routine)
+{
+	routine->amstrategies = SSTREE_DISTANCE_STRATEGY;
+	routine->amcanorderbyop = true;
+	routine->amoptionalkey = true;
+	routine->amusemaintenanceworkmem = true;
+	routine->amcostestimate = sstree_estimate_cost;
+	routine->amoptions = parse_options;
+	routine->amvalidate = sstree_validate;
+	sstree_describe_scans(routine);
+}
+
+static void *
+make_shape(Relation index)
+{
+	const char *fault = sstree_family_fault(index->rd_opfamily[0], index->rd_opcintype[0]);
+
+	if (fault != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("operator class does not suit access method \"sstree\": %s", fault));
+	return memcpy(palloc(sizeof(VectorType)), vector_type_find(index->rd_opcintype[0]),
+				  sizeof(VectorType));
+}
+
+static void
+encode(const void *shape, Relation index, Datum *values, bool *isnull, IndexEntry *entry)
+{
+	const VectorType *type = shape;
+
+	if (isnull[0])
+		return;
+	entry->body = type->unpack(values[0], &entry->size);
+	if (entry->size / type->shape.coordinate_size > SSTREE_MAX_DIMENSIONS)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("vector has too many dimensions for index \"%s\"",
+					   RelationGetRelationName(index)),
+				errdetail("It has %u, and the limit is %d.",
+						  entry->size / type->shape.coordinate_size, SSTREE_MAX_DIMENSIONS));
+}
+
+static uint32
+declared_dimensions(Relation index)
+{
+	return index->rd_options != NULL ? ((SstreeOptions *) index->rd_options)->dimensions : 0;
+}
+
+/* The only entry that the structure refuses is a vector of another length. */
+static void
+raise_rejection(Relation index, const char *fault)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+		errmsg("vector does not fit index \"%s\": %s", RelationGetRelationName(index), fault),
+		declared_dimensions(index) != 0
+			? errdetail(
+				  "The index's dimensions option, as it was when the index was built, sets the number.")
+			: errdetail("The first vector sets the number, until VACUUM has removed the last."));
+}
+
+static void *
+build_begin(PoolIndex *target, Relation index, const IndexInfo *info)
+{
+	bool may_refuse = info != NULL; /* a rebuild must succeed, whatever ALTER INDEX has done */
+	VectorBuild *build = palloc(sizeof(VectorBuild));
+	uint32 declared = declared_dimensions(index);
+
+	if (index->rd_opcintype[0] == POINTOID)
+	{
+		if (may_refuse && declared != 0 && declared != 2)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("a point has 2 dimensions, not %u", declared));
+		declared = 2;
+	}
+	*build = (VectorBuild){sstree_build_begin(target, declared), target->shape, index, may_refuse};
+	return build;
+}
+
+/* A deleted row may have any length: the user cannot change it, and it goes with the next VACUUM.
+ */
+static void
+build_add(void *context, const IndexEntry *entry, bool alive)
+{
+	const VectorBuild *build = context;
+	uint32 given = entry->size / build->shape->coordinate_size;
+	PoolStatus status = sstree_build_add(build->builder, entry, alive);
+	uint32 expected = sstree_build_dimensions(build->builder);
+
+	if (unlikely(status != POOL_OK))
+		handle_raise(handle_get(build->index), build->index, status);
+	if (unlikely(given != expected && given != 0 && alive && build->may_refuse))
+		raise_rejection(build->index, psprintf(SSTREE_WRONG_LENGTH, expected, given));
+}
+
+static PoolStatus
+build_finish(void *context)
+{
+	return sstree_build_finish(((VectorBuild *) context)->builder);
+}
+
+const Method sstree_method = {
+	.name = "sstree",
+	.ops = &sstree_ops,
+	.init = init,
+	.describe = describe,
+	.make_shape = make_shape,
+	.encode = encode,
+	.build_begin = build_begin,
+	.build_add = build_add,
+	.build_finish = build_finish,
+	.raise_rejection = raise_rejection,
+};
+
+Datum
+pmaccel_sstree_handler(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(method_routine(&sstree_method));
+}
