@@ -83,7 +83,7 @@ static IndexScanDesc
 begin_scan(Relation index, int key_count, int order_count)
 {
 	IndexScanDesc description = RelationGetIndexScan(index, key_count, order_count);
-	B3Scan *scan = palloc(sizeof(Scan));
+	B3Scan *scan = palloc(sizeof(B3Scan));
 
 	scan->handle = handle_get(index);
 	scan->layout = scan->handle->index.shape;
