@@ -14,7 +14,7 @@ from psycopg import pq
 from psycopg.conninfo import make_conninfo
 
 from harness import process
-from harness.installation import HAS_SOURCES, Installation
+from harness.installation import Installation
 from harness.process import Argument, HarnessError, wait_until
 from harness.scratch import scratch
 
@@ -26,7 +26,7 @@ SUPERUSER = "postgres"
 # Only names the socket file, so all clusters can share it.
 PORT = 5432
 SETTINGS_FILE = "harness.conf"
-DEFAULT_SETTINGS: Settings = {"shared_preload_libraries": "pmaccel" if HAS_SOURCES else ""}
+DEFAULT_SETTINGS: Settings = {"shared_preload_libraries": "pmaccel"}
 SHUTDOWN_SIGNALS = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
 CRASH_RESTART_MESSAGE = "all server processes terminated; reinitializing"
 
@@ -219,9 +219,8 @@ class Cluster:
         """Create a database that has the extension."""
         with self.connect() as connection:
             connection.execute(f'CREATE DATABASE "{name}"')
-        if HAS_SOURCES:
-            with self.connect(name) as connection:
-                connection.execute("CREATE EXTENSION pmaccel")
+        with self.connect(name) as connection:
+            connection.execute("CREATE EXTENSION pmaccel")
 
     def environment(self, dbname: str = "postgres") -> dict[str, str]:
         """An environment in which PostgreSQL's programs reach this cluster and no other."""

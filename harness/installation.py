@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.build import REPOSITORY, Build, Server
+from harness.build import Build, Server
 from harness.process import HarnessError, run
 from harness.scratch import scratch
 
@@ -13,7 +13,6 @@ from harness.scratch import scratch
 SERVER_DIRECTORIES = ("BINDIR", "PKGLIBDIR", "SHAREDIR")
 # Large, and of no use to a running server.
 NOT_COPIED = shutil.ignore_patterns("bitcode", "man", "doc", "terminfo", "*.a")
-HAS_SOURCES = (REPOSITORY / "src/module.c").exists()
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,7 @@ class Installation:
         if not _finds_its_files(bindir, root):
             _rewrite_paths(server, bindir, root)
         extension = Build(server)
-        if HAS_SOURCES:
-            extension.compile("install", f"DESTDIR={root}")
+        extension.compile("install", f"DESTDIR={root}")
         run(["chmod", "-R", "a+rX", root])
         return cls(extension, bindir)
 
