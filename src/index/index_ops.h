@@ -69,7 +69,8 @@ typedef struct IndexOps
 
 	/*
 	 * Adds an entry, durably.  If may_exist is set and the same entry is there, does nothing.
-	 * A failure leaves the structure as it was.
+	 * It fences at least once before its committing store.  A failure leaves the structure as it
+	 * was.
 	 */
 	PoolStatus (*insert)(PoolIndex *index, const IndexEntry *entry, bool may_exist);
 

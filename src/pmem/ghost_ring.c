@@ -153,7 +153,7 @@ note_locked(Pool *pool, GhostSlot slot, uint64_t logged_at)
 	/* A torn slot does no harm: its entry is not in yet, and the one it replaces is no ghost. */
 	place = &ring.slots[live->ring_next++];
 	*place = slot;
-	pool_persist(pool, place, sizeof(*place));
+	pool_flush(pool, place, sizeof(*place));
 	return POOL_OK;
 }
 

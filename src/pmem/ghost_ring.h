@@ -17,7 +17,10 @@ typedef struct GhostSlot
 	uint64_t fingerprint;
 } GhostSlot;
 
-/* Call before inserting the entry.  "logged_at" is where the row's log record ends. */
+/*
+ * Call before inserting the entry, whose own fence makes the slot durable in time.  "logged_at" is
+ * where the row's log record ends.
+ */
 extern PoolStatus ghost_ring_note(Pool *pool, GhostSlot slot, uint64_t logged_at);
 
 /* Marks the ring's block.  Gives its slots, in no order, unless "slots" is NULL. */

@@ -1,0 +1,87 @@
+/*
+ * Operations on any subject.  A row's number is also its position in the host's log.
+ */
+#include "subject.h"
+
+#include "pmem/ghost_ring.h"
+
+const Subject *subjects[MAX_SUBJECTS];
+int subject_count;
+
+static PoolStatus
+leave(PoolIndex *index, PoolStatus status)
+{
+	pool_leave(index->pool);
+	return status;
+}
+
+PoolStatus
+subject_build(const Subject *subject, PoolIndex *index, RowId last_row)
+{
+	IndexEntry *entries = test_allocate((last_row + 1) * sizeof(IndexEntry));
+	uint64_t *bodies = test_allocate((last_row + 1) * SUBJECT_BODY_WORDS * sizeof(uint64_t));
+	PoolStatus status;
+
+	for (RowId row = 1; row <= last_row; row++)
+		entries[row] = subject->entry(subject->shape, row, bodies + row * SUBJECT_BODY_WORDS);
+	pool_enter(index->pool);
+	status = subject->build(index, entries + 1, last_row);
+	free(bodies);
+	free(entries);
+	return leave(index, status);
+}
+
+PoolStatus
+subject_insert(const Subject *subject, PoolIndex *index, const IndexEntry *entry)
+{
+	PoolStatus status;
+
+	pool_enter(index->pool);
+	status =
+		ghost_ring_note(index->pool, (GhostSlot){entry->row, entry_fingerprint(entry)}, entry->row);
+	return leave(index, status == POOL_OK ? subject->ops->insert(index, entry, false) : status);
+}
+
+PoolStatus
+subject_tidy(const Subject *subject, PoolIndex *index)
+{
+	if (!index->wants_tidy)
+		return POOL_OK;
+	index->wants_tidy = false;
+	pool_enter(index->pool);
+	return leave(index, subject->ops->tidy(index));
+}
+
+PoolStatus
+subject_search(const Subject *subject, PoolIndex *index, RowId row, bool *found)
+{
+	uint64_t body[SUBJECT_BODY_WORDS];
+	IndexEntry entry = subject->entry(subject->shape, row, body);
+
+	pool_enter(index->pool);
+	return leave(index, subject->search(index, &entry, found));
+}
+
+typedef struct PartialSweep
+{
+	IndexSweep sweep;
+	RowId last_row;
+	int percent;
+} PartialSweep;
+
+static bool
+is_doomed(IndexSweep *sweep, RowId row)
+{
+	const PartialSweep *partial = (const PartialSweep *) sweep;
+
+	return row <= partial->last_row && row_is_swept(row, partial->percent);
+}
+
+PoolStatus
+subject_sweep(const Subject *subject, PoolIndex *index, RowId last_row, int percent)
+{
+	PartialSweep partial = {{.is_doomed = is_doomed}, last_row, percent};
+
+	pool_enter(index->pool);
+	return leave(index, subject->ops->sweep(index, &partial.sweep));
+}

@@ -1,0 +1,152 @@
+/*
+ * A host for the core, made of threads.
+ */
+#include <pthread.h>
+
+#include "pmem/ghost_ring.h"
+#include "support.h"
+
+#define TEST_TAG 7
+
+_Atomic uint64_t test_flushed_log;
+
+/* All zeros is an unlocked mutex on Linux. */
+static pthread_mutex_t locks[POOL_LOCK_CLASSES][POOL_LOCK_STRIPES];
+static PoolHost hosts[TEST_HOSTS];
+
+/* Every lock that a thread takes must come after the last one that it holds. */
+static _Thread_local int held[POOL_LOCK_CLASSES];
+static _Thread_local uint32_t last_stripe[POOL_LOCK_CLASSES];
+
+static void
+lock(PoolLockClass lock_class, uint32_t stripe)
+{
+	for (int later = (int) lock_class + 1; later < POOL_LOCK_CLASSES; later++)
+		CHECK(held[later] == 0);
+	CHECK(held[lock_class] == 0 || stripe > last_stripe[lock_class]);
+	pthread_mutex_lock(&locks[lock_class][stripe]);
+	held[lock_class]++;
+	last_stripe[lock_class] = stripe;
+}
+
+static void
+unlock(PoolLockClass lock_class, uint32_t stripe)
+{
+	CHECK(held[lock_class]-- > 0);
+	pthread_mutex_unlock(&locks[lock_class][stripe]);
+}
+
+void *
+test_allocate(size_t size)
+{
+	void *memory = calloc(1, size);
+
+	CHECK(memory != NULL);
+	return memory;
+}
+
+static void *
+allocate(size_t size)
+{
+	void *memory = malloc(size);
+
+	CHECK(memory != NULL);
+	return memory;
+}
+
+static void
+check_interrupts(void)
+{
+}
+
+static uint64_t
+flushed_log(void)
+{
+	return test_flushed_log;
+}
+
+static void
+flush_log(uint64_t position)
+{
+	test_flushed_log = position;
+}
+
+__attribute__((constructor)) static void
+make_hosts(void)
+{
+	size_t size = epoch_table_size(TEST_HOSTS);
+	EpochTable *epochs = memset(aligned_alloc(CACHE_LINE, size), 0, size);
+
+	epochs->slot_count = TEST_HOSTS;
+	for (int i = 0; i < TEST_HOSTS; i++)
+		hosts[i] = (PoolHost){lock,        unlock,    allocate, free, check_interrupts,
+							  flushed_log, flush_log, epochs,   i};
+}
+
+PoolHost *
+test_host(int number)
+{
+	return &hosts[number];
+}
+
+void
+test_pool_create(Pool *pool, const char *name, uint64_t size)
+{
+	CHECK_OK(pool, pool_create(pool, test_host(0), TEST_TAG, name, 1));
+	header_set_stamp(pool_header(pool), &(PoolStamp){.state = POOL_DIRTY});
+	CHECK_OK(pool, pool_reserve(pool, size));
+	CHECK(pool_at(pool, pool_header(pool)->space.size - 1, 1) != NULL);
+	pool_drop_outgrown(pool);
+}
+
+Pool
+test_pool_view(const Pool *pool, int host)
+{
+	Pool view = *pool;
+
+	view.host = test_host(host);
+	return view;
+}
+
+static PoolStatus
+verify(const IndexOps *ops, PoolIndex *index, PoolMarks *marks, EntryVisitor visit, void *context,
+	   uint64_t *leaked)
+{
+	POOL_TRY(ops->verify(index, marks, visit, context));
+	POOL_TRY(ghost_ring_read(marks, NULL, NULL));
+	return marks_check_free_space(marks, leaked);
+}
+
+PoolStatus
+test_verify(const IndexOps *ops, PoolIndex *index, EntryVisitor visit, void *context,
+			uint64_t *leaked)
+{
+	PoolStatus status;
+	PoolMarks marks;
+
+	pool_enter(index->pool);
+	marks_begin(&marks, index->pool);
+	status = verify(ops, index, &marks, visit, context, leaked);
+	marks_end(&marks);
+	pool_leave(index->pool);
+	return status;
+}
+
+PoolStatus
+test_recover(const IndexOps *ops, PoolIndex *index, bool power_lost)
+{
+	PoolStatus status;
+	PoolMarks marks;
+
+	memset(&pool_header(index->pool)->live, 0, sizeof(PoolLive));
+	pool_enter(index->pool);
+	marks_begin(&marks, index->pool);
+	status = ops->recover(index, &marks, power_lost);
+	if (status == POOL_OK)
+		status = ghost_ring_read(&marks, NULL, NULL);
+	if (status == POOL_OK)
+		status = marks_free_the_rest(&marks);
+	marks_end(&marks);
+	pool_leave(index->pool);
+	return status;
+}

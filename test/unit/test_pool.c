@@ -1,0 +1,235 @@
+/*
+ * The pool: its file, header, allocator, epochs and ghost ring.
+ */
+#include <errno.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "pmem/ghost_ring.h"
+#include "support.h"
+
+static PoolOffset
+allocate(Pool *pool, uint64_t size)
+{
+	PoolOffset offset = 0;
+
+	CHECK_OK(pool, pool_allocate(pool, size, &offset));
+	return offset;
+}
+
+TEST(growth_by_one_process_is_mapped_by_another)
+{
+	Pool writer;
+	Pool reader;
+	const char *first;
+
+	test_pool_create(&writer, "pool", 0);
+	CHECK(writer.medium == POOL_MEDIUM_FILE || writer.flusher != NULL);
+	CHECK_OK(&reader, pool_open(&reader, test_host(1), writer.tag, "pool"));
+	first = pool_at(&reader, allocate(&writer, POOL_UNIT), POOL_UNIT);
+	for (uint64_t i = 1; i <= 400; i++)
+	{
+		PoolOffset offset = allocate(&writer, 200000);
+
+		((uint64_t *) pool_at(&writer, offset, 200000))[1000] = i;
+		CHECK(((uint64_t *) pool_at(&reader, offset, 200000))[1000] == i);
+	}
+
+	/* A pointer outlives the mapping's growth until the epoch ends. */
+	((char *) pool_at(&writer, POOL_HEADER_SIZE, POOL_UNIT))[100] = 'x';
+	CHECK(first[100] == 'x');
+	CHECK(pool_at(&reader, pool_header(&reader)->space.size, 1) == NULL);
+	CHECK(pool_failure(&reader) == POOL_DAMAGED && pool_at(&reader, 0, 1) == NULL);
+	pool_close(&reader);
+	pool_close(&writer);
+}
+
+TEST(a_replaced_file_is_never_mapped_in)
+{
+	Pool pool;
+	Pool other;
+	PoolOffset offset;
+
+	test_pool_create(&pool, "pool", 0);
+	test_pool_create(&other, "other", 1 << 20);
+	CHECK(pool_is_linked(&pool) && rename("other", "pool") == 0 && !pool_is_linked(&pool));
+	CHECK(pool_allocate(&pool, 100000, &offset) == POOL_DAMAGED);
+	pool_close(&other);
+	pool_close(&pool);
+}
+
+TEST(any_changed_byte_in_a_clean_header_is_noticed)
+{
+	const size_t padding = offsetof(PoolHeader, condemned) + sizeof(uint64_t);
+	Pool pool;
+
+	test_pool_create(&pool, "pool", 0);
+	header_set_stamp(pool_header(&pool), &(PoolStamp){.state = POOL_CLEAN});
+	for (size_t i = 0; i < offsetof(PoolHeader, live); i++)
+	{
+		CHECK(header_fault(pool_header(&pool)) == NULL);
+		pool.base[i] ^= 4;
+		CHECK(header_fault(pool_header(&pool)) != NULL ||
+			  (i >= padding && i < offsetof(PoolHeader, roots)));
+		pool.base[i] ^= 4;
+	}
+	pool_close(&pool);
+}
+
+TEST(a_short_or_missing_file_does_not_open)
+{
+	Pool pool;
+
+	test_pool_create(&pool, "pool", 1 << 20);
+	pool_close(&pool);
+	CHECK(truncate("pool", 1 << 19) == 0);
+	CHECK(pool_open(&pool, test_host(0), 1, "pool") == POOL_DAMAGED &&
+		  strstr(pool.fault, "shorter"));
+	CHECK(truncate("pool", 100) == 0 && pool_open(&pool, test_host(0), 1, "pool") == POOL_DAMAGED);
+	CHECK(pool_open(&pool, test_host(0), 1, "none") == POOL_SYSTEM_ERROR &&
+		  pool.fault_errno == ENOENT);
+}
+
+TEST(a_file_that_cannot_grow_gives_an_error_and_recovers)
+{
+	struct rlimit limit;
+	PoolOffset offset;
+	Pool pool;
+
+	test_pool_create(&pool, "pool", 0);
+	CHECK(signal(SIGXFSZ, SIG_IGN) != SIG_ERR && getrlimit(RLIMIT_FSIZE, &limit) == 0);
+	CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){100 << 10, limit.rlim_max}) == 0);
+	while (pool_allocate(&pool, POOL_UNIT, &offset) == POOL_OK)
+		memset(pool_at(&pool, offset, POOL_UNIT), 1, POOL_UNIT);
+	CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
+	CHECK(pool.fault_errno == EFBIG && pool_header(&pool)->space.used == 100 << 10);
+	CHECK(allocate(&pool, POOL_UNIT) == 100 << 10);
+	pool_close(&pool);
+}
+
+TEST(libpmem2_flushes_where_it_can_but_does_not_name_the_medium)
+{
+	Pool plain;
+	Pool forced;
+
+	test_pool_create(&plain, "plain", 0);
+	CHECK(setenv("PMEM2_FORCE_GRANULARITY", "CACHE_LINE", 1) == 0);
+	test_pool_create(&forced, "forced", 0);
+	CHECK(forced.medium == plain.medium);
+	pool_choose_flusher(&forced, true);
+	allocate(&forced, 1 << 20);
+	pool_drop_outgrown(&forced);
+	CHECK(forced.flusher != NULL && forced.flusher != &cpu_flusher);
+	pool_commit_root(&forced, 0, 5);
+	pool_choose_flusher(&plain, true);
+	pool_commit_root(&plain, 0, 6);
+	CHECK(pool_root(&forced, 0) == 5 && pool_root(&plain, 0) == 6 && plain.flusher != NULL);
+	pool_close(&forced);
+	pool_close(&plain);
+}
+
+TEST(a_freed_block_waits_for_the_readers_of_its_own_pool)
+{
+	const uint64_t size = 64 << 10;
+	Pool pool;
+	Pool reader;
+	Pool stranger;
+	PoolOffset freed;
+
+	test_pool_create(&pool, "pool", 1 << 20);
+	reader = test_pool_view(&pool, 1);
+	stranger = test_pool_view(&pool, 2);
+	stranger.tag++;
+	freed = allocate(&pool, size);
+	pool_enter(&reader);
+	pool_enter(&stranger);
+	CHECK_OK(&pool, pool_free(&pool, freed, size));
+	CHECK(allocate(&pool, size) != freed);
+	pool_pause(&reader);
+	CHECK(allocate(&pool, size) == freed);
+	pool_close(&pool);
+}
+
+#define BLOCKS 200
+
+TEST(blocks_never_overlap_and_space_levels_off)
+{
+	PoolOffset offsets[BLOCKS] = {0};
+	uint64_t sizes[BLOCKS];
+	uint64_t leaked = 1;
+	uint64_t used_early = 0;
+	PoolMarks marks;
+	Pool pool;
+
+	/* The clock's low half wraps on the way. */
+	test_host(0)->epochs->clock = UINT32_MAX - 5000;
+	test_pool_create(&pool, "pool", 0);
+	for (int step = 0; step < 40000; step++)
+	{
+		uint64_t i = random_below(BLOCKS);
+
+		if (offsets[i] != 0)
+			CHECK_OK(&pool, pool_free(&pool, offsets[i], sizes[i]));
+		sizes[i] = 1 + random_below(UINT64_C(1) << (10 + random_below(8)));
+		CHECK(pool_block_size(sizes[i]) >= sizes[i]);
+		CHECK(pool_block_size(sizes[i]) <= sizes[i] + sizes[i] / 4 + POOL_UNIT);
+		offsets[i] = allocate(&pool, sizes[i]);
+		used_early = step == 10000 ? pool_header(&pool)->space.used : used_early;
+	}
+	CHECK(pool_header(&pool)->space.used < 2 * used_early);
+	for (int recovered = 0; recovered <= 2; recovered++)
+	{
+		marks_begin(&marks, &pool);
+		for (int i = 0; i < BLOCKS; i++)
+			CHECK_OK(&pool, marks_add(&marks, offsets[i], sizes[i]));
+		CHECK(marks_add(&marks, offsets[0], 1) == POOL_DAMAGED);
+		CHECK_OK(&pool, recovered == 1 ? marks_free_the_rest(&marks)
+									   : marks_check_free_space(&marks, &leaked));
+		CHECK(leaked == 0);
+		marks_end(&marks);
+	}
+	pool_close(&pool);
+}
+
+/* Returns the ring's capacity. */
+static uint32_t
+check_ring_covers(Pool *pool, uint64_t last)
+{
+	uint64_t watermark = pool_header(pool)->watermark;
+	uint64_t above = 0;
+	const GhostSlot *slots;
+	uint32_t count;
+	PoolMarks marks;
+
+	marks_begin(&marks, pool);
+	CHECK_OK(pool, ghost_ring_read(&marks, &slots, &count));
+	marks_end(&marks);
+	for (uint32_t i = 0; i < count; i++)
+		above += slots[i].row > watermark;
+	CHECK(above == last - watermark && watermark <= test_flushed_log);
+	return count;
+}
+
+TEST(the_ring_grows_and_then_forces_the_log_out)
+{
+	uint32_t small = 0;
+	uint64_t row = 1;
+	Pool pool;
+
+	test_pool_create(&pool, "pool", 0);
+	for (; row <= 2000; test_flushed_log = row++)
+	{
+		CHECK_OK(&pool, ghost_ring_note(&pool, (GhostSlot){row, row}, row));
+		small = check_ring_covers(&pool, row);
+	}
+	CHECK(small < 300);
+	for (; row <= 300000; row++)
+	{
+		CHECK_OK(&pool, ghost_ring_note(&pool, (GhostSlot){row, row}, row));
+		if (random_below(500) == 0)
+			CHECK(check_ring_covers(&pool, row) <= 65536);
+	}
+	CHECK(test_flushed_log > 200000);
+	pool_close(&pool);
+}
