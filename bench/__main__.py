@@ -83,17 +83,17 @@ def main() -> int:
         seed=arguments.seed,
         rounds=arguments.rounds,
     )
-    report = Report()
     settings = {**SERVER_SETTINGS, **dict(arguments.settings)}
     with Cluster(Installation.build(), settings).start() as cluster:
         cluster.create_database(DATABASE)
         describe(cluster, options)
+        report = Report(cluster)
         for name in arguments.workloads:
             run, _ = WORKLOADS[name]
             with report.attempt(name):
                 run(cluster, report, options)
         if report.failures:
-            print(f"\n{report.failures} failed. The server's log ends:\n{cluster.log_tail(20)}")
+            print(f"\n{report.failures} failed. The server's log ends:\n{cluster.log_tail()}")
     return 1 if report.failures else 0
 
 

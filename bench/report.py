@@ -7,7 +7,7 @@ from statistics import median
 
 import psycopg
 
-from harness import HarnessError
+from harness import Cluster, HarnessError
 
 ROW = "  {:<46}{:>11}{:>11}   {}"
 TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
@@ -41,7 +41,8 @@ def _ratio(above: Samples, below: Samples, meaning: str) -> str:
 
 
 class Report:
-    def __init__(self) -> None:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         self.failures = 0
 
     def heading(self, title: str, peer: str, ours: str) -> None:
@@ -67,3 +68,5 @@ class Report:
         except (HarnessError, psycopg.Error) as error:
             self.failures += 1
             print(f"  {name}: FAILED\n{textwrap.indent(str(error), ' ' * 4)}", flush=True)
+            # The error may have been a crash.
+            self._cluster.wait_until_ready()

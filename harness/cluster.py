@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -29,6 +30,9 @@ SETTINGS_FILE = "harness.conf"
 DEFAULT_SETTINGS: Settings = {"shared_preload_libraries": "pmaccel"}
 SHUTDOWN_SIGNALS = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
 CRASH_RESTART_MESSAGE = "all server processes terminated; reinitializing"
+# Waiting for a server fills its log with these.
+REFUSED_PING = re.compile(r"FATAL:  the database system is |DETAIL:  Consistent recovery state")
+TAIL_LINES = 60
 
 
 class Cluster:
@@ -259,5 +263,7 @@ class Cluster:
         """All that the server has logged, over all its starts."""
         return self.log_path.read_text(errors="replace")
 
-    def log_tail(self, lines: int = 40) -> str:
-        return "\n".join(self.log().splitlines()[-lines:])
+    def log_tail(self, start: int = 0) -> str:
+        """The end of log()[start:], for a person to read."""
+        lines = [line for line in self.log()[start:].splitlines() if not REFUSED_PING.search(line)]
+        return "\n".join(lines[-TAIL_LINES:])

@@ -34,9 +34,8 @@ def watching_log(cluster):
     start = len(cluster.log())
     yield
     if cluster.log_path.exists():
-        logged = cluster.log()[start:]
-        print("\n".join([f"log of {cluster.directory}:", *logged.splitlines()[-60:]]))
-        assert not CRASH_REPORT.findall(logged), "a server process crashed"
+        print(f"log of {cluster.directory}:\n{cluster.log_tail(start)}")
+        assert not CRASH_REPORT.findall(cluster.log()[start:]), "a server process crashed"
 
 
 @pytest.fixture(scope="session")
