@@ -4,7 +4,9 @@
 #include "postgres.h"
 
 #include "access/amvalidate.h"
+#include "access/nbtree.h"
 #include "access/reloptions.h"
+#include "catalog/objectaddress.h"
 #include "catalog/pg_opclass.h"
 #include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
@@ -50,8 +52,10 @@ parse_options(Datum options, bool validate)
 static bool
 report_lack(Oid class, const char *what)
 {
+	ObjectAddress address = {.classId = OperatorClassRelationId, .objectId = class};
+
 	ereport(INFO, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-			errmsg("b3tree operator class %u lacks %s", class, what));
+			errmsg("%s lacks %s", getObjectDescription(&address, false), what));
 	return false;
 }
 
@@ -71,6 +75,28 @@ validate_class(Oid class)
 	return true;
 }
 
+/* The server makes this check only for btree's own pattern classes. */
+static void *
+make_layout(Relation index)
+{
+	KeyLayout *layout = keys_make_layout(index);
+
+	for (int i = 0; i < layout->key_count; i++)
+	{
+		const Column *column = &layout->columns[i];
+
+		if (kind_is_bytes(column->kind) && OidIsValid(column->collation) &&
+			!get_collation_isdeterministic(column->collation))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("pattern operator classes do not support nondeterministic collations"),
+					errdetail("Column %d of index \"%s\" has collation \"%s\".", i + 1,
+							  RelationGetRelationName(index),
+							  get_collation_name(column->collation)),
+					errhint("Use the default operator class, or add COLLATE \"C\"."));
+	}
+	return layout;
+}
+
 static bool
 can_return(Relation index, int column)
 {
@@ -81,7 +107,7 @@ static void
 describe(IndexAmRoutine *routine)
 {
 	routine->amstrategies = B3_STARTS_WITH_STRATEGY;
-	routine->amsupport = B3_COMPARE_PROC;
+	routine->amsupport = BTINRANGE_PROC; /* PostgreSQL 18 may sort and frame rows by our families */
 	routine->amcanorder = true;
 	routine->amcanbackward = true;
 	routine->amcanunique = true;
@@ -105,7 +131,7 @@ const Method b3tree_method = {
 	.ops = &b3tree_ops,
 	.init = init,
 	.describe = describe,
-	.make_shape = keys_make_layout,
+	.make_shape = make_layout,
 	.encode = keys_encode,
 	.build_begin = b3tree_load_begin,
 	.build_add = b3tree_load_add,

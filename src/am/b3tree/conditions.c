@@ -83,8 +83,7 @@ add_operator(Conditions *conditions, ScanKey key, const OperandType *type, Datum
 		if (type->conversion == CONVERT_DATETIME)
 			add_enclosing_range(conditions, key, type, arguments, count);
 	}
-	else if (!(key->sk_flags & SK_SEARCHARRAY) && kind_is_bytes(type->column->kind) &&
-			 (!OidIsValid(key->sk_collation) || get_collation_isdeterministic(key->sk_collation)))
+	else if (!(key->sk_flags & SK_SEARCHARRAY) && kind_is_bytes(type->column->kind))
 		add_pattern_range(conditions, key, type);
 	condition = add_condition(conditions, key, type, TEST_OPERATOR, 0);
 	condition->operands = (Operand *) arguments;
