@@ -6,6 +6,7 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "nodes/execnodes.h"
+#include "storage/predicate.h"
 #include "utils/memutils.h"
 
 #include "am/handle.h"
@@ -69,6 +70,11 @@ adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Rel
 		is_unique = handle->method->insert_unique(&insertion, check);
 	else
 		insertion_run(&insertion);
+
+	/* The server checked before this call, but a scan that began since may have missed the entry.
+	 */
+	if (IsolationIsSerializable())
+		CheckForSerializableConflictIn(index, NULL, InvalidBlockNumber);
 	if (unlikely(handle->index.wants_tidy))
 		tidy_if_free(handle, index);
 	MemoryContextSwitchTo(caller);

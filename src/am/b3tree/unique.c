@@ -7,6 +7,7 @@
 
 #include "access/tableam.h"
 #include "storage/lmgr.h"
+#include "storage/predicate.h"
 #include "utils/snapmgr.h"
 
 #include "am/b3tree/callbacks.h"
@@ -147,7 +148,11 @@ wait_for_conflict(const Insertion *insertion, const Search *search)
 	ItemPointerData tid;
 
 	if (!TransactionIdIsValid(other))
+	{
+		/* A serializable transaction that saw the key free should be told to retry instead. */
+		CheckForSerializableConflictIn(insertion->index, NULL, InvalidBlockNumber);
 		report_duplicate(insertion);
+	}
 	row_to_tid(insertion->entry.row, &tid);
 	if (search->dirty.speculativeToken != 0)
 		SpeculativeInsertionWait(other, search->dirty.speculativeToken);
