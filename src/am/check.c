@@ -10,6 +10,7 @@
 #include "am/heap_reader.h"
 #include "am/readiness.h"
 #include "am/row_notes.h"
+#include "am/trust.h"
 #include "am/upkeep.h"
 
 #define FIRST_CAPACITY 1024
@@ -150,7 +151,8 @@ check_index(Relation heap, Relation index)
 	};
 
 	upkeep_lock(index);
-	make_ready(check.handle, index);
+	if (trust_examine_afresh(check.handle, index) != VERDICT_READY)
+		make_ready(check.handle, index);
 	check.reader = heap_reader_begin(check.handle, heap, index);
 	for (; check.first < ROW_LIMIT; check.first = check.end)
 	{

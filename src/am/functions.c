@@ -82,7 +82,7 @@ ready_index(Relation heap, Relation index)
 {
 	IndexHandle *handle = handle_get(index);
 
-	if (trust_examine(handle, index) == VERDICT_READY)
+	if (trust_examine_afresh(handle, index) == VERDICT_READY)
 		return;
 	make_ready(handle, index);
 

@@ -8,8 +8,11 @@
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "executor/executor.h"
+#include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "storage/procarray.h"
+#include "utils/builtins.h"
+#include "utils/syscache.h"
 
 #include "am/heap_reader.h"
 
@@ -43,21 +46,42 @@ struct HeapReader
 
 bool heap_reader_yields;
 
+/* Any user of the table may start a rebuild, and must not get to choose the code that it runs. */
+static void
+become_owner(HeapReader *reader, Oid owner)
+{
+	GetUserIdAndSecContext(&reader->saved_user, &reader->saved_security);
+	SetUserIdAndSecContext(owner, reader->saved_security | SECURITY_RESTRICTED_OPERATION);
+	reader->saved_settings = NewGUCNestLevel();
+	RestrictSearchPath();
+	if (!has_privs_of_role(reader->saved_user, owner))
+		set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
+						  GUC_ACTION_SAVE, true, 0, false);
+}
+
+/* The relation cache's copy has functions inlined, under whatever search path was then set. */
+static void *
+stored_expression(Relation index, AttrNumber column)
+{
+	bool isnull;
+	Datum stored = SysCacheGetAttr(INDEXRELID, index->rd_indextuple, column, &isnull);
+
+	return isnull ? NULL : stringToNode(TextDatumGetCString(stored));
+}
+
 HeapReader *
 heap_reader_begin(IndexHandle *handle, Relation heap, Relation index)
 {
 	HeapReader *reader = palloc0(sizeof(HeapReader));
 
-	GetUserIdAndSecContext(&reader->saved_user, &reader->saved_security);
-	SetUserIdAndSecContext(heap->rd_rel->relowner,
-						   reader->saved_security | SECURITY_RESTRICTED_OPERATION);
-	reader->saved_settings = NewGUCNestLevel();
-	RestrictSearchPath();
-
+	become_owner(reader, heap->rd_rel->relowner);
 	reader->handle = handle;
 	reader->heap = heap;
 	reader->index = index;
 	reader->info = BuildIndexInfo(index);
+	reader->info->ii_Expressions = stored_expression(index, Anum_pg_index_indexprs);
+	reader->info->ii_Predicate =
+		make_ands_implicit(stored_expression(index, Anum_pg_index_indpred));
 	reader->estate = CreateExecutorState();
 	reader->slot = MakeSingleTupleTableSlot(RelationGetDescr(heap), &TTSOpsHeapTuple);
 	GetPerTupleExprContext(reader->estate)->ecxt_scantuple = reader->slot;
@@ -161,11 +185,30 @@ judge_chain(HeapReader *reader, OffsetNumber root)
 	return newest;
 }
 
+/* Not LockHasWaitersRelation(), which crashes on a lock that was taken by the fast path. */
+static bool
+is_awaited(Relation relation)
+{
+	bool awaited = false;
+	LockData *all;
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, RelationGetRelid(relation));
+	if (LockWaiterCount(&tag) == 0)
+		return false;
+	all = GetLockStatusData();
+	for (int i = 0; i < all->nelements; i++)
+		awaited |= all->locks[i].waitLockMode == AccessExclusiveLock &&
+				   memcmp(&all->locks[i].locktag, &tag, sizeof(tag)) == 0;
+	pfree(all->locks);
+	pfree(all);
+	return awaited;
+}
+
 static void
 yield_to_waiters(const HeapReader *reader)
 {
-	if (LockHasWaitersRelation(reader->heap, AccessShareLock) ||
-		LockHasWaitersRelation(reader->index, AccessShareLock))
+	if (is_awaited(reader->heap) || is_awaited(reader->index))
 		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 				errmsg("putting off work on index \"%s\", because a command waits for it",
 					   RelationGetRelationName(reader->index)));
@@ -181,6 +224,9 @@ heap_reader_load(HeapReader *reader, BlockNumber block)
 	if (block >= reader->blocks)
 		return 0;
 
+	/* Once the horizon has passed a deleted row, its toasted values may go. */
+	if (OidIsValid(reader->heap->rd_rel->reltoastrelid))
+		reader->oldest_xmin = GetOldestNonRemovableTransactionId(reader->heap);
 	reader->block = block;
 	reader->buffer =
 		ReadBufferExtended(reader->heap, MAIN_FORKNUM, block, RBM_NORMAL, reader->strategy);

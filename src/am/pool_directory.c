@@ -54,6 +54,18 @@ pool_draft_path(const PoolName *name, char *path)
 	format_path(name, DRAFT_SUFFIX, path);
 }
 
+static void
+forget_directory_if_removed(void)
+{
+	struct stat facts;
+
+	if (directory_fd < 0 || fstat(directory_fd, &facts) != 0 || facts.st_nlink > 0)
+		return;
+	close(directory_fd);
+	ReleaseExternalFD();
+	directory_fd = -1;
+}
+
 /* Leaves the reason for a failure in errno. */
 static bool
 lock_directory(int mode)
@@ -61,6 +73,7 @@ lock_directory(int mode)
 	int fd;
 	int reason;
 
+	forget_directory_if_removed();
 	if (directory_fd >= 0)
 		return true;
 	if (MakePGDirectory(setting_pool_directory) != 0 && errno != EEXIST)
@@ -182,6 +195,21 @@ pool_file_peek(const char *path, PoolHeader *header)
 			fstat(fd, &facts) == 0 && (uint64) facts.st_size >= header->space.size;
 	close(fd);
 	return sound;
+}
+
+bool
+pool_file_fill_holes(const char *path)
+{
+	int fd = BasicOpenFile(path, O_RDWR | O_CLOEXEC);
+	struct stat facts;
+	bool whole;
+
+	if (fd < 0)
+		return false;
+	whole = fstat(fd, &facts) == 0 && (facts.st_blocks * S_BLKSIZE >= facts.st_size ||
+									   posix_fallocate(fd, 0, facts.st_size) == 0);
+	close(fd);
+	return whole;
 }
 
 void

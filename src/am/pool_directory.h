@@ -46,6 +46,9 @@ extern void pool_directory_sync(void);
 /* Copies the header out of a file, and says whether it is sound.  It may be changing. */
 extern bool pool_file_peek(const char *path, PoolHeader *header);
 
+/* A copy may be sparse, and touching a hole on a full disk is a SIGBUS.  Nobody may be writing. */
+extern bool pool_file_fill_holes(const char *path);
+
 /* Gives a finished draft its name.  The index's metapage must exist. */
 extern void pool_file_publish(const PoolName *name, const char *draft);
 

@@ -70,10 +70,15 @@ void
 make_writable(IndexHandle *handle, Relation index)
 {
 	upkeep_lock(index);
-	if (trust_examine(handle, index) == VERDICT_READY)
+	if (trust_examine_afresh(handle, index) == VERDICT_READY)
 	{
 		if (pool_header(&handle->pool)->stamp.state != POOL_DIRTY)
+		{
 			trust_restamp(handle, index, POOL_DIRTY);
+
+			/* A copy of a clean pool is as good as the pool, so others may have mapped one. */
+			shared_advance_generation(handle->tag);
+		}
 		pool_header(&handle->pool)->live.writable = true;
 	}
 	upkeep_unlock(index);

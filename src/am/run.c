@@ -36,6 +36,14 @@ Run this_run;
 static History history;
 
 static bool
+file_exists(const char *path)
+{
+	struct stat facts;
+
+	return stat(path, &facts) == 0;
+}
+
+static bool
 read_whole(const char *path, void *into, size_t size)
 {
 	int fd = OpenTransientFile(path, O_RDONLY | PG_BINARY);
@@ -52,6 +60,7 @@ history_checksum(void)
 	return mix_bytes(POOL_MAGIC, history.runs, sizeof(history.runs));
 }
 
+/* Failing, it leaves no history rather than a stale one, and dirty or sealed pools are rebuilt. */
 static void
 history_write(int error_level)
 {
@@ -61,12 +70,13 @@ history_write(int error_level)
 	history.checksum = history_checksum();
 	written = fd >= 0 && write(fd, &history, sizeof(history)) == sizeof(history);
 	if (!written)
-		ereport(error_level, errcode_for_file_access(),
+		ereport(WARNING, errcode_for_file_access(),
 				errmsg("could not write file \"%s\": %m", HISTORY_DRAFT));
 	if (fd >= 0)
 		CloseTransientFile(fd);
-	if (written)
-		durable_rename(HISTORY_DRAFT, HISTORY_FILE, error_level);
+	if ((!written || durable_rename(HISTORY_DRAFT, HISTORY_FILE, WARNING) != 0) &&
+		file_exists(HISTORY_FILE))
+		durable_unlink(HISTORY_FILE, error_level);
 }
 
 static uint64
@@ -87,14 +97,6 @@ boot_id(void)
 
 	return read_whole(BOOT_ID_FILE, text, sizeof(text)) ? mix_bytes(0, text, sizeof(text))
 														: random_id();
-}
-
-static bool
-file_exists(const char *path)
-{
-	struct stat facts;
-
-	return stat(path, &facts) == 0;
 }
 
 static void
@@ -130,7 +132,7 @@ run_end(int code, Datum unused)
 	bool sealed = true;
 
 	if (code != 0 || get_controlfile(DataDir, &control_file_is_sound)->state != DB_SHUTDOWNED ||
-		!control_file_is_sound)
+		!control_file_is_sound || !pool_directory_is_usable())
 		return;
 	pool_directory_list(seal_pool, &sealed);
 	pool_directory_sync();

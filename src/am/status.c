@@ -102,9 +102,7 @@ describe_index(Row *row, Relation index)
 		return;
 	}
 
-	/* Look at the file too, which may have been removed while this backend had it mapped. */
-	handle->trusted = false;
-	verdict = trust_examine(handle, index);
+	verdict = trust_examine_afresh(handle, index);
 	set_text(row, COLUMN_STATE, verdict_names[verdict]);
 	if (verdict == VERDICT_READY)
 	{

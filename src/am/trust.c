@@ -103,6 +103,9 @@ judge(IndexHandle *handle, PoolToken token, TimestampTz began)
 		return give_reason(
 			handle, VERDICT_REBUILD,
 			"the pool was sealed at a shutdown that this data directory has not seen");
+	if (!pool_file_fill_holes(pool->path))
+		return give_reason(handle, VERDICT_REBUILD,
+						   "the pool file has holes, and there is no room to fill them");
 	memset(&header->live, 0, sizeof(header->live));
 	open_live(pool, OPENED_BY_CLEAN_START, began);
 	return VERDICT_READY;
@@ -172,6 +175,13 @@ trust_examine(IndexHandle *handle, Relation index)
 	UnlockReleaseBuffer(metapage);
 	handle->trusted = verdict == VERDICT_READY;
 	return verdict;
+}
+
+Verdict
+trust_examine_afresh(IndexHandle *handle, Relation index)
+{
+	handle->trusted = false;
+	return trust_examine(handle, index);
 }
 
 void

@@ -29,6 +29,9 @@ typedef enum OpenedBy
  */
 extern Verdict trust_examine(IndexHandle *handle, Relation index);
 
+/* The same, but notices a file that was removed or replaced since this backend mapped it. */
+extern Verdict trust_examine_afresh(IndexHandle *handle, Relation index);
+
 /* The rest need the upkeep lock. */
 
 /* Voids the token and removes the pool, once nobody is using it. */

@@ -69,6 +69,20 @@ sweep_pool(IndexHandle *handle, Relation index, Vacuum *vacuum)
 	return true;
 }
 
+/*
+ * A concurrent build asks in this way which rows the index has, and checks the uniqueness of the
+ * others as it inserts them.  A rebuild checks nothing, so after one it must be told of no row.
+ */
+static bool
+would_hide_duplicates(IndexHandle *handle, const IndexVacuumInfo *info)
+{
+	bool is_concurrent_build = info->report_progress;
+
+	return is_concurrent_build && info->index->rd_index->indisunique &&
+		   trust_examine_afresh(handle, info->index) == VERDICT_READY &&
+		   pool_header(&handle->pool)->live.opened_by == OPENED_BY_REBUILD;
+}
+
 IndexBulkDeleteResult *
 adapter_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 					IndexBulkDeleteCallback is_dead, void *dead_rows)
@@ -81,7 +95,8 @@ adapter_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 		stats = palloc0(sizeof(IndexBulkDeleteResult));
 	await_recovery(handle, index);
 	upkeep_lock(index);
-	stats->estimated_count = !sweep_pool(handle, index, &vacuum);
+	stats->estimated_count =
+		!would_hide_duplicates(handle, info) && !sweep_pool(handle, index, &vacuum);
 	if (stats->estimated_count)
 	{
 		/* A rebuild will not see the dead rows, but this pool must never come back. */

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/heapam.h"
 #include "access/relation.h"
 #include "access/tableam.h"
@@ -15,6 +16,7 @@
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
+#include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -53,6 +55,12 @@ is_our_method(Oid method)
 	return ours;
 }
 
+static bool
+is_open(const char *path, PoolHeader *header)
+{
+	return pool_file_peek(path, header) && header->live.run == this_run.id;
+}
+
 /* A look at the file spares locking and mapping the many indexes that need nothing. */
 static bool
 may_need_work(Form_pg_class index)
@@ -63,8 +71,7 @@ may_need_work(Form_pg_class index)
 	PoolHeader header;
 
 	pool_file_path(&name, path);
-	return !pool_file_peek(path, &header) || header.live.run != this_run.id ||
-		   trust_wants_cleaning(&header);
+	return !is_open(path, &header) || trust_wants_cleaning(&header);
 }
 
 static List *
@@ -175,6 +182,42 @@ serve_in_transaction(Oid index, Stage stage)
 	return unfinished;
 }
 
+static bool
+storage_is_listed(const PoolName *name, Snapshot snapshot)
+{
+	Oid tablespace = name->tablespace == MyDatabaseTableSpace ? InvalidOid : name->tablespace;
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	bool listed;
+
+	ScanKeyInit(&keys[0], Anum_pg_class_reltablespace, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(tablespace));
+	ScanKeyInit(&keys[1], Anum_pg_class_relfilenode, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(name->file));
+	scan = systable_beginscan(catalog, ClassTblspcRelfilenodeIndexId, true, snapshot,
+							  lengthof(keys), keys);
+	listed = systable_getnext(scan) != NULL;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return listed;
+}
+
+/*
+ * The server never removes the storage that a transaction had made when a crash ended it, so the
+ * launcher's sweep keeps its pool.  The dirty snapshot sees that of a prepared transaction.
+ */
+static void
+remove_if_abandoned(const PoolName *name, const char *path, void *unused)
+{
+	SnapshotData dirty;
+
+	InitDirtySnapshot(dirty);
+	if (name != NULL && name->database == MyDatabaseId && !is_open(path, &(PoolHeader){0}) &&
+		!storage_is_listed(name, NULL) && !storage_is_listed(name, &dirty))
+		pool_file_remove(name);
+}
+
 static void
 ask_again_if_cut_short(int code, Datum unused)
 {
@@ -195,9 +238,12 @@ pmaccel_worker_main(Datum database)
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
 	before_shmem_exit(ask_again_if_cut_short, 0);
 	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
+	if (GetConfigOption("transaction_timeout", true, false) != NULL)
+		SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
 	heap_reader_yields = true;
 
 	StartTransactionCommand();
+	pool_directory_list(remove_if_abandoned, NULL);
 	if (OidIsValid(get_extension_oid("pmaccel", true)))
 		indexes = list_indexes();
 	CommitTransactionCommand();
