@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "catalog/pg_type.h"
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
@@ -11,6 +12,7 @@
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
+#include "utils/typcache.h"
 #include "utils/uuid.h"
 
 #include "am/b3tree/column.h"
@@ -90,6 +92,10 @@ prepare_hash(Column *column, Oid stored_type)
 	Oid equality = operator_of(column, BTEqualStrategyNumber);
 	RegProcedure function;
 
+	/* Older minor releases take every range to be hashable, whatever its bounds are. */
+	if (IsPolymorphicType(column->type) &&
+		!OidIsValid(lookup_type_cache(stored_type, TYPECACHE_HASH_PROC)->hash_proc))
+		return;
 	if (!OidIsValid(equality) || !op_hashjoinable(equality, stored_type) ||
 		!get_op_hash_functions(equality, &function, NULL))
 		return;
