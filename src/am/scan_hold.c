@@ -36,14 +36,16 @@ scan_hold_release(void)
 	atomic_store(&shared->backends[MyProcNumber].hold, 0);
 }
 
-/* None of these waits can fall between an entry's return and the look at its heap page. */
+/*
+ * None of these waits can fall between an entry's return and the look at its heap page.  A write
+ * to the client can: there the leader of a parallel query passes on its workers' notices.
+ */
 static bool
 is_between_rows(int backend)
 {
 	uint32 wait = *(volatile uint32 *) &ProcGlobal->allProcs[backend].wait_event_info;
-	uint32 wait_class = wait & WAIT_CLASS_MASK;
 
-	return wait_class == PG_WAIT_CLIENT || wait_class == PG_WAIT_LOCK ||
+	return wait == WAIT_EVENT_CLIENT_READ || (wait & WAIT_CLASS_MASK) == PG_WAIT_LOCK ||
 		   wait == WAIT_EVENT_PG_SLEEP;
 }
 
