@@ -16,42 +16,55 @@
 PoolStatus
 path_find(const Tree *tree, const B3Place *place, int level, Path *path)
 {
+	Search search = search_for(tree, place);
 	Link link;
 	Page *page = root_page(tree, &link);
 
 	if (page == NULL)
 		return pool_failure(tree->pool);
 	path->root_level = page->level;
-	path->bounded = false;
-	for (int at = path->root_level;; at--)
+	for (int at = page->level; at > level; at--)
 	{
 		PathStep *step = &path->steps[at];
 		uint32_t parent = BEFORE_NODES;
+		uint32_t right = 0;
+		uint32_t depth = 0;
 		uint32_t bound = 0;
-		uint64_t word;
-		B3Key key;
 
-		*step = (PathStep){page, link, 0, &page->root};
-		if (at <= level)
-			return POOL_OK;
-		while (!link_is_page(link = atomic_load_explicit(step->taken, memory_order_acquire)))
+		step->page = page;
+		step->link = link;
+		for (link = atomic_load_explicit(&page->root, memory_order_acquire); link_is_node(link);
+			 link = inner_step(page, parent, right))
 		{
-			bool right;
-
-			if (!node_read(tree, page, 1, parent, link, &key, &word))
+			if (!node_side(search, page, 1, parent, link, &right))
 				return bad_link(tree, page);
-			right = b3_precedes(&key, place);
-			bound = right ? bound : link;
+			bound = choose_side(link, bound, right);
 			parent = link;
-			step->taken = &((InnerNode *) node_at(page, link))->child[right];
-			step->depth++;
+			depth++;
 		}
-		if (bound != 0)
-			path->bounded = node_read(tree, page, 1, BEFORE_NODES, bound, &path->bound, &word);
+		step->depth = depth;
+		step->bound = bound;
+		step->taken = depth == 0 ? &page->root : &((InnerNode *) node_at(page, parent))->child[right & 1];
 		page = page_at(tree, link, at - 1);
 		if (page == NULL)
 			return pool_failure(tree->pool);
 	}
+	path->steps[path->root_level < level ? path->root_level : level] = (PathStep){.page = page, .link = link};
+	return POOL_OK;
+}
+
+PoolStatus
+path_bound(const Tree *tree, const Path *path, int level, B3Key *bound, bool *bounded)
+{
+	uint64_t word;
+
+	while (++level <= path->root_level && path->steps[level].bound == 0)
+		;
+	*bounded = level <= path->root_level;
+	if (*bounded && (!node_read(tree, path->steps[level].page, 1, BEFORE_NODES, path->steps[level].bound, bound, &word) ||
+		b3_row(bound) == B3_LAST_ROW))
+		return bad_link(tree, path->steps[level].page);
+	return POOL_OK;
 }
 
 bool

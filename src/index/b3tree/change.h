@@ -16,6 +16,7 @@ typedef struct PathStep
 	Page *page;
 	Link link;           /* to the page */
 	uint32_t depth;      /* how many of its nodes the search passed */
+	uint32_t bound; /* the last of those at which it went left, or zero */
 	_Atomic Link *taken; /* by which it left the page */
 } PathStep;
 
@@ -23,13 +24,14 @@ typedef struct PathStep
 typedef struct Path
 {
 	int root_level;
-	bool bounded;
-	B3Key bound;                   /* the separator after the page, if bounded */
 	PathStep steps[B3_MAX_LEVELS]; /* by level */
 } Path;
 
 /* Finds the page of a level that holds a place.  Stops at the root if that is lower. */
 extern PoolStatus path_find(const Tree *tree, const B3Place *place, int level, Path *path);
+
+/* The separator after the path's page of a level, unless that page is the last. */
+extern PoolStatus path_bound(const Tree *tree, const Path *path, int level, B3Key *bound, bool *bounded);
 
 /* Are the path's pages from this level up still in the tree?  Needs the structure lock. */
 extern bool path_is_current(const Path *path, int level);

@@ -21,45 +21,38 @@ typedef struct Hook
 	uint32_t predecessor; /* zero if there is none */
 } Hook;
 
-/* Jumps to the end of a list if the place lies beyond it, which saves comparing along the way. */
-static bool
-skip_list(const Tree *tree, const Page *leaf, const B3Place *place, Hook *hook, uint64_t *word)
+/*
+ * Returns the end of the list that goes on from a node, if the place lies beyond it, which saves
+ * comparing along the way.  Else returns the node.  Damage is left for the search to meet.
+ */
+static uint32_t
+skip_list(Search search, const Page *leaf, uint32_t node, uint32_t right)
 {
-	uint32_t end = hook->parent;
-	uint64_t end_word = *word;
-	B3Key key = {0};
+	uint32_t end = node;
+	uint32_t side;
 
-	for (uint32_t next; (next = leaf_child(end_word, hook->right)) != 0; end = next)
-		if (!node_read(tree, leaf, 0, end, next, &key, &end_word))
-			return false;
-	if (end != hook->parent && b3_precedes(&key, place) == hook->right)
-	{
-		hook->parent = end;
-		hook->predecessor = hook->right ? end : hook->predecessor;
-		*word = end_word;
-	}
-	return true;
+	for (uint32_t next; (next = leaf_step(leaf, end, right)) > end && next < search.page_size;)
+		end = next;
+	return node_side(search, leaf, 0, node, end, &side) && side == right ? end : node;
 }
 
 static PoolStatus
 find_hook(const Tree *tree, const Page *leaf, const B3Place *place, Hook *hook)
 {
-	uint32_t next = leaf_root(leaf);
-	uint64_t word;
-	B3Key key;
+	Search search = search_for(tree, place);
+	uint32_t parent = BEFORE_NODES;
+	uint32_t predecessor = 0;
+	uint32_t right = 0;
+	int depth = 0;
 
-	*hook = (Hook){.parent = BEFORE_NODES};
-	for (int depth = 1; next != 0; depth++)
+	for (uint32_t next = leaf_root(leaf); next != 0; next = leaf_step(leaf, parent, right))
 	{
-		if (!node_read(tree, leaf, 0, hook->parent, next, &key, &word))
+		if (!node_side(search, leaf, 0, parent, next, &right))
 			return bad_link(tree, leaf);
-		hook->right = b3_precedes(&key, place);
-		hook->predecessor = hook->right ? next : hook->predecessor;
-		hook->parent = next;
-		if (depth == LIST_DEPTH && !skip_list(tree, leaf, place, hook, &word))
-			return bad_link(tree, leaf);
-		next = leaf_child(word, hook->right);
+		parent = ++depth == LIST_DEPTH ? skip_list(search, leaf, next, right) : next;
+		predecessor = choose_side(predecessor, parent, right);
 	}
+	*hook = (Hook){parent, right != 0, predecessor};
 	return POOL_OK;
 }
 

@@ -16,6 +16,17 @@ page_damaged(const Tree *tree, const Page *page, const char *what)
 	return pool_fail(tree->pool, POOL_DAMAGED, "page %" PRIuPTR " %s", offset, what);
 }
 
+int
+node_break_tie(const Tree *tree, const Page *page, uint32_t offset, const B3Place *place)
+{
+	uint64_t word;
+	B3Key key;
+
+	if (!node_read(tree, page, page->level, BEFORE_NODES, offset, &key, &word))
+		return -1;
+	return b3_precedes(&key, place);
+}
+
 /* The link on one side of a node, with leaf links as offsets. */
 static Link
 node_child(const Page *page, uint32_t offset, uint64_t word, bool right)

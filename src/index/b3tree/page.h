@@ -163,6 +163,78 @@ node_read(const Tree *tree, const Page *page, int level, uint32_t parent, uint32
 	return true;
 }
 
+/* A search's place, with what each step needs in a form that can stay in registers. */
+typedef struct Search
+{
+	uint64_t prefix;
+	uint32_t page_size;
+	const Tree *tree;
+	const B3Place *place;
+} Search;
+
+static inline Search
+search_for(const Tree *tree, const B3Place *place)
+{
+	return (Search){place->key.prefix, tree->page_size, tree, place};
+}
+
+/* One if the node precedes the place, zero if not, and negative on damage. */
+extern int node_break_tie(const Tree *tree, const Page *page, uint32_t offset, const B3Place *place);
+
+/*
+ * One step of a search, at an aligned offset.  Sets *right to all ones if the place lies to the
+ * node's right, and else to zero: which way a search goes cannot be predicted, so it must not
+ * branch on that.  Returns false on damage.
+ */
+static ALWAYS_INLINE bool
+node_side(Search search, const Page *page, int level, uint32_t parent, uint32_t offset,
+		  uint32_t *right)
+{
+	uint64_t prefix;
+	int precedes;
+
+	if (UNLIKELY(offset <= parent || offset > search.page_size - node_header_size(level)))
+		return false;
+	prefix = node_at(page, offset)->prefix;
+	*right = -(uint32_t) (prefix < search.prefix);
+	if (LIKELY(prefix != search.prefix))
+		return true;
+	precedes = node_break_tie(search.tree, page, offset, search.place);
+	*right = -(uint32_t) precedes;
+	return precedes >= 0;
+}
+
+static ALWAYS_INLINE uint32_t
+choose_side(uint32_t left_link, uint32_t right_link, uint32_t right)
+{
+	return left_link ^ ((left_link ^ right_link) & right);
+}
+
+/* Both links are loaded beside the key, so that no load waits for the comparison. */
+static ALWAYS_INLINE Link
+inner_step(const Page *page, uint32_t offset, uint32_t right)
+{
+	const InnerNode *node = (const InnerNode *) node_at(page, offset);
+
+	return choose_side(atomic_load_explicit(&node->child[0], memory_order_acquire),
+					   atomic_load_explicit(&node->child[1], memory_order_acquire), right);
+}
+
+static ALWAYS_INLINE uint32_t
+leaf_step(const Page *leaf, uint32_t offset, uint32_t right)
+{
+	uint64_t word = atomic_load_explicit(&node_at(leaf, offset)->word, memory_order_acquire);
+
+	return choose_side(leaf_child(word, false), leaf_child(word, true), right);
+}
+
+/* A link that is neither this nor a page is damaged, and page_at() refuses it. */
+static inline bool
+link_is_node(Link link)
+{
+	return link % sizeof(uint64_t) == 0;
+}
+
 /* The "parent" of a page's root node. */
 #define BEFORE_NODES ((uint32_t) sizeof(Page) - 1)
 
@@ -194,9 +266,9 @@ page_at(const Tree *tree, Link link, int level)
 		return NULL;
 	if (level < B3_CACHED_LEVEL)
 		page_prefetch(page);
-	if (UNLIKELY(page->level != level))
+	if (UNLIKELY(page->level != level || !link_is_page(link)))
 	{
-		page_damaged(tree, page, "is at the wrong level");
+		page_damaged(tree, page, "is at the wrong level, or badly linked");
 		return NULL;
 	}
 	return page;

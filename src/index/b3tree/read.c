@@ -19,7 +19,7 @@ typedef struct Turn
 typedef struct Reader
 {
 	Tree tree;
-	const B3Place *start; /* NULL once it has been reached */
+	const B3Place *start;
 	const B3Place *stop;
 	B3Batch *batch;
 	uint32_t body_used;
@@ -35,39 +35,53 @@ lies_ahead(const B3Key *key, const B3Place *place, bool backward)
 	return b3_precedes(key, place) == backward;
 }
 
-/* From a link in an inner page, goes down to the first leaf that the scan needs. */
-static ALWAYS_INLINE PoolStatus
-descend(Reader *reader, const Page **at, uint32_t parent, Link link, bool backward)
+/* The side of a node on which the scan starts; see node_side(). */
+static ALWAYS_INLINE bool
+start_side(Search search, bool seeking, const Page *page, int level, uint32_t parent,
+		   uint32_t offset, bool backward, uint32_t *right)
 {
-	const Tree *tree = &reader->tree;
-	const B3Place *start = reader->start;
+	if (seeking)
+		return node_side(search, page, level, parent, offset, right);
+	*right = -(uint32_t) backward;
+	return offset > parent && offset <= search.page_size - node_header_size(level);
+}
+
+/* One if the scan, having gone to that side of a node, will come back to it. */
+static ALWAYS_INLINE uint32_t
+comes_back(uint32_t right, bool backward)
+{
+	return backward ? -right : 1 + right;
+}
+
+/* From a link in an inner page, goes down to the scan's start, or else to the nearest leaf. */
+static ALWAYS_INLINE PoolStatus
+descend(Reader *reader, bool seeking, const Page **at, uint32_t parent, Link link, bool backward)
+{
+	Search search = search_for(&reader->tree, reader->start);
 	const Page *page = *at;
-	uint32_t turn_count = reader->turn_count;
+	Turn *turn = &reader->turns[reader->turn_count];
 
 	for (int level = page->level; level > 0; level--)
 	{
-		while (!link_is_page(link))
+		while (link_is_node(link))
 		{
-			const InnerNode *node = (const InnerNode *) node_at(page, link);
-			uint64_t word;
-			B3Key key;
-			bool ahead;
+			uint32_t right;
 
-			if (!node_read(tree, page, 1, parent, link, &key, &word) || turn_count >= MAX_TURNS)
-				return bad_link(tree, page);
-			ahead = start == NULL || lies_ahead(&key, start, backward);
-			reader->turns[turn_count] = (Turn){page, link};
-			turn_count += ahead;
+			if (!start_side(search, seeking, page, 1, parent, link, backward, &right) ||
+				UNLIKELY(turn == &reader->turns[MAX_TURNS]))
+				return bad_link(search.tree, page);
+			*turn = (Turn){page, link};
+			turn += comes_back(right, backward);
 			parent = link;
-			link = atomic_load_explicit(&node->child[ahead == backward], memory_order_acquire);
+			link = inner_step(page, link, right);
 		}
-		page = page_at(tree, link, level - 1);
+		page = page_at(search.tree, link, level - 1);
 		if (page == NULL)
-			return pool_failure(tree->pool);
+			return pool_failure(search.tree->pool);
 		parent = BEFORE_NODES;
 		link = atomic_load_explicit(&page->root, memory_order_acquire);
 	}
-	reader->turn_count = turn_count;
+	reader->turn_count = (uint32_t) (turn - reader->turns);
 	*at = page;
 	return POOL_OK;
 }
@@ -86,79 +100,89 @@ batch_add(Reader *reader, const B3Key *key)
 	return true;
 }
 
+/* Offsets rise from the bottom of the stack to its top, so it cannot overflow. */
+static ALWAYS_INLINE bool
+descend_leaf(Search search, bool seeking, const Page *leaf, uint32_t parent, uint32_t next,
+			 bool backward, uint16_t **top)
+{
+	while (next != 0)
+	{
+		uint32_t right;
+
+		if (!start_side(search, seeking, leaf, 0, parent, next, backward, &right))
+			return false;
+		**top = (uint16_t) next;
+		*top += comes_back(right, backward);
+		parent = next;
+		next = leaf_step(leaf, next, right);
+	}
+	return true;
+}
+
 static ALWAYS_INLINE PoolStatus
-read_leaf(Reader *reader, const Page *leaf, bool backward)
+read_leaf(Reader *reader, bool seeking, const Page *leaf, bool backward)
+{
+	Search search = search_for(&reader->tree, reader->start);
+	uint16_t pending[B3_MAX_KEYS + 1]; /* nodes that were passed; the next one is on top */
+	uint16_t *top = pending;
+	bool sound = descend_leaf(search, seeking, leaf, BEFORE_NODES, leaf_root(leaf), backward, &top);
+
+	for (int seen = 0; sound && seen < B3_MAX_KEYS; seen++)
+	{
+		uint32_t offset;
+		uint64_t word;
+		B3Key key;
+
+		if (top == pending)
+			return POOL_OK;
+		offset = *--top;
+		if (!node_read(search.tree, leaf, 0, BEFORE_NODES, offset, &key, &word))
+			break;
+		if (lies_ahead(&key, reader->stop, backward) || (!(word & NODE_DEAD) && !batch_add(reader, &key)))
+		{
+			reader->finished = true;
+			return POOL_OK;
+		}
+		sound = descend_leaf(search, false, leaf, offset, leaf_child(word, !backward), backward, &top);
+	}
+	return bad_link(search.tree, leaf);
+}
+
+/* Kept apart from the first leaf, in which most scans end. */
+static __attribute__((noinline)) PoolStatus
+read_further_leaves(Reader *reader, bool backward)
 {
 	const Tree *tree = &reader->tree;
-	const B3Place *start = reader->start;
-	uint16_t pending[B3_MAX_KEYS + 1];
-	uint32_t depth = 0;
-	uint32_t parent = BEFORE_NODES;
-	uint32_t next = leaf_root(leaf);
-	uint64_t word;
-	B3Key key;
 
-	reader->start = NULL;
-	for (int seen = 0; seen < B3_MAX_KEYS; seen++)
+	for (uint64_t seen = 0; !reader->finished && reader->turn_count > 0; seen += tree->page_size)
 	{
-		while (next != 0)
-		{
-			bool ahead;
+		Turn turn = reader->turns[--reader->turn_count];
+		uint64_t word;
+		B3Key key;
 
-			if (!node_read(tree, leaf, 0, parent, next, &key, &word))
-				return bad_link(tree, leaf);
-			ahead = start == NULL || lies_ahead(&key, start, backward);
-			pending[depth] = (uint16_t) next;
-			depth += ahead;
-			parent = next;
-			next = leaf_child(word, ahead == backward);
-		}
-		if (depth == 0)
-			return POOL_OK;
-		start = NULL;
-		parent = pending[--depth];
-		if (!node_read(tree, leaf, 0, BEFORE_NODES, parent, &key, &word))
+		/* Only damage can lead to more leaves than the pool has room for. */
+		if (seen > tree->pool->mapped || !node_read(tree, turn.page, 1, BEFORE_NODES, turn.offset, &key, &word))
+			return bad_link(tree, turn.page);
+		if (lies_ahead(&key, reader->stop, backward))
 			break;
-		reader->finished = lies_ahead(&key, reader->stop, backward) ||
-						   (!(word & NODE_DEAD) && !batch_add(reader, &key));
-		if (reader->finished)
-			return POOL_OK;
-		next = leaf_child(word, !backward);
+		POOL_TRY(descend(reader, false, &turn.page, turn.offset, inner_step(turn.page, turn.offset, -(uint32_t) !backward), backward));
+		POOL_TRY(read_leaf(reader, false, turn.page, backward));
 	}
-	return bad_link(tree, leaf);
+	return POOL_OK;
 }
 
 static ALWAYS_INLINE PoolStatus
 read_range(Reader *reader, bool backward)
 {
-	const Tree *tree = &reader->tree;
-	uint32_t parent = BEFORE_NODES;
 	Link link;
-	const Page *page = root_page(tree, &link);
+	const Page *page = root_page(&reader->tree, &link);
 
 	if (page == NULL)
-		return pool_failure(tree->pool);
+		return pool_failure(reader->tree.pool);
 	link = atomic_load_explicit(&page->root, memory_order_acquire);
-
-	/* Only damage can lead to more leaves than the pool has room for. */
-	for (uint64_t seen = 0; seen <= tree->pool->mapped; seen += tree->page_size)
-	{
-		uint64_t word;
-		B3Key key;
-
-		POOL_TRY(descend(reader, &page, parent, link, backward));
-		POOL_TRY(read_leaf(reader, page, backward));
-		if (reader->finished || reader->turn_count == 0)
-			return POOL_OK;
-		page = reader->turns[--reader->turn_count].page;
-		parent = reader->turns[reader->turn_count].offset;
-		if (!node_read(tree, page, 1, BEFORE_NODES, parent, &key, &word))
-			break;
-		if (lies_ahead(&key, reader->stop, backward))
-			return POOL_OK;
-		link = atomic_load(&((const InnerNode *) node_at(page, parent))->child[!backward]);
-	}
-	return bad_link(tree, page);
+	POOL_TRY(descend(reader, true, &page, BEFORE_NODES, link, backward));
+	POOL_TRY(read_leaf(reader, true, page, backward));
+	return reader->finished ? POOL_OK : read_further_leaves(reader, backward);
 }
 
 PoolStatus

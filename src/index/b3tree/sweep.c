@@ -32,6 +32,7 @@ for_each_page(Pass *pass, int level, PageWork work)
 	for (uint64_t pages = 1;; pages++)
 	{
 		bool done = false;
+		bool bounded;
 		B3Key bound;
 
 		POOL_TRY(path_find(tree, &place, level, &path));
@@ -43,11 +44,10 @@ for_each_page(Pass *pass, int level, PageWork work)
 			POOL_TRY(path_note_retired(tree, &path, level, &retired));
 			continue;
 		}
-		if (!path.bounded)
+		POOL_TRY(path_bound(tree, &path, level, &bound, &bounded));
+		if (!bounded)
 			return POOL_OK;
-		if (b3_row(&path.bound) == B3_LAST_ROW || pages > POOL_MAX_SIZE / POOL_UNIT)
-			return page_damaged(tree, path.steps[level].page, "has an impossible separator");
-		bound = b3_key_copy(&path.bound, body);
+		bound = b3_key_copy(&bound, body);
 		place = b3_place_after(tree->shape, &bound);
 		retired = 0;
 		if (pages % PAGES_PER_STEP == 0)
