@@ -6,6 +6,9 @@
 /* Inner pages take a new key only when a child splits, so they need little spare room. */
 #define INNER_FILL_PERCENT 90
 
+/* Inner pages are allocated together, so that searches need few TLB entries for them. */
+#define MAX_CLUSTER 128
+
 typedef struct Draft
 {
 	bool has_lower;
@@ -20,6 +23,9 @@ struct B3Builder
 {
 	Tree tree;
 	uint32_t leaf_limit;
+	uint32_t inner_count;
+	uint32_t spare_count;
+	PoolOffset spare[MAX_CLUSTER];
 	Draft *drafts[B3_MAX_LEVELS + 1];
 };
 
@@ -58,13 +64,30 @@ draft_restart(Draft *draft, const B3Key *lower)
 	draft->has_lower = true;
 }
 
+/* Clusters grow with the tree, so that a small one has few pages left over. */
+static PoolStatus
+allocate_inner_page(B3Builder *builder, PoolOffset *offset)
+{
+	const Tree *tree = &builder->tree;
+
+	if (builder->spare_count == 0)
+		while (builder->spare_count < MAX_CLUSTER && builder->spare_count <= builder->inner_count / 4)
+			POOL_TRY(pool_allocate(tree->pool, tree->page_size, &builder->spare[builder->spare_count++]));
+	builder->inner_count++;
+	*offset = builder->spare[--builder->spare_count];
+	return POOL_OK;
+}
+
 static PoolStatus
 draft_write(B3Builder *builder, int level, Link *written)
 {
+	const Tree *tree = &builder->tree;
 	const Contents *contents = &draft_of(builder, level)->contents;
+	PoolOffset offset;
 
-	return page_write(&builder->tree, level, contents->keys, contents->links, contents->count,
-					  written);
+	POOL_TRY(level == 0 ? pool_allocate(tree->pool, tree->page_size, &offset) : allocate_inner_page(builder, &offset));
+	*written = link_to_page(offset);
+	return page_write(tree, offset, level, contents->keys, contents->links, contents->count);
 }
 
 /* Writes the draft of a level, and hands the page to the level above. */
@@ -133,6 +156,8 @@ write_last_pages(B3Builder *builder)
 	while (builder->drafts[level]->has_lower)
 		POOL_TRY(draft_finish(builder, level++));
 	POOL_TRY(draft_write(builder, level, &root));
+	while (builder->spare_count > 0)
+		POOL_TRY(pool_free(pool, builder->spare[--builder->spare_count], builder->tree.page_size));
 
 	/* Before this store the pool holds no tree, and after it the whole one. */
 	pool_fence(pool);

@@ -103,9 +103,11 @@ static PoolStatus
 write_fresh(Change *change, int level, const B3Key *keys, const Link *links, uint32_t count,
 			Link *written)
 {
-	POOL_TRY(page_write(change->tree, level, keys, links, count, written));
-	change->fresh[change->fresh_count++] = *written;
-	return POOL_OK;
+	PoolOffset offset;
+
+	POOL_TRY(pool_allocate(change->tree->pool, change->tree->page_size, &offset));
+	*written = change->fresh[change->fresh_count++] = link_to_page(offset);
+	return page_write(change->tree, offset, level, keys, links, count);
 }
 
 /* How many keys go to the left page.  In an inner page, the next one moves up. */

@@ -176,23 +176,18 @@ page_fill(Page *page, int level, const B3Key *keys, const Link *links, uint32_t 
 }
 
 PoolStatus
-page_write(const Tree *tree, int level, const B3Key *keys, const Link *links, uint32_t count,
-		   Link *written)
+page_write(const Tree *tree, PoolOffset offset, int level, const B3Key *keys, const Link *links, uint32_t count)
 {
-	PoolOffset offset;
-	Page *page;
+	Page *page = pool_at(tree->pool, offset, tree->page_size);
 
 	if (keys_size(level, keys, count) > page_capacity(tree))
 		return pool_fail(tree->pool, POOL_DAMAGED, "a page's nodes overlap");
 	if (level >= B3_MAX_LEVELS)
 		return pool_fail(tree->pool, POOL_REJECTED, "the tree would have too many levels");
-	POOL_TRY(pool_allocate(tree->pool, tree->page_size, &offset));
-	page = pool_at(tree->pool, offset, tree->page_size);
 	if (level == 0)
 		page_fill(page, 0, keys, NULL, count);
 	else
 		page_fill(page, level, keys, links, count);
 	pool_flush(tree->pool, page, page->used);
-	*written = link_to_page(offset);
 	return POOL_OK;
 }

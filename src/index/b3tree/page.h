@@ -329,9 +329,8 @@ extern PoolStatus page_gather(const Tree *tree, const Page *page, Contents *cont
 
 extern uint32_t keys_size(int level, const B3Key *keys, uint32_t count);
 
-/* Makes a new page with a balanced search tree.  It is flushed, but not fenced. */
-extern PoolStatus page_write(const Tree *tree, int level, const B3Key *keys, const Link *links,
-							 uint32_t count, Link *written);
+/* Fills a newly allocated page with a balanced search tree.  It is flushed, but not fenced. */
+extern PoolStatus page_write(const Tree *tree, PoolOffset offset, int level, const B3Key *keys, const Link *links, uint32_t count);
 
 /* The shortest separator between two neighbours in a leaf. */
 static inline B3Key
