@@ -41,9 +41,8 @@ merge_sort(const KeyLayout *layout, SortItem *items, SortItem *scratch, size_t c
 	memcpy(scratch, items, half * sizeof(SortItem));
 	while (left < half && right < count)
 	{
-		/* Bodies lie scattered, and each comparison would wait for one. */
-		__builtin_prefetch(scratch[Min(left + 4, half - 1)].body);
-		__builtin_prefetch(items[Min(right + 4, count - 1)].body);
+		sort_item_prefetch(&scratch[Min(left + 4, half - 1)]);
+		sort_item_prefetch(&items[Min(right + 4, count - 1)]);
 		if (sort_item_compare(layout, &scratch[left], &items[right]) <= 0)
 			items[out++] = scratch[left++];
 		else

@@ -27,6 +27,17 @@ sort_item_is_alive(const SortItem *item)
 	return item->tail & 1;
 }
 
+/* Bodies lie scattered.  A prefetch of NULL would cost a walk of the page table each time. */
+static inline void
+sort_item_prefetch(const SortItem *item)
+{
+	if (item->body != NULL)
+	{
+		__builtin_prefetch(item->body);
+		__builtin_prefetch((const char *) item->body + CACHE_LINE);
+	}
+}
+
 /* Compares all but the rows. */
 static inline int
 sort_item_compare_keys(const KeyLayout *layout, const SortItem *a, const SortItem *b)

@@ -50,6 +50,16 @@ warn_of_unique_limits(Relation index, const IndexInfo *info)
 		errhint("Use btree for this index if you need either."));
 }
 
+static size_t
+most_rows(Relation index)
+{
+	Relation heap = table_open(index->rd_index->indrelid, NoLock);
+	size_t blocks = RelationGetNumberOfBlocks(heap);
+
+	table_close(heap, NoLock);
+	return blocks * MaxHeapTuplesPerPage;
+}
+
 void *
 b3tree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info)
 {
@@ -60,7 +70,7 @@ b3tree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info)
 	load->layout = target->shape;
 	load->reports_progress = info != NULL;
 	load->checks_unique = info != NULL && info->ii_Unique;
-	load->sorter = sorter_begin(load->layout);
+	load->sorter = sorter_begin(load->layout, most_rows(index));
 	if (load->checks_unique)
 		warn_of_unique_limits(index, info);
 	return load;

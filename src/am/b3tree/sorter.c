@@ -13,7 +13,7 @@
 
 #include "am/b3tree/sorter.h"
 
-#define FIRST_CAPACITY 1024
+#define MIN_CAPACITY 1024
 #define BODY_CHUNK_SIZE 65536
 #define HUGE_PAGE_SIZE ((uintptr_t) 2 << 20)
 
@@ -60,16 +60,20 @@ allocate_items(size_t count)
 	return items;
 }
 
+/* Each item needs as much again for scratch.  Room that is never touched costs nothing. */
 Sorter *
-sorter_begin(const KeyLayout *layout)
+sorter_begin(const KeyLayout *layout, size_t most_expected)
 {
 	Sorter *sorter = palloc(sizeof(Sorter));
+	size_t budget = (size_t) maintenance_work_mem * 1024;
+	size_t capacity =
+		Min(Min(most_expected + MIN_CAPACITY, budget / (2 * sizeof(SortItem))), PG_UINT32_MAX);
 
 	*sorter = (Sorter){
 		.layout = layout,
-		.budget = (size_t) maintenance_work_mem * 1024,
-		.items = allocate_items(FIRST_CAPACITY),
-		.capacity = FIRST_CAPACITY,
+		.budget = budget,
+		.items = allocate_items(capacity),
+		.capacity = capacity,
 		.body_memory =
 			AllocSetContextCreate(CurrentMemoryContext, "b3tree sort", ALLOCSET_DEFAULT_SIZES),
 	};
@@ -85,7 +89,7 @@ drain_memory(Sorter *sorter, SortedVisitor visit, void *context)
 	pfree(scratch);
 	for (size_t i = 0; i < sorter->count; i++)
 	{
-		__builtin_prefetch(sorter->items[Min(i + 8, sorter->count - 1)].body);
+		sort_item_prefetch(&sorter->items[Min(i + 8, sorter->count - 1)]);
 		visit(context, &sorter->items[i]);
 	}
 	sorter->count = 0;
@@ -207,24 +211,6 @@ spill(Sorter *sorter)
 	}
 }
 
-/* Each item needs as much again for scratch, which is free until then for moving the array. */
-static void
-make_room(Sorter *sorter)
-{
-	size_t per_item = 2 * sizeof(SortItem) + sorter->body_bytes / sorter->count;
-	size_t capacity = Min(Min(sorter->capacity * 8, sorter->budget / per_item), PG_UINT32_MAX);
-	SortItem *old = sorter->items;
-
-	if (capacity <= sorter->capacity + sorter->capacity / 8)
-	{
-		spill(sorter);
-		return;
-	}
-	sorter->items = memcpy(allocate_items(capacity), old, sorter->count * sizeof(SortItem));
-	sorter->capacity = capacity;
-	pfree(old);
-}
-
 static const void *
 keep_body(Sorter *sorter, const void *body)
 {
@@ -251,7 +237,7 @@ sorter_add(Sorter *sorter, const SortItem *item)
 	const void *body;
 
 	if (sorter->count == sorter->capacity)
-		make_room(sorter);
+		spill(sorter);
 	body = item->body != NULL ? keep_body(sorter, item->body) : NULL;
 	sorter->items[sorter->count++] = (SortItem){item->prefix, item->tail, body};
 }

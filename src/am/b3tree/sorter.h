@@ -10,7 +10,7 @@
 typedef struct Sorter Sorter;
 
 /* The sorter lives in the current memory context, and has no end but that context's. */
-extern Sorter *sorter_begin(const KeyLayout *layout);
+extern Sorter *sorter_begin(const KeyLayout *layout, size_t most_expected);
 extern void sorter_add(Sorter *sorter, const SortItem *item);
 
 /* Shows the items in order.  Each is valid during its call only. */

@@ -71,8 +71,10 @@ allocate_inner_page(B3Builder *builder, PoolOffset *offset)
 	const Tree *tree = &builder->tree;
 
 	if (builder->spare_count == 0)
-		while (builder->spare_count < MAX_CLUSTER && builder->spare_count <= builder->inner_count / 4)
-			POOL_TRY(pool_allocate(tree->pool, tree->page_size, &builder->spare[builder->spare_count++]));
+		while (builder->spare_count < MAX_CLUSTER &&
+			   builder->spare_count <= builder->inner_count / 4)
+			POOL_TRY(pool_allocate(tree->pool, tree->page_size,
+								   &builder->spare[builder->spare_count++]));
 	builder->inner_count++;
 	*offset = builder->spare[--builder->spare_count];
 	return POOL_OK;
@@ -85,7 +87,8 @@ draft_write(B3Builder *builder, int level, Link *written)
 	const Contents *contents = &draft_of(builder, level)->contents;
 	PoolOffset offset;
 
-	POOL_TRY(level == 0 ? pool_allocate(tree->pool, tree->page_size, &offset) : allocate_inner_page(builder, &offset));
+	POOL_TRY(level == 0 ? pool_allocate(tree->pool, tree->page_size, &offset)
+						: allocate_inner_page(builder, &offset));
 	*written = link_to_page(offset);
 	return page_write(tree, offset, level, contents->keys, contents->links, contents->count);
 }

@@ -44,12 +44,14 @@ path_find(const Tree *tree, const B3Place *place, int level, Path *path)
 		}
 		step->depth = depth;
 		step->bound = bound;
-		step->taken = depth == 0 ? &page->root : &((InnerNode *) node_at(page, parent))->child[right & 1];
+		step->taken =
+			depth == 0 ? &page->root : &((InnerNode *) node_at(page, parent))->child[right & 1];
 		page = page_at(tree, link, at - 1);
 		if (page == NULL)
 			return pool_failure(tree->pool);
 	}
-	path->steps[path->root_level < level ? path->root_level : level] = (PathStep){.page = page, .link = link};
+	path->steps[path->root_level < level ? path->root_level : level] =
+		(PathStep){.page = page, .link = link};
 	return POOL_OK;
 }
 
@@ -61,8 +63,9 @@ path_bound(const Tree *tree, const Path *path, int level, B3Key *bound, bool *bo
 	while (++level <= path->root_level && path->steps[level].bound == 0)
 		;
 	*bounded = level <= path->root_level;
-	if (*bounded && (!node_read(tree, path->steps[level].page, 1, BEFORE_NODES, path->steps[level].bound, bound, &word) ||
-		b3_row(bound) == B3_LAST_ROW))
+	if (*bounded && (!node_read(tree, path->steps[level].page, 1, BEFORE_NODES,
+								path->steps[level].bound, bound, &word) ||
+					 b3_row(bound) == B3_LAST_ROW))
 		return bad_link(tree, path->steps[level].page);
 	return POOL_OK;
 }

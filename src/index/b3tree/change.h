@@ -16,7 +16,7 @@ typedef struct PathStep
 	Page *page;
 	Link link;           /* to the page */
 	uint32_t depth;      /* how many of its nodes the search passed */
-	uint32_t bound; /* the last of those at which it went left, or zero */
+	uint32_t bound;      /* the last of those at which it went left, or zero */
 	_Atomic Link *taken; /* by which it left the page */
 } PathStep;
 
@@ -31,7 +31,8 @@ typedef struct Path
 extern PoolStatus path_find(const Tree *tree, const B3Place *place, int level, Path *path);
 
 /* The separator after the path's page of a level, unless that page is the last. */
-extern PoolStatus path_bound(const Tree *tree, const Path *path, int level, B3Key *bound, bool *bounded);
+extern PoolStatus path_bound(const Tree *tree, const Path *path, int level, B3Key *bound,
+							 bool *bounded);
 
 /* Are the path's pages from this level up still in the tree?  Needs the structure lock. */
 extern bool path_is_current(const Path *path, int level);

@@ -176,7 +176,8 @@ page_fill(Page *page, int level, const B3Key *keys, const Link *links, uint32_t 
 }
 
 PoolStatus
-page_write(const Tree *tree, PoolOffset offset, int level, const B3Key *keys, const Link *links, uint32_t count)
+page_write(const Tree *tree, PoolOffset offset, int level, const B3Key *keys, const Link *links,
+		   uint32_t count)
 {
 	Page *page = pool_at(tree->pool, offset, tree->page_size);
 

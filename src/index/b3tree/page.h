@@ -179,7 +179,8 @@ search_for(const Tree *tree, const B3Place *place)
 }
 
 /* One if the node precedes the place, zero if not, and negative on damage. */
-extern int node_break_tie(const Tree *tree, const Page *page, uint32_t offset, const B3Place *place);
+extern int node_break_tie(const Tree *tree, const Page *page, uint32_t offset,
+						  const B3Place *place);
 
 /*
  * One step of a search, at an aligned offset.  Sets *right to all ones if the place lies to the
@@ -330,7 +331,8 @@ extern PoolStatus page_gather(const Tree *tree, const Page *page, Contents *cont
 extern uint32_t keys_size(int level, const B3Key *keys, uint32_t count);
 
 /* Fills a newly allocated page with a balanced search tree.  It is flushed, but not fenced. */
-extern PoolStatus page_write(const Tree *tree, PoolOffset offset, int level, const B3Key *keys, const Link *links, uint32_t count);
+extern PoolStatus page_write(const Tree *tree, PoolOffset offset, int level, const B3Key *keys,
+							 const Link *links, uint32_t count);
 
 /* The shortest separator between two neighbours in a leaf. */
 static inline B3Key

@@ -138,12 +138,14 @@ read_leaf(Reader *reader, bool seeking, const Page *leaf, bool backward)
 		offset = *--top;
 		if (!node_read(search.tree, leaf, 0, BEFORE_NODES, offset, &key, &word))
 			break;
-		if (lies_ahead(&key, reader->stop, backward) || (!(word & NODE_DEAD) && !batch_add(reader, &key)))
+		if (lies_ahead(&key, reader->stop, backward) ||
+			(!(word & NODE_DEAD) && !batch_add(reader, &key)))
 		{
 			reader->finished = true;
 			return POOL_OK;
 		}
-		sound = descend_leaf(search, false, leaf, offset, leaf_child(word, !backward), backward, &top);
+		sound =
+			descend_leaf(search, false, leaf, offset, leaf_child(word, !backward), backward, &top);
 	}
 	return bad_link(search.tree, leaf);
 }
@@ -161,11 +163,13 @@ read_further_leaves(Reader *reader, bool backward)
 		B3Key key;
 
 		/* Only damage can lead to more leaves than the pool has room for. */
-		if (seen > tree->pool->mapped || !node_read(tree, turn.page, 1, BEFORE_NODES, turn.offset, &key, &word))
+		if (seen > tree->pool->mapped ||
+			!node_read(tree, turn.page, 1, BEFORE_NODES, turn.offset, &key, &word))
 			return bad_link(tree, turn.page);
 		if (lies_ahead(&key, reader->stop, backward))
 			break;
-		POOL_TRY(descend(reader, false, &turn.page, turn.offset, inner_step(turn.page, turn.offset, -(uint32_t) !backward), backward));
+		POOL_TRY(descend(reader, false, &turn.page, turn.offset,
+						 inner_step(turn.page, turn.offset, -(uint32_t) !backward), backward));
 		POOL_TRY(read_leaf(reader, false, turn.page, backward));
 	}
 	return POOL_OK;
