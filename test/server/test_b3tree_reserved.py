@@ -13,6 +13,7 @@ ACCOUNTS = """
     INSERT INTO account SELECT i, 'first' FROM generate_series(1, 100) i;
     CREATE UNIQUE INDEX account_id ON account USING b3tree (id);
 """
+NO_ON_CONFLICT = 'cannot be used on table "account", which has unique b3tree index "account_id"'
 
 
 @pytest.fixture
@@ -55,7 +56,7 @@ def test_no_constraint_takes_the_index(db):
 
 def test_on_conflict(db, version):
     db.execute(ACCOUNTS)
-    with refused("non-btree speculative unique index", version < 18):
+    with refused(NO_ON_CONFLICT, version < 18):
         upserted = db.execute("""
             INSERT INTO account VALUES (1, 'second'), (101, 'second')
             ON CONFLICT (id) DO UPDATE SET owner = account.owner || ' again' RETURNING *
@@ -68,8 +69,10 @@ def test_on_conflict_with_a_btree_on_the_same_table(db, version):
     db.execute(ACCOUNTS)
     db.execute("ALTER TABLE account ADD number serial PRIMARY KEY")
     upsert = "INSERT INTO account VALUES (0, '', 1) ON CONFLICT (number) DO NOTHING"
-    with refused("non-btree speculative unique index", version < 18):
+    with refused(NO_ON_CONFLICT, version < 18):
         assert db.execute(upsert).rowcount == 0
+    with refused(NO_ON_CONFLICT, version < 18):
+        assert db.execute(f"WITH upserted AS ({upsert}) SELECT").rowcount == 1
 
     db.execute("DROP INDEX account_id; CREATE INDEX ON account USING b3tree (id)")
     assert db.execute(upsert).rowcount == 0
