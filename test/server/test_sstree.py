@@ -108,9 +108,7 @@ def test_both_instruction_sets_give_the_same_bits(db):
     create(db)
     db.execute("DROP INDEX t_v")
     load(db, [literal(random.normal(0, 1, length)) for length in [*range(1, 40), 784] * 2])
-    query = (
-        "SELECT a.v <-> b.v FROM t a JOIN t b ON cardinality(a.v) = cardinality(b.v) ORDER BY 1"
-    )
+    query = "SELECT a.v <-> b.v FROM t a JOIN t b ON cardinality(a.v) = cardinality(b.v) ORDER BY 1"
     with_simd = db.execute(query).fetchall()
     db.execute("SET pmaccel.knn_simd = off")
     assert db.execute(query).fetchall() == with_simd
