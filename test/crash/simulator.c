@@ -285,6 +285,9 @@ run_workload(void)
 	int rows = run.subject->rows;
 
 	build();
+
+	/* So few that the removals themselves must last, and not a rewrite that follows them. */
+	sweep(5);
 	run.may_cut_in = true;
 	insert_some(rows * 3 / 8, true);
 	insert_some(rows * 3 / 8, false);

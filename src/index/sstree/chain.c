@@ -138,9 +138,12 @@ add_page(Pool *pool, ChainWriter *writer, uint64_t needed)
 		size = sizeof(ChainPage) + 2 * needed;
 	POOL_TRY(ss_page_create(pool, size, &offset, &page));
 
-	/* Needs no flush: recovery does not follow these links. */
-	page->older_scrap = pool_root(pool, ROOT_SCRAP);
-	pool_commit_root(pool, ROOT_SCRAP, offset);
+	/* A first build that fails loses its whole pool.  No flush: recovery ignores these links. */
+	if (pool_root(pool, ROOT_MANIFEST) != 0)
+	{
+		page->older_scrap = pool_root(pool, ROOT_SCRAP);
+		pool_commit_root(pool, ROOT_SCRAP, offset);
+	}
 
 	if (writer->first == 0)
 		writer->first = offset;

@@ -61,16 +61,16 @@ record_read(Pool *pool, PoolOffset offset, Record *record)
 {
 	uint64_t word;
 
+	*record = (Record){.offset = offset};
 	if (UNLIKELY(offset % sizeof(word) != 0 || offset >= POOL_MAX_SIZE))
 		return pool_fail(pool, POOL_DAMAGED, "a record is out of place");
 	record->stored = pool_at(pool, offset, sizeof(word));
 	if (UNLIKELY(record->stored == NULL))
 		return pool_failure(pool);
 	word = atomic_load_explicit(&record->stored->word, memory_order_relaxed);
-	record->offset = offset;
 	record->removed = (word & RECORD_REMOVED) != 0;
 	record->entry = (IndexEntry){.row = word & RECORD_ROW_MASK,
-								 .size = (word & ~RECORD_REMOVED) >> RECORD_SIZE_SHIFT};
+								 .size = (word & ~RECORD_REMOVED) / RECORD_SIZE_UNIT};
 	record->stored = pool_at(pool, offset, record_size(record->entry.size));
 	if (UNLIKELY(record->stored == NULL))
 		return pool_failure(pool);
@@ -81,7 +81,7 @@ record_read(Pool *pool, PoolOffset offset, Record *record)
 static inline void
 record_write(StoredRecord *stored, const IndexEntry *entry)
 {
-	atomic_store_explicit(&stored->word, entry->row | (uint64_t) entry->size << RECORD_SIZE_SHIFT,
+	atomic_store_explicit(&stored->word, entry->row + entry->size * RECORD_SIZE_UNIT,
 						  memory_order_relaxed);
 	if (entry->size > 0)
 		memcpy(stored->body, entry->body, entry->size);

@@ -33,9 +33,9 @@ typedef struct ChainPage
 	PoolOffset older_scrap;
 } ChainPage;
 
-/* A record is one word, and then the vector padded to whole words. */
-#define RECORD_ROW_MASK ((UINT64_C(1) << ROW_BITS) - 1)
-#define RECORD_SIZE_SHIFT ROW_BITS
+/* A record is one word, of its row, its vector's size and a mark, and then the padded vector. */
+#define RECORD_SIZE_UNIT (UINT64_C(1) << ROW_BITS)
+#define RECORD_ROW_MASK (RECORD_SIZE_UNIT - 1)
 #define RECORD_REMOVED (UINT64_C(1) << 63)
 
 typedef struct StoredRecord

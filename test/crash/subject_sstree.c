@@ -1,0 +1,8 @@
+/*
+ * The forest of SS-trees, with every kind of run.
+ */
+#include "sstree_vectors.h"
+#include "subject.h"
+
+SUBJECT(sstree_floats, &sstree_ops, &clustered_form, 320, vector_entry, vector_build, vector_search)
+SUBJECT(sstree_points, &sstree_ops, &point_form, 200, vector_entry, vector_build, vector_search)

@@ -1,0 +1,36 @@
+/*
+ * Vectors for the tests of sstree, each a function of the seed and its row.
+ */
+#ifndef PMACCEL_TEST_SSTREE_VECTORS_H
+#define PMACCEL_TEST_SSTREE_VECTORS_H
+
+#include "index/sstree/sstree.h"
+#include "support.h"
+
+#define VECTOR_WORDS 512
+
+typedef struct VectorForm
+{
+	SstreeShape shape; /* first, so that a form serves as a shape */
+	uint32_t dimensions;
+	double (*coordinate)(RowId row, uint32_t which);
+} VectorForm;
+
+extern const VectorForm clustered_form; /* what the trees are for */
+extern const VectorForm lattice_form;   /* mostly ties and copies */
+extern const VectorForm extreme_form;   /* floats of every magnitude */
+extern const VectorForm long_form;      /* codes at the ends of their range */
+extern const VectorForm point_form;     /* doubles of every magnitude, infinite and NaN too */
+
+/* What every form's shape gives as its memory limit. */
+extern size_t vector_memory_limit;
+
+/* Some entries are NULL. */
+extern IndexEntry vector_entry(const void *form, RowId row, uint64_t *body);
+
+extern PoolStatus vector_build(PoolIndex *index, IndexEntry *entries, size_t count);
+
+/* Looks among the nearest neighbours of the entry's own vector. */
+extern PoolStatus vector_search(PoolIndex *index, const IndexEntry *entry, bool *found);
+
+#endif
