@@ -7,6 +7,8 @@ setup
 	INSERT INTO reading SELECT generate_series(1, 30);
 	CREATE INDEX reading_id ON reading USING b3tree (id);
 }
+# A scan that finds no visibility map at first never looks for one again.
+setup { VACUUM reading; }
 setup { DELETE FROM reading WHERE id NOT IN (1, 2, 30); }
 
 teardown { DROP TABLE reading; }

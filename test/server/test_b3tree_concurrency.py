@@ -147,6 +147,8 @@ def sparse_stock(db):
         INSERT INTO stock SELECT generate_series(1, 30);
         CREATE INDEX stock_id ON stock USING b3tree (id);
     """)
+    # A scan that finds no visibility map at first never looks for one again.
+    db.execute("VACUUM stock")
     db.execute("DELETE FROM stock WHERE id NOT IN (1, 30)")
     # A commit before the reader's snapshot is not enough if an older transaction is still open.
     [(deleter,)] = db.execute("SELECT pg_current_xact_id()")
