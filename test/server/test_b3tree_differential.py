@@ -123,12 +123,15 @@ class Trial:
         steps = [node["Node Type"] for node in plan if node["Node Type"] != "Result"]
         assert steps == ["Aggregate", "Merge Join", "Index Scan", "Index Scan"]
 
-    def nested_loop(self):
-        """It rescans with arguments from the table, which may be compressed or NULL."""
-        operator = self.random.choice(self.schema.keys[0].kind.operators)
-        where = f"c0 {operator} a.c0 AND {self.random.choice(self.schema.keys).inequality()}"
-        plan = self.join("nestloop", f"LATERAL (SELECT id FROM t WHERE {where} OFFSET 0) b ON true")
-        assert any("a.c0" in node.get("Index Cond", "") for node in plan)
+    def nested_loops(self):
+        """They rescan with arguments from the table, which may be compressed or NULL."""
+        operators = self.schema.keys[0].kind.operators
+        other = self.random.choice(self.schema.keys).inequality()
+        for test in (f"{operators[2]} a.c0", f"{self.random.choice(operators)} a.c0 AND {other}"):
+            inner = f"LATERAL (SELECT id FROM t WHERE c0 {test} OFFSET 0) b ON true"
+            assert any(
+                "a.c0" in node.get("Index Cond", "") for node in self.join("nestloop", inner)
+            )
 
     def run(self):
         self.schema.create(self.db)
@@ -137,7 +140,7 @@ class Trial:
         self.cursor()
         self.parallel_scan()
         self.merge_join()
-        self.nested_loop()
+        self.nested_loops()
         self.db.execute("SELECT pmaccel_check('t_key')")
 
 

@@ -101,6 +101,18 @@ def plans_and_answers(db):
     return outcomes
 
 
+def test_other_queries_run_where_the_library_is_not_preloaded(make_cluster):
+    """PostgreSQL 18 calls b3tree's handler to plan any equality or ordering."""
+    cluster = make_cluster().start()
+    cluster.create_database("shop")
+    cluster.configure({"shared_preload_libraries": ""})
+    cluster.restart()
+    with cluster.connect("shop") as db:
+        db.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)")
+        joined = db.execute("SELECT id FROM t JOIN t other USING (id) ORDER BY id DESC")
+        assert joined.fetchall() == [(2,), (1,)]
+
+
 def test_creating_the_extension_changes_no_plan_or_answer(db, connect):
     db.execute("DROP EXTENSION pmaccel")
     create_orders(db, "btree")

@@ -172,6 +172,28 @@ def test_prefixes_with_the_default_class_in_collation_c(db):
         assert scan_condition(db, "word", where) == "((w >= 'a1'::text) AND (w < 'a2'::text))"
 
 
+def test_prefixes_that_only_btree_derives_for_a_pattern_class(db):
+    db.execute("""
+        CREATE TABLE word AS SELECT i::text AS w FROM generate_series(1, 999) i;
+        CREATE INDEX word_key ON word USING b3tree (w text_pattern_ops);
+    """)
+    for where in ("w ILIKE '12%'", "w ~* '^12'", "starts_with(w, '12')"):
+        assert scan_condition(db, "word", where) is None
+    assert scan_condition(db, "word", "w ^@ '12'") == "(w ^@ '12'::text)"
+
+
+def test_estimates_beyond_the_last_analyze(db, version):
+    db.execute("""
+        CREATE TABLE event WITH (autovacuum_enabled = off) AS SELECT generate_series(1, 1000) AS id;
+        CREATE INDEX ON event USING b3tree (id);
+        ALTER TABLE event ALTER id SET STATISTICS 4;
+        ANALYZE event;
+        INSERT INTO event SELECT generate_series(1001, 5000);
+    """)
+    [scan, *_] = plan_nodes(db, "SELECT * FROM event WHERE id > 2000", "COSTS")
+    assert (scan["Plan Rows"] > 100) == (version >= 18)
+
+
 def test_replica_identity(make_cluster):
     cluster = make_cluster({"wal_level": "logical"}).start()
     for name in ("source", "replica"):
