@@ -12,6 +12,7 @@
 #include "am/launcher.h"
 #include "am/lifecycle.h"
 #include "am/scan_hold.h"
+#include "am/table_move.h"
 #include "am/upkeep.h"
 
 /* Listed before the commit, after which nothing may fail.  In the transaction's memory. */
@@ -87,4 +88,5 @@ lifecycle_init(void)
 {
 	RegisterXactCallback(on_transaction_event, NULL);
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
+	table_move_init();
 }

@@ -179,7 +179,7 @@ pool_directory_sync(void)
 {
 	/* A failure can only lose a pool's name, and that pool is rebuilt. */
 	if (directory_fd >= 0)
-		(void) fsync(directory_fd);
+		(void) pg_fsync(directory_fd);
 }
 
 bool

@@ -88,7 +88,7 @@ make_writable(IndexHandle *handle, Relation index)
 static void
 sync_or_condemn(IndexHandle *handle, Relation index)
 {
-	if (pool_sync(&handle->pool) != POOL_OK)
+	if (enableFsync && pool_sync(&handle->pool) != POOL_OK)
 		handle_raise(handle, index, POOL_DAMAGED);
 }
 

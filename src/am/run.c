@@ -114,7 +114,7 @@ seal_pool(const PoolName *name, const char *path, void *context)
 	stamp = header.stamp;
 	stamp.state = POOL_SEALED;
 	header_set_stamp(pool_header(&pool), &stamp);
-	if (pool_sync(&pool) != POOL_OK)
+	if (enableFsync && pool_sync(&pool) != POOL_OK)
 	{
 		errno = pool.fault_errno;
 		ereport(LOG, errcode_for_file_access(), errmsg("%s: %m", pool.fault));

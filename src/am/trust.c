@@ -219,7 +219,7 @@ trust_restamp(IndexHandle *handle, Relation index, PoolState state)
 	UnlockReleaseBuffer(metapage);
 
 	/* No page may reach the disk changed while the header there still says clean. */
-	if (pool_sync_header(&handle->pool) != POOL_OK)
+	if (enableFsync && pool_sync_header(&handle->pool) != POOL_OK)
 		handle_raise(handle, index, POOL_DAMAGED);
 }
 
