@@ -1,0 +1,74 @@
+"""Looking at pool files, and tampering with them. The offsets are those of PoolHeader."""
+
+import struct
+from pathlib import Path
+
+from harness import wait_until
+
+HEADER_SIZE = 4096
+MAGIC = 0
+VERSION = 8
+TOKEN = 24
+SYSTEM = 48
+TIMELINE = 56
+BOOT = 64
+UNSAFE_SHUTDOWNS = 72
+STAMP_CHECKSUM = 96
+ROOTS = 128
+RING = 160
+SPACE_USED = 200
+STRUCTURE_WORDS = 1280
+
+WORD = struct.Struct("<Q")
+WORD_MASK = 2**64 - 1
+
+
+def pool_path(db, table):
+    return Path(table.status(db, "pool_path"))
+
+
+def read_word(path, offset):
+    with path.open("rb") as file:
+        file.seek(offset)
+        return WORD.unpack(file.read(WORD.size))[0]
+
+
+def overwrite(path, offset, data):
+    """In place, so that the file keeps its identity."""
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def flip_bits(path, offset, mask=1):
+    overwrite(path, offset, WORD.pack(read_word(path, offset) ^ mask))
+
+
+def _mix(word):
+    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 & WORD_MASK
+    word = (word ^ word >> 27) * 0x94D049BB133111EB & WORD_MASK
+    return word ^ word >> 31
+
+
+def forge_stamp(path, offset):
+    """Changes a field of the stamp, and gives that a right checksum."""
+    flip_bits(path, offset)
+    checksum = STAMP_CHECKSUM
+    for at in range(0, STAMP_CHECKSUM, WORD.size):
+        checksum = _mix(checksum ^ read_word(path, at))
+    overwrite(path, STAMP_CHECKSUM, WORD.pack(checksum))
+
+
+def files_of_database(cluster, oid):
+    return set((cluster.datadir / "pmaccel").glob(f"{oid}_*"))
+
+
+def stray_files(cluster, db):
+    """The files of this database in the pool directory that belong to none of its indexes."""
+    [(oid,)] = db.execute("SELECT oid FROM pg_database WHERE datname = current_database()")
+    paths = db.execute("SELECT pool_path FROM pmaccel_indexes WHERE pool_path IS NOT NULL")
+    return files_of_database(cluster, oid) - {Path(path) for (path,) in paths}
+
+
+def await_no_stray_files(cluster, db):
+    wait_until(lambda: not stray_files(cluster, db), "stray pool files to go", timeout=60)

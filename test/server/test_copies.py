@@ -1,0 +1,169 @@
+"""Dumps, backups, standbys and replicas."""
+
+import psycopg
+import pytest
+from servers import SETTINGS, await_rebuilds, new_server, start_again, start_server
+from subjects import METHODS, answer, churn, create_tables, expect_opened_by, scalar, tables_of
+from traffic import Traffic, create_busy_tables, seeded_random, vacuum, write
+
+from harness import wait_until
+from harness.plans import plan_text
+
+MISSING = "the pool file is missing"
+PRIMARY = {"wal_keep_size": "256MB"}
+
+
+def base_backup(make_cluster, source, *options):
+    copy = make_cluster({**SETTINGS, **PRIMARY}, initdb=False)
+    source.run("pg_basebackup", "-D", copy.datadir, "--checkpoint=fast", "--no-sync", *options)
+    return copy
+
+
+def await_replay(primary, standby):
+    position = scalar(primary, "SELECT pg_current_wal_flush_lsn()")
+    caught_up = "SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn"
+    wait_until(lambda: scalar(standby, caught_up, [position]), "the standby to catch up")
+
+
+def promote(cluster, tables, reason=MISSING):
+    since = len(cluster.log())
+    db = cluster.connect()
+    assert scalar(db, "SELECT pg_promote()")
+    await_rebuilds(cluster, tables, reason, since)
+    expect_opened_by(db, tables, "rebuild")
+    return db
+
+
+def test_dump_and_restore(db, database, shared_cluster):
+    tables = create_tables(db) + create_tables(db, METHODS, prefix="partial", predicate="n > 9")
+    dump = shared_cluster.run("pg_dump", database).stdout
+    db.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    shared_cluster.run("psql", "-X", "-v", "ON_ERROR_STOP=1", database, input=dump)
+    expect_opened_by(db, tables, "build")
+
+
+def test_base_backup_under_load_with_checksums(make_cluster):
+    cluster, db = start_server(make_cluster)
+    tables = create_busy_tables(db)
+    with Traffic(cluster.connect, seeded_random(), tables, [write, vacuum]) as traffic:
+        traffic.await_actions(5)
+        backup = base_backup(make_cluster, cluster)
+    assert backup.run("pg_verifybackup", backup.datadir).stderr == ""
+    await_rebuilds(backup.start(), tables, MISSING)
+    expect_opened_by(backup.connect(), tables, "rebuild")
+    for server in (cluster, backup):
+        server.stop()
+        report = server.run("pg_checksums", "--check", "-D", server.datadir)
+        assert "Bad checksums:  0" in report.stdout
+        assert report.stderr == ""
+        assert "checksum verification failed" not in server.log()
+
+
+def test_point_in_time_recovery(make_cluster):
+    cluster = new_server(make_cluster)
+    archive = cluster.make_directory("archive")
+    cluster.configure({"archive_mode": True, "archive_command": f"cp %p {archive}/%f"})
+    db = cluster.start().connect()
+    tables = create_tables(db)
+    backup = base_backup(make_cluster, cluster)
+    churn(db, tables)
+    db.execute("SELECT pg_create_restore_point('before the mistake')")
+    expected = {table: answer(db, f"TABLE {table.name}") for table in tables}
+    for table in tables:
+        table.run(db, "DELETE FROM {table}")
+        vacuum(db, None, table)
+    last = scalar(db, "SELECT pg_walfile_name(pg_switch_wal())")
+    archived = "SELECT last_archived_wal >= %s FROM pg_stat_archiver"
+    wait_until(lambda: scalar(db, archived, [last]), "the WAL to be archived")
+
+    (backup.datadir / "recovery.signal").touch()
+    backup.configure(
+        {
+            "restore_command": f"cp {archive}/%f %p",
+            "recovery_target_name": "before the mistake",
+            "recovery_target_action": "promote",
+        }
+    )
+    await_rebuilds(backup.start(), tables, MISSING)
+    db = backup.connect()
+    assert {table: answer(db, f"TABLE {table.name}") for table in tables} == expected
+    expect_opened_by(db, tables, "rebuild")
+
+
+def test_a_standby_answers_rightly_and_is_promoted(make_cluster):
+    primary, db = start_server(make_cluster, PRIMARY)
+    tables = create_busy_tables(db)
+    standby = base_backup(make_cluster, primary, "--write-recovery-conf").start()
+    tables += create_tables(db, METHODS, prefix="later")
+    reader = standby.connect(options="-c enable_seqscan=off -c jit=off")
+    chance = seeded_random()
+
+    for _ in range(3):
+        with Traffic(primary.connect, chance, tables, [write, write, vacuum]) as traffic:
+            traffic.await_actions(5)
+            await_replay(db, reader)
+            for table in tables:
+                assert table.index not in plan_text(reader, next(table.queries()))
+        db.execute("SELECT pg_current_xact_id()")
+        await_replay(db, reader)
+        for query in (query for table in tables for query in table.queries()):
+            assert answer(reader, query) == answer(db, query), query
+
+    assert set(reader.execute("SELECT state FROM pmaccel_indexes")) == {("standby",)}
+    for function in ["pmaccel_check", "pmaccel_ensure_ready"]:
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="during recovery"):
+            tables[0].run(reader, f"SELECT {function}('{{index}}')")
+    promote(standby, tables)
+    expect_opened_by(reader, tables, "rebuild")
+
+
+@pytest.mark.parametrize("diverged", [False, True], ids=["switchover", "rewind"])
+def test_an_old_primary_follows_and_takes_over_again(make_cluster, diverged):
+    old, db = start_server(make_cluster, PRIMARY)
+    tables = create_tables(db, METHODS)
+    new = base_backup(make_cluster, old, "--write-recovery-conf").start()
+    await_replay(db, new.connect())
+    if not diverged:
+        old.stop()
+    new_db = promote(new, tables)
+    if diverged:
+        for table in tables:
+            table.insert(db, 5001, 6000)
+        old.kill_postmaster()
+        new_db.execute("CHECKPOINT")
+        old.run("pg_rewind", "-D", old.datadir, "--no-sync", "--source-server", new.conninfo())
+        (old.datadir / "postgresql.auto.conf").write_text("")
+
+    (old.datadir / "standby.signal").touch()
+    db = start_again(old, {"primary_conninfo": new.conninfo()})
+    churn(new_db, tables)
+    await_replay(new_db, db)
+    promote(old, tables, MISSING if diverged else "the pool's token is not the index's")
+
+
+def test_logical_replication(make_cluster):
+    publisher, source = start_server(make_cluster, {"wal_level": "logical"})
+    subscriber, target = start_server(make_cluster, {"wal_retrieve_retry_interval": "100ms"})
+    tables = create_tables(source, rows=300)
+    for table in tables_of([table.subject for table in tables]):
+        table.create(target, 0)
+        for db in (source, target):
+            table.run(db, "ALTER TABLE {table} ADD PRIMARY KEY (n)")
+    source.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    target.execute(
+        f"CREATE SUBSCRIPTION s CONNECTION $${publisher.conninfo()}$$ PUBLICATION everything"
+    )
+
+    def await_equal_tables():
+        for table in tables:
+            query = f"TABLE {table.name}"
+            wait_until(lambda query=query: answer(target, query) == answer(source, query), query)
+            table.await_ready(target)
+            table.verify(target)
+
+    await_equal_tables()
+    subscriber.kill_postmaster()
+    churn(source, tables)
+    target = start_again(subscriber)
+    await_equal_tables()
+    assert {table.status(target, "opened_by") for table in tables} == {"recovery"}
