@@ -48,18 +48,19 @@ class Workload:
         seconds, found = timed(lambda: [self._flat.search(q[None], k)[1] for q in self._queries])
         return seconds, [ids[0].tolist() for ids in found]
 
-    def _compare(self, name: str, k: int, search: Search) -> None:
+    def _compare(self, k: int, searches: dict[str, Search]) -> None:
         def turn(who: str, search: Search) -> float:
             seconds, found = search()
             self._oracle.check(found, k, who)
             return seconds / QUERIES
 
-        turns = {
-            "Faiss": partial(turn, "Faiss", partial(self._search_flat, k)),
-            "sstree": partial(turn, "sstree", search),
-        }
-        turns["sstree"]()
-        self._report.times(name, *take_turns(turns, self._rounds).values())
+        turns = {name: partial(turn, "sstree", search) for name, search in searches.items()}
+        for warm_up in turns.values():
+            warm_up()
+        flat = partial(turn, "Faiss", partial(self._search_flat, k))
+        samples = take_turns({"Faiss": flat, **turns}, self._rounds)
+        for name in searches:
+            self._report.times(name, samples["Faiss"], samples[name])
 
     def _connect_to_index(self) -> Connection:
         connection = connect(self._cluster)
@@ -81,7 +82,7 @@ class Workload:
         with self._connect_to_index() as connection:
             require_index(connection, self._join_query(k), INDEX, "Index Scan")
             search = partial(self._search_by_join, connection, k)
-            self._compare(f"LATERAL join, k = {k}, per query", k, search)
+            self._compare(k, {f"LATERAL join, k = {k}, per query": search})
 
     def first_query(self) -> None:
         def search() -> tuple[float, list[list[int]]]:
@@ -90,7 +91,7 @@ class Workload:
 
         with self._connect_to_index() as connection:
             require_index(connection, self._join_query(NEIGHBOURS), INDEX, "Index Scan")
-        self._compare(f"new connection: join, k = {NEIGHBOURS}, per query", NEIGHBOURS, search)
+        self._compare(NEIGHBOURS, {f"new connection: join, k = {NEIGHBOURS}, per query": search})
 
     def prepared(self) -> None:
         literals = [b"{%b}" % b",".join(b"%.9g" % x for x in query) for query in self._queries]
@@ -111,7 +112,29 @@ class Workload:
 
         with self._connect_to_index() as connection:
             connection.execute(f"PREPARE nearest (real[]) AS {_nearest('$1', NEIGHBOURS)}")
-            self._compare(f"prepared statement, k = {NEIGHBOURS}", NEIGHBOURS, search)
+            self._compare(NEIGHBOURS, {f"prepared statement, k = {NEIGHBOURS}": search})
+
+    def traversals(self) -> None:
+        def search(schema: str, traversal: str) -> tuple[float, list[list[int]]]:
+            connection.execute(f"SET search_path = {schema}, public")
+            connection.execute(f"SET pmaccel.knn_traversal = {traversal}")
+            require_index(connection, self._join_query(NEIGHBOURS), INDEX, "Index Scan")
+            return self._search_by_join(connection, NEIGHBOURS)
+
+        with self._connect_to_index() as connection:
+            connection.execute("CREATE SCHEMA filled CREATE TABLE vectors (LIKE public.vectors)")
+            connection.execute("SET search_path = filled, public")
+            connection.execute("SET maintenance_work_mem = '64MB'")
+            connection.execute(CREATE_INDEX)
+            connection.execute("INSERT INTO vectors TABLE public.vectors")
+            connection.execute("VACUUM (FREEZE, ANALYZE) vectors")
+            searches: dict[str, Search] = {
+                f"{origin}: join by {traversal}": partial(search, schema, traversal)
+                for origin, schema in (("built", "public"), ("filled later", "filled"))
+                for traversal in ("nearest_first", "psb")
+            }
+            self._compare(NEIGHBOURS, searches)
+            connection.execute("DROP SCHEMA filled CASCADE")
 
     def build(self) -> None:
         """A flat index has nothing to build, so these figures have no peer."""
@@ -137,6 +160,7 @@ MEASURES: dict[str, Callable[[Workload], None]] = {
     "prepared": Workload.prepared,
     "k32": lambda workload: workload.join(PAPER_NEIGHBOURS),
     "first-query": Workload.first_query,
+    "traversals": Workload.traversals,
 }
 
 
