@@ -125,8 +125,16 @@ entry_is_ghost(IndexSweep *sweep, const IndexEntry *entry)
 	return false;
 }
 
+/* Ends an epoch.  Damage is not raised, so that the caller can rebuild at once. */
+static bool
+survived(const Recovery *recovery, PoolStatus status)
+{
+	handle_end(recovery->handle, recovery->index, status == POOL_DAMAGED ? POOL_OK : status);
+	return status == POOL_OK;
+}
+
 /* An index expression need not give the same bytes twice, and then a true entry was swept too. */
-static void
+static bool
 restore_present_rows(const Recovery *recovery)
 {
 	IndexHandle *handle = recovery->handle;
@@ -139,17 +147,10 @@ restore_present_rows(const Recovery *recovery)
 			!heap_reader_entry(recovery->reader, row_offset(recovery->slots[i].row), &entry))
 			continue;
 		handle_begin(handle, recovery->index);
-		handle_end(handle, recovery->index,
-				   handle->method->ops->insert(&handle->index, &entry, true));
+		if (!survived(recovery, handle->method->ops->insert(&handle->index, &entry, true)))
+			return false;
 	}
-}
-
-/* Ends an epoch.  Damage is not raised, so that the caller can rebuild at once. */
-static bool
-survived(const Recovery *recovery, PoolStatus status)
-{
-	handle_end(recovery->handle, recovery->index, status == POOL_DAMAGED ? POOL_OK : status);
-	return status == POOL_OK;
+	return true;
 }
 
 static bool
@@ -165,8 +166,7 @@ remove_ghosts(Recovery *recovery, Relation heap)
 		handle_begin(handle, recovery->index);
 		sound = survived(recovery, handle->method->ops->sweep(&handle->index, &recovery->sweep));
 	}
-	if (sound)
-		restore_present_rows(recovery);
+	sound = sound && restore_present_rows(recovery);
 	heap_reader_end(recovery->reader);
 	return sound;
 }

@@ -162,6 +162,9 @@ def test_logical_replication(make_cluster):
             table.verify(target)
 
     await_equal_tables()
+    copied = "SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel"
+    wait_until(lambda: scalar(target, copied), "the initial copies to end")
+    target.execute("CHECKPOINT")
     subscriber.kill_postmaster()
     churn(source, tables)
     target = start_again(subscriber)

@@ -189,6 +189,9 @@ def test_random_damage_is_found_and_crashes_nothing(make_cluster, soak):
         if is_crash:
             db = start_again(cluster)
         for table in tables:
+            # Recovery compares keys, and a comparison that meets damage raises it.
+            with contextlib.suppress(psycopg.errors.IndexCorrupted):
+                table.ensure_ready(db)
             table.ensure_ready(db)
             if chance.random() < 0.5:
                 use_whatever_happens(db, table)
