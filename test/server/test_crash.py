@@ -29,6 +29,7 @@ from subjects import (
     METHODS,
     SUBJECTS,
     Table,
+    churn,
     create_tables,
     expect_opened_by,
     scalar,
@@ -313,33 +314,37 @@ def kill(cluster, chance, victim, backend):
         cluster.kill_child(wait_until(launcher, "the launcher"))
 
 
+PAUSE_FUNCTION = """CREATE FUNCTION pause(bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
+    AS $$BEGIN PERFORM pg_sleep(current_setting('test.pause')::int); RETURN true; END$$"""
+
+
 def kill_during_recovery(cluster, chance, victim, tables):
-    """A backend and a worker race to recover the indexes. The kill falls somewhere among them."""
+    """A worker is asleep in the recovery of one index, and a backend may be recovering others."""
 
     def recover_all(db):
-        for table in reversed(tables):
+        for table in tables:
             table.ensure_ready(db)
 
     with contextlib.closing(cluster.connect()) as db:
+        sleeper = "SELECT min(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+        worker = wait_until(lambda: scalar(db, sleeper), "a worker to be in recovery")
+        cluster.configure({"test.pause": 0, "pmaccel.clean_after": 1})
+        wait_until(lambda: scalar(db, "SHOW test.pause") == "0", "the reload")
         backend = db.info.backend_pid
         recovery = in_background(recover_all, db)
         time.sleep(chance.uniform(0, 0.02))
-        if victim != "worker" or not kill_worker_if_any(cluster):
+        if victim == "worker":
+            cluster.kill_child(worker)
+        else:
             kill(cluster, chance, victim, backend)
         assert recovery.exception() is None or db.broken
 
 
-def kill_worker_if_any(cluster):
-    for pid, title in cluster.children().items():
-        if "pmaccel worker" in title and stop_process(pid):
-            cluster.kill_child(pid)
-            return True
-    return False
-
-
 def test_random_kills(make_cluster, soak):
-    cluster, db = start_server(make_cluster, {"pmaccel.clean_after": 1})
+    cluster, db = start_server(make_cluster, {"pmaccel.clean_after": 1, "test.pause": 0})
     chance = seeded_random()
+    db.execute(PAUSE_FUNCTION)
+    paused = create_tables(db, METHODS, rows=0, prefix="paused", predicate="pause(n)")
     tables = create_busy_tables(db)
     openers = collections.Counter()
 
@@ -350,18 +355,23 @@ def test_random_kills(make_cluster, soak):
         print(f"round {number}: {victim} during {phase}, synchronous_commit {durable}")
 
         def connect(durable=durable):
-            return cluster.connect(options=f"-c synchronous_commit={durable}")
+            return cluster.connect(options=f"-c synchronous_commit={durable} -c test.pause=0")
 
         busy = chance.sample(tables, chance.randrange(len(tables) // 2, len(tables)) + 1)
         with Traffic(connect, chance, busy, [role, write, write], doomed=True) as traffic:
             traffic.await_actions(1)
             time.sleep(chance.uniform(0, 0.5 if soak else 0.1))
+            if phase == "recovery":
+                cluster.configure({"test.pause": 1000, "pmaccel.clean_after": 0})
+                with connect("on") as db:
+                    wait_until(lambda: scalar(db, "SHOW pmaccel.clean_after") == "0", "the reload")
+                    churn(db, paused)
             kill(cluster, chance, victim, traffic.pids[0])
         if phase == "recovery":
             kill_during_recovery(cluster, chance, victim, busy)
 
         with cluster.connect() as db:
-            for table in tables:
+            for table in tables + (paused if phase == "recovery" else []):
                 table.await_ready(db)
                 openers[phase == "recovery", table.status(db, "opened_by")] += 1
                 table.verify(db)
@@ -369,5 +379,6 @@ def test_random_kills(make_cluster, soak):
 
     print(f"by (killed twice, opened by): {dict(openers)}")
     print(f"reasons for rebuilds: {dict(collections.Counter(rebuild_reasons(cluster)))}")
+    assert openers[True, "rebuild"] > 0
     assert openers[False, "recovery"] > 10 * openers[False, "rebuild"]
     await_no_stray_files(cluster, cluster.connect())
