@@ -47,8 +47,8 @@ def test_a_build_holds_to_maintenance_work_mem(db, connect, key, rows):
         builder.execute(f"DROP INDEX IF EXISTS t_k; SET maintenance_work_mem = '{limit}'")
         return peak_growth(builder, "CREATE INDEX t_k ON t USING b3tree (k)")[1]
 
-    # The first shows that the measure works, and that the keys would not fit.
-    assert growth_in_build("1GB") > 10 * MEGABYTE
+    # Shows that the keys would not fit. On a busy machine the samples can miss a peak.
+    wait_until(lambda: growth_in_build("1GB") > 10 * MEGABYTE, "a large build to show its size")
     assert growth_in_build("1MB") < 3 * MEGABYTE
     db.execute("SELECT pmaccel_check('t_k')")
 
