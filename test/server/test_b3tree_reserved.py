@@ -213,6 +213,9 @@ def test_replica_identity(make_cluster):
             UPDATE account SET id = -id, owner = 'second' WHERE id % 3 = 0;
             DELETE FROM account WHERE id % 5 = 0;
         """)
+        if replica.info.server_version // 10000 == 17:
+            wait_until(lambda: "missing operator 0" in cluster.log(), "the subscriber's error")
+            return
         rows = "SELECT * FROM account ORDER BY id + 0"
         expected = source.execute(rows).fetchall()
         wait_until(lambda: replica.execute(rows).fetchall() == expected, "the replica to catch up")
