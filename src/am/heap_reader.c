@@ -245,8 +245,8 @@ heap_reader_state(const HeapReader *reader, OffsetNumber offset)
 																 : ROW_ABSENT;
 }
 
-bool
-heap_reader_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
+static bool
+form_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
 {
 	ExprContext *context = GetPerTupleExprContext(reader->estate);
 	Datum values[INDEX_MAX_KEYS];
@@ -264,4 +264,62 @@ heap_reader_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
 	handle_encode(reader->handle, reader->index, values, isnull, &root, entry);
 	MemoryContextSwitchTo(caller);
 	return true;
+}
+
+/* Errors that a row's own values cause, and that its writer will therefore meet too. */
+static bool
+is_fault_of_row(int code)
+{
+	return ERRCODE_TO_CATEGORY(code) == ERRCODE_DATA_EXCEPTION ||
+		   code == ERRCODE_PROGRAM_LIMIT_EXCEEDED || code == ERRCODE_RAISE_EXCEPTION;
+}
+
+/* A row is in the table before its writer finds that it cannot be indexed.  Leave such a row out.
+ */
+static bool
+form_entry_of_stranger(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	volatile bool formed = false;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(caller);
+	PG_TRY();
+	{
+		formed = form_entry(reader, offset, entry);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+		CurrentResourceOwner = owner;
+		if (!is_fault_of_row(error->sqlerrcode))
+			ReThrowError(error);
+		FreeErrorData(error);
+
+		/* The error may have left a function's cached state half changed. */
+		reader->info->ii_ExpressionsState = NIL;
+		reader->predicate = ExecPrepareQual(reader->info->ii_Predicate, reader->estate);
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = owner;
+	return formed;
+}
+
+bool
+heap_reader_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
+{
+	HeapTupleHeader tuple = reader->members[offset].t_data;
+
+	if (reader->states[offset] == ROW_UNSETTLED && !HeapTupleHeaderXminCommitted(tuple) &&
+		!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple)) && !IsInParallelMode())
+		return form_entry_of_stranger(reader, offset, entry);
+	return form_entry(reader, offset, entry);
 }

@@ -4,7 +4,6 @@
 #include "postgres.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,12 +19,18 @@
 #define POOL_SUFFIX ".pool"
 #define DRAFT_SUFFIX ".draft"
 
-/* The children of a killed postmaster hold its lock until they notice. */
-#define CLAIM_ATTEMPTS 30
-#define CLAIM_PAUSE_MICROSECONDS 100000
+/* Kernels before 6.8 ignore this, and give a number that they may use again. */
+#ifndef STATX_MNT_ID_UNIQUE
+#define STATX_MNT_ID_UNIQUE 0x4000U
+#endif
 
-/* Holds the lock.  Children inherit it, so it lasts while any of them can write to a pool. */
+/*
+ * A server holds a read lock on one random byte of the directory, and refuses a directory in which
+ * another byte is locked.  Unlike flock(), such a lock does not pass to the logging collector,
+ * which may outlive the server.
+ */
 static int directory_fd = -1;
+static off_t own_byte;
 
 uint32
 pool_name_tag(const PoolName *name)
@@ -66,9 +71,29 @@ forget_directory_if_removed(void)
 	directory_fd = -1;
 }
 
+static bool
+lock_own_byte(int fd)
+{
+	struct flock lock = {.l_type = F_RDLCK, .l_start = own_byte, .l_len = 1};
+
+	return fcntl(fd, F_SETLK, &lock) == 0;
+}
+
+/* A length of zero has no end. */
+static bool
+is_unlocked(int fd, off_t start, off_t length)
+{
+	struct flock lock = {.l_type = F_WRLCK, .l_start = start, .l_len = length};
+
+	if (fcntl(fd, F_GETLK, &lock) != 0)
+		return false;
+	errno = EWOULDBLOCK;
+	return lock.l_type == F_UNLCK;
+}
+
 /* Leaves the reason for a failure in errno. */
 static bool
-lock_directory(int mode)
+lock_directory(void)
 {
 	int fd;
 	int reason;
@@ -81,7 +106,7 @@ lock_directory(int mode)
 	fd = BasicOpenFile(setting_pool_directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (fd < 0)
 		return false;
-	if (flock(fd, mode | LOCK_NB) == 0)
+	if (lock_own_byte(fd) && is_unlocked(fd, 0, own_byte) && is_unlocked(fd, own_byte + 1, 0))
 	{
 		directory_fd = fd;
 		ReserveExternalFD();
@@ -106,25 +131,31 @@ report_unusable(int error_level)
 }
 
 void
-pool_directory_claim(void)
+pool_directory_claim(uint64 random)
 {
-	for (int attempt = 1; !lock_directory(LOCK_EX); attempt++)
-	{
-		/* The rest of the database can serve without us. */
-		if (errno != EWOULDBLOCK || attempt == CLAIM_ATTEMPTS)
-		{
-			report_unusable(WARNING);
-			return;
-		}
-		pg_usleep(CLAIM_PAUSE_MICROSECONDS);
-	}
+	if (own_byte == 0)
+		own_byte = (off_t) (random >> 2) + 1;
+
+	/* Unless another server has it, the rest of the database can serve without us. */
+	if (!lock_directory())
+		report_unusable(WARNING);
+}
+
+uint64
+pool_directory_mount(void)
+{
+	struct statx facts = {0};
+
+	if (statx(directory_fd, "", AT_EMPTY_PATH, STATX_MNT_ID | STATX_MNT_ID_UNIQUE, &facts) != 0)
+		return 0;
+	return mix_word((uint64) facts.stx_dev_major << 32 | facts.stx_dev_minor) + facts.stx_mnt_id;
 }
 
 /* If the directory came into being after the start, each process keeps other servers out itself. */
 bool
 pool_directory_is_usable(void)
 {
-	return lock_directory(LOCK_SH);
+	return lock_directory();
 }
 
 void
@@ -172,6 +203,9 @@ pool_directory_list(PoolFileVisitor visit, void *context)
 		visit(is_pool ? &name : NULL, path, context);
 	}
 	FreeDir(directory);
+
+	/* Closing any descriptor of the directory lets go of this process's lock. */
+	(void) lock_own_byte(directory_fd);
 }
 
 void
@@ -256,13 +290,12 @@ static bool
 remove_file(const PoolName *name, bool only_if_orphaned)
 {
 	char path[MAXPGPATH];
-	bool removed = false;
-	int fd = -1;
+	volatile bool removed = false;
+	volatile int fd = -1;
 
 	pool_file_path(name, path);
 	if (directory_fd < 0 || access(path, F_OK) != 0)
 		return false;
-	HOLD_INTERRUPTS();
 	LWLockAcquire(shared_lock(LOCK_GLOBAL, LOCK_DIRECTORY), LW_EXCLUSIVE);
 	if (!only_if_orphaned || is_orphaned(name))
 	{
@@ -270,11 +303,17 @@ remove_file(const PoolName *name, bool only_if_orphaned)
 		removed = unlink(path) == 0;
 	}
 	LWLockRelease(shared_lock(LOCK_GLOBAL, LOCK_DIRECTORY));
-	if (removed)
-		release_blocks(name, fd);
-	if (fd >= 0)
-		close(fd);
-	RESUME_INTERRUPTS();
+	PG_TRY();
+	{
+		if (removed)
+			release_blocks(name, fd);
+	}
+	PG_FINALLY();
+	{
+		if (fd >= 0)
+			close(fd);
+	}
+	PG_END_TRY();
 	return removed;
 }
 

@@ -29,7 +29,10 @@ extern void pool_file_path(const PoolName *name, char *path);
 extern void pool_draft_path(const PoolName *name, char *path);
 
 /* In the postmaster: makes and locks the directory.  Refuses one that another server holds. */
-extern void pool_directory_claim(void);
+extern void pool_directory_claim(uint64 random);
+
+/* Names this mounting of the directory's file system.  Zero if the directory is unusable. */
+extern uint64 pool_directory_mount(void);
 
 /* Raises an error if the directory cannot be used. */
 extern void pool_directory_require(void);
@@ -52,7 +55,7 @@ extern bool pool_file_fill_holes(const char *path);
 /* Gives a finished draft its name.  The index's metapage must exist. */
 extern void pool_file_publish(const PoolName *name, const char *draft);
 
-/* These say whether they removed a file, and raise no error. */
+/* These say whether they removed a file.  They raise no error, but can be cancelled. */
 extern bool pool_file_remove(const PoolName *name);
 extern bool pool_file_remove_if_orphaned(const PoolName *name);
 

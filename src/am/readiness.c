@@ -66,11 +66,14 @@ make_ready(IndexHandle *handle, Relation index)
 	upkeep_unlock(index);
 }
 
-void
+bool
 make_writable(IndexHandle *handle, Relation index)
 {
+	bool ready;
+
 	upkeep_lock(index);
-	if (trust_examine_afresh(handle, index) == VERDICT_READY)
+	ready = trust_examine_afresh(handle, index) == VERDICT_READY;
+	if (ready)
 	{
 		if (pool_header(&handle->pool)->stamp.state != POOL_DIRTY)
 		{
@@ -82,6 +85,7 @@ make_writable(IndexHandle *handle, Relation index)
 		pool_header(&handle->pool)->live.writable = true;
 	}
 	upkeep_unlock(index);
+	return ready;
 }
 
 /* After a failed sync the kernel may have dropped what it could not write. */

@@ -153,7 +153,7 @@ run_begin(void)
 	/* A backup copies pools while they are written to. */
 	bool from_backup = file_exists(BACKUP_LABEL_FILE);
 
-	pool_directory_claim();
+	pool_directory_claim(random_id());
 	pool_directory_list(discard_file, &from_backup);
 	if (from_backup)
 		ereport(LOG,
@@ -165,7 +165,7 @@ run_begin(void)
 	this_run = (Run){
 		.id = random_id(),
 		.previous = history.runs[0].id,
-		.boot = boot_id(),
+		.boot = mix_word(boot_id()) + pool_directory_mount(),
 		.began_in_archive_recovery =
 			file_exists(STANDBY_SIGNAL_FILE) || file_exists(RECOVERY_SIGNAL_FILE),
 	};

@@ -14,7 +14,7 @@ typedef struct Run
 {
 	uint64 id;       /* random, so that a restored data directory never repeats one */
 	uint64 previous; /* zero if unknown */
-	uint64 boot;     /* names this boot of the machine */
+	uint64 boot;     /* names the page cache: this boot, and this mount of the pools */
 	bool began_in_archive_recovery;
 } Run;
 

@@ -44,7 +44,7 @@ obstacle_to_recovery(const Pool *pool)
 	if (stamp->medium != pool->medium || stamp->unsafe_shutdowns != pool->unsafe_shutdowns)
 		return "the pool is dirty, and its device has changed or had an unsafe shutdown";
 	if (stamp->boot != this_run.boot && pool->medium != POOL_MEDIUM_PMEM)
-		return "the pool was dirty when the machine stopped";
+		return "the pool was dirty when the machine stopped, or its file system was mounted again";
 	if (XLogRecPtrIsInvalid(replayed))
 		return "the pool was not sealed at shutdown";
 	if (replayed < header->watermark)

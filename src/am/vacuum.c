@@ -59,8 +59,7 @@ sweep_pool(IndexHandle *handle, Relation index, Vacuum *vacuum)
 
 	/* Rows may be dead by a commit that is not yet durable, and a crash would revive them. */
 	flushed = RelationIsPermanent(index) ? wal_barrier() : InvalidXLogRecPtr;
-	make_writable(handle, index);
-	if (trust_examine(handle, index) != VERDICT_READY)
+	if (!make_writable(handle, index) || trust_examine(handle, index) != VERDICT_READY)
 		return false;
 	handle_begin(handle, index);
 	handle_note_write(handle);
@@ -107,6 +106,10 @@ adapter_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 	}
 	upkeep_unlock(index);
 	scan_hold_await(handle);
+
+	/* A check for duplicates may have copied a swept entry, and be about to look at its row. */
+	if (index->rd_index->indisunique)
+		shared_drain(handle->tag);
 
 	stats->num_pages = RelationGetNumberOfBlocks(index);
 	stats->num_index_tuples = (double) vacuum.sweep.kept;

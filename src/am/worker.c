@@ -125,7 +125,7 @@ serve_open_index(Relation index, Stage stage)
 	}
 	if (stage == STAGE_CLEAN)
 		make_clean(handle, index);
-	return trust_wants_cleaning(pool_header(&handle->pool));
+	return handle_is_current(handle) && trust_wants_cleaning(pool_header(&handle->pool));
 }
 
 static bool

@@ -8,7 +8,15 @@ import time
 import psycopg
 import pytest
 from pool_files import pool_path, stray_files
-from servers import NO_WORKERS, crash, in_background, new_server, start_again, start_server
+from servers import (
+    NO_WORKERS,
+    await_rebuilds,
+    crash,
+    in_background,
+    new_server,
+    start_again,
+    start_server,
+)
 from subjects import METHODS, Table, choose_scans, create_tables, expect_opened_by, scalar
 from traffic import seeded_random, vacuum
 
@@ -107,6 +115,18 @@ def test_a_pool_restored_with_holes_on_a_full_file_system(small_disk):
         table.await_ready(db)
         table.churn(db)
         table.verify(db)
+
+
+def test_a_dirty_pool_on_another_mount_is_rebuilt(small_disk):
+    cluster, disk = small_disk
+    tables = create_tables(cluster.connect(), METHODS)
+    cluster.kill_postmaster()
+    run(["mount", "--bind", disk, disk])
+    try:
+        await_rebuilds(cluster.start(), tables, "its file system was mounted again")
+        expect_opened_by(cluster.connect(), tables, "rebuild")
+    finally:
+        run(["umount", "--lazy", disk])
 
 
 def test_drop_frees_the_disk_while_other_sessions_idle(small_disk):

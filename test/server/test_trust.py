@@ -1,6 +1,8 @@
 """When a pool is believed, and each way in which it must not be."""
 
+import os
 import shutil
+import signal
 
 import pool_files
 import pytest
@@ -8,6 +10,8 @@ from pool_files import forge_stamp, pool_path
 from servers import (
     CLOSE_GATE,
     GATE,
+    GATE_FUNCTION,
+    GATED_ROW,
     NO_WORKERS,
     OPEN_GATE,
     WORKERS,
@@ -19,8 +23,9 @@ from servers import (
     rebuild_reasons,
     start_again,
     start_server,
+    stop_process,
 )
-from subjects import METHODS, answer, churn, create_tables, expect_opened_by, scalar
+from subjects import METHODS, answer, churn, create_tables, expect_opened_by, scalar, tables_of
 from traffic import vacuum
 
 from harness import HarnessError, wait_until
@@ -332,3 +337,30 @@ def test_a_rebuild_outlasts_the_toasted_values_of_deleted_rows(make_cluster):
         db.execute(OPEN_GATE)
         rebuild.result()
         expect_opened_by(db, [table], "rebuild")
+
+
+def test_a_rebuild_passes_over_a_row_that_its_writer_cannot_index(db, connect):
+    db.execute(GATE_FUNCTION)
+    for table in tables_of(METHODS, predicate="1 / (note + 1) >= 0"):
+        table.create(db, indexed=False)
+        table.run(db, f"CREATE INDEX ON {{table}} (n) WHERE {GATE}; {{create_index}}")
+        db.execute(CLOSE_GATE)
+        doomed = in_background(table.insert, connect(), GATED_ROW, GATED_ROW, -1)
+        await_waiter(db, "advisory")
+        pool_path(db, table).unlink()
+        table.insert(connect(), 2001, 2001)
+        db.execute(OPEN_GATE)
+        assert doomed.exception().sqlstate == "22012"
+        expect_opened_by(db, [table], "rebuild")
+
+
+def test_a_logging_collector_that_lives_on_keeps_no_server_out(make_cluster):
+    cluster, db = start_server(make_cluster, {"logging_collector": True})
+    tables = create_tables(db, METHODS)
+    [collector] = [pid for pid, title in cluster.children().items() if "logger" in title]
+
+    stop_process(collector)
+    try:
+        expect_opened_by(start_again(cluster), tables, "clean start")
+    finally:
+        os.kill(collector, signal.SIGCONT)
