@@ -105,7 +105,8 @@ def test_a_pool_restored_with_holes_on_a_full_file_system(small_disk):
     paths = [pool_path(db, table) for table in tables]
     cluster.stop()
     for path in paths:
-        run(["fallocate", "--dig-holes", path])
+        run(["cp", "-a", "--sparse=always", path, disk / "copy"])
+        (disk / "copy").rename(path)
         assert path.stat().st_blocks * 512 < path.stat().st_size
     with filled(disk):
         db = start_again(cluster)
