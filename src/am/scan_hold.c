@@ -33,7 +33,9 @@ scan_hold_release(void)
 	if (announced == 0)
 		return;
 	announced = 0;
-	atomic_store(&shared->backends[MyProcNumber].hold, 0);
+
+	/* If VACUUM sees this late it only waits longer, so no full fence is needed. */
+	atomic_store_explicit(&shared->backends[MyProcNumber].hold, 0, memory_order_release);
 }
 
 /*
