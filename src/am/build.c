@@ -66,28 +66,43 @@ add_scanned_row(Relation index, ItemPointer tid, Datum *values, bool *isnull, bo
 		MemoryContextReset(build->row_memory);
 }
 
-/* Rows that come after the reader has passed are inserted by their writers, who wait for us. */
+/* A rebuild may run inside any command, whose progress it must not disturb. */
 static void
-add_rows_beside_writers(Build *build, HeapReader *reader)
+report_progress(const Build *build, int parameter, int64 value)
 {
+	if (build->info != NULL)
+		pgstat_progress_update_param(parameter, value);
+}
+
+/*
+ * In a rebuild, rows that come after the reader has passed are inserted by their writers, who wait
+ * for us.  A build's lock keeps writers out, so a row that is arriving is this transaction's own.
+ */
+static void
+add_rows_by_reader(Build *build, HeapReader *reader)
+{
+	RowState least_alive = build->info != NULL ? ROW_ARRIVING : ROW_LIVE;
+
+	report_progress(build, PROGRESS_SCAN_BLOCKS_TOTAL, heap_reader_blocks(reader));
 	for (BlockNumber block = 0; block < heap_reader_blocks(reader); block++)
 	{
 		OffsetNumber last = heap_reader_load(reader, block);
 		IndexEntry entry;
 
 		for (OffsetNumber offset = FirstOffsetNumber; offset <= last; offset++)
-			if (heap_reader_state(reader, offset) >= ROW_UNSETTLED &&
-				heap_reader_entry(reader, offset, &entry))
-				add_entry(build, &entry, heap_reader_state(reader, offset) == ROW_LIVE);
-	}
-}
+		{
+			RowState state = heap_reader_state(reader, offset);
 
-/* A rebuild may run inside any command, whose progress it must not disturb. */
-static void
-report_phase(const Build *build, int phase)
-{
-	if (build->info != NULL)
-		pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, phase);
+			build->result.heap_tuples += state >= least_alive;
+			if (state >= ROW_UNSETTLED && heap_reader_entry(reader, offset, &entry))
+				add_entry(build, &entry, state >= least_alive);
+		}
+		report_progress(build, PROGRESS_SCAN_BLOCKS_DONE, block + 1);
+	}
+
+	/* The server then keeps the index from snapshots that could see those versions. */
+	if (build->info != NULL && heap_reader_passed_versions(reader))
+		build->info->ii_BrokenHotChain = true;
 }
 
 static void
@@ -97,16 +112,17 @@ fill_draft(Build *build)
 	const Method *method = handle->method;
 	HeapReader *reader = NULL;
 
-	if (build->info == NULL)
+	/* The reader is several times as fast as the stock scan, which locks a page for each row. */
+	if (build->info == NULL || (!build->info->ii_Concurrent && index_is_plain(build->info)))
 		reader = heap_reader_begin(handle, build->heap, build->index);
 	build->method_state = method->build_begin(&handle->index, build->index, build->info);
-	report_phase(build, PHASE_SCAN);
+	report_progress(build, PROGRESS_CREATEIDX_SUBPHASE, PHASE_SCAN);
 	if (reader != NULL)
-		add_rows_beside_writers(build, reader);
+		add_rows_by_reader(build, reader);
 	else
 		build->result.heap_tuples = table_index_build_scan(
 			build->heap, build->index, build->info, true, true, add_scanned_row, build, NULL);
-	report_phase(build, PHASE_WRITE);
+	report_progress(build, PROGRESS_CREATEIDX_SUBPHASE, PHASE_WRITE);
 	handle_begin(handle, build->index);
 	handle_end(handle, build->index, method->build_finish(build->method_state));
 	if (reader != NULL)

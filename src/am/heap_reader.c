@@ -31,6 +31,7 @@ struct HeapReader
 	TransactionId oldest_xmin;
 	BlockNumber blocks;
 	uint32 blocks_read;
+	bool passed_versions;
 
 	Oid saved_user;
 	int saved_security;
@@ -38,6 +39,7 @@ struct HeapReader
 
 	/* The block in hand stays pinned, which keeps its tuples in place. */
 	Buffer buffer;
+	Page page;
 	BlockNumber block;
 	OffsetNumber last;
 	RowState states[MaxHeapTuplesPerPage + 1];
@@ -120,10 +122,16 @@ heap_reader_blocks(const HeapReader *reader)
 	return reader->blocks;
 }
 
-static bool
+bool
+heap_reader_passed_versions(const HeapReader *reader)
+{
+	return reader->passed_versions;
+}
+
+static inline bool
 read_tuple(const HeapReader *reader, OffsetNumber offset, HeapTuple tuple)
 {
-	Page page = BufferGetPage(reader->buffer);
+	Page page = reader->page;
 	ItemId item;
 
 	if (offset < FirstOffsetNumber || offset > reader->last)
@@ -141,12 +149,16 @@ read_tuple(const HeapReader *reader, OffsetNumber offset, HeapTuple tuple)
 static RowState
 tuple_state(const HeapReader *reader, HeapTuple tuple)
 {
+	if (PageIsAllVisible(reader->page))
+		return ROW_LIVE;
 	switch (HeapTupleSatisfiesVacuum(tuple, reader->oldest_xmin, reader->buffer))
 	{
 		case HEAPTUPLE_DEAD:
 			return ROW_DEAD;
 		case HEAPTUPLE_LIVE:
 			return ROW_LIVE;
+		case HEAPTUPLE_INSERT_IN_PROGRESS:
+			return ROW_ARRIVING;
 		default:
 			return ROW_UNSETTLED;
 	}
@@ -155,7 +167,7 @@ tuple_state(const HeapReader *reader, HeapTuple tuple)
 static RowState
 judge_chain(HeapReader *reader, OffsetNumber root)
 {
-	ItemId item = PageGetItemId(BufferGetPage(reader->buffer), root);
+	ItemId item = PageGetItemId(reader->page, root);
 	OffsetNumber offset = ItemIdIsRedirected(item) ? ItemIdGetRedirect(item) : root;
 	TransactionId updater = InvalidTransactionId;
 	RowState newest = ItemIdIsUsed(item) ? ROW_DEAD : ROW_ABSENT;
@@ -174,6 +186,7 @@ judge_chain(HeapReader *reader, OffsetNumber root)
 		state = tuple_state(reader, &tuple);
 		if (state != ROW_DEAD)
 		{
+			reader->passed_versions |= newest != ROW_DEAD;
 			newest = state;
 			reader->members[root] = tuple;
 		}
@@ -230,8 +243,9 @@ heap_reader_load(HeapReader *reader, BlockNumber block)
 	reader->block = block;
 	reader->buffer =
 		ReadBufferExtended(reader->heap, MAIN_FORKNUM, block, RBM_NORMAL, reader->strategy);
+	reader->page = BufferGetPage(reader->buffer);
 	LockBuffer(reader->buffer, BUFFER_LOCK_SHARE);
-	reader->last = Min(PageGetMaxOffsetNumber(BufferGetPage(reader->buffer)), MaxHeapTuplesPerPage);
+	reader->last = Min(PageGetMaxOffsetNumber(reader->page), MaxHeapTuplesPerPage);
 	for (OffsetNumber offset = FirstOffsetNumber; offset <= reader->last; offset++)
 		reader->states[offset] = judge_chain(reader, offset);
 	LockBuffer(reader->buffer, BUFFER_LOCK_UNLOCK);
@@ -245,6 +259,27 @@ heap_reader_state(const HeapReader *reader, OffsetNumber offset)
 																 : ROW_ABSENT;
 }
 
+/* Returns false if a partial index leaves the row out. */
+static inline bool
+compute_values(HeapReader *reader, HeapTuple row, Datum *values, bool *isnull)
+{
+	IndexInfo *info = reader->info;
+
+	if (index_is_plain(info))
+	{
+		for (int i = 0; i < info->ii_NumIndexAttrs; i++)
+			values[i] = heap_getattr(row, info->ii_IndexAttrNumbers[i],
+									 RelationGetDescr(reader->heap), &isnull[i]);
+		return true;
+	}
+	ExecStoreHeapTuple(row, reader->slot, false);
+	if (reader->predicate != NULL &&
+		!ExecQual(reader->predicate, GetPerTupleExprContext(reader->estate)))
+		return false;
+	FormIndexDatum(info, reader->slot, reader->estate, values, isnull);
+	return true;
+}
+
 static bool
 form_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
 {
@@ -254,11 +289,10 @@ form_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
 	ItemPointerData root;
 	MemoryContext caller;
 
-	ResetExprContext(context);
-	ExecStoreHeapTuple(&reader->members[offset], reader->slot, false);
-	if (reader->predicate != NULL && !ExecQual(reader->predicate, context))
+	if (!context->ecxt_per_tuple_memory->isReset)
+		ResetExprContext(context);
+	if (!compute_values(reader, &reader->members[offset], values, isnull))
 		return false;
-	FormIndexDatum(reader->info, reader->slot, reader->estate, values, isnull);
 	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 	ItemPointerSet(&root, reader->block, offset);
 	handle_encode(reader->handle, reader->index, values, isnull, &root, entry);

@@ -14,11 +14,19 @@ typedef enum RowState
 {
 	ROW_ABSENT,    /* no row starts here, and one may come to */
 	ROW_DEAD,      /* invisible to all; VACUUM will sweep the index before the place is reused */
-	ROW_UNSETTLED, /* being inserted, or deleted but perhaps still visible */
+	ROW_UNSETTLED, /* deleted, but perhaps still visible */
+	ROW_ARRIVING,  /* being inserted */
 	ROW_LIVE
 } RowState;
 
 typedef struct HeapReader HeapReader;
+
+/* Does the index hold just columns, and every row? */
+static inline bool
+index_is_plain(const IndexInfo *info)
+{
+	return info->ii_Expressions == NIL && info->ii_Predicate == NIL;
+}
 
 /* Until heap_reader_end(), code runs as the table's owner, with restricted rights. */
 extern HeapReader *heap_reader_begin(IndexHandle *handle, Relation heap, Relation index);
@@ -33,10 +41,13 @@ extern OffsetNumber heap_reader_load(HeapReader *reader, BlockNumber block);
 extern RowState heap_reader_state(const HeapReader *reader, OffsetNumber offset);
 
 /*
- * The entry for a row that is live or unsettled, valid until the next call.  Returns false if a
- * partial index leaves the row out.
+ * The entry for a row that is neither absent nor dead, valid until the next call.  Returns false if
+ * a partial index leaves the row out.
  */
 extern bool heap_reader_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry);
+
+/* Did a chain have an older member that may still be visible?  Its key may be another. */
+extern bool heap_reader_passed_versions(const HeapReader *reader);
 
 /* Set in a process that should drop long work when someone waits for the table or the index. */
 extern bool heap_reader_yields;
