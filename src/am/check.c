@@ -66,7 +66,7 @@ note_entry(void *context, const IndexEntry *entry)
 	if (check->count == check->capacity)
 		make_room(check);
 	if (entry->row >= check->first && entry->row < check->end)
-		check->notes[check->count++] = (GhostSlot){entry->row, entry_fingerprint(entry)};
+		check->notes[check->count++] = entry_note(entry);
 }
 
 static PoolStatus

@@ -14,6 +14,14 @@
 #include "am/upkeep.h"
 #include "pmem/ghost_ring.h"
 
+/*
+ * A long statement nudges the WAL writer this often.  It then seldom waits for WAL when the ring
+ * is full, and a crash leaves few ghosts.
+ */
+#define ROWS_BETWEEN_NUDGES 1024
+
+static uint32 rows_noted;
+
 PoolStatus
 insertion_apply(Insertion *insertion)
 {
@@ -27,8 +35,11 @@ insertion_apply(Insertion *insertion)
 	 * concurrent build, whose index counts only after a commit that follows all its rows.
 	 */
 	if (RelationIsPermanent(insertion->index))
-		POOL_TRY(ghost_ring_note(&handle->pool, (GhostSlot){entry->row, entry_fingerprint(entry)},
-								 XactLastRecEnd));
+	{
+		POOL_TRY(ghost_ring_note(&handle->pool, entry_note(entry), XactLastRecEnd));
+		if (++rows_noted % ROWS_BETWEEN_NUDGES == 0)
+			XLogSetAsyncXactLSN(XactLastRecEnd);
+	}
 	return handle->method->ops->insert(&handle->index, entry, may_exist);
 }
 

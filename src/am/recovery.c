@@ -133,6 +133,26 @@ survived(const Recovery *recovery, PoolStatus status)
 	return status == POOL_OK;
 }
 
+static int
+compare_prefixes(const void *a, const void *b)
+{
+	return (*(const uint64 *) a > *(const uint64 *) b) -
+		   (*(const uint64 *) a < *(const uint64 *) b);
+}
+
+/* These spare an ordered structure a pass over all its entries. */
+static void
+list_ghost_prefixes(Recovery *recovery)
+{
+	uint64_t *prefixes = palloc(recovery->count * sizeof(uint64_t));
+
+	for (size_t i = 0; i < recovery->count; i++)
+		prefixes[i] = recovery->slots[i].prefix;
+	qsort(prefixes, recovery->count, sizeof(uint64_t), compare_prefixes);
+	recovery->sweep.prefixes = prefixes;
+	recovery->sweep.prefix_count = recovery->count;
+}
+
 /* An index expression need not give the same bytes twice, and then a true entry was swept too. */
 static bool
 restore_present_rows(const Recovery *recovery)
@@ -163,6 +183,7 @@ remove_ghosts(Recovery *recovery, Relation heap)
 	keep_only_ghosts(recovery);
 	if (recovery->count > 0)
 	{
+		list_ghost_prefixes(recovery);
 		handle_begin(handle, recovery->index);
 		sound = survived(recovery, handle->method->ops->sweep(&handle->index, &recovery->sweep));
 	}
@@ -194,8 +215,9 @@ run_recovery(Recovery *recovery, Relation heap)
 bool
 recover_pool(IndexHandle *handle, Relation heap, Relation index)
 {
-	Recovery recovery = {
-		.sweep = {row_has_ghost, entry_is_ghost}, .handle = handle, .index = index};
+	Recovery recovery = {.sweep = {.is_doomed = row_has_ghost, .confirm = entry_is_ghost},
+						 .handle = handle,
+						 .index = index};
 	TimestampTz began = GetCurrentTimestamp();
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "pmaccel recovery", ALLOCSET_DEFAULT_SIZES);

@@ -9,7 +9,7 @@
 #ifndef PMACCEL_INDEX_OPS_H
 #define PMACCEL_INDEX_OPS_H
 
-#include "pmem/alloc.h"
+#include "pmem/ghost_ring.h"
 #include "pmem/hash.h"
 
 /* Names a table row.  Never zero, below 2^ROW_BITS, and ordered as the table is. */
@@ -42,6 +42,12 @@ entry_fingerprint(const IndexEntry *entry)
 	return mix_bytes(entry->prefix, entry->body, entry->size) ^ ((uint64_t) entry->flag << 63);
 }
 
+static inline GhostSlot
+entry_note(const IndexEntry *entry)
+{
+	return (GhostSlot){entry->row, entry_fingerprint(entry), entry->prefix};
+}
+
 /* A structure in a pool. */
 typedef struct PoolIndex
 {
@@ -57,6 +63,10 @@ struct IndexSweep
 	bool (*is_doomed)(IndexSweep *sweep, RowId row);
 	/* If not NULL, has the last word on each entry of a doomed row. */
 	bool (*confirm)(IndexSweep *sweep, const IndexEntry *entry);
+	/* If not NULL, every doomed entry has one of these ascending prefixes, and no other need be
+	 * seen. */
+	const uint64_t *prefixes;
+	size_t prefix_count;
 	uint64_t removed;
 	uint64_t kept;
 };

@@ -9,7 +9,7 @@
 /* Short transactions flush the log long before they fill the smallest ring. */
 #define SMALLEST_BITS 12
 
-/* Lets a bulk load go 32,000 rows between log flushes, and bounds the work of recovery. */
+/* Lets a bulk load go 21,000 rows between log flushes, and bounds the work of recovery. */
 #define LARGEST_BITS 20
 
 #define GROWTH_BITS 2

@@ -15,6 +15,7 @@ typedef struct GhostSlot
 {
 	uint64_t row; /* zero in a slot never used */
 	uint64_t fingerprint;
+	uint64_t prefix; /* helps to find the entry */
 } GhostSlot;
 
 /*

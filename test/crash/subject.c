@@ -37,8 +37,7 @@ subject_insert(const Subject *subject, PoolIndex *index, const IndexEntry *entry
 	PoolStatus status;
 
 	pool_enter(index->pool);
-	status =
-		ghost_ring_note(index->pool, (GhostSlot){entry->row, entry_fingerprint(entry)}, entry->row);
+	status = ghost_ring_note(index->pool, entry_note(entry), entry->row);
 	return leave(index, status == POOL_OK ? subject->ops->insert(index, entry, false) : status);
 }
 

@@ -54,7 +54,7 @@ write_rows(void *argument)
 		bool found = false;
 
 		pool_enter(&thread->pool);
-		CHECK_OK(&thread->pool, ghost_ring_note(&thread->pool, (GhostSlot){row, 0}, 0));
+		CHECK_OK(&thread->pool, ghost_ring_note(&thread->pool, entry_note(&entry), 0));
 		CHECK_OK(&thread->pool, b3tree_ops.insert(&thread->index, &entry, false));
 		CHECK_OK(&thread->pool, test_search(&thread->index, &entry, &found));
 		CHECK(found || is_doomed(NULL, row));

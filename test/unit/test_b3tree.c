@@ -206,6 +206,44 @@ TEST(a_tall_tree_matches_a_sorted_array)
 	run_random_work(&deep_form, 5000);
 }
 
+static int
+compare_words(const void *a, const void *b)
+{
+	return (*(const uint64_t *) a > *(const uint64_t *) b) -
+		   (*(const uint64_t *) a < *(const uint64_t *) b);
+}
+
+static void
+sweep_by_prefixes(const TestForm *form, RowId rows)
+{
+	uint64_t *prefixes = test_allocate(rows * sizeof(uint64_t));
+	size_t count = 0;
+	Model model;
+
+	model_begin(&model, form, rows, rows);
+	model.doomed_percent = 1;
+	model.doomed_from = rows / 2;
+	for (RowId row = 1; row <= rows; row++)
+	{
+		model.present[row] = !is_doomed(&model.sweep, row);
+		if (!model.present[row])
+			prefixes[count++] = model.entries[row].prefix;
+	}
+	qsort(prefixes, count, sizeof(uint64_t), compare_words);
+	model.sweep = (IndexSweep){.is_doomed = is_doomed, .prefixes = prefixes, .prefix_count = count};
+	CHECK_OK(&model.pool, b3tree_ops.sweep(&model.index, &model.sweep));
+	CHECK(count > 0 && model.sweep.removed == count && model.sweep.kept < rows * 3 / 4);
+	check_contents(&model);
+	model_end(&model);
+	free(prefixes);
+}
+
+TEST(a_sweep_with_prefixes_finds_its_entries_and_skips_others)
+{
+	sweep_by_prefixes(&word_form, 50000);
+	sweep_by_prefixes(&deep_form, 20000);
+}
+
 TEST(an_emptied_tree_shrinks_to_one_page)
 {
 	uint64_t used = 0;

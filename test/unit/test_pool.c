@@ -220,13 +220,13 @@ TEST(the_ring_grows_and_then_forces_the_log_out)
 	test_pool_create(&pool, "pool", 0);
 	for (; row <= 2000; test_flushed_log = row++)
 	{
-		CHECK_OK(&pool, ghost_ring_note(&pool, (GhostSlot){row, row}, row));
+		CHECK_OK(&pool, ghost_ring_note(&pool, (GhostSlot){.row = row}, row));
 		small = check_ring_covers(&pool, row);
 	}
 	CHECK(small < 300);
 	for (; row <= 300000; row++)
 	{
-		CHECK_OK(&pool, ghost_ring_note(&pool, (GhostSlot){row, row}, row));
+		CHECK_OK(&pool, ghost_ring_note(&pool, (GhostSlot){.row = row}, row));
 		if (random_below(500) == 0)
 			CHECK(check_ring_covers(&pool, row) <= 65536);
 	}

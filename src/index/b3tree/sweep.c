@@ -12,12 +12,31 @@ typedef struct Pass
 {
 	Tree tree;
 	IndexSweep *sweep;
+	size_t next_prefix; /* of the sweep's, if it lists any */
 	bool found_sparse;
 	bool merged;
 } Pass;
 
 /* Works on the path's page of a level.  Leaves *done false if a page on the path was retired. */
 typedef PoolStatus (*PageWork)(Pass *pass, const Path *path, int level, bool *done);
+
+/* Moves the place on to the next prefix that the sweep asks for.  False if there is none. */
+static bool
+skip_to_wanted(Pass *pass, B3Place *place)
+{
+	const IndexSweep *sweep = pass->sweep;
+
+	if (sweep->prefixes == NULL)
+		return true;
+	while (pass->next_prefix < sweep->prefix_count &&
+		   sweep->prefixes[pass->next_prefix] < place->key.prefix)
+		pass->next_prefix++;
+	if (pass->next_prefix == sweep->prefix_count)
+		return false;
+	if (sweep->prefixes[pass->next_prefix] > place->key.prefix)
+		*place = (B3Place){.key = {sweep->prefixes[pass->next_prefix], B3_FIRST_ROW, NULL}};
+	return true;
+}
 
 /* Visits the pages of one level in key order, each found afresh from the root. */
 static PoolStatus
@@ -29,7 +48,7 @@ for_each_page(Pass *pass, int level, PageWork work)
 	Link retired = 0;
 	Path path;
 
-	for (uint64_t pages = 1;; pages++)
+	for (uint64_t pages = 1; skip_to_wanted(pass, &place); pages++)
 	{
 		bool done = false;
 		bool bounded;
@@ -53,6 +72,7 @@ for_each_page(Pass *pass, int level, PageWork work)
 		if (pages % PAGES_PER_STEP == 0)
 			pool_pause(tree->pool);
 	}
+	return POOL_OK;
 }
 
 /* Each store is a deletion of its own: a crash keeps any of them, and the host sweeps again. */
@@ -158,7 +178,7 @@ b3tree_sweep(PoolIndex *index, IndexSweep *sweep)
 	PoolStatus status;
 
 	POOL_TRY(for_each_page(&pass, 0, sweep_leaf));
-	status = pass.found_sparse ? merge_all_levels(&pass) : POOL_OK;
+	status = pass.found_sparse && sweep->prefixes == NULL ? merge_all_levels(&pass) : POOL_OK;
 
 	/* A merge needs a new page.  On a full disk the sparse pages stay, and take later inserts. */
 	return status == POOL_SYSTEM_ERROR ? POOL_OK : status;
