@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "am/bus_error.h"
 #include "am/handle.h"
 #include "am/launcher.h"
 #include "am/readiness.h"
@@ -48,6 +49,7 @@ find_or_add(const PoolName *name)
 
 		shared_require();
 		handles = hash_create("pmaccel handles", 16, &layout, HASH_ELEM | HASH_BLOBS);
+		bus_errors_catch();
 		CacheRegisterRelcacheCallback(note_catalog_change, 0);
 	}
 	handle = hash_search(handles, name, HASH_ENTER, &found);
@@ -89,6 +91,22 @@ handle_get(Relation index)
 		latest = handle = find_or_add(&name);
 	if (unlikely(handle->index_oid != RelationGetRelid(index)))
 		describe(handle, index);
+	return handle;
+}
+
+IndexHandle *
+handle_mapping(const void *address)
+{
+	HASH_SEQ_STATUS position;
+	IndexHandle *handle;
+
+	hash_seq_init(&position, handles);
+	while ((handle = hash_seq_search(&position)) != NULL)
+		if (pool_contains(&handle->pool, address))
+		{
+			hash_seq_term(&position);
+			break;
+		}
 	return handle;
 }
 

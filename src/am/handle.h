@@ -32,6 +32,9 @@ struct IndexHandle
 /* The handle stays valid until the top-level transaction ends. */
 extern IndexHandle *handle_get(Relation index);
 
+/* The handle whose pool is mapped at an address, or NULL. */
+extern IndexHandle *handle_mapping(const void *address);
+
 /* These enter an epoch, after recovering or rebuilding the pool if need be. */
 extern void handle_begin_read(IndexHandle *handle, Relation index);
 extern void handle_begin_write(IndexHandle *handle, Relation index);

@@ -170,6 +170,25 @@ pool_choose_flusher(Pool *pool, bool always)
 		pool->flusher = &cpu_flusher;
 }
 
+static bool
+mapping_contains(const Mapping *mapping, const void *address)
+{
+	for (int i = 0; i < mapping->piece_count; i++)
+		if ((uintptr_t) address - (uintptr_t) pmem2_map_get_address(mapping->pieces[i]) <
+			pmem2_map_get_size(mapping->pieces[i]))
+			return true;
+	return false;
+}
+
+bool
+pool_contains(const Pool *pool, const void *address)
+{
+	for (const Mapping *old = pool->outgrown; old != NULL; old = old->older)
+		if (mapping_contains(old, address))
+			return true;
+	return pool->mapping != NULL && mapping_contains(pool->mapping, address);
+}
+
 void
 pool_drop_outgrown(Pool *pool)
 {

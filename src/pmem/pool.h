@@ -112,6 +112,9 @@ extern PoolStatus pool_sync_header(Pool *pool);
 /* Does the path still name the file that is mapped, and is that still as long? */
 extern bool pool_is_linked(const Pool *pool);
 
+/* Does the address lie in one of the pool's mappings? */
+extern bool pool_contains(const Pool *pool, const void *address);
+
 /* Flushes cache lines from now on if the medium needs it, or always. */
 extern void pool_choose_flusher(Pool *pool, bool always);
 

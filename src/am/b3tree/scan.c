@@ -199,14 +199,14 @@ read_batch(IndexScanDesc description, Position *next)
 	B3Batch *batch = &scan->batch;
 	B3Place lower;
 	B3Place upper;
+	B3Key last;
 
 	get_range(description, next->range, &lower, &upper);
 	if (!next->has_key)
 		count_index_search(description);
 	else
 	{
-		B3Key last = position_key(next);
-
+		last = position_key(next);
 		if (scan->backward)
 			upper = b3_place_before(&scan->layout->shape, &last);
 		else
@@ -221,6 +221,11 @@ read_batch(IndexScanDesc description, Position *next)
 	POOL_TRY(b3tree_read(&scan->handle->index, &lower, &upper, scan->backward, batch));
 	for (uint32 i = 0; i < batch->count; i++)
 		POOL_TRY(handle_check_row(scan->handle, b3_row(&batch->keys[i])));
+
+	/* Else the scan could come back to the same place for ever. */
+	if (batch->more && b3_precedes(&batch->keys[batch->count - 1],
+								   scan->backward ? &upper : &lower) != scan->backward)
+		return pool_fail(&scan->handle->pool, POOL_DAMAGED, "a page has a key out of order");
 	if (batch->more)
 		position_set(next, next->range, &batch->keys[batch->count - 1]);
 	else
@@ -373,7 +378,10 @@ get_tuple(IndexScanDesc description, ScanDirection direction)
 	do
 	{
 		if (scan->taken == scan->batch.count && !next_batch(description))
+		{
+			scan_hold_release();
 			return false;
+		}
 		key = &scan->batch.keys[scan->taken++];
 	} while ((description->xs_want_itup || !is_mvcc) && !survives_sweeps(description, key));
 
