@@ -17,12 +17,12 @@
 static uint32_t
 class_units(int size_class)
 {
-	int step = size_class - (EXACT_CLASSES - 1);
+	unsigned step = (unsigned) (size_class - (EXACT_CLASSES - 1));
 
-	if (step <= 0)
+	if (size_class < EXACT_CLASSES)
 		return (uint32_t) size_class + 1;
-	return (uint32_t) (CLASSES_PER_DOUBLING + step % CLASSES_PER_DOUBLING)
-		   << (1 + step / CLASSES_PER_DOUBLING);
+	return (CLASSES_PER_DOUBLING + step % CLASSES_PER_DOUBLING) * 2 *
+		   (1U << step / CLASSES_PER_DOUBLING % 32);
 }
 
 static int
@@ -127,6 +127,7 @@ advance_frontier(Pool *pool, uint64_t size, PoolOffset *offset)
 	POOL_TRY(pool_reserve(pool, used + size));
 	if (pool_at(pool, used, size) == NULL)
 		return pool_failure(pool);
+	pool_prepare_fresh(pool, used, size);
 	pool_header(pool)->space.used = used + size;
 	*offset = used;
 	return POOL_OK;

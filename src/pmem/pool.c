@@ -22,6 +22,9 @@
 /* A pool doubles up to here, and then grows by an eighth. */
 #define DOUBLING_LIMIT (1U << 20)
 
+/* The kernel cuts one request short at its read-ahead size, which is this by default. */
+#define PREPARE_STEP (128U << 10)
+
 void
 pool_record_fault(Pool *pool, PoolStatus status, const char *format, ...)
 {
@@ -281,6 +284,28 @@ pool_reserve(Pool *pool, uint64_t size)
 		status = file_error(pool, "extend");
 	close(fd);
 	return status;
+}
+
+/*
+ * Left to itself, the kernel answers a run of faults with ever larger folios, and it dirties and
+ * writes a folio whole.  On ext4 each scattered insert then wrote over 300 KB to disk, and its
+ * fault cost five times as much.  Pages that are asked for beforehand come singly.
+ */
+void
+pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size)
+{
+	if (pool->medium != POOL_MEDIUM_FILE || offset + size <= pool->prepared)
+		return;
+	if (pool->prepared < offset)
+		pool->prepared = offset - offset % page_size();
+	while (pool->prepared < offset + size)
+	{
+		uint64_t left = pool->mapped - pool->prepared;
+		uint64_t step = left < PREPARE_STEP ? left : PREPARE_STEP;
+
+		(void) madvise(pool->base + pool->prepared, step, MADV_WILLNEED);
+		pool->prepared += step;
+	}
 }
 
 PoolStatus

@@ -79,6 +79,7 @@ typedef struct Pool
 	uint32_t tag;     /* the same in every process, and not zero */
 	uint64_t horizon; /* a past value of epoch_horizon() */
 
+	uint64_t prepared; /* see pool_prepare_fresh() */
 	Mapping *mapping;
 	Mapping *outgrown; /* earlier mappings, into which pointers may remain */
 	char *path;
@@ -104,6 +105,9 @@ extern PoolStatus pool_close_trimmed(Pool *pool);
 
 /* Makes the file at least this long. */
 extern PoolStatus pool_reserve(Pool *pool, uint64_t size);
+
+/* Call before first touching a mapped range that has never been used. */
+extern void pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size);
 
 /* Writes everything, or the header alone, through to the device. */
 extern PoolStatus pool_sync(Pool *pool);
