@@ -308,8 +308,7 @@ is_fault_of_row(int code)
 		   code == ERRCODE_PROGRAM_LIMIT_EXCEEDED || code == ERRCODE_RAISE_EXCEPTION;
 }
 
-/* A row is in the table before its writer finds that it cannot be indexed.  Leave such a row out.
- */
+/* A row is in the table before its writer finds that it cannot be indexed.  Leave it out. */
 static bool
 form_entry_of_stranger(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
 {
@@ -352,7 +351,7 @@ heap_reader_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
 {
 	HeapTupleHeader tuple = reader->members[offset].t_data;
 
-	if (reader->states[offset] == ROW_UNSETTLED && !HeapTupleHeaderXminCommitted(tuple) &&
+	if (reader->states[offset] != ROW_LIVE && !HeapTupleHeaderXminCommitted(tuple) &&
 		!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple)) && !IsInParallelMode())
 		return form_entry_of_stranger(reader, offset, entry);
 	return form_entry(reader, offset, entry);
