@@ -105,6 +105,17 @@ add_rows_by_reader(Build *build, HeapReader *reader)
 		build->info->ii_BrokenHotChain = true;
 }
 
+/*
+ * The reader is several times as fast as the stock scan, which locks a page for each row.  A table
+ * emptied at commit comes with an IndexInfo that hides its predicate, which must not run then.
+ */
+static bool
+wants_reader(const Build *build)
+{
+	return build->info == NULL || (!build->info->ii_Concurrent && index_is_plain(build->info) &&
+								   RelationGetNumberOfBlocks(build->heap) > 0);
+}
+
 static void
 fill_draft(Build *build)
 {
@@ -112,8 +123,7 @@ fill_draft(Build *build)
 	const Method *method = handle->method;
 	HeapReader *reader = NULL;
 
-	/* The reader is several times as fast as the stock scan, which locks a page for each row. */
-	if (build->info == NULL || (!build->info->ii_Concurrent && index_is_plain(build->info)))
+	if (wants_reader(build))
 		reader = heap_reader_begin(handle, build->heap, build->index);
 	build->method_state = method->build_begin(&handle->index, build->index, build->info);
 	report_progress(build, PROGRESS_CREATEIDX_SUBPHASE, PHASE_SCAN);

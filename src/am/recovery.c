@@ -163,11 +163,19 @@ restore_present_rows(const Recovery *recovery)
 
 	for (size_t i = 0; i < recovery->count; i++)
 	{
-		if (state_of_slot(recovery, i, &loaded) < ROW_UNSETTLED ||
+		RowState state = state_of_slot(recovery, i, &loaded);
+		PoolStatus status;
+
+		if (state < ROW_UNSETTLED ||
 			!heap_reader_entry(recovery->reader, row_offset(recovery->slots[i].row), &entry))
 			continue;
 		handle_begin(handle, recovery->index);
-		if (!survived(recovery, handle->method->ops->insert(&handle->index, &entry, true)))
+		status = handle->method->ops->insert(&handle->index, &entry, true);
+
+		/* The row's own writer is about to be refused too. */
+		if (status == POOL_REJECTED && state == ROW_ARRIVING)
+			status = POOL_OK;
+		if (!survived(recovery, status))
 			return false;
 	}
 	return true;

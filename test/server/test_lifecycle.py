@@ -131,6 +131,17 @@ def test_a_temporary_index_ends_with_its_transaction_or_session(db, connect):
     wait_until(lambda: not any(path.exists() for path in paths), "temporary pools to go")
 
 
+def test_emptying_a_table_at_commit_runs_no_predicate(db):
+    # bit_length() is an SQL function, and there is no snapshot to run it under at commit.
+    for table in tables_of(METHODS, predicate="n > bit_length('')"):
+        table.run(db, "CREATE TEMP TABLE {table} {columns} ON COMMIT DELETE ROWS")
+        table.run(db, "{create_index}")
+        with db.transaction():
+            table.churn(db)
+            table.verify(db)
+        assert scalar(db, f"SELECT count(*) FROM {table.name}") == 0
+
+
 def test_a_hundred_rolled_back_builds_leave_no_file(db, shared_cluster):
     for table in tables_of(METHODS):
         table.create(db, ROWS, indexed=False)
