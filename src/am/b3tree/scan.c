@@ -11,6 +11,7 @@
 #include "am/b3tree/ranges.h"
 #include "am/b3tree/scan.h"
 #include "am/check.h"
+#include "am/heap_lookahead.h"
 #include "am/scan_hold.h"
 
 /* Most scans end within a first, small batch. */
@@ -55,6 +56,7 @@ typedef struct B3Scan
 	B3Key *later_keys;
 	B3Key first_keys[FIRST_BATCH];
 	TupleRoom tuple;
+	HeapLookahead lookahead;
 
 	uint64 marked_batch;
 	uint32 marked_taken;
@@ -93,6 +95,7 @@ begin_scan(Relation index, int key_count, int order_count)
 	scan->filter_memory = NULL;
 	scan->is_word_lookup = false;
 	scan->is_checked = false;
+	scan->lookahead = (HeapLookahead){0};
 	scan->batch = (B3Batch){.bodies = palloc(BATCH_BODY_ROOM), .body_room = BATCH_BODY_ROOM};
 	scan->batch_number = 0;
 	scan->later_keys = NULL;
@@ -389,6 +392,10 @@ get_tuple(IndexScanDesc description, ScanDirection direction)
 	description->xs_recheck = false;
 	if (description->xs_want_itup)
 		description->xs_itup = keys_tuple(scan->layout, key, &scan->tuple);
+	else if (scan->taken + 1 < scan->batch.count)
+		heap_look_ahead(&scan->lookahead, description->heapRelation, b3_row(key + 2));
+	else if (scan->batch.count == 1)
+		heap_look_ahead(&scan->lookahead, description->heapRelation, b3_row(key));
 	return true;
 }
 
