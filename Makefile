@@ -1,4 +1,4 @@
-# The extension, built with PGXS. To build outside the tree, run
+# The extension, built with PGXS. To build outside a clean tree, run
 # "make -f /path/to/this/Makefile" in an empty directory.
 top := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 sources := $(wildcard $(top)/src/*.c $(top)/src/*/*.c $(top)/src/*/*/*.c)
