@@ -191,6 +191,8 @@ def test_interrupted_backends_hold_nothing(make_cluster, soak):
         statement = statements[number // len(tables) % len(statements)]
         if "ensure_ready" in statement:
             pool_path(db, table).unlink()
+            # This session must notice, or it would write on in its mapping of the removed file.
+            assert table.status(db, "state") == "needs rebuild"
         function = chance.choice(["pg_cancel_backend", "pg_terminate_backend"])
         with contextlib.closing(cluster.connect()) as victim:
             interrupted += interrupt(db, victim, statement, function, chance.uniform(0, 0.08) ** 2)
