@@ -16,7 +16,7 @@ EXTRA_CLEAN = $(OBJS:.o=.d)
 
 PG_CPPFLAGS = -I$(top)/src
 # Fused multiply-adds would make a distance depend on the CPU that computed it.
-PG_CFLAGS = -std=gnu11 -Wextra -Wno-unused-parameter -Wno-declaration-after-statement \
+PG_CFLAGS = -std=gnu11 -Wno-unused-parameter -Wno-declaration-after-statement \
 	-ffp-contract=off -fno-semantic-interposition -MMD -MP
 SHLIB_LINK = -Wl,-Bsymbolic -lpmem2 -lm
 

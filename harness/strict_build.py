@@ -6,8 +6,8 @@ from harness.command import exit_with
 
 def main() -> int:
     server = Server()
-    # The Makefile adds -Wextra, which spares the server's headers only as system headers.
-    flags = f"-Wall -Werror -isystem {server.directory('INCLUDEDIR-SERVER')}"
+    # -Wextra spares the server's headers only as system headers.
+    flags = f"-Wall -Wextra -Werror -isystem {server.directory('INCLUDEDIR-SERVER')}"
     Build(server, "strict", flags).compile("--keep-going")
     return 0
 
