@@ -23,12 +23,6 @@ give_reason(IndexHandle *handle, Verdict verdict, const char *reason)
 	return verdict;
 }
 
-static bool
-is_same_file(const Pool *pool, const PoolStamp *stamp)
-{
-	return stamp->file.inode == pool->file.inode && stamp->file.birth == pool->file.birth;
-}
-
 /* Why a pool that an earlier run left dirty may lack stores or hold ghosts beyond its ring. */
 static const char *
 obstacle_to_recovery(const Pool *pool)
@@ -87,7 +81,7 @@ judge(IndexHandle *handle, PoolToken token, TimestampTz began)
 	if (!token_equal(stamp->token, token) || stamp->system != GetSystemIdentifier() ||
 		header->kind != handle->method->ops->kind)
 		return give_reason(handle, VERDICT_REBUILD, "the pool's token is not the index's");
-	if (stamp->state == POOL_DIRTY && !is_same_file(pool, stamp))
+	if (stamp->state == POOL_DIRTY && !file_equal(pool->file, stamp->file))
 		return give_reason(handle, VERDICT_REBUILD, "the pool is a copy of a dirty one");
 	if (header->live.run == this_run.id)
 		return VERDICT_READY;

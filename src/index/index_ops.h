@@ -20,7 +20,10 @@ typedef uint64_t RowId;
 typedef enum IndexKind
 {
 	INDEX_B3TREE = 1,
-	INDEX_SSTREE = 2
+	INDEX_SSTREE = 2,
+	INDEX_CCEH = 3,
+	INDEX_BUCKETHASH = 4,
+	INDEX_FBRTREE = 5
 } IndexKind;
 
 /*
@@ -70,6 +73,19 @@ struct IndexSweep
 	uint64_t removed;
 	uint64_t kept;
 };
+
+/* For an entry of a doomed row: is it to go? */
+static inline bool
+sweep_confirms(IndexSweep *sweep, const IndexEntry *entry)
+{
+	return sweep->confirm == NULL || sweep->confirm(sweep, entry);
+}
+
+static inline bool
+sweep_takes(IndexSweep *sweep, const IndexEntry *entry)
+{
+	return sweep->is_doomed(sweep, entry->row) && sweep_confirms(sweep, entry);
+}
 
 typedef void (*EntryVisitor)(void *context, const IndexEntry *entry);
 

@@ -136,6 +136,12 @@ checked_word_value(uint64_t word)
 }
 
 static inline bool
+file_equal(FileIdentity a, FileIdentity b)
+{
+	return a.inode == b.inode && a.birth == b.birth;
+}
+
+static inline bool
 token_equal(PoolToken a, PoolToken b)
 {
 	return a.words[0] == b.words[0] && a.words[1] == b.words[1];

@@ -76,8 +76,7 @@ is_mapped_file(const Pool *pool, int fd, const char *path, uint64_t *size)
 {
 	FileIdentity found;
 
-	return identify(fd, path, &found, size) && found.inode == pool->file.inode &&
-		   found.birth == pool->file.birth;
+	return identify(fd, path, &found, size) && file_equal(found, pool->file);
 }
 
 bool

@@ -104,7 +104,7 @@ is_to_go(IndexSweep *sweep, const B3Key *key)
 	if (!sweep->is_doomed(sweep, b3_row(key)))
 		return false;
 	entry = entry_of(key);
-	return sweep->confirm == NULL || sweep->confirm(sweep, &entry);
+	return sweep_confirms(sweep, &entry);
 }
 
 /* Reads nodes in the order they are stored, which is several times faster than in key order. */
