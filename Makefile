@@ -6,7 +6,8 @@ script_parts := $(sort $(wildcard $(top)/control/install/*.sql))
 
 MODULE_big = pmaccel
 OBJS = $(sources:$(top)/%.c=%.o)
-EXTENSION = control/pmaccel
+EXTENSION = $(patsubst $(top)/%.control,%,$(wildcard $(top)/control/*.control))
+DATA = $(patsubst $(top)/%,%,$(wildcard $(top)/control/*.sql))
 DATA_built = build/pmaccel--1.0.sql
 REGRESS = $(sort $(basename $(notdir $(wildcard $(top)/sql/*.sql))))
 REGRESS_OPTS = --load-extension=pmaccel
@@ -18,7 +19,7 @@ PG_CPPFLAGS = -I$(top)/src
 # Fused multiply-adds would make a distance depend on the CPU that computed it.
 PG_CFLAGS = -std=gnu11 -Wno-unused-parameter -Wno-declaration-after-statement \
 	-ffp-contract=off -fno-semantic-interposition -MMD -MP
-SHLIB_LINK = -Wl,-Bsymbolic -lpmem2 -lm
+SHLIB_LINK = -Wl,-Bsymbolic -lpmem2 -llz4 -lm
 
 PG_CONFIG ?= pg_config
 override with_llvm = no

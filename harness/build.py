@@ -15,7 +15,7 @@ from harness.process import CORES, Argument, HarnessError, run
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 BUILD_ROOT = REPOSITORY / "build"
-SOURCE_PATTERNS = ("%.c", "%.h", "%.control")
+SOURCE_PATTERNS = ("%.c", "%.h", "%.control", "control/%.sql")
 
 
 class Server:

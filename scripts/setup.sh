@@ -83,7 +83,7 @@ use_server_version() {
 	micromamba create -q -y -p "$prefix" -c conda-forge "postgresql=$1" >&2
 }
 
-# Installs a compiler, libpmem2 and a server, and exports PG_CONFIG. Takes "--postgres N" out of
+# Installs a compiler, the libraries and a server, and exports PG_CONFIG. Takes "--postgres N" out of
 # the command line that it is given, and leaves the rest in the array "arguments".
 need_server() {
 	local major=
@@ -96,7 +96,7 @@ need_server() {
 		esac
 		shift
 	done
-	need_packages gcc libc6-dev make libpmem2-dev
+	need_packages gcc libc6-dev make libpmem2-dev liblz4-dev
 	if [[ -n $major ]]; then
 		use_server_version "$major"
 	elif [[ -z ${PG_CONFIG-} ]]; then

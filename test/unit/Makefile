@@ -6,7 +6,7 @@ top := $(abspath $(dir $(firstword $(MAKEFILE_LIST)))/../..)
 BUILD ?= $(top)/build/unit
 
 in_tree = $(patsubst $(top)/%,%,$(wildcard $(addprefix $(top)/,$1)))
-core := $(call in_tree,src/pmem/*.c src/index/*/*.c)
+core := $(call in_tree,src/pmem/*.c src/index/*/*.c src/agg/cbt/*.c)
 support := $(filter-out test/unit/test_% test/unit/stress_%,$(call in_tree,test/unit/*.c))
 crash_support := $(filter-out test/crash/test_%,$(call in_tree,test/crash/*.c))
 
@@ -19,7 +19,7 @@ FLAGS = -std=gnu11 -O2 -g -pthread -D_GNU_SOURCE -Wall -Wextra -Wno-unused-param
 	-I$(top)/test/crash -DSOURCE_ROOT='"$(top)"'
 ASAN = -fsanitize=address,undefined -fno-sanitize-recover=all
 TSAN = -fsanitize=thread -Wno-tsan
-LIBS = -lpmem2 -lm
+LIBS = -lpmem2 -llz4 -lm
 
 .PHONY: all list
 all: $(unit) $(crash) $(stress)
