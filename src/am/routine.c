@@ -6,6 +6,7 @@
 #include "am/b3tree/b3tree_method.h"
 #include "am/build.h"
 #include "am/insert.h"
+#include "am/on_conflict.h"
 #include "am/sstree/sstree_method.h"
 #include "am/vacuum.h"
 
@@ -20,6 +21,7 @@ static ambeginscan_function scan_functions[lengthof(methods)];
 void
 methods_init(void)
 {
+	on_conflict_init();
 	for (size_t i = 0; i < lengthof(methods); i++)
 	{
 		IndexAmRoutine routine = {0};

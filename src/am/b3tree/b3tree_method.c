@@ -14,7 +14,6 @@
 #include "am/b3tree/b3tree_method.h"
 #include "am/b3tree/callbacks.h"
 #include "am/b3tree/keys.h"
-#include "am/b3tree/on_conflict.h"
 #include "am/b3tree/scan.h"
 #include "compat.h"
 
@@ -27,7 +26,6 @@ static relopt_kind option_kind;
 static void
 init(void)
 {
-	on_conflict_init();
 	option_kind = add_reloption_kind();
 	add_int_reloption(option_kind, "fillfactor", "How full a build makes the leaves, in percent",
 					  B3_DEFAULT_FILL_PERCENT, MIN_FILL_PERCENT, 100, ShareUpdateExclusiveLock);

@@ -21,9 +21,6 @@ extern PoolStatus b3tree_load_finish(void *state);
 
 extern bool b3tree_insert_unique(Insertion *insertion, IndexUniqueCheck check);
 
-/* Does a key with these NULLs escape the index's uniqueness? */
-extern bool b3tree_exempt_from_unique(Relation index, const bool *isnull);
-
 extern void b3tree_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup,
 						Cost *total, Selectivity *selectivity, double *correlation, double *pages);
 

@@ -5,7 +5,6 @@
 
 #include "access/genam.h"
 #include "catalog/pg_type.h"
-#include "port/pg_bswap.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
@@ -149,18 +148,6 @@ word_value(ColumnKind kind, uint64 word)
 		default:
 			return (Datum) word;
 	}
-}
-
-uint64
-word_of_bytes(const char *bytes, size_t length)
-{
-	uint64 word = 0;
-
-	if (length >= sizeof(word))
-		memcpy(&word, bytes, sizeof(word));
-	else
-		memcpy(&word, bytes, length);
-	return pg_ntoh64(word);
 }
 
 size_t

@@ -11,6 +11,8 @@
 #include "utils/rel.h"
 #include "utils/sortsupport.h"
 
+#include "am/byte_prefix.h"
+
 /* The operator classes have btree's first five strategies and its comparison function. */
 #define B3_COMPARE_PROC 1
 
@@ -120,9 +122,6 @@ word_of(ColumnKind kind, Datum value)
 }
 
 extern Datum word_value(ColumnKind kind, uint64 word);
-
-/* Up to eight bytes as a number that orders as they do. */
-extern uint64 word_of_bytes(const char *bytes, size_t length);
 
 /* The bytes of a varlena of a bytes kind, which must not be toasted, as far as they count. */
 extern size_t column_significant_length(const Column *column, const struct varlena *value);

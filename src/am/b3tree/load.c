@@ -3,14 +3,14 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "catalog/index.h"
 #include "commands/progress.h"
 #include "nodes/execnodes.h"
 #include "pgstat.h"
 
 #include "am/b3tree/callbacks.h"
-#include "am/b3tree/sorter.h"
+#include "am/b3tree/keys.h"
+#include "am/sorter.h"
+#include "am/unique.h"
 #include "compat.h"
 
 #define KEYS_BETWEEN_REPORTS 4096
@@ -29,50 +29,56 @@ typedef struct Load
 
 	bool checks_unique;
 	bool has_alive;
-	SortItem last_alive;
+	B3Key last_alive;
 	uint64 last_body[B3_MAX_BODY(B3_MAX_PAGE_SIZE) / sizeof(uint64)];
 } Load;
 
-static void
-warn_of_unique_limits(Relation index, const IndexInfo *info)
+static int
+compare_bodies(const void *layout, const void *a, const void *b)
 {
-	bool is_new = info->ii_Concurrent || index->rd_createSubid != InvalidSubTransactionId;
-
-	if (UNIQUE_INDEXES_ARE_FIRST_CLASS || !is_new ||
-		ReindexIsProcessingIndex(RelationGetRelid(index)))
-		return;
-	ereport(
-		WARNING, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-		errmsg("unique index \"%s\" keeps INSERT ... ON CONFLICT from working on its table",
-			   RelationGetRelationName(index)),
-		errdetail(
-			"Before version 18, PostgreSQL expects every unique index to be a btree. Foreign keys to the table may be refused too, unless its primary key is older than this index."),
-		errhint("Use btree for this index if you need either."));
+	return keys_compare_bodies(layout, a, b);
 }
 
-static size_t
-most_rows(Relation index)
+/* The first column's bytes, or NULL if it is null or compressed. */
+static const char *
+first_string(const void *context, const void *body, size_t *length)
 {
-	Relation heap = table_open(index->rd_index->indrelid, NoLock);
-	size_t blocks = RelationGetNumberOfBlocks(heap);
+	const KeyLayout *layout = context;
+	bool isnull;
+	const struct varlena *string =
+		(struct varlena *) DatumGetPointer(keys_column(layout, body, 0, &isnull));
 
-	table_close(heap, NoLock);
-	return blocks * MaxHeapTuplesPerPage;
+	if (isnull || VARATT_IS_COMPRESSED(string))
+		return NULL;
+	*length = column_significant_length(&layout->columns[0], string);
+	return VARDATA_ANY(string);
+}
+
+static SortOrder
+order_of(const KeyLayout *layout)
+{
+	return (SortOrder){
+		.compare_bodies = layout->shape.compare != NULL ? compare_bodies : NULL,
+		.first_string = kind_is_bytes(layout->columns[0].kind) ? first_string : NULL,
+		.strings_descend = layout->columns[0].descending,
+		.context = layout,
+	};
 }
 
 void *
 b3tree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info)
 {
 	Load *load = palloc0(sizeof(Load));
+	SortOrder order = order_of(target->shape);
 
 	load->target = target;
 	load->index = index;
 	load->layout = target->shape;
 	load->reports_progress = info != NULL;
 	load->checks_unique = info != NULL && info->ii_Unique;
-	load->sorter = sorter_begin(load->layout, most_rows(index));
+	load->sorter = sorter_begin(index, &order);
 	if (load->checks_unique)
-		warn_of_unique_limits(index, info);
+		unique_warn_of_limits(index, info);
 	return load;
 }
 
@@ -80,48 +86,44 @@ void
 b3tree_load_add(void *state, const IndexEntry *entry, bool alive)
 {
 	Load *load = state;
-	B3Key key = b3_key_of(entry);
-	SortItem item = sort_item_of(&key, alive);
 
-	sorter_add(load->sorter, &item);
+	sorter_add(load->sorter, entry, alive);
 	load->added++;
 }
 
-static void
-report_duplicate_unless_exempt(const Load *load, const B3Key *key)
+static bool
+keys_are_equal(const KeyLayout *layout, const B3Key *a, const B3Key *b)
 {
-	Relation index = load->index;
-	Datum values[INDEX_MAX_KEYS];
-	bool isnull[INDEX_MAX_KEYS];
-	TupleRoom room;
-	char *description;
-
-	index_deform_tuple(keys_tuple(load->layout, key, &room), RelationGetDescr(index), values,
-					   isnull);
-	if (b3tree_exempt_from_unique(index, isnull))
-		return;
-	description = BuildIndexValueDescription(index, values, isnull);
-	ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
-			errmsg("could not create unique index \"%s\"", RelationGetRelationName(index)),
-			description != NULL ? errdetail("Key %s is duplicated.", description)
-								: errdetail("Duplicate keys exist."),
-			errtableconstraint(table_open(index->rd_index->indrelid, NoLock),
-							   RelationGetRelationName(index)));
+	return a->prefix == b->prefix && b3_flag(a) == b3_flag(b) &&
+		   (layout->shape.compare == NULL || a->body == NULL ||
+			keys_compare_bodies(layout, a->body, b->body) == 0);
 }
 
 static void
-write_item(void *state, const SortItem *item)
+check_unique(Load *load, const B3Key *key)
+{
+	if (load->has_alive && keys_are_equal(load->layout, &load->last_alive, key))
+	{
+		Datum values[INDEX_MAX_KEYS];
+		bool isnull[INDEX_MAX_KEYS];
+		TupleRoom room;
+
+		index_deform_tuple(keys_tuple(load->layout, key, &room), RelationGetDescr(load->index),
+						   values, isnull);
+		unique_refuse_build(load->index, values, isnull);
+	}
+	load->last_alive = b3_key_copy(key, load->last_body);
+	load->has_alive = true;
+}
+
+static void
+write_entry(void *state, const IndexEntry *entry, bool alive)
 {
 	Load *load = state;
-	B3Key key = sort_item_key(item);
+	B3Key key = b3_key_of(entry);
 
-	if (load->checks_unique && sort_item_is_alive(item))
-	{
-		if (load->has_alive && sort_item_compare_keys(load->layout, &load->last_alive, item) == 0)
-			report_duplicate_unless_exempt(load, &key);
-		load->last_alive = b3_key_copy(item, load->last_body);
-		load->has_alive = true;
-	}
+	if (load->checks_unique && alive)
+		check_unique(load, &key);
 	if (load->status == POOL_OK)
 		load->status = b3tree_build_add(load->builder, &key);
 	if (++load->written % KEYS_BETWEEN_REPORTS != 0)
@@ -141,7 +143,7 @@ b3tree_load_finish(void *state)
 		pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_TOTAL, load->added);
 	load->builder = b3tree_build_begin(load->target, options != NULL ? options->fillfactor
 																	 : B3_DEFAULT_FILL_PERCENT);
-	sorter_drain(load->sorter, write_item, load);
+	sorter_drain(load->sorter, write_entry, load);
 	POOL_TRY(load->status);
 	return b3tree_build_finish(load->builder);
 }

@@ -8,8 +8,8 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
-#include "am/b3tree/key_sort.h"
-#include "compat.h"
+#include "am/byte_prefix.h"
+#include "am/key_sort.h"
 
 /* As many buckets as there are lines and TLB entries to write them through. */
 #define MAX_DIGIT_BITS 11
@@ -20,11 +20,11 @@
 /* Bounds the recursion on strings that keep tying. */
 #define MAX_STRING_ROUNDS 8
 
-static void radix_sort(const KeyLayout *layout, SortItem *items, SortItem *scratch, size_t count,
+static void radix_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count,
 					   int round);
 
 static void
-merge_sort(const KeyLayout *layout, SortItem *items, SortItem *scratch, size_t count)
+merge_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count)
 {
 	size_t half = count / 2;
 	size_t left = 0;
@@ -34,16 +34,16 @@ merge_sort(const KeyLayout *layout, SortItem *items, SortItem *scratch, size_t c
 	if (count < 2)
 		return;
 	CHECK_FOR_INTERRUPTS();
-	merge_sort(layout, items, scratch, half);
-	merge_sort(layout, items + half, scratch, count - half);
-	if (count > RADIX_MINIMUM && sort_item_compare(layout, &items[half - 1], &items[half]) <= 0)
+	merge_sort(order, items, scratch, half);
+	merge_sort(order, items + half, scratch, count - half);
+	if (count > RADIX_MINIMUM && sort_item_compare(order, &items[half - 1], &items[half]) <= 0)
 		return;
 	memcpy(scratch, items, half * sizeof(SortItem));
 	while (left < half && right < count)
 	{
 		sort_item_prefetch(&scratch[Min(left + 4, half - 1)]);
 		sort_item_prefetch(&items[Min(right + 4, count - 1)]);
-		if (sort_item_compare(layout, &scratch[left], &items[right]) <= 0)
+		if (sort_item_compare(order, &scratch[left], &items[right]) <= 0)
 			items[out++] = scratch[left++];
 		else
 			items[out++] = items[right++];
@@ -53,45 +53,36 @@ merge_sort(const KeyLayout *layout, SortItem *items, SortItem *scratch, size_t c
 
 /* Finishes a stretch in which every key is already near its place. */
 static void
-insertion_sort(const KeyLayout *layout, SortItem *items, size_t count)
+insertion_sort(const SortOrder *order, SortItem *items, size_t count)
 {
 	for (size_t i = 1; i < count; i++)
 	{
 		SortItem item = items[i];
 		size_t at = i;
 
-		for (; at > 0 && sort_item_compare(layout, &items[at - 1], &item) > 0; at--)
+		for (; at > 0 && sort_item_compare(order, &items[at - 1], &item) > 0; at--)
 			items[at] = items[at - 1];
 		items[at] = item;
 	}
 }
 
-/* The first column's bytes, or NULL if it is null or compressed. */
 static const char *
-first_string(const KeyLayout *layout, const SortItem *item, size_t *length)
+first_string(const SortOrder *order, const SortItem *item, size_t *length)
 {
-	bool isnull = item->body == NULL;
-	const struct varlena *string =
-		isnull ? NULL
-			   : (struct varlena *) DatumGetPointer(keys_column(layout, item->body, 0, &isnull));
-
-	if (isnull || VARATT_IS_COMPRESSED(string))
-		return NULL;
-	*length = column_significant_length(&layout->columns[0], string);
-	return VARDATA_ANY(string);
+	return item->body == NULL ? NULL : order->first_string(order->context, item->body, length);
 }
 
-/* How many bytes all the first columns begin with; false if they are all alike, or not plain. */
+/* How many bytes all the strings begin with; false if they are all alike, or not plain. */
 static bool
-find_shared_length(const KeyLayout *layout, const SortItem *items, size_t count, size_t *shared)
+find_shared_length(const SortOrder *order, const SortItem *items, size_t count, size_t *shared)
 {
-	const char *first = first_string(layout, &items[0], shared);
+	const char *first = first_string(order, &items[0], shared);
 	size_t longest = 0;
 
 	for (size_t i = 0; first != NULL && i < count; i++)
 	{
 		size_t length;
-		const char *bytes = first_string(layout, &items[i], &length);
+		const char *bytes = first_string(order, &items[i], &length);
 
 		if (bytes == NULL)
 			return false;
@@ -104,26 +95,26 @@ find_shared_length(const KeyLayout *layout, const SortItem *items, size_t count,
 }
 
 static void
-sort_ties(const KeyLayout *layout, SortItem *items, SortItem *scratch, size_t count, int round)
+sort_ties(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count, int round)
 {
 	uint64 prefix = items[0].prefix;
+	uint64 inversion = order->strings_descend ? PG_UINT64_MAX : 0;
 	size_t shared;
 
-	if (!kind_is_bytes(layout->columns[0].kind) || round == MAX_STRING_ROUNDS ||
-		!find_shared_length(layout, items, count, &shared))
+	if (order->first_string == NULL || round == MAX_STRING_ROUNDS ||
+		!find_shared_length(order, items, count, &shared))
 	{
-		merge_sort(layout, items, scratch, count);
+		merge_sort(order, items, scratch, count);
 		return;
 	}
 	for (size_t i = 0; i < count; i++)
 	{
 		size_t length = 0;
-		const char *bytes = first_string(layout, &items[i], &length);
+		const char *bytes = first_string(order, &items[i], &length);
 
-		items[i].prefix =
-			keys_start(layout, word_of_bytes(bytes + shared, length - shared), false, 0).prefix;
+		items[i].prefix = word_of_bytes(bytes + shared, length - shared) ^ inversion;
 	}
-	radix_sort(layout, items, scratch, count, round + 1);
+	radix_sort(order, items, scratch, count, round + 1);
 	for (size_t i = 0; i < count; i++)
 		items[i].prefix = prefix;
 }
@@ -150,7 +141,7 @@ distribute(const SortItem *items, SortItem *scratch, size_t count, int shift, ui
 }
 
 static void
-radix_sort(const KeyLayout *layout, SortItem *items, SortItem *scratch, size_t count, int round)
+radix_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count, int round)
 {
 	uint32 ends[1 << MAX_DIGIT_BITS];
 	uint64 varying = 0;
@@ -165,7 +156,7 @@ radix_sort(const KeyLayout *layout, SortItem *items, SortItem *scratch, size_t c
 		varying |= items[i].prefix ^ items[0].prefix;
 	if (varying == 0)
 	{
-		sort_ties(layout, items, scratch, count, round);
+		sort_ties(order, items, scratch, count, round);
 		return;
 	}
 	top = pg_leftmost_one_pos64(varying) + 1;
@@ -181,16 +172,16 @@ radix_sort(const KeyLayout *layout, SortItem *items, SortItem *scratch, size_t c
 		if (size < RADIX_MINIMUM)
 			continue;
 		memcpy(&items[unsorted], &scratch[unsorted], (ends[digit] - unsorted) * sizeof(SortItem));
-		insertion_sort(layout, &items[unsorted], start - unsorted);
-		radix_sort(layout, &items[start], &scratch[start], size, round);
+		insertion_sort(order, &items[unsorted], start - unsorted);
+		radix_sort(order, &items[start], &scratch[start], size, round);
 		unsorted = ends[digit];
 	}
 	memcpy(&items[unsorted], &scratch[unsorted], (count - unsorted) * sizeof(SortItem));
-	insertion_sort(layout, &items[unsorted], count - unsorted);
+	insertion_sort(order, &items[unsorted], count - unsorted);
 }
 
 void
-key_sort(const KeyLayout *layout, SortItem *items, SortItem *scratch, size_t count)
+key_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count)
 {
 	size_t sorted = 1;
 
@@ -198,5 +189,5 @@ key_sort(const KeyLayout *layout, SortItem *items, SortItem *scratch, size_t cou
 	while (sorted < count && items[sorted - 1].prefix < items[sorted].prefix)
 		sorted++;
 	if (sorted < count)
-		radix_sort(layout, items, scratch, count, 0);
+		radix_sort(order, items, scratch, count, 0);
 }

@@ -5,13 +5,17 @@
 
 #include <sys/mman.h>
 
+#include "access/htup_details.h"
+#include "access/table.h"
 #include "commands/tablespace.h"
 #include "lib/binaryheap.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/logtape.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
-#include "am/b3tree/sorter.h"
+#include "am/key_sort.h"
 
 #define MIN_CAPACITY 1024
 #define BODY_CHUNK_SIZE 65536
@@ -32,7 +36,7 @@ typedef struct Run
 
 struct Sorter
 {
-	const KeyLayout *layout;
+	SortOrder order;
 	size_t budget;
 
 	SortItem *items;
@@ -60,24 +64,42 @@ allocate_items(size_t count)
 	return items;
 }
 
+static size_t
+most_rows(Relation index)
+{
+	Relation heap = table_open(index->rd_index->indrelid, NoLock);
+	size_t blocks = RelationGetNumberOfBlocks(heap);
+
+	table_close(heap, NoLock);
+	return blocks * MaxHeapTuplesPerPage;
+}
+
 /* Each item needs as much again for scratch.  Room that is never touched costs nothing. */
 Sorter *
-sorter_begin(const KeyLayout *layout, size_t most_expected)
+sorter_begin(Relation index, const SortOrder *order)
 {
 	Sorter *sorter = palloc(sizeof(Sorter));
 	size_t budget = (size_t) maintenance_work_mem * 1024;
 	size_t capacity =
-		Min(Min(most_expected + MIN_CAPACITY, budget / (2 * sizeof(SortItem))), PG_UINT32_MAX);
+		Min(Min(most_rows(index) + MIN_CAPACITY, budget / (2 * sizeof(SortItem))), PG_UINT32_MAX);
 
 	*sorter = (Sorter){
-		.layout = layout,
+		.order = order != NULL ? *order : (SortOrder){0},
 		.budget = budget,
 		.items = allocate_items(capacity),
 		.capacity = capacity,
 		.body_memory =
-			AllocSetContextCreate(CurrentMemoryContext, "b3tree sort", ALLOCSET_DEFAULT_SIZES),
+			AllocSetContextCreate(CurrentMemoryContext, "pmaccel sort", ALLOCSET_DEFAULT_SIZES),
 	};
 	return sorter;
+}
+
+static inline void
+show(const SortItem *item, SortedVisitor visit, void *context)
+{
+	IndexEntry entry = sort_item_entry(item);
+
+	visit(context, &entry, sort_item_is_alive(item));
 }
 
 static void
@@ -85,12 +107,12 @@ drain_memory(Sorter *sorter, SortedVisitor visit, void *context)
 {
 	SortItem *scratch = allocate_items(sorter->count);
 
-	key_sort(sorter->layout, sorter->items, scratch, sorter->count);
+	key_sort(&sorter->order, sorter->items, scratch, sorter->count);
 	pfree(scratch);
 	for (size_t i = 0; i < sorter->count; i++)
 	{
 		sort_item_prefetch(&sorter->items[Min(i + 8, sorter->count - 1)]);
-		visit(context, &sorter->items[i]);
+		show(&sorter->items[i], visit, context);
 	}
 	sorter->count = 0;
 	sorter->body_bytes = 0;
@@ -98,14 +120,15 @@ drain_memory(Sorter *sorter, SortedVisitor visit, void *context)
 	MemoryContextReset(sorter->body_memory);
 }
 
-/* On tape an item's body pointer only says whether a body follows. */
 static void
-write_item(void *tape, const SortItem *item)
+write_item(void *tape, const IndexEntry *entry, bool alive)
 {
+	SortItem item = {entry->prefix, sort_tail_of(entry, alive), NULL};
+
 	CHECK_FOR_INTERRUPTS();
-	LogicalTapeWrite(tape, (void *) item, sizeof(SortItem));
-	if (item->body != NULL)
-		LogicalTapeWrite(tape, (void *) item->body, b3_body_size(item->body));
+	LogicalTapeWrite(tape, &item, offsetof(SortItem, body));
+	if (entry->size > 0)
+		LogicalTapeWrite(tape, (void *) entry->body, entry->size);
 }
 
 static void
@@ -118,12 +141,14 @@ read_exactly(const Run *run, void *into, size_t size)
 static bool
 read_item(Run *run)
 {
-	if (LogicalTapeRead(run->tape, &run->item, sizeof(SortItem)) != sizeof(SortItem))
+	size_t head_size = offsetof(SortItem, body);
+
+	if (LogicalTapeRead(run->tape, &run->item, head_size) != head_size)
 		return false;
-	if (run->item.body != NULL)
+	run->item.body = NULL;
+	if (sort_item_size(&run->item) > 0)
 	{
-		read_exactly(run, run->body, sizeof(uint64));
-		read_exactly(run, run->body + 1, b3_body_size(run->body) - sizeof(uint64));
+		read_exactly(run, run->body, sort_item_size(&run->item));
 		run->item.body = run->body;
 	}
 	return true;
@@ -131,9 +156,9 @@ read_item(Run *run)
 
 /* The heap keeps its greatest element on top. */
 static int
-later_run_is_less(Datum a, Datum b, void *layout)
+later_run_is_less(Datum a, Datum b, void *order)
 {
-	return sort_item_compare(layout, &((Run *) DatumGetPointer(b))->item,
+	return sort_item_compare(order, &((Run *) DatumGetPointer(b))->item,
 							 &((Run *) DatumGetPointer(a))->item);
 }
 
@@ -141,14 +166,14 @@ later_run_is_less(Datum a, Datum b, void *layout)
 static void
 merge_runs(Sorter *sorter, int first, SortedVisitor visit, void *context)
 {
-	binaryheap *heap = binaryheap_allocate(list_length(sorter->runs) - first, later_run_is_less,
-										   (void *) sorter->layout);
+	binaryheap *heap =
+		binaryheap_allocate(list_length(sorter->runs) - first, later_run_is_less, &sorter->order);
 
 	for (int i = first; i < list_length(sorter->runs); i++)
 	{
 		Run *run = list_nth(sorter->runs, i);
 
-		run->body = palloc(B3_MAX_BODY(B3_MAX_PAGE_SIZE));
+		run->body = palloc(SORTER_MAX_BODY);
 		if (read_item(run))
 			binaryheap_add(heap, PointerGetDatum(run));
 	}
@@ -156,7 +181,7 @@ merge_runs(Sorter *sorter, int first, SortedVisitor visit, void *context)
 	{
 		Run *run = (Run *) DatumGetPointer(binaryheap_first(heap));
 
-		visit(context, &run->item);
+		show(&run->item, visit, context);
 		if (read_item(run))
 			binaryheap_replace_first(heap, PointerGetDatum(run));
 		else
@@ -212,10 +237,12 @@ spill(Sorter *sorter)
 }
 
 static const void *
-keep_body(Sorter *sorter, const void *body)
+keep_body(Sorter *sorter, const IndexEntry *entry)
 {
-	size_t size = b3_body_size(body);
+	size_t size = TYPEALIGN(sizeof(uint64), entry->size);
 
+	if (size > SORTER_MAX_BODY)
+		elog(ERROR, "an entry of %u bytes is too large to sort", entry->size);
 	if (size > sorter->chunk_left)
 	{
 		if (sorter->count > 0 &&
@@ -228,18 +255,18 @@ keep_body(Sorter *sorter, const void *body)
 	}
 	sorter->chunk += size;
 	sorter->chunk_left -= size;
-	return memcpy(sorter->chunk - size, body, size);
+	return memcpy(sorter->chunk - size, entry->body, entry->size);
 }
 
 void
-sorter_add(Sorter *sorter, const SortItem *item)
+sorter_add(Sorter *sorter, const IndexEntry *entry, bool alive)
 {
 	const void *body;
 
 	if (sorter->count == sorter->capacity)
 		spill(sorter);
-	body = item->body != NULL ? keep_body(sorter, item->body) : NULL;
-	sorter->items[sorter->count++] = (SortItem){item->prefix, item->tail, body};
+	body = entry->size > 0 ? keep_body(sorter, entry) : NULL;
+	sorter->items[sorter->count++] = (SortItem){entry->prefix, sort_tail_of(entry, alive), body};
 }
 
 void

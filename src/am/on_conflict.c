@@ -6,8 +6,8 @@
 #include "access/genam.h"
 #include "executor/executor.h"
 
-#include "am/b3tree/b3tree_method.h"
-#include "am/b3tree/on_conflict.h"
+#include "am/method.h"
+#include "am/on_conflict.h"
 #include "compat.h"
 
 static ExecutorStart_hook_type next_hook;
@@ -15,14 +15,14 @@ static ExecutorStart_hook_type next_hook;
 static void
 refuse_if_unique(Relation table, Relation index)
 {
-	if (!index->rd_index->indisunique || method_of(index) != &b3tree_method)
+	if (!index->rd_index->indisunique || method_of(index) == NULL)
 		return;
-	ereport(
-		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-		errmsg("ON CONFLICT cannot be used on table \"%s\", which has unique b3tree index \"%s\"",
-			   RelationGetRelationName(table), RelationGetRelationName(index)),
-		errdetail("Before version 18, PostgreSQL expects every unique index to be a btree."),
-		errhint("Use btree for that index."));
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("ON CONFLICT cannot be used on table \"%s\", which has unique %s index \"%s\"",
+				   RelationGetRelationName(table), method_of(index)->name,
+				   RelationGetRelationName(index)),
+			errdetail("Before version 18, PostgreSQL expects every unique index to be a btree."),
+			errhint("Use btree for that index."));
 }
 
 static void

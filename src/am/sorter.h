@@ -1,0 +1,45 @@
+/*
+ * Sorts any number of entries within maintenance_work_mem.  PostgreSQL's own sort cannot serve:
+ * on version 15 it takes index tuples from btree only, and it does not sort by radix.
+ */
+#ifndef PMACCEL_SORTER_H
+#define PMACCEL_SORTER_H
+
+#include "utils/relcache.h"
+
+#include "index/index_ops.h"
+
+#define SORTER_MAX_BODY 16384
+
+/* Entries are ordered by prefix, then flag, then as this says, then by row. */
+typedef struct SortOrder
+{
+	/* Optional.  Entries of equal prefix and flag must all have a body, or all lack one. */
+	int (*compare_bodies)(const void *context, const void *a, const void *b);
+
+	/*
+	 * Optional, where bodies are ordered first by the bytes of a string, and the prefix is its
+	 * first eight.  Returns the string, or NULL if it is not at hand.
+	 */
+	const char *(*first_string)(const void *context, const void *body, size_t *length);
+	bool strings_descend;
+
+	const void *context;
+} SortOrder;
+
+typedef struct Sorter Sorter;
+
+/*
+ * Begins a sort of the entries of an index; "order" may be NULL.  The sorter lives in the current
+ * memory context, and has no end but that context's.
+ */
+extern Sorter *sorter_begin(Relation index, const SortOrder *order);
+
+/* Copies the entry.  "alive" is only carried along. */
+extern void sorter_add(Sorter *sorter, const IndexEntry *entry, bool alive);
+
+/* Shows the entries in order.  Each is valid during its call only. */
+typedef void (*SortedVisitor)(void *context, const IndexEntry *entry, bool alive);
+extern void sorter_drain(Sorter *sorter, SortedVisitor visit, void *context);
+
+#endif

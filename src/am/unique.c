@@ -1,0 +1,164 @@
+/*
+ * Insertion into a unique index.  Inserters of equal keys exclude each other by a lock on
+ * the key's hash, look at the rows of all equal entries with a dirty snapshot, and wait outside
+ * the lock for any transaction that has yet to decide the matter.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "catalog/index.h"
+#include "storage/lmgr.h"
+#include "storage/predicate.h"
+#include "utils/snapmgr.h"
+
+#include "am/handle.h"
+#include "am/unique.h"
+#include "compat.h"
+
+static bool
+is_exempt(Relation index, const bool *isnull)
+{
+	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
+		if (isnull[i] && !index->rd_index->indnullsnotdistinct)
+			return true;
+	return false;
+}
+
+static bool
+row_is_visible(Relation heap, RowId row, Snapshot snapshot)
+{
+	ItemPointerData tid;
+
+	row_to_tid(row, &tid);
+	return table_index_fetch_tuple_check(heap, &tid, snapshot, NULL);
+}
+
+PoolStatus
+unique_examine_row(UniqueSearch *search, RowId row)
+{
+	const Insertion *insertion = search->insertion;
+
+	POOL_TRY(handle_check_row(insertion->handle, row));
+
+	/* Our own entry is there already in a deferred check, or after a rebuild. */
+	if (!search->has_conflict && row != insertion->entry.row)
+		search->has_conflict = row_is_visible(insertion->heap, row, &search->dirty);
+	return POOL_OK;
+}
+
+static void
+report_duplicate(const Insertion *insertion)
+{
+	const char *name = RelationGetRelationName(insertion->index);
+	char *key = BuildIndexValueDescription(insertion->index, insertion->values, insertion->isnull);
+
+	ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+			errmsg("duplicate key value violates unique constraint \"%s\"", name),
+			key != NULL ? errdetail("Key %s already exists.", key) : 0,
+			errtableconstraint(insertion->heap, name));
+}
+
+static TransactionId
+undecided_transaction(const UniqueSearch *search)
+{
+	return TransactionIdIsValid(search->dirty.xmin) ? search->dirty.xmin : search->dirty.xmax;
+}
+
+/* Inserts the entry unless it must wait or fail, which leaves a conflict in the search. */
+static PoolStatus
+try_insert(const UniqueKeys *keys, Insertion *insertion, IndexUniqueCheck check,
+		   UniqueSearch *search)
+{
+	POOL_TRY(keys->find_conflict(search));
+
+	/* A concurrent build may come to a row that has died since its snapshot. */
+	if (search->has_conflict && check != UNIQUE_CHECK_PARTIAL &&
+		!TransactionIdIsValid(undecided_transaction(search)))
+		search->has_conflict = row_is_visible(insertion->heap, insertion->entry.row, SnapshotSelf);
+	if (check == UNIQUE_CHECK_EXISTING || (search->has_conflict && check != UNIQUE_CHECK_PARTIAL))
+		return POOL_OK;
+	return insertion_apply(insertion);
+}
+
+static void
+wait_for_conflict(const Insertion *insertion, const UniqueSearch *search)
+{
+	TransactionId other = undecided_transaction(search);
+	ItemPointerData tid;
+
+	if (!TransactionIdIsValid(other))
+	{
+		/* A serializable transaction that saw the key free should be told to retry instead. */
+		CheckForSerializableConflictIn(insertion->index, NULL, InvalidBlockNumber);
+		report_duplicate(insertion);
+	}
+	row_to_tid(insertion->entry.row, &tid);
+	if (search->dirty.speculativeToken != 0)
+		SpeculativeInsertionWait(other, search->dirty.speculativeToken);
+	else
+		XactLockTableWait(other, insertion->index, &tid, XLTW_InsertIndex);
+}
+
+bool
+unique_insert(const UniqueKeys *keys, Insertion *insertion, IndexUniqueCheck check)
+{
+	IndexHandle *handle = insertion->handle;
+	LWLock *lock;
+
+	if (is_exempt(insertion->index, insertion->isnull))
+	{
+		if (check != UNIQUE_CHECK_EXISTING)
+			insertion_run(insertion);
+		return true;
+	}
+	lock = shared_lock(LOCK_UNIQUE_KEY, (uint32) mix_word(keys->hash(insertion) + handle->tag));
+	for (;;)
+	{
+		UniqueSearch search = {.insertion = insertion};
+		PoolStatus status;
+
+		InitDirtySnapshot(search.dirty);
+		handle_begin_write(handle, insertion->index);
+		LWLockAcquire(lock, LW_EXCLUSIVE);
+		status = try_insert(keys, insertion, check, &search);
+		LWLockRelease(lock);
+		handle_end(handle, insertion->index, status);
+		if (!search.has_conflict || check == UNIQUE_CHECK_PARTIAL)
+			return !search.has_conflict;
+		wait_for_conflict(insertion, &search);
+	}
+}
+
+void
+unique_warn_of_limits(Relation index, const IndexInfo *info)
+{
+	bool is_new = info->ii_Concurrent || index->rd_createSubid != InvalidSubTransactionId;
+
+	if (UNIQUE_INDEXES_ARE_FIRST_CLASS || !is_new ||
+		ReindexIsProcessingIndex(RelationGetRelid(index)))
+		return;
+	ereport(
+		WARNING, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		errmsg("unique index \"%s\" keeps INSERT ... ON CONFLICT from working on its table",
+			   RelationGetRelationName(index)),
+		errdetail(
+			"Before version 18, PostgreSQL expects every unique index to be a btree. Foreign keys to the table may be refused too, unless its primary key is older than this index."),
+		errhint("Use btree for this index if you need either."));
+}
+
+void
+unique_refuse_build(Relation index, Datum *values, bool *isnull)
+{
+	char *description;
+
+	if (is_exempt(index, isnull))
+		return;
+	description = BuildIndexValueDescription(index, values, isnull);
+	ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+			errmsg("could not create unique index \"%s\"", RelationGetRelationName(index)),
+			description != NULL ? errdetail("Key %s is duplicated.", description)
+								: errdetail("Duplicate keys exist."),
+			errtableconstraint(table_open(index->rd_index->indrelid, NoLock),
+							   RelationGetRelationName(index)));
+}

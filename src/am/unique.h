@@ -1,0 +1,42 @@
+/*
+ * Uniqueness, for any method that can list the rows of a key.
+ */
+#ifndef PMACCEL_UNIQUE_H
+#define PMACCEL_UNIQUE_H
+
+#include "utils/snapshot.h"
+
+#include "am/method.h"
+
+typedef struct UniqueSearch
+{
+	const Insertion *insertion;
+	SnapshotData dirty; /* after a conflict, says whom to wait for */
+	bool has_conflict;
+} UniqueSearch;
+
+typedef struct UniqueKeys
+{
+	/* Equal keys must give equal hashes. */
+	uint64 (*hash)(const Insertion *insertion);
+
+	/*
+	 * Calls unique_examine_row() for the entries whose keys equal the insertion's, until there is
+	 * a conflict.  Runs in an epoch and under an LWLock, so interrupts are held.
+	 */
+	PoolStatus (*find_conflict)(UniqueSearch *search);
+} UniqueKeys;
+
+/* The body of Method.insert_unique. */
+extern bool unique_insert(const UniqueKeys *keys, Insertion *insertion, IndexUniqueCheck check);
+
+/* Sets has_conflict if this row, whose key is equal, is another one and may be alive. */
+extern PoolStatus unique_examine_row(UniqueSearch *search, RowId row);
+
+/* For a build that is to check uniqueness: warns of what the server allows to btree alone. */
+extern void unique_warn_of_limits(Relation index, const IndexInfo *info);
+
+/* For a build that found two live rows with this key: raises the error, unless NULLs exempt it. */
+extern void unique_refuse_build(Relation index, Datum *values, bool *isnull);
+
+#endif
