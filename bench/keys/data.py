@@ -1,8 +1,11 @@
 """The tables of workload K. A row's key is a function of its number and the seed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-from bench.method import FLUSH_SUFFIX, connect, require_equal
+from bench.keys.sides import Match, Side, matches_for, sides_of
+from bench.method import Sample, connect, require_equal, take_turns
 from harness import Cluster, Connection
 from harness.plans import require_index
 
@@ -41,44 +44,24 @@ VARIANTS = {
 }
 
 
-@dataclass(frozen=True)
-class Side:
-    """One competitor, with a table of its own."""
-
-    table: str
-    method: str
-    always_flush: bool = False
-
-    @property
-    def index(self) -> str:
-        return f"{self.table}_k"
-
-    @property
-    def create_index(self) -> str:
-        return f"CREATE INDEX {self.index} ON {self.table} USING {self.method} (k)"
-
-    def label(self, measure: str) -> str:
-        return measure + (FLUSH_SUFFIX if self.always_flush else "")
-
-    def join(self, aggregate: str, keys: str) -> str:
-        return f"SELECT {aggregate} FROM {keys} p JOIN {self.table} t ON t.k = p.k"
-
-
 class Keys:
     """Makes each table when it is first needed, and restores it after a measure has changed it."""
 
-    def __init__(self, cluster: Cluster, variant: Variant, method: str, rows: int, seed: int):
+    def __init__(
+        self, cluster: Cluster, variant: Variant, methods: list[str], rows: int, seed: int
+    ):
         self.cluster = cluster
         self.variant = variant
         self.rows = rows
         self.seed = seed
         self.more_rows = rows // ROWS_PER_INSERT
         self.probes = rows // ROWS_PER_PROBE if variant.is_unique else DUPLICATE_PROBES
-        self.peer = Side("peer", "btree")
-        self.ours = Side("ours", method)
-        self.flushing = Side("flushing", method, always_flush=True)
+        self.methods = methods
         self._tables: set[str] = set()
         self._changed: set[Side] = set()
+
+    def matches(self, measure: str) -> list[Match]:
+        return matches_for(measure, self.methods)
 
     def key(self, row: str) -> str:
         """SQL for the key of a row, given SQL for its number."""
@@ -156,3 +139,11 @@ class Keys:
         self.execute(*(f"DROP TABLE {name}" for name in self._tables))
         self._tables.clear()
         self._changed.clear()
+
+
+def play(
+    matches: list[Match], turn: Callable[[Side], Sample], rounds: int
+) -> list[tuple[Match, list[Sample], list[Sample]]]:
+    """All sides take turns, so a side that is in several matches is measured only once."""
+    samples = take_turns({side.table: partial(turn, side) for side in sides_of(matches)}, rounds)
+    return [(match, samples[match.peer.table], samples[match.ours.table]) for match in matches]

@@ -4,8 +4,9 @@ import re
 from functools import partial
 
 from bench.cost import write_everything_out
-from bench.keys.data import Keys, Side
-from bench.method import DATABASE, require_equal, session_options, take_turns
+from bench.keys.data import Keys, play
+from bench.keys.sides import Side, sides_of, with_flushing
+from bench.method import DATABASE, require_equal, session_options
 from bench.report import Report
 from harness import HarnessError
 from harness.plans import require_index
@@ -38,13 +39,13 @@ def _lookup(keys: Keys, side: Side, row: str) -> str:
     return f"SELECT v FROM {side.table} WHERE k = {keys.key(row)}"
 
 
-def _lookups(keys: Keys, side: Side, clients: int) -> float:
+def _lookups(keys: Keys, clients: int, side: Side) -> float:
     # \gset makes pgbench fail unless exactly one row comes back.
     script = f"\\set row random(1, {keys.rows})\n{_lookup(keys, side, ':row')} \\gset\n"
     return _seconds_per_statement(keys, side, script, clients, LOOKUPS)
 
 
-def _inserts(keys: Keys, side: Side, clients: int) -> float:
+def _inserts(keys: Keys, clients: int, side: Side) -> float:
     script = (
         f"INSERT INTO {side.table} SELECT {keys.key('i')}, i FROM nextval('{side.table}_row') i"
     )
@@ -58,7 +59,8 @@ def _name(statement: str, clients: int) -> str:
 
 
 def lookup(keys: Keys, report: Report, rounds: int | None) -> None:
-    sides = (keys.peer, keys.ours)
+    matches = keys.matches("pgbench-lookup")
+    sides = sides_of(matches)
     keys.with_fresh_index(*sides)
     with keys.connect() as connection:
         for side in sides:
@@ -69,12 +71,13 @@ def lookup(keys: Keys, report: Report, rounds: int | None) -> None:
             # Brings the whole table into shared buffers, as a plain scan would not.
             connection.execute(side.join("sum(v)", keys.probe_table()))
     for clients in CLIENTS:
-        turns = {side.table: partial(_lookups, keys, side, clients) for side in sides}
-        report.times(_name("lookup", clients), *take_turns(turns, rounds or ROUNDS).values())
+        for match, peer, ours in play(matches, partial(_lookups, keys, clients), rounds or ROUNDS):
+            report.times(match.label(_name("lookup", clients)), peer, ours)
 
 
 def insert(keys: Keys, report: Report, rounds: int | None) -> None:
-    sides = (keys.peer, keys.ours, keys.flushing)
+    matches = with_flushing(keys.matches("pgbench-insert"))
+    sides = sides_of(matches)
     keys.with_fresh_index(*sides)
     for side in sides:
         keys.mark_changed(side)
@@ -83,9 +86,8 @@ def insert(keys: Keys, report: Report, rounds: int | None) -> None:
             f"SELECT setval('{side.table}_row', {keys.rows})",
         )
     for clients in CLIENTS:
-        turns = {side.table: partial(_inserts, keys, side, clients) for side in sides}
-        peer, ours, flushing = take_turns(turns, rounds or ROUNDS).values()
+        results = play(matches, partial(_inserts, keys, clients), rounds or ROUNDS)
         for side in sides:
             keys.verify(side)
-        report.times(_name("insert", clients), peer, ours)
-        report.times(keys.flushing.label(_name("insert", clients)), peer, flushing)
+        for match, peer, ours in results:
+            report.times(match.label(_name("insert", clients)), peer, ours)

@@ -2,10 +2,10 @@
 
 import contextlib
 from collections.abc import Callable
-from functools import partial
 
-from bench.keys.data import Keys, Side
-from bench.method import require_equal, take_turns, timed_query
+from bench.keys.data import Keys, play
+from bench.keys.sides import Side, sides_of
+from bench.method import require_equal, timed_query
 from bench.report import Report
 from harness import Connection
 from harness.plans import require_index
@@ -19,66 +19,73 @@ LOOKUPS_PER_ROUND = 5
 
 
 class Query:
-    """The same query for both sides, with its plans and answers checked."""
+    """The same query for all sides of a measure, with its plans and answers checked."""
 
-    def __init__(self, keys: Keys, text: Callable[[Side], str], node_type: str) -> None:
+    def __init__(
+        self, keys: Keys, measure: str, text: Callable[[Side], str], node_type: str = "Index Scan"
+    ) -> None:
         self._keys = keys
         self._text = text
-        self._sides = (keys.peer, keys.ours)
-        answers = []
+        self._matches = keys.matches(measure)
+        self._sides = sides_of(self._matches)
+        keys.with_fresh_index(*self._sides)
+        answers = {}
         for side in self._sides:
             with keys.connect() as connection:
                 require_index(connection, text(side), side.index, node_type)
-                answers.append(connection.execute(text(side)).fetchall())
-        self._expected = answers[0]
-        require_equal(answers[1], self._expected, keys.ours.method)
+                answers[side] = connection.execute(text(side)).fetchall()
+        self._expected = answers[self._sides[0]]
+        for side, answer in answers.items():
+            require_equal(answer, self._expected, side.method)
 
     def _time(self, side: Side, connection: Connection, divisor: int) -> float:
         seconds, answer = timed_query(connection, self._text(side))
         require_equal(answer, self._expected, side.method)
         return seconds / divisor
 
-    def warm(self, rounds: int, divisor: int) -> list[list[float]]:
+    def warm(self, report: Report, name: str, rounds: int, divisor: int) -> None:
         with contextlib.ExitStack() as stack:
-            turns = {}
-            for side in self._sides:
-                connection = stack.enter_context(self._keys.connect())
-                turns[side.table] = partial(self._time, side, connection, divisor)
-            take_turns(turns, 1)
-            return list(take_turns(turns, rounds).values())
+            connections = {side: stack.enter_context(self._keys.connect()) for side in self._sides}
 
-    def in_new_connections(self, rounds: int, divisor: int) -> list[list[float]]:
+            def turn(side: Side) -> float:
+                return self._time(side, connections[side], divisor)
+
+            play(self._matches, turn, 1)
+            for match, peer, ours in play(self._matches, turn, rounds):
+                report.times(match.label(name), peer, ours)
+
+    def in_new_connections(self, report: Report, name: str, rounds: int, divisor: int) -> None:
         def turn(side: Side) -> float:
             with self._keys.connect() as connection:
                 return self._time(side, connection, divisor)
 
-        turns = {side.table: partial(turn, side) for side in self._sides}
-        return list(take_turns(turns, rounds).values())
+        for match, peer, ours in play(self._matches, turn, rounds):
+            report.times(match.label(f"new connection: {name}"), peer, ours)
 
 
-def _join(keys: Keys, aggregate: str, node_type: str) -> Query:
-    keys.with_fresh_index(keys.peer, keys.ours)
+def _joining(keys: Keys, aggregate: str) -> Callable[[Side], str]:
     probes = keys.probe_table()
-    return Query(keys, lambda side: side.join(aggregate, probes), node_type)
+    return lambda side: side.join(aggregate, probes)
 
 
 def join(keys: Keys, report: Report, rounds: int | None) -> None:
-    query = _join(keys, "sum(v)", "Index Scan")
-    report.times("join, per key", *query.warm(rounds or ROUNDS, keys.probes))
+    query = Query(keys, "join", _joining(keys, "sum(v)"))
+    query.warm(report, "join, per key", rounds or ROUNDS, keys.probes)
 
 
 def index_only(keys: Keys, report: Report, rounds: int | None) -> None:
-    query = _join(keys, "count(*)", "Index Only Scan")
-    report.times("index-only join, per key", *query.warm(rounds or ROUNDS, keys.probes))
+    query = Query(keys, "index-only", _joining(keys, "count(*)"), "Index Only Scan")
+    query.warm(report, "index-only join, per key", rounds or ROUNDS, keys.probes)
 
 
 def ranges(keys: Keys, report: Report, rounds: int | None) -> None:
-    keys.with_fresh_index(keys.peer, keys.ours)
+    ordered = keys.matches("range")[0].peer
+    keys.with_fresh_index(ordered)
     count = keys.probes // PROBES_PER_RANGE
     bounds = keys.table(
         "ranges",
         f"low {keys.variant.column_type}, high {keys.variant.column_type}",
-        f"SELECT p.k, last.k FROM {keys.probe_table()} p, LATERAL (SELECT k FROM {keys.peer.table}"
+        f"SELECT p.k, last.k FROM {keys.probe_table()} p, LATERAL (SELECT k FROM {ordered.table}"
         f" WHERE k >= p.k ORDER BY k OFFSET {RANGE_ROWS - 1} LIMIT 1) last LIMIT {count}",
     )
 
@@ -88,17 +95,15 @@ def ranges(keys: Keys, report: Report, rounds: int | None) -> None:
             f" JOIN {side.table} t ON t.k BETWEEN r.low AND r.high"
         )
 
-    samples = Query(keys, text, "Index Scan").warm(rounds or ROUNDS, count)
-    report.times(f"range of {RANGE_ROWS} rows", *samples)
+    Query(keys, "range", text).warm(report, f"range of {RANGE_ROWS} rows", rounds or ROUNDS, count)
 
 
 def first_query(keys: Keys, report: Report, rounds: int | None) -> None:
     rounds = rounds or ROUNDS
-    samples = _join(keys, "sum(v)", "Index Scan").in_new_connections(rounds, keys.probes)
-    report.times("new connection: join, per key", *samples)
+    query = Query(keys, "first-query", _joining(keys, "sum(v)"))
+    query.in_new_connections(report, "join, per key", rounds, keys.probes)
     key = keys.key(str(keys.rows // 2))
     lookup = Query(
-        keys, lambda side: f"SELECT sum(v) FROM {side.table} WHERE k = {key}", "Index Scan"
+        keys, "first-query", lambda side: f"SELECT sum(v) FROM {side.table} WHERE k = {key}"
     )
-    samples = lookup.in_new_connections(rounds * LOOKUPS_PER_ROUND, 1)
-    report.times("new connection: one lookup", *samples)
+    lookup.in_new_connections(report, "one lookup", rounds * LOOKUPS_PER_ROUND, 1)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from bench.cost import Cost, measure_write, report_costs
-from bench.keys.data import Keys, Side
-from bench.method import take_turns
+from bench.keys.data import Keys, play
+from bench.keys.sides import Side, with_flushing
 from bench.report import Report
 
 ROUNDS = 3
@@ -32,13 +32,13 @@ def _insert(keys: Keys, side: Side) -> Cost:
 def _compare(
     name: str, turn: Callable[[Keys, Side], Cost], keys: Keys, report: Report, rounds: int | None
 ) -> None:
-    turns = {
-        side.table: partial(turn, keys, side) for side in (keys.peer, keys.ours, keys.flushing)
-    }
-    peer, ours, flushing = take_turns(turns, rounds or ROUNDS).values()
-    report_costs(report, name, peer, ours)
-    seconds = ([cost.seconds for cost in costs] for costs in (peer, flushing))
-    report.times(keys.flushing.label(name), *seconds)
+    matches = with_flushing(keys.matches(name))
+    for match, peer, ours in play(matches, partial(turn, keys), rounds or ROUNDS):
+        if match.ours.always_flush:
+            seconds = ([cost.seconds for cost in costs] for costs in (peer, ours))
+            report.times(match.label(name), *seconds)
+        else:
+            report_costs(report, match.label(name), peer, ours)
 
 
 build = partial(_compare, "build", _build)
@@ -49,13 +49,13 @@ def scaling(keys: Keys, report: Report, rounds: int | None) -> None:
     """Time and size are given per row, so that growth in proportion shows as equal figures."""
     keys.drop()
     for factor in SCALING_FACTORS:
-        larger = Keys(keys.cluster, keys.variant, keys.ours.method, keys.rows * factor, keys.seed)
-        turns = {side.table: partial(_build, larger, side) for side in (keys.peer, keys.ours)}
+        larger = Keys(keys.cluster, keys.variant, keys.methods, keys.rows * factor, keys.seed)
         try:
-            sides = take_turns(turns, rounds or 1).values()
+            results = play(keys.matches("scaling"), partial(_build, larger), rounds or 1)
         finally:
             larger.drop()
-        seconds = ([cost.seconds / larger.rows for cost in costs] for costs in sides)
-        report.times(f"build of {larger.rows:,} rows, per row", *seconds)
-        sizes = ([cost.index_bytes / larger.rows for cost in costs] for costs in sides)
-        report.sizes("  index size, per row", *sizes)
+        for match, *sides in results:
+            seconds = ([cost.seconds / larger.rows for cost in costs] for costs in sides)
+            report.times(match.label(f"build of {larger.rows:,} rows, per row"), *seconds)
+            sizes = ([cost.index_bytes / larger.rows for cost in costs] for costs in sides)
+            report.sizes("  index size, per row", *sizes)

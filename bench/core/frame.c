@@ -1,0 +1,56 @@
+/*
+ * Clock, options and output for the benchmarks of the core.
+ */
+#include "frame.h"
+
+#include <stdarg.h>
+#include <time.h>
+
+uint64_t
+bench_rows(uint64_t usual)
+{
+	const char *setting = getenv("PMACCEL_ROWS");
+
+	return setting != NULL ? strtoull(setting, NULL, 10) : usual;
+}
+
+double
+bench_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double) now.tv_sec + (double) now.tv_nsec / 1e9;
+}
+
+void
+bench_report(const char *what, const char *format, ...)
+{
+	va_list arguments;
+
+	printf("  %-56s ", what);
+	va_start(arguments, format);
+	(void) vprintf(format, arguments);
+	va_end(arguments);
+	printf("\n");
+	(void) fflush(stdout);
+}
+
+static void
+count_lines(const Flusher *self, const void *address, size_t size, const char *site)
+{
+	((FlushCounter *) self)->lines +=
+		((uintptr_t) address % CACHE_LINE + size + CACHE_LINE - 1) / CACHE_LINE;
+}
+
+static void
+count_fence(const Flusher *self, const char *site)
+{
+	((FlushCounter *) self)->fences++;
+}
+
+FlushCounter
+bench_flush_counter(void)
+{
+	return (FlushCounter){.flusher = {count_lines, count_fence}};
+}

@@ -1,0 +1,78 @@
+"""Who competes in workload K, and against whom."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from bench.method import FLUSH_SUFFIX
+
+HASH_METHODS = ("hash", "cceh", "buckethash")
+# The peers in the measures where these methods do not meet PostgreSQL's hash index alone.
+OTHER_PEERS: dict[str, dict[str, tuple[str, ...]]] = {
+    "join": {"cceh": ("hash", "b3tree")},
+    "index-only": {"hash": (), "cceh": ("b3tree",), "buckethash": ()},
+    "range": {"hash": (), "cceh": (), "buckethash": ("b3tree",)},
+}
+
+
+@dataclass(frozen=True)
+class Side:
+    """One competitor, with a table of its own."""
+
+    role: str
+    method: str
+    always_flush: bool = False
+
+    @property
+    def table(self) -> str:
+        return f"{self.role}_{self.method}"
+
+    @property
+    def index(self) -> str:
+        return f"{self.table}_k"
+
+    @property
+    def create_index(self) -> str:
+        return f"CREATE INDEX {self.index} ON {self.table} USING {self.method} (k)"
+
+    def join(self, aggregate: str, keys: str) -> str:
+        return f"SELECT {aggregate} FROM {keys} p JOIN {self.table} t ON t.k = p.k"
+
+
+@dataclass(frozen=True)
+class Match:
+    """Two sides whose figures share a row of the report."""
+
+    peer: Side
+    ours: Side
+    # Whether the row must say who they are, since the heading does not.
+    is_named: bool
+
+    def label(self, measure: str) -> str:
+        flush = FLUSH_SUFFIX if self.ours.always_flush else ""
+        names = f" [{self.peer.method}, {self.ours.method}]" if self.is_named else ""
+        return measure + flush + names
+
+    def flushing(self) -> "Match":
+        return replace(self, ours=Side("flushing", self.ours.method, always_flush=True))
+
+
+def usual_peer(method: str) -> str:
+    return "hash" if method in HASH_METHODS else "btree"
+
+
+def matches_for(measure: str, methods: list[str]) -> list[Match]:
+    return [
+        Match(
+            Side("peer", peer), Side("ours", method), len(methods) > 1 or peer != usual_peer(method)
+        )
+        for method in methods
+        for peer in OTHER_PEERS.get(measure, {}).get(method, (usual_peer(method),))
+    ]
+
+
+def with_flushing(matches: list[Match]) -> list[Match]:
+    return [form for match in matches for form in (match, match.flushing())]
+
+
+def sides_of(matches: Iterable[Match]) -> list[Side]:
+    return list(dict.fromkeys(side for match in matches for side in (match.peer, match.ours)))
