@@ -39,7 +39,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--dimensions", type=at_least(1), default=64, help="of V1's vectors (default: 64)")
     add("--seed", type=at_least(0), default=1)
     add("--rounds", type=at_least(1), help="turns for each side (default: 3 or 5)")
-    add("--method", default="b3tree", help="K's index method; btree shows the noise")
+    add(
+        "--method", default="b3tree", help="K's methods, with commas; btree or hash shows the noise"
+    )
     add_settings_option(parser)
     arguments = parser.parse_args()
 

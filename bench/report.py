@@ -9,7 +9,7 @@ import psycopg
 
 from harness import Cluster, HarnessError
 
-ROW = "  {:<46}{:>11}{:>11}   {}"
+ROW = "  {:<52}{:>11}{:>11}   {}"
 TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 BYTE_UNITS = ((1e6, "MB"), (1e3, "kB"), (1.0, "B"))
 
