@@ -74,11 +74,14 @@ point_distance(const void *a, const void *b, uint32_t dimensions)
 }
 
 const VectorForm clustered_form = {
-	{sizeof(float), sstree_float_distance, memory_limit}, 29, clustered};
-const VectorForm lattice_form = {{sizeof(float), sstree_float_distance, memory_limit}, 3, lattice};
-const VectorForm extreme_form = {{sizeof(float), sstree_float_distance, memory_limit}, 2, extreme};
-const VectorForm long_form = {{sizeof(float), sstree_float_distance, memory_limit}, 1023, corner};
-const VectorForm point_form = {{sizeof(double), point_distance, memory_limit}, 2, any_double};
+	{sizeof(float), sstree_float_distance, memory_limit, NULL}, 29, clustered};
+const VectorForm lattice_form = {
+	{sizeof(float), sstree_float_distance, memory_limit, NULL}, 3, lattice};
+const VectorForm extreme_form = {
+	{sizeof(float), sstree_float_distance, memory_limit, NULL}, 2, extreme};
+const VectorForm long_form = {
+	{sizeof(float), sstree_float_distance, memory_limit, NULL}, 1023, corner};
+const VectorForm point_form = {{sizeof(double), point_distance, memory_limit, NULL}, 2, any_double};
 
 IndexEntry
 vector_entry(const void *form, RowId row, uint64_t *body)

@@ -113,11 +113,11 @@ maintenance_bytes(void)
 }
 
 static const VectorType vector_types[] = {
-	{.shape = {sizeof(float), sstree_float_distance, maintenance_bytes},
+	{.shape = {sizeof(float), sstree_float_distance, maintenance_bytes, NULL},
 	 .type = FLOAT4ARRAYOID,
 	 .distance_operator = pmaccel_l2_distance,
 	 .unpack = array_unpack},
-	{.shape = {sizeof(double), point_pair_distance, maintenance_bytes},
+	{.shape = {sizeof(double), point_pair_distance, maintenance_bytes, NULL},
 	 .type = POINTOID,
 	 .distance_operator = point_distance,
 	 .unpack = point_unpack},

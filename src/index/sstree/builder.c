@@ -34,6 +34,9 @@ struct SstreeBuilder
 	Revision revision;
 	bool dimensions_are_final;
 	RunWriter flat[RUN_KINDS];
+	uint64_t added;
+	SstreeProgress progress;
+	void *progress_context;
 
 	/* The vectors of the next tree. */
 	Member *members;
@@ -60,6 +63,13 @@ sstree_build_begin(PoolIndex *index, uint32_t declared_dimensions)
 		builder->flat[kind].run.kind = kind;
 	builder->members = host->allocate(FIRST_MEMBER_CAPACITY * sizeof(Member));
 	return builder;
+}
+
+void
+sstree_build_watch(SstreeBuilder *builder, SstreeProgress progress, void *context)
+{
+	builder->progress = progress;
+	builder->progress_context = context;
 }
 
 uint32_t
@@ -103,6 +113,8 @@ write_members(SstreeBuilder *builder)
 						   builder->revision.dimensions, &run));
 	POOL_TRY(ss_probe_tree(builder->index, &run, builder->members));
 	forget_members(builder);
+	if (builder->progress != NULL)
+		builder->progress(builder->progress_context, builder->added, builder->added);
 	return add_run(builder, &run);
 }
 
@@ -197,6 +209,7 @@ sstree_build_add(SstreeBuilder *builder, const IndexEntry *entry, bool alive)
 		builder->status = settle_dimensions(builder, dimensions, alive);
 	if (builder->status == POOL_OK)
 		builder->status = add(builder, entry, NULL);
+	builder->added++;
 	return builder->status;
 }
 

@@ -40,6 +40,7 @@ ss_page_create(Pool *pool, uint64_t size, PoolOffset *offset, ChainPage **page)
 	(*page)->size = size;
 	(*page)->check = page_check(*offset, size);
 	(*page)->older_scrap = 0;
+	atomic_store_explicit(&(*page)->removals, 0, memory_order_relaxed);
 	atomic_store_explicit(&(*page)->next, 0, memory_order_relaxed);
 	atomic_store_explicit(&(*page)->used, sizeof(ChainPage), memory_order_relaxed);
 	return POOL_OK;

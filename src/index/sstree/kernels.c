@@ -39,6 +39,27 @@ float_distance(const float *a, const float *b, uint32_t dimensions)
 	return sqrt(sum);
 }
 
+/* Each product is exact. */
+static ALWAYS_INLINE double
+float_product(const float *a, const float *b, uint32_t dimensions)
+{
+	Doubles low = {0};
+	Doubles high = {0};
+	size_t i = 0;
+	double sum;
+
+	for (; i + WIDTH + WIDTH <= dimensions; i += WIDTH + WIDTH)
+	{
+		low += WIDEN(a + i) * WIDEN(b + i);
+		high += WIDEN(a + i + WIDTH) * WIDEN(b + i + WIDTH);
+	}
+	low += high;
+	sum = (low[0] + low[1]) + (low[2] + low[3]);
+	for (; i < dimensions; i++)
+		sum += (double) a[i] * (double) b[i];
+	return sum;
+}
+
 static ALWAYS_INLINE void
 widen(const float *vector, uint32_t dimensions, double *wide)
 {
@@ -111,7 +132,7 @@ portable_scan_codes(const CodeGroup *first, uint32_t groups, const int16_t *quer
 	return count;
 }
 
-static const Kernels portable_kernels = {float_distance, widen, centre_squares,
+static const Kernels portable_kernels = {float_distance, float_product, widen, centre_squares,
 										 portable_scan_codes};
 
 const Kernels *ss_kernels = &portable_kernels;
@@ -127,6 +148,12 @@ AVX2 static double
 avx2_float_distance(const float *a, const float *b, uint32_t dimensions)
 {
 	return float_distance(a, b, dimensions);
+}
+
+AVX2 static double
+avx2_float_product(const float *a, const float *b, uint32_t dimensions)
+{
+	return float_product(a, b, dimensions);
 }
 
 AVX2 static void
@@ -204,8 +231,8 @@ avx2_scan_codes(const CodeGroup *first, uint32_t groups, const int16_t *query, u
 	return count;
 }
 
-static const Kernels avx2_kernels = {avx2_float_distance, avx2_widen, avx2_centre_squares,
-									 avx2_scan_codes};
+static const Kernels avx2_kernels = {avx2_float_distance, avx2_float_product, avx2_widen,
+									 avx2_centre_squares, avx2_scan_codes};
 
 #endif
 
@@ -223,4 +250,22 @@ double
 sstree_float_distance(const void *a, const void *b, uint32_t dimensions)
 {
 	return ss_kernels->float_distance(a, b, dimensions);
+}
+
+double
+sstree_float_cosine_distance(const void *a, const void *b, uint32_t dimensions)
+{
+	double squares =
+		ss_kernels->float_product(a, a, dimensions) * ss_kernels->float_product(b, b, dimensions);
+	double cosine = ss_kernels->float_product(a, b, dimensions) / sqrt(squares);
+
+	if (isnan(cosine))
+		return NAN;
+	return 1 - (cosine > 1 ? 1 : cosine < -1 ? -1 : cosine);
+}
+
+double
+sstree_float_negative_product(const void *a, const void *b, uint32_t dimensions)
+{
+	return 0 - ss_kernels->float_product(a, b, dimensions);
 }

@@ -16,6 +16,7 @@ typedef struct CodeHit
 typedef struct Kernels
 {
 	double (*float_distance)(const float *a, const float *b, uint32_t dimensions);
+	double (*float_product)(const float *a, const float *b, uint32_t dimensions);
 
 	void (*widen)(const float *vector, uint32_t dimensions, double *wide);
 

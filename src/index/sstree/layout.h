@@ -31,6 +31,8 @@ typedef struct ChainPage
 	_Atomic PoolOffset next;
 	_Atomic uint64_t used; /* bytes, this header included */
 	PoolOffset older_scrap;
+	_Atomic uint64_t removals; /* in a chain's first page: see SstreePart.  Never flushed. */
+	uint64_t padding;
 } ChainPage;
 
 /* A record is one word, of its row, its vector's size and a mark, and then the padded vector. */
@@ -55,6 +57,7 @@ typedef enum RunKind
 
 typedef struct Run
 {
+	uint64_t id;
 	uint32_t kind;
 	uint32_t dimensions; /* of a tree */
 	PoolOffset records;  /* a chain; in the order of the leaves */
@@ -75,6 +78,7 @@ typedef struct Manifest
 	uint32_t run_count;
 	uint16_t dimensions; /* if zero, the buffer's first vector decides */
 	uint16_t declared;   /* whether they outlast the last vector */
+	uint64_t last_id;    /* given to a run */
 	Run runs[];          /* the largest first */
 } Manifest;
 

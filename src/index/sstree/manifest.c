@@ -105,21 +105,29 @@ compare_runs(const void *left, const void *right)
 	return (a->records > b->records) - (a->records < b->records);
 }
 
-static void
+/* Returns the last id given. */
+static uint64_t
 list_new_runs(Pool *pool, const ManifestView *old, const Revision *revision, RunList *list)
 {
+	uint64_t last_id = old->stored != NULL ? old->stored->last_id : 0;
+
 	for (uint32_t i = 0; i < old->run_count; i++)
 		if (!is_listed(&revision->dropped, &old->stored->runs[i]))
 			ss_runs_add(pool, list, &old->stored->runs[i]);
 	for (uint32_t i = 0; i < revision->added.count; i++)
+	{
 		ss_runs_add(pool, list, &revision->added.runs[i]);
+		list->runs[list->count - 1].id = ++last_id;
+	}
 	if (list->count > 1)
 		qsort(list->runs, list->count, sizeof(Run), compare_runs);
+	return last_id;
 }
 
 /* Fills in all but the buffer. */
 static PoolStatus
-draft(Pool *pool, const Revision *revision, const RunList *list, ManifestView *view)
+draft(Pool *pool, const Revision *revision, const RunList *list, uint64_t last_id,
+	  ManifestView *view)
 {
 	Manifest *manifest;
 
@@ -130,6 +138,7 @@ draft(Pool *pool, const Revision *revision, const RunList *list, ManifestView *v
 	if (manifest == NULL)
 		return pool_failure(pool);
 	manifest->run_count = list->count;
+	manifest->last_id = last_id;
 	manifest->declared = revision->declared;
 	manifest->dimensions = revision->declared ? revision->dimensions : 0;
 	for (uint32_t i = 0; i < list->count; i++)
@@ -186,6 +195,7 @@ ss_manifest_revise(Pool *pool, const Revision *revision)
 	ManifestView new = {0};
 	RunList list = {0};
 	PoolStatus status;
+	uint64_t last_id;
 
 	if (pool_root(pool, ROOT_MANIFEST) != 0)
 	{
@@ -194,8 +204,8 @@ ss_manifest_revise(Pool *pool, const Revision *revision)
 	}
 	if (revision->last_packed != 0)
 		link = &((const ChainPage *) (pool->base + revision->last_packed))->next;
-	list_new_runs(pool, &old, revision, &list);
-	status = draft(pool, revision, &list, &new);
+	last_id = list_new_runs(pool, &old, revision, &list);
+	status = draft(pool, revision, &list, last_id, &new);
 	ss_runs_release(pool, &list);
 	POOL_TRY(status);
 	commit(pool, &new, link);

@@ -7,21 +7,12 @@
 #include <math.h>
 
 #define FIRST_QUEUE_CAPACITY 256
-#define SIGN_BIT (UINT64_C(1) << 63)
 
-/* Its own inverse.  Of two doubles, the lesser gets the greater key and so the top of the heap. */
-static uint64_t
-flip_order(uint64_t bits)
-{
-	return (bits & SIGN_BIT) != 0 ? bits : bits ^ ~SIGN_BIT;
-}
-
-/* An item's row is the offset of a node. */
+/* An item's row is the offset of a node.  Ranks are inverted, to bring the nearest to the top. */
 static void
 enqueue(const Search *search, RankHeap *queue, double least, PoolOffset node)
 {
 	const PoolHost *host = search->pool->host;
-	uint64_t bits;
 
 	if (queue->count == queue->capacity)
 	{
@@ -32,8 +23,7 @@ enqueue(const Search *search, RankHeap *queue, double least, PoolOffset node)
 		memcpy(queue->items, old, queue->count * sizeof(SstreeNeighbor));
 		host->release(old);
 	}
-	memcpy(&bits, &least, sizeof(bits));
-	rank_heap_push(queue, (SstreeNeighbor){flip_order(bits), node});
+	rank_heap_push(queue, (SstreeNeighbor){~sstree_distance_rank(least), node});
 }
 
 static PoolStatus
@@ -67,7 +57,7 @@ ss_traverse_nearest_first(Search *search, const Run *runs, uint32_t run_count)
 	{
 		SstreeNeighbor nearest = rank_heap_pop(&queue);
 
-		if (sstree_rank_distance(flip_order(nearest.rank)) > search->reach)
+		if (sstree_rank_distance(~nearest.rank) > search->reach)
 			break;
 		if (queue.count > 0)
 			search_prefetch(search, queue.items[0].row, PREFETCH_BYTES);

@@ -23,7 +23,7 @@ static void
 move_past_rank(SstreeScan *scan, uint64_t rank)
 {
 	scan->position = (SstreeNeighbor){rank, UINT64_MAX};
-	scan->finished = rank >= SSTREE_RANK_NULL;
+	scan->finished = rank >= SSTREE_RANK_NULL || (scan->last_rank != 0 && rank >= scan->last_rank);
 }
 
 PoolStatus
@@ -50,6 +50,19 @@ sstree_search(PoolIndex *index, SstreeScan *scan, uint32_t wanted, SstreeNeighbo
 		scan->position = found[wanted - 1];
 	else
 		move_past_rank(scan, search.reach_rank);
+	return POOL_OK;
+}
+
+PoolStatus
+sstree_search_batch(PoolIndex *index, SstreeScan *scans, uint32_t scan_count, uint32_t wanted,
+					SstreeNeighbor *found, uint32_t *found_counts)
+{
+	for (size_t i = 0; i < scan_count; i++)
+	{
+		found_counts[i] = 0;
+		if (!scans[i].finished)
+			POOL_TRY(sstree_search(index, &scans[i], wanted, found + i * wanted, &found_counts[i]));
+	}
 	return POOL_OK;
 }
 
@@ -121,6 +134,15 @@ ss_probe_tree(PoolIndex *index, Run *run, const Member *members)
 	}
 	run->probed_bytes = bytes / PROBES;
 	return POOL_OK;
+}
+
+PoolStatus
+sstree_dimensions(PoolIndex *index, uint32_t *dimensions)
+{
+	ManifestView manifest;
+
+	POOL_TRY(ss_manifest_read(index->pool, &manifest));
+	return ss_manifest_dimensions(index, &manifest, dimensions);
 }
 
 PoolStatus

@@ -15,18 +15,11 @@
 #define SPARE_CANDIDATES 224
 #define CANDIDATES_TO_PREFETCH 8
 
-static uint64_t
-distance_rank(double distance)
-{
-	uint64_t rank;
-
-	memcpy(&rank, &distance, sizeof(rank));
-	return rank <= SSTREE_RANK_INFINITE ? rank : SSTREE_RANK_NAN;
-}
-
 static double
 rank_bound(uint64_t rank)
 {
+	if (rank <= -SSTREE_RANK_INFINITE)
+		return -INFINITY;
 	return rank < SSTREE_RANK_INFINITE ? sstree_rank_distance(rank) : INFINITY;
 }
 
@@ -48,14 +41,23 @@ note_ceiling(Search *search, uint64_t rank)
 }
 
 uint64_t
-sstree_rank(const SstreeShape *shape, const IndexEntry *entry, const void *query,
-			uint32_t query_size)
+sstree_rank_by(const SstreeShape *shape, SstreeMetric metric, const IndexEntry *entry,
+			   const void *query, uint32_t query_size)
 {
+	uint32_t dimensions = query_size / shape->coordinate_size;
+
 	if (entry->size == 0 || query_size == 0)
 		return SSTREE_RANK_NULL;
 	if (entry->size != query_size)
 		return SSTREE_RANK_MISFIT;
-	return distance_rank(shape->distance(entry->body, query, query_size / shape->coordinate_size));
+	if (shape->rough_distance != NULL)
+		return sstree_distance_rank(
+			shape->rough_distance(shape, metric, entry->body, query, dimensions));
+	if (metric == SSTREE_EUCLIDEAN || shape->coordinate_size != sizeof(float))
+		return sstree_distance_rank(shape->distance(entry->body, query, dimensions));
+	if (metric == SSTREE_COSINE)
+		return sstree_distance_rank(sstree_float_cosine_distance(entry->body, query, dimensions));
+	return sstree_distance_rank(sstree_float_negative_product(entry->body, query, dimensions));
 }
 
 static void
@@ -66,7 +68,8 @@ offer(Search *search, const Record *record)
 
 	if (record->removed || (search->only_row != 0 && neighbor.row != search->only_row))
 		return;
-	neighbor.rank = sstree_rank(search->shape, &record->entry, scan->query, scan->query_size);
+	neighbor.rank =
+		sstree_rank_by(search->shape, scan->metric, &record->entry, scan->query, scan->query_size);
 	if (neighbor.rank > search->reach_rank || !comes_before(scan->position, neighbor))
 		return;
 	if (search->visit != NULL)
@@ -199,7 +202,7 @@ consider_hit(Search *search, const Grid *grid, int32_t score, const PoolOffset *
 	if (search_can_skip(search, least, most))
 		return POOL_OK;
 	if (least > search->passed && most >= least && most >= 0)
-		note_ceiling(search, distance_rank(most));
+		note_ceiling(search, sstree_distance_rank(most));
 	return add_candidate(search, (Candidate){least, *record});
 }
 
@@ -236,7 +239,9 @@ needs_reading(const Search *search, const Run *run)
 	if (!search_concerns(search, run) || search_uses_tree(search, run))
 		return false;
 	if (search->only_row != 0)
-		return run->kind != RUN_TREE && (run->kind == RUN_LAST) == (search->query_kind == RUN_LAST);
+		return search->shape->rough_distance != NULL ||
+			   (run->kind != RUN_TREE &&
+				(run->kind == RUN_LAST) == (search->query_kind == RUN_LAST));
 	if (run->kind == RUN_LOOSE || (run->kind == RUN_TREE && run->dimensions == search->dimensions))
 		return true;
 	return search->reach_rank >= SSTREE_RANK_INFINITE;
@@ -274,6 +279,8 @@ ss_search_make(PoolIndex *index, const SstreeScan *scan)
 
 	if (search.dimensions > SSTREE_MAX_DIMENSIONS)
 		search.query_kind = RUN_LOOSE;
+	if (scan->last_rank != 0)
+		ss_search_lower_reach(&search, scan->last_rank);
 	return search;
 }
 

@@ -72,6 +72,9 @@ search_prefetch(const Search *search, PoolOffset offset, uint64_t size)
 static inline bool
 search_concerns(const Search *search, const Run *run)
 {
+	for (uint32_t i = 0; i < search->scan->skipped_count; i++)
+		if (search->scan->skipped_parts[i] == run->id)
+			return false;
 	return search->only_row == 0 ||
 		   (run->least_row <= search->only_row && search->only_row <= run->greatest_row);
 }
@@ -81,6 +84,7 @@ static inline bool
 search_uses_tree(const Search *search, const Run *run)
 {
 	return run->kind == RUN_TREE && search->query_kind == RUN_TREE &&
+		   search->scan->metric == SSTREE_EUCLIDEAN && search->shape->rough_distance == NULL &&
 		   run->dimensions == search->dimensions && search_concerns(search, run);
 }
 

@@ -12,6 +12,14 @@
 /* The proofs in the README, and the 32-bit sums over a leaf's codes, hold this far. */
 #define SSTREE_MAX_DIMENSIONS 8192
 
+/* One index of floats serves all three.  An index of doubles serves the first only. */
+typedef enum SstreeMetric
+{
+	SSTREE_EUCLIDEAN,
+	SSTREE_COSINE,
+	SSTREE_NEGATIVE_PRODUCT
+} SstreeMetric;
+
 /* What PoolIndex.shape points to. */
 typedef struct SstreeShape
 {
@@ -20,8 +28,15 @@ typedef struct SstreeShape
 	/* The Euclidean distance by which answers are ordered.  The README limits its error. */
 	double (*distance)(const void *a, const void *b, uint32_t dimensions);
 
-	/* The bytes of vectors that one tree may be made from, by a build or a merge. */
+	/* The private memory that a build or a merge may take. */
 	size_t (*memory_limit)(void);
+
+	/*
+	 * Unless NULL, answers are ordered by this instead, under every metric: another program's
+	 * distance between floats, summed in single precision.  The README limits its error too.
+	 */
+	double (*rough_distance)(const struct SstreeShape *shape, SstreeMetric metric, const void *a,
+							 const void *b, uint32_t dimensions);
 } SstreeShape;
 
 extern const IndexOps sstree_ops;
@@ -29,8 +44,13 @@ extern const IndexOps sstree_ops;
 /* The fault with which insert() rejects a vector. */
 #define SSTREE_WRONG_LENGTH "expected %u dimensions, not %u"
 
-/* The distance between vectors of floats: the same bits on every CPU. */
+/*
+ * The three distances between vectors of floats: the same bits on every CPU.  Finite coordinates
+ * give a finite result, except that the cosine distance to a zero vector is NaN.
+ */
 extern double sstree_float_distance(const void *a, const void *b, uint32_t dimensions);
+extern double sstree_float_cosine_distance(const void *a, const void *b, uint32_t dimensions);
+extern double sstree_float_negative_product(const void *a, const void *b, uint32_t dimensions);
 
 /* Lets this process use the vector instructions that its CPU has.  Until then it uses none. */
 extern void sstree_allow_simd(bool allow);
@@ -48,6 +68,11 @@ extern SstreeBuilder *sstree_build_begin(PoolIndex *index, uint32_t declared_dim
  */
 extern PoolStatus sstree_build_add(SstreeBuilder *builder, const IndexEntry *entry, bool alive);
 
+/* Told now and then how many of the entries added so far are in the pool. */
+typedef void (*SstreeProgress)(void *context, uint64_t written, uint64_t added);
+
+extern void sstree_build_watch(SstreeBuilder *builder, SstreeProgress progress, void *context);
+
 /* The number of dimensions so far, or zero. */
 extern uint32_t sstree_build_dimensions(const SstreeBuilder *builder);
 
@@ -56,9 +81,10 @@ extern PoolStatus sstree_build_finish(SstreeBuilder *builder);
 
 /* Searching */
 
-/* A rank orders as the distance does: it is the distance's bits, or one of these. */
-#define SSTREE_RANK_INFINITE UINT64_C(0x7ff0000000000000)
-#define SSTREE_RANK_NAN UINT64_C(0x7ff8000000000000)
+/* A rank orders as the distance does: it is sstree_distance_rank(), or one of the last two. */
+#define SSTREE_RANK_ZERO UINT64_C(0x8000000000000000)
+#define SSTREE_RANK_INFINITE UINT64_C(0xfff0000000000000)
+#define SSTREE_RANK_NAN UINT64_C(0xfff8000000000000)
 #define SSTREE_RANK_MISFIT (SSTREE_RANK_NAN + 1) /* the vector and the query differ in length */
 #define SSTREE_RANK_NULL (SSTREE_RANK_NAN + 2)   /* one of them is NULL */
 
@@ -80,6 +106,12 @@ typedef struct SstreeScan
 	const void *query;
 	uint32_t query_size; /* zero for NULL */
 	SstreeTraversal traversal;
+	SstreeMetric metric;
+	uint64_t last_rank; /* unless zero, the scan ends there, and looks no further */
+
+	/* The ids of parts to leave out, because the caller has searched a copy of them. */
+	const uint64_t *skipped_parts;
+	uint32_t skipped_count;
 
 	SstreeNeighbor position; /* all up to here has been returned */
 	bool finished;
@@ -96,14 +128,34 @@ extern PoolStatus sstree_search(PoolIndex *index, SstreeScan *scan, uint32_t wan
 								SstreeNeighbor *found, uint32_t *found_count);
 
 /*
+ * One round of each of many scans, which share their reads.  Scan i puts its neighbours at
+ * found[i * wanted], and their number in found_counts[i].  Finished scans find nothing.  Its own
+ * memory does not grow with the number of scans.
+ */
+extern PoolStatus sstree_search_batch(PoolIndex *index, SstreeScan *scans, uint32_t scan_count,
+									  uint32_t wanted, SstreeNeighbor *found,
+									  uint32_t *found_counts);
+
+/*
  * Shows the visitor, in no order, all entries past the scan's position and of at most this rank,
  * and moves the scan past them.
  */
 extern PoolStatus sstree_visit(PoolIndex *index, SstreeScan *scan, uint64_t last_rank,
 							   EntryVisitor visit, void *context);
 
-extern uint64_t sstree_rank(const SstreeShape *shape, const IndexEntry *entry, const void *query,
-							uint32_t query_size);
+/* The rank that a scan gives an entry. */
+extern uint64_t sstree_rank_by(const SstreeShape *shape, SstreeMetric metric,
+							   const IndexEntry *entry, const void *query, uint32_t query_size);
+
+static inline uint64_t
+sstree_rank(const SstreeShape *shape, const IndexEntry *entry, const void *query,
+			uint32_t query_size)
+{
+	return sstree_rank_by(shape, SSTREE_EUCLIDEAN, entry, query, query_size);
+}
+
+/* How many dimensions a new vector must have, or zero for any. */
+extern PoolStatus sstree_dimensions(PoolIndex *index, uint32_t *dimensions);
 
 /* What searches read, for a planner. */
 typedef struct SstreeWork
@@ -114,14 +166,47 @@ typedef struct SstreeWork
 
 extern PoolStatus sstree_estimate(PoolIndex *index, SstreeWork *work);
 
+/* Never zero.  Both zeros have one rank, and so have all NaNs.  One less means "below". */
+static inline uint64_t
+sstree_distance_rank(double distance)
+{
+	uint64_t bits;
+
+	if (distance != distance)
+		return SSTREE_RANK_NAN;
+	memcpy(&bits, &distance, sizeof(bits));
+	return bits < SSTREE_RANK_ZERO ? SSTREE_RANK_ZERO + bits : -bits;
+}
+
 /* NaN for the ranks that are no number. */
 static inline double
 sstree_rank_distance(uint64_t rank)
 {
+	uint64_t bits = rank >= SSTREE_RANK_ZERO ? rank - SSTREE_RANK_ZERO : -rank;
 	double distance;
 
-	memcpy(&distance, &rank, sizeof(distance));
+	memcpy(&distance, &bits, sizeof(distance));
 	return distance;
 }
+
+/* Listing, for whoever keeps a copy */
+
+/* Each entry is in one part.  A part with an id gains no entry, and no id is used twice in a pool.
+ */
+typedef struct SstreePart
+{
+	uint64_t id;         /* zero for the recent inserts, which are few */
+	uint64_t most_count; /* of entries, if it has an id */
+	uint64_t removals;   /* changes after the part has lost entries; starts anew with the server */
+	uint32_t dimensions; /* unless zero, all its vectors are finite and of this length */
+} SstreePart;
+
+/*
+ * Shows all parts as of one moment, and after each one that is wanted, its entries.  A part that is
+ * no longer shown has been merged into a new one.  Costs next to nothing if none is wanted.
+ */
+extern PoolStatus sstree_list(PoolIndex *index,
+							  bool (*wants)(void *context, const SstreePart *part),
+							  EntryVisitor visit, void *context);
 
 #endif

@@ -90,6 +90,7 @@ is_to_go(IndexSweep *sweep, const IndexEntry *entry)
 static PoolStatus
 sweep_chain(ChainCursor cursor, IndexSweep *sweep, uint64_t *removed)
 {
+	PoolOffset first = cursor.next;
 	Record record;
 
 	*removed = 0;
@@ -100,6 +101,7 @@ sweep_chain(ChainCursor cursor, IndexSweep *sweep, uint64_t *removed)
 			/* A crash before this store leaves the entry in, and one after it leaves it out. */
 			atomic_fetch_or(&record.stored->word, RECORD_REMOVED);
 			pool_persist(cursor.pool, &record.stored->word, sizeof(uint64_t));
+			((ChainPage *) (cursor.pool->base + first))->removals++;
 			record.removed = true;
 			sweep->removed++;
 		}
