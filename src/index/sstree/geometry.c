@@ -50,6 +50,12 @@ ss_vector_kind(const SstreeShape *shape, const void *vector, uint32_t size)
 	return doubles_kind(vector, size / sizeof(double));
 }
 
+bool
+sstree_suits_trees(const SstreeShape *shape, const void *vector, uint32_t size)
+{
+	return ss_vector_kind(shape, vector, size) == RUN_TREE;
+}
+
 void
 ss_vector_widen(const SstreeShape *shape, const void *vector, uint32_t dimensions, double *wide)
 {

@@ -27,6 +27,7 @@ list_part(const Listing *listing, SstreePart part, ChainCursor cursor)
 			return pool_fail(cursor.pool, POOL_DAMAGED, "a run has too many records");
 		if (part.dimensions != 0 && record.entry.size != part.dimensions * listing->width)
 			return pool_fail(cursor.pool, POOL_DAMAGED, "a vector in a tree has the wrong length");
+		record.entry.prefix = record.offset;
 		if (!record.removed)
 			listing->visit(listing->context, &record.entry);
 		if (i % RECORDS_BETWEEN_PAUSES == 0)

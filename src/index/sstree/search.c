@@ -250,6 +250,9 @@ needs_reading(const Search *search, const Run *run)
 static PoolStatus
 search_all(Search *search, const Run *runs, uint32_t run_count, ChainCursor buffer)
 {
+	for (uint32_t i = 0; i < search->scan->locator_count; i++)
+		POOL_TRY(add_candidate(search, (Candidate){-INFINITY, search->scan->locators[i]}));
+	POOL_TRY(resolve_candidates(search));
 	if (search->scan->traversal == SSTREE_PSB)
 		POOL_TRY(ss_traverse_psb(search, runs, run_count));
 	else
@@ -281,6 +284,8 @@ ss_search_make(PoolIndex *index, const SstreeScan *scan)
 		search.query_kind = RUN_LOOSE;
 	if (scan->last_rank != 0)
 		ss_search_lower_reach(&search, scan->last_rank);
+	if (scan->round_rank != 0)
+		ss_search_lower_reach(&search, scan->round_rank);
 	return search;
 }
 

@@ -113,6 +113,11 @@ typedef struct SstreeScan
 	const uint64_t *skipped_parts;
 	uint32_t skipped_count;
 
+	/* What the caller found in them, as sstree_list() located it.  They must still be listed. */
+	const uint64_t *locators;
+	uint32_t locator_count;
+	uint64_t round_rank; /* unless zero, a round ends there at the latest, but the scan goes on */
+
 	SstreeNeighbor position; /* all up to here has been returned */
 	bool finished;
 } SstreeScan;
@@ -153,6 +158,9 @@ sstree_rank(const SstreeShape *shape, const IndexEntry *entry, const void *query
 {
 	return sstree_rank_by(shape, SSTREE_EUCLIDEAN, entry, query, query_size);
 }
+
+/* Is this a vector that trees hold, and whose distances keep within the README's limits? */
+extern bool sstree_suits_trees(const SstreeShape *shape, const void *vector, uint32_t size);
 
 /* How many dimensions a new vector must have, or zero for any. */
 extern PoolStatus sstree_dimensions(PoolIndex *index, uint32_t *dimensions);
@@ -204,6 +212,7 @@ typedef struct SstreePart
 /*
  * Shows all parts as of one moment, and after each one that is wanted, its entries.  A part that is
  * no longer shown has been merged into a new one.  Costs next to nothing if none is wanted.
+ * Here an entry's prefix is its locator, which holds for as long as its part is shown.
  */
 extern PoolStatus sstree_list(PoolIndex *index,
 							  bool (*wants)(void *context, const SstreePart *part),

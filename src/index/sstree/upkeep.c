@@ -79,13 +79,6 @@ ss_tidy(PoolIndex *index)
 	return pack_buffer(index);
 }
 
-static bool
-is_to_go(IndexSweep *sweep, const IndexEntry *entry)
-{
-	return sweep->is_doomed(sweep, entry->row) &&
-		   (sweep->confirm == NULL || sweep->confirm(sweep, entry));
-}
-
 /* Counts the records that are removed afterwards, by this sweep or an earlier one. */
 static PoolStatus
 sweep_chain(ChainCursor cursor, IndexSweep *sweep, uint64_t *removed)
@@ -96,7 +89,7 @@ sweep_chain(ChainCursor cursor, IndexSweep *sweep, uint64_t *removed)
 	*removed = 0;
 	for (uint64_t i = 1; chain_next_record(&cursor, &record); i++)
 	{
-		if (!record.removed && is_to_go(sweep, &record.entry))
+		if (!record.removed && sweep_takes(sweep, &record.entry))
 		{
 			/* A crash before this store leaves the entry in, and one after it leaves it out. */
 			atomic_fetch_or(&record.stored->word, RECORD_REMOVED);
