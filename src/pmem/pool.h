@@ -42,6 +42,7 @@ typedef enum PoolStatus
 typedef enum PoolLockClass
 {
 	POOL_LOCK_RING,
+	POOL_LOCK_SEGMENT, /* of a hash table, which may change a tree while it holds one */
 	POOL_LOCK_PAGE,
 	POOL_LOCK_STRUCTURE,
 	POOL_LOCK_SPACE,

@@ -10,6 +10,9 @@
 
 #include "index/index_ops.h"
 
+/* A tree uses this root and the first live word, so it can share a pool with another structure. */
+#define B3_ROOT 0
+
 #define B3_MIN_PAGE_SIZE 1024
 #define B3_MAX_PAGE_SIZE 8192
 

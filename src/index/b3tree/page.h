@@ -9,8 +9,6 @@
 
 #include "index/b3tree/b3tree.h"
 
-#define B3_ROOT 0
-
 /* Enough for 2 TB of the longest keys, which give a page two or three children. */
 #define B3_MAX_LEVELS 40
 
