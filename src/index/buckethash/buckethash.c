@@ -1,0 +1,13 @@
+/*
+ * What Bucket Hash offers the adapter.
+ */
+#include "index/buckethash/operations.h"
+
+const IndexOps buckethash_ops = {
+	.kind = INDEX_BUCKETHASH,
+	.insert = buckethash_insert,
+	.tidy = buckethash_tidy,
+	.sweep = buckethash_sweep,
+	.recover = buckethash_recover,
+	.verify = buckethash_verify,
+};
