@@ -5,13 +5,14 @@ AS 'MODULE_PATHNAME' LANGUAGE C;
 CREATE ACCESS METHOD b3tree TYPE INDEX HANDLER pmaccel_b3tree_handler;
 COMMENT ON ACCESS METHOD b3tree IS 'ordered index in a persistent-memory pool';
 
--- Each b3tree operator family and class is the twin of a btree one, with its name and schema.
+-- Each operator family and class of b3tree and buckethash is the twin of a btree one, with its
+-- name and schema.
 -- Families are copied whole, with the functions for sorting and window frames, because
 -- PostgreSQL 18 plans with any ordered family. Returns the number of classes that it made.
-CREATE FUNCTION pmaccel_copy_operator_family(original oid) RETURNS integer
-LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION pmaccel_copy_operator_family(original oid, method name DEFAULT 'b3tree')
+RETURNS integer LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    b3tree oid := (SELECT oid FROM pg_am WHERE amname = 'b3tree');
+    target oid := (SELECT oid FROM pg_am WHERE amname = method);
     family pg_opfamily := (SELECT f FROM pg_opfamily f WHERE oid = original);
     family_name text := format('%s.%I', family.opfnamespace::regnamespace, family.opfname);
     twin oid;
@@ -21,9 +22,9 @@ DECLARE
 BEGIN
     LOOP
         SELECT oid INTO twin FROM pg_opfamily
-        WHERE opfmethod = b3tree AND opfname = family.opfname AND opfnamespace = family.opfnamespace;
+        WHERE opfmethod = target AND opfname = family.opfname AND opfnamespace = family.opfnamespace;
         EXIT WHEN FOUND;
-        EXECUTE format('CREATE OPERATOR FAMILY %s USING b3tree', family_name);
+        EXECUTE format('CREATE OPERATOR FAMILY %s USING %I', family_name, method);
     END LOOP;
 
     -- A class takes the members for its own type. The last round adds those across types.
@@ -32,7 +33,7 @@ BEGIN
                format('%s.%I', c.opcnamespace::regnamespace, c.opcname) AS name
         FROM pg_opclass c
         WHERE c.opcfamily = original
-          AND NOT EXISTS (SELECT FROM pg_opclass WHERE opcmethod = b3tree
+          AND NOT EXISTS (SELECT FROM pg_opclass WHERE opcmethod = target
                           AND opcname = c.opcname AND opcnamespace = c.opcnamespace)
         UNION ALL SELECT NULL, NULL, NULL
         ORDER BY 2 DESC NULLS LAST, 3
@@ -57,19 +58,20 @@ BEGIN
         WHERE class.name IS NULL OR (left_type = class.opcintype AND right_type = left_type);
 
         IF class.name IS NOT NULL THEN
-            EXECUTE format('CREATE OPERATOR CLASS %s %s FOR TYPE %s USING b3tree FAMILY %s AS %s',
+            EXECUTE format('CREATE OPERATOR CLASS %s %s FOR TYPE %s USING %I FAMILY %s AS %s',
                            class.name, CASE WHEN class.opcdefault THEN 'DEFAULT' END,
-                           class.opcintype::regtype, family_name,
+                           class.opcintype::regtype, method, family_name,
                            coalesce(members, format('STORAGE %s', class.opcintype::regtype)));
             added := added + 1;
         ELSIF members IS NOT NULL THEN
-            EXECUTE format('ALTER OPERATOR FAMILY %s USING b3tree ADD %s', family_name, members);
+            EXECUTE format('ALTER OPERATOR FAMILY %s USING %I ADD %s', family_name, method, members);
         END IF;
     END LOOP;
     RETURN added;
 END
 $$;
-COMMENT ON FUNCTION pmaccel_copy_operator_family(oid) IS 'helper of pmaccel_add_operator_classes';
+COMMENT ON FUNCTION pmaccel_copy_operator_family(oid, name) IS
+    'helper of pmaccel_add_operator_classes';
 
 CREATE FUNCTION pmaccel_add_operator_classes(type regtype DEFAULT NULL) RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -3,7 +3,10 @@
  */
 #include "postgres.h"
 
+#include "access/amvalidate.h"
 #include "access/genam.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_opclass.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
@@ -120,6 +123,32 @@ column_describe(Column *column, Relation index, int number)
 	prepare_order(column, comparison);
 	if (index->rd_index->indisunique)
 		prepare_hash(column, TupleDescAttr(RelationGetDescr(index), number)->atttypid);
+}
+
+static bool
+report_lack(Oid class, const char *what)
+{
+	ObjectAddress address = {.classId = OperatorClassRelationId, .objectId = class};
+
+	ereport(INFO, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("%s lacks %s", getObjectDescription(&address, false), what));
+	return false;
+}
+
+bool
+column_validate_class(Oid class)
+{
+	Oid family = get_opclass_family(class);
+	Oid type = get_opclass_input_type(class);
+	Oid comparison = get_opfamily_proc(family, type, type, B3_COMPARE_PROC);
+
+	if (!OidIsValid(comparison) ||
+		!check_amproc_signature(comparison, INT4OID, false, 2, 2, type, type))
+		return report_lack(class, "a comparison function that returns integer");
+	for (int16 strategy = 1; strategy <= BTMaxStrategyNumber; strategy++)
+		if (!OidIsValid(get_opfamily_member(family, type, type, strategy)))
+			return report_lack(class, psprintf("an operator for strategy %d", strategy));
+	return true;
 }
 
 static double

@@ -62,6 +62,16 @@ typedef struct Column
 
 extern void column_describe(Column *column, Relation index, int number);
 
+/* For amvalidate: does an operator class have all that a column needs? */
+extern bool column_validate_class(Oid class);
+
+/* Words whose equal values are also equal in their bits. */
+static inline bool
+kind_is_integral(ColumnKind kind)
+{
+	return kind <= KIND_UINT64;
+}
+
 static inline bool
 kind_is_word(ColumnKind kind)
 {

@@ -24,6 +24,13 @@ conditions_init(Conditions *conditions, const KeyLayout *layout, int key_count)
 	};
 }
 
+void
+conditions_free(Conditions *conditions)
+{
+	pfree(conditions->types);
+	pfree(conditions->items);
+}
+
 static inline Condition *
 add_condition(Conditions *conditions, ScanKey key, const OperandType *type, Test test,
 			  Operand operand)

@@ -45,6 +45,7 @@ typedef struct Conditions
 } Conditions;
 
 extern void conditions_init(Conditions *conditions, const KeyLayout *layout, int key_count);
+extern void conditions_free(Conditions *conditions);
 
 /* What it allocates in the current context is needed until the next call. */
 extern void conditions_set(Conditions *conditions, ScanKey keys, int key_count);

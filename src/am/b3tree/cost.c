@@ -1,5 +1,5 @@
 /*
- * What the planner is told a b3tree scan costs.  The terms are btree's, so that the two compare
+ * What the planner is told a scan costs.  The terms are btree's, so that the two compare
  * fairly; the constants are lower where the benchmarks show that the work is.
  */
 #include "postgres.h"
@@ -12,11 +12,13 @@
 
 #include "am/b3tree/callbacks.h"
 #include "am/b3tree/column.h"
+#include "am/b3tree/cost.h"
 #include "am/b3tree/pattern.h"
 #include "compat.h"
 
 /* btree is charged 50 operators for each page on the way down, which here are never pinned. */
-#define DESCENT_OPERATORS 50
+static const SearchEffort b3tree_effort = {
+	.for_one_key = 50, .for_a_range = 50, .for_each_doubling = 1};
 
 /* A pool is read where it is mapped: no system call and no copy, but it may be out on disk. */
 #define PAGE_COST_SHARE 0.5
@@ -131,14 +133,17 @@ page_cost(PlannerInfo *root, const IndexOptInfo *index, double pages, double sca
 }
 
 void
-b3tree_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup, Cost *total,
-			Selectivity *selectivity, double *correlation, double *pages)
+estimate_key_scan(const SearchEffort *effort, PlannerInfo *root, IndexPath *path, double loop_count,
+				  Cost *startup, Cost *total, Selectivity *selectivity, double *correlation,
+				  double *pages)
 {
 	IndexOptInfo *index = path->indexinfo;
 	List *conditions = get_quals_from_indexclauses(path->indexclauses);
 	Bounds bounds = find_bounds(root, path);
 	double indexed = Max(1, index->rel->tuples * share_matching(root, index, NIL));
-	Cost descent = (ceil(log2(indexed)) + DESCENT_OPERATORS) * cpu_operator_cost;
+	double operators = bounds.equal_columns > 0 ? effort->for_one_key : effort->for_a_range;
+	Cost descent =
+		(operators + effort->for_each_doubling * ceil(log2(indexed))) * cpu_operator_cost;
 	Selectivity share_read;
 	double entries;
 
@@ -155,4 +160,12 @@ b3tree_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup
 			 page_cost(root, index, *pages, bounds.ranges * loop_count, loop_count) +
 			 entries * bounds.ranges *
 				 (cpu_index_tuple_cost + cpu_operator_cost * list_length(conditions));
+}
+
+void
+b3tree_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup, Cost *total,
+			Selectivity *selectivity, double *correlation, double *pages)
+{
+	estimate_key_scan(&b3tree_effort, root, path, loop_count, startup, total, selectivity,
+					  correlation, pages);
 }

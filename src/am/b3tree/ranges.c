@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "am/b3tree/ranges.h"
 
 enum
@@ -72,8 +74,9 @@ choose_limits(Ranges *ranges, Conditions *conditions, int column)
 	}
 }
 
-void
-ranges_set(Ranges *ranges, Conditions *conditions)
+/* Also marks the conditions that the ranges imply. */
+static void
+choose_ranges(Ranges *ranges, Conditions *conditions)
 {
 	int column = 0;
 
@@ -98,6 +101,28 @@ ranges_set(Ranges *ranges, Conditions *conditions)
 	ranges->needs_filter = false;
 	for (int i = 0; i < conditions->count; i++)
 		ranges->needs_filter |= !conditions->items[i].is_implied;
+}
+
+void
+ranges_set(Ranges *ranges, Conditions *conditions, IndexScanDesc scan, ScanKey keys,
+		   MemoryContext memory)
+{
+	const ScanKeyData *key = scan->keyData;
+	MemoryContext caller;
+
+	if (keys != NULL && scan->numberOfKeys > 0)
+		memmove(scan->keyData, keys, scan->numberOfKeys * sizeof(ScanKeyData));
+	if (!memory->isReset)
+		MemoryContextReset(memory);
+	caller = MemoryContextSwitchTo(memory);
+	conditions_set(conditions, scan->keyData, scan->numberOfKeys);
+	choose_ranges(ranges, conditions);
+	MemoryContextSwitchTo(caller);
+	ranges->is_word_lookup = scan->numberOfKeys == 1 && key->sk_flags == 0 && key->sk_attno == 1 &&
+							 key->sk_strategy == BTEqualStrategyNumber &&
+							 conditions->types->conversion == CONVERT_TO_WORD;
+	if (ranges->is_word_lookup)
+		ranges->word = word_of(conditions->types->kind, key->sk_argument);
 }
 
 static int
@@ -178,7 +203,7 @@ finish_end(Ranges *ranges, int side)
 }
 
 void
-ranges_get(Ranges *ranges, int64 number, B3Place *lower, B3Place *upper)
+ranges_work_out(Ranges *ranges, int64 number, B3Place *lower, B3Place *upper)
 {
 	for (int column = ranges->equal_count - 1; column >= 0; column--)
 	{

@@ -44,7 +44,6 @@ typedef struct B3Scan
 	MemoryContext filter_memory; /* made when first needed */
 	Conditions conditions;
 	Ranges ranges;
-	bool is_word_lookup; /* the inner side of most joins: a rescan changes only one word */
 	bool is_checked;
 
 	B3Batch batch;
@@ -93,7 +92,7 @@ begin_scan(Relation index, int key_count, int order_count)
 	scan->key_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "b3tree scan", ALLOCSET_SMALL_SIZES);
 	scan->filter_memory = NULL;
-	scan->is_word_lookup = false;
+	scan->ranges.is_word_lookup = false;
 	scan->is_checked = false;
 	scan->lookahead = (HeapLookahead){0};
 	scan->batch = (B3Batch){.bodies = palloc(BATCH_BODY_ROOM), .body_room = BATCH_BODY_ROOM};
@@ -115,52 +114,11 @@ drop_batch(B3Scan *scan)
 }
 
 static void
-set_keys(IndexScanDesc description)
-{
-	B3Scan *scan = description->opaque;
-	const ScanKeyData *key = description->keyData;
-	MemoryContext caller;
-
-	if (!scan->key_memory->isReset)
-		MemoryContextReset(scan->key_memory);
-	caller = MemoryContextSwitchTo(scan->key_memory);
-	conditions_set(&scan->conditions, description->keyData, description->numberOfKeys);
-	ranges_set(&scan->ranges, &scan->conditions);
-	MemoryContextSwitchTo(caller);
-	scan->is_word_lookup = description->numberOfKeys == 1 && key->sk_flags == 0 &&
-						   key->sk_attno == 1 && key->sk_strategy == BTEqualStrategyNumber &&
-						   scan->conditions.types->conversion == CONVERT_TO_WORD;
-}
-
-static inline void
-get_range(IndexScanDesc description, int64 number, B3Place *lower, B3Place *upper)
-{
-	B3Scan *scan = description->opaque;
-	uint64 word;
-
-	if (!scan->is_word_lookup)
-	{
-		ranges_get(&scan->ranges, number, lower, upper);
-		return;
-	}
-	word = word_of(scan->conditions.types->kind, description->keyData->sk_argument);
-	*lower = (B3Place){.key = keys_start(scan->layout, word, false, B3_FIRST_ROW)};
-	*upper = (B3Place){.key = keys_start(scan->layout, word, false, B3_LAST_ROW)};
-}
-
-static void
 rescan(IndexScanDesc description, ScanKey keys, int key_count, ScanKey orders, int order_count)
 {
 	B3Scan *scan = description->opaque;
 
-	if (scan->is_word_lookup && keys != NULL && keys->sk_flags == 0)
-		description->keyData->sk_argument = keys->sk_argument;
-	else
-	{
-		if (keys != NULL && description->numberOfKeys > 0)
-			memmove(description->keyData, keys, description->numberOfKeys * sizeof(ScanKeyData));
-		set_keys(description);
-	}
+	ranges_restart(&scan->ranges, &scan->conditions, description, keys, scan->key_memory);
 	drop_batch(scan);
 	scan->batch.keys = scan->first_keys;
 	scan->batch.limit = FIRST_BATCH;
@@ -182,8 +140,7 @@ end_scan(IndexScanDesc description)
 		pfree(scan->later_keys);
 	if (scan->mark != NULL)
 		pfree(scan->mark);
-	pfree(scan->conditions.types);
-	pfree(scan->conditions.items);
+	conditions_free(&scan->conditions);
 	pfree(scan->batch.bodies);
 	pfree(scan);
 }
@@ -204,7 +161,7 @@ read_batch(IndexScanDesc description, Position *next)
 	B3Place upper;
 	B3Key last;
 
-	get_range(description, next->range, &lower, &upper);
+	ranges_get(&scan->ranges, next->range, &lower, &upper);
 	if (!next->has_key)
 		count_index_search(description);
 	else

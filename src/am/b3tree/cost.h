@@ -1,0 +1,22 @@
+/*
+ * The cost of a scan by btree's strategies, for b3tree and buckethash.
+ */
+#ifndef PMACCEL_B3TREE_COST_H
+#define PMACCEL_B3TREE_COST_H
+
+#include "nodes/pathnodes.h"
+
+/* What it takes to get to the first entry, in operators. */
+typedef struct SearchEffort
+{
+	double for_one_key;
+	double for_a_range;
+	double for_each_doubling; /* of the index's size */
+} SearchEffort;
+
+/* The other arguments are amcostestimate's. */
+extern void estimate_key_scan(const SearchEffort *effort, PlannerInfo *root, IndexPath *path,
+							  double loop_count, Cost *startup, Cost *total,
+							  Selectivity *selectivity, double *correlation, double *pages);
+
+#endif
