@@ -38,6 +38,7 @@ mend_structure(Recovery *recovery)
 	PoolMarks marks;
 
 	memset(&header->live, 0, sizeof(header->live));
+	handle->index.wants_tidy = false;
 	marks_begin(&marks, &handle->pool);
 	POOL_TRY(handle->method->ops->recover(&handle->index, &marks, power_lost));
 	POOL_TRY(ghost_ring_read(&marks, &ring, &capacity));
@@ -45,7 +46,11 @@ mend_structure(Recovery *recovery)
 	for (uint32 i = 0; i < capacity; i++)
 		if (ring[i].row != 0)
 			recovery->slots[recovery->count++] = ring[i];
-	return marks_free_the_rest(&marks);
+	POOL_TRY(marks_free_the_rest(&marks));
+	if (!handle->index.wants_tidy)
+		return POOL_OK;
+	handle->index.wants_tidy = false;
+	return handle->method->ops->tidy(&handle->index);
 }
 
 /* Moves the reader to the block of a slot, if the slot before was in another. */

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "am/b3tree/b3tree_method.h"
+#include "am/buckethash/buckethash_method.h"
 #include "am/build.h"
 #include "am/insert.h"
 #include "am/on_conflict.h"
@@ -12,6 +13,7 @@
 
 static const Method *const methods[] = {
 	&b3tree_method,
+	&buckethash_method,
 	&sstree_method,
 };
 

@@ -56,7 +56,7 @@ typedef struct PoolIndex
 {
 	Pool *pool;
 	const void *shape; /* the structure's own description of its keys; not stored */
-	bool wants_tidy;   /* set by insert() */
+	bool wants_tidy;   /* set by insert(), or by recover() for what needs new blocks */
 } PoolIndex;
 
 typedef struct IndexSweep IndexSweep;

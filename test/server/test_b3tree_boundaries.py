@@ -25,11 +25,11 @@ def compare_all_pairs(db, operator):
     assert any(matches for _, matches in expected)
 
 
-def compare_across_types(db, type_names, more_values):
+def compare_across_types(db, type_names, more_values, method="b3tree"):
     for column_type in type_names:
         column_kind = kind_of_type(column_type)
         fill(db, "stored", column_type, [*column_kind.edges, *more_values])
-        db.execute("CREATE INDEX stored_v ON stored USING b3tree (v)")
+        db.execute(f"CREATE INDEX stored_v ON stored USING {method} (v)")
         for argument_type in column_kind.other_types:
             fill(db, "argument", argument_type, [*kind_of_type(argument_type).edges, *more_values])
             for operator in ORDINARY:
@@ -40,7 +40,7 @@ def test_numbers_of_different_widths_at_their_limits(db):
     compare_across_types(db, ["int2", "int4", "int8", "float4", "float8"], [])
 
 
-def test_dates_and_times_around_changes_of_the_clocks(db):
+def compare_around_changes_of_the_clocks(db, method):
     for zone, changes in CLOCK_CHANGES.items():
         db.execute(f"SET timezone = '{zone}'")
         times = [
@@ -51,7 +51,11 @@ def test_dates_and_times_around_changes_of_the_clocks(db):
         ]
         # Only an offset can name the first of two instants that have the same local time.
         values = [f"{time}{offset}" for time in times for offset in ("", "-04")]
-        compare_across_types(db, ["date", "timestamp", "timestamptz"], values)
+        compare_across_types(db, ["date", "timestamp", "timestamptz"], values, method)
+
+
+def test_dates_and_times_around_changes_of_the_clocks(db):
+    compare_around_changes_of_the_clocks(db, "b3tree")
 
 
 def test_prefixes_that_end_near_a_space(db):

@@ -3,12 +3,8 @@
  */
 #include "postgres.h"
 
-#include "access/amvalidate.h"
 #include "access/nbtree.h"
 #include "access/reloptions.h"
-#include "catalog/objectaddress.h"
-#include "catalog/pg_opclass.h"
-#include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
 
 #include "am/b3tree/b3tree_method.h"
@@ -47,32 +43,6 @@ parse_options(Datum options, bool validate)
 
 	return build_reloptions(options, validate, option_kind, sizeof(B3Options), fields,
 							lengthof(fields));
-}
-
-static bool
-report_lack(Oid class, const char *what)
-{
-	ObjectAddress address = {.classId = OperatorClassRelationId, .objectId = class};
-
-	ereport(INFO, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-			errmsg("%s lacks %s", getObjectDescription(&address, false), what));
-	return false;
-}
-
-static bool
-validate_class(Oid class)
-{
-	Oid family = get_opclass_family(class);
-	Oid type = get_opclass_input_type(class);
-	Oid comparison = get_opfamily_proc(family, type, type, B3_COMPARE_PROC);
-
-	if (!OidIsValid(comparison) ||
-		!check_amproc_signature(comparison, INT4OID, false, 2, 2, type, type))
-		return report_lack(class, "a comparison function that returns integer");
-	for (int16 strategy = 1; strategy <= BTMaxStrategyNumber; strategy++)
-		if (!OidIsValid(get_opfamily_member(family, type, type, strategy)))
-			return report_lack(class, psprintf("an operator for strategy %d", strategy));
-	return true;
 }
 
 /* The server makes this check only for btree's own pattern classes. */
@@ -121,7 +91,7 @@ describe(IndexAmRoutine *routine)
 	routine->amcanreturn = can_return;
 	routine->amcostestimate = b3tree_cost;
 	routine->amoptions = parse_options;
-	routine->amvalidate = validate_class;
+	routine->amvalidate = column_validate_class;
 	declare_btree_strategies(routine);
 	b3tree_describe_scans(routine);
 }
