@@ -52,6 +52,24 @@ CREATE INDEX items_v ON items USING sstree (v) WITH (dimensions = 3);
 INSERT INTO items (v) VALUES ('{1,2}');
 INSERT INTO items (v) VALUES ('{1,2,3}');
 
+-- Changing it checks the rows, binds at once, and can be rolled back.
+ALTER INDEX items_v SET (dimensions = 2);
+BEGIN;
+DELETE FROM items;
+ALTER INDEX items_v SET (dimensions = 2);
+INSERT INTO items (v) VALUES ('{1,2}');
+INSERT INTO items (v) VALUES ('{1,2,3}');
+ROLLBACK;
+INSERT INTO items (v) VALUES ('{1,2}');
+SELECT reloptions FROM pg_class WHERE relname = 'items_v';
+ALTER INDEX items_v RESET (dimensions);
+TRUNCATE items;
+ALTER TABLE items_v SET (dimensions = 1);
+INSERT INTO items (v) VALUES ('{1,2}');
+ALTER INDEX items_v RESET (dimensions);
+INSERT INTO items (v) VALUES ('{1,2}');
+SELECT pmaccel_check('items_v');
+
 -- An operator class that names another distance is refused.
 CREATE FUNCTION other_distance(real[], real[]) RETURNS float8 LANGUAGE sql IMMUTABLE RETURN 1;
 CREATE OPERATOR <+> (LEFTARG = real[], RIGHTARG = real[], FUNCTION = other_distance);

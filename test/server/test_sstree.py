@@ -1,52 +1,15 @@
 """sstree through SQL, against a sequential scan."""
 
-import re
-from concurrent.futures import ThreadPoolExecutor, wait
-from pathlib import Path
+from decimal import Decimal
 
 import numpy as np
 import psycopg
 import pytest
+from sstree_support import assert_exact, clusters, create, literal, load
 
 from harness.plans import plan_text, require_index
 
 SEED = 5
-
-
-def literal(vector):
-    return "{" + ",".join(f"{x:.9g}" for x in vector) + "}"
-
-
-def create(db, column_type="real[]", options=""):
-    db.execute(f"CREATE TABLE t (id int, v {column_type}) WITH (autovacuum_enabled = off)")
-    db.execute(f"CREATE INDEX t_v ON t USING sstree (v) {options}")
-    db.execute("SET enable_seqscan = off; SET jit = off")
-
-
-def load(db, values):
-    with db.cursor().copy("COPY t FROM STDIN") as copy:
-        for row in enumerate(values):
-            copy.write_row(row)
-
-
-def assert_exact(db, *queries, where="true", limit="ALL"):
-    """The distances are compared as text, bit for bit; the rows too, if all are asked for."""
-    keys = [f"v <-> '{query}'" for query in queries]
-    select = f"SELECT id, concat_ws(' ', {', '.join(keys)}) FROM t WHERE {where} ORDER BY "
-    indexed = f"{select} {', '.join(keys)} LIMIT {limit}"
-    scanned = f"{select} {', '.join(f'({key}) + 0' for key in keys)} LIMIT {limit}"
-    require_index(db, indexed, "t_v")
-    assert "Seq Scan" in plan_text(db, scanned)
-    found, expected = db.execute(indexed).fetchall(), db.execute(scanned).fetchall()
-    assert [distance for _, distance in found] == [distance for _, distance in expected]
-    assert len({row for row, _ in found}) == len(found)
-    if limit == "ALL":
-        assert sorted(found) == sorted(expected)
-
-
-def clusters(random, count, dimensions):
-    centres = random.uniform(0, 10000, (20, dimensions))
-    return centres[random.integers(20, size=count)] + random.normal(0, 160, (count, dimensions))
 
 
 def any_magnitude(random, shape, least, greatest):
@@ -61,6 +24,7 @@ DATA = {
     "subnormal": lambda random: random.integers(-200, 200, (6000, 3)) * 1.401298464e-45,
     "all magnitudes": lambda random: any_magnitude(random, (6000, 3), -44, 38),
     "a rounding error apart": lambda random: 1e7 + random.integers(0, 12, (6000, 6)),
+    "3072 dimensions": lambda random: clusters(random, 100, 3072),
     "4096 dimensions": lambda random: clusters(random, 200, 4096),
 }
 
@@ -81,6 +45,8 @@ def test_vectors_come_in_exact_order(db, name):
         db.execute(f"SET pmaccel.knn_traversal = {traversal}; SET pmaccel.knn_simd = {simd}")
         for query in queries:
             assert_exact(db, query, limit=10)
+        for operator in ("<=>", "<#>"):
+            assert_exact(db, queries[0], limit=10, operator=operator)
         assert_exact(db, queries[0], where="id % 100 = 3", limit=10)
         assert_exact(db, queries[1], queries[0], limit=150)
         assert_exact(db, queries[1])
@@ -108,7 +74,9 @@ def test_both_instruction_sets_give_the_same_bits(db):
     create(db)
     db.execute("DROP INDEX t_v")
     load(db, [literal(random.normal(0, 1, length)) for length in [*range(1, 40), 784] * 2])
-    query = "SELECT a.v <-> b.v FROM t a JOIN t b ON cardinality(a.v) = cardinality(b.v) ORDER BY 1"
+    query = """
+        SELECT a.v <-> b.v, a.v <=> b.v, a.v <#> b.v
+        FROM t a JOIN t b ON cardinality(a.v) = cardinality(b.v) ORDER BY 1, 2, 3"""
     with_simd = db.execute(query).fetchall()
     db.execute("SET pmaccel.knn_simd = off")
     assert db.execute(query).fetchall() == with_simd
@@ -122,28 +90,6 @@ def test_many_copies_of_one_vector(db):
         db.execute(change)
         assert_exact(db, "{1,2,3}", limit=10)
         assert_exact(db, "{1,2,5}")
-
-
-def test_a_build_keeps_to_its_memory(db):
-    create(db)
-    db.execute("DROP INDEX t_v")
-    db.execute(
-        "INSERT INTO t SELECT i, array_fill(i % 1009, ARRAY[200]) FROM generate_series(1, 60000) i"
-    )
-    db.execute("SET maintenance_work_mem = '2MB'")
-    status = Path(f"/proc/{db.info.backend_pid}/status")
-
-    def private_kilobytes():
-        return int(re.search(r"RssAnon:\s*(\d+)", status.read_text())[1])
-
-    before = peak = private_kilobytes()
-    with ThreadPoolExecutor() as threads:
-        build = threads.submit(db.execute, "CREATE INDEX t_v ON t USING sstree (v)")
-        while wait([build], timeout=0.002).not_done:
-            peak = max(peak, private_kilobytes())
-        build.result()
-    assert peak - before < 8000, "the vectors take 48 MB"
-    assert_exact(db, literal([500.25] * 200), limit=100)
 
 
 def backend_bytes(db):
@@ -188,6 +134,7 @@ def test_a_scan_without_keys_returns_no_vacuumed_row(db, connect):
     create(db)
     db.execute("INSERT INTO t SELECT i, ARRAY[i] FROM generate_series(1, 1000) i")
     db.execute("DELETE FROM t WHERE id > 2")
+    db.execute("SET enable_bitmapscan = off")
     assert "Index Only Scan using t_v" in plan_text(db, "SELECT FROM t")
     with db.transaction():
         db.execute("DECLARE c CURSOR FOR SELECT FROM t")
@@ -257,6 +204,36 @@ def test_disk_use_levels_off(db):
     assert_exact(db, literal([5000] * 16))
 
 
+@pytest.mark.parametrize("operator", ["<->", "<=>", "<#>"])
+def test_a_python_list_is_a_query(db, operator):
+    create(db)
+    load(db, map(literal, clusters(np.random.default_rng(SEED), 500, 2)))
+    for query in ([1.5, 0.1], [3, 4], [70000, 1], [2**40, 1], [Decimal("1.5"), Decimal(2)]):
+        cast = f"SELECT id FROM t ORDER BY (v {operator} '{literal(query)}') + 0 LIMIT 5"
+        for key in (f"v {operator} %s", f"%s {operator} v", f"v {operator} %b"):
+            select = f"SELECT id FROM t ORDER BY {key} LIMIT 5"
+            assert "Order By: (v " in str(db.execute(f"EXPLAIN {select}", [query]).fetchall())
+            assert db.execute(select, [query]).fetchall() == db.execute(cast).fetchall()
+
+
+def test_a_long_vector_is_not_fetched_only_to_be_ordered_by(db):
+    create(db)
+    load(db, map(literal, clusters(np.random.default_rng(SEED), 50, 1000)))
+    order = f"ORDER BY v <-> '{literal([0] * 1000)}' LIMIT 10"
+    count = """
+        SELECT pg_stat_get_xact_blocks_fetched(reltoastrelid) FROM pg_class WHERE relname = 't'"""
+
+    def toast_reads(query):
+        require_index(db, query, "t_v")
+        with db.transaction():
+            [(before,)] = db.execute(count)
+            db.execute(query)
+            return db.execute(count).fetchone()[0] - before
+
+    assert toast_reads(f"SELECT id FROM t {order}") == 0
+    assert toast_reads(f"SELECT id, v[1] FROM t {order}") > 0
+
+
 def test_the_planner_picks_the_index_where_it_helps(db):
     create(db)
     load(db, map(literal, clusters(np.random.default_rng(SEED), 30000, 16)))
@@ -264,6 +241,8 @@ def test_the_planner_picks_the_index_where_it_helps(db):
     order = f"ORDER BY v <-> '{literal([0] * 16)}'"
     require_index(db, f"SELECT id FROM t {order} LIMIT 10", "t_v")
     require_index(db, f"SELECT id FROM t WHERE id > 15000 {order} LIMIT 10", "t_v")
+    require_index(db, f"SELECT id FROM t WHERE v <-> '{literal([0] * 16)}' < 500", "t_v")
+    require_index(db, "SELECT b.id FROM t a JOIN t b ON a.v <-> b.v < 500", "t_v")
     for query in (
         f"SELECT id FROM t {order}",
         f"SELECT id FROM t WHERE id < 50 {order} LIMIT 10",

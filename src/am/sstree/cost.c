@@ -25,6 +25,9 @@
 #define READS_PER_RECORD 4
 #define HEAPS_PER_RECORD 3
 
+/* The share of the rows that a ball is taken to hold.  People ask for what is near. */
+#define BALL_SELECTIVITY 0.001
+
 static SstreeWork
 index_work(Oid index_oid)
 {
@@ -45,17 +48,21 @@ sstree_estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost
 	IndexOptInfo *index = path->indexinfo;
 	SstreeWork work = index_work(index->indexoid);
 	double entries = Max(index->tuples, 2);
-	uint64 first_bytes = path->indexorderbys != NIL ? work.first_round_bytes : work.record_bytes;
+	List *balls = get_quals_from_indexclauses(path->indexclauses);
+	bool has_query = path->indexorderbys != NIL || balls != NIL;
+	uint64 first_bytes = has_query ? work.first_round_bytes : work.record_bytes;
+	double share = balls != NIL ? BALL_SELECTIVITY : 1;
+	Cost whole_scan =
+		cpu_operator_cost * READS_PER_RECORD * (double) work.record_bytes / BYTES_PER_OPERATOR +
+		entries * (cpu_index_tuple_cost + cpu_operator_cost * HEAPS_PER_RECORD * log2(entries));
 
 	*startup_cost =
 		index_other_operands_eval_cost(root, path->indexorderbys) +
+		index_other_operands_eval_cost(root, balls) +
 		cpu_operator_cost * (OPERATORS_PER_ROUND + (double) first_bytes / BYTES_PER_OPERATOR);
-	*total_cost =
-		*startup_cost +
-		cpu_operator_cost * READS_PER_RECORD * (double) work.record_bytes / BYTES_PER_OPERATOR +
-		entries * (cpu_index_tuple_cost + cpu_operator_cost * HEAPS_PER_RECORD * log2(entries));
-	*selectivity = clauselist_selectivity(root, add_predicate_to_index_quals(index, NIL),
-										  (int) index->rel->relid, JOIN_INNER, NULL);
+	*total_cost = *startup_cost + share * whole_scan;
+	*selectivity = share * clauselist_selectivity(root, add_predicate_to_index_quals(index, NIL),
+												  (int) index->rel->relid, JOIN_INNER, NULL);
 	*correlation = 0;
 	*pages = 0;
 }

@@ -11,9 +11,10 @@
 #include "pgstat.h"
 #include "utils/memutils.h"
 
-#include "am/handle.h"
+#include "am/sstree/round.h"
 #include "am/sstree/scan.h"
-#include "am/sstree/vector.h"
+#include "am/sstree/scan_keys.h"
+#include "am/sstree/sort_key.h"
 #include "compat.h"
 
 /* The first round is a little larger than the last scan turned out to need, within limits. */
@@ -21,35 +22,24 @@
 #define SPARE_NEIGHBORS 2
 #define LARGEST_FIRST_ROUND 1024
 
-/* Later ones grow until they fill work_mem, or reach the least of these sizes if that is more. */
-#define ROUND_GROWTH 4
-#define LEAST_ROUND_LIMIT 16384
-#define GREATEST_ROUND_LIMIT (1 << 23)
-
-int sstree_traversal = SSTREE_NEAREST_FIRST;
-
-typedef struct QueryVector
-{
-	const void *coordinates;
-	uint32 size;
-} QueryVector;
+/* For a scan that has no order, and so is likely to be read to its end. */
+#define FIRST_ROUND_IN_BALL 1024
+#define FIRST_ROUND_WITHOUT_KEYS 16384
 
 typedef struct NeighborScan
 {
 	IndexHandle *handle;
-	const VectorType *type;
 	MemoryContext scan_memory; /* reset by a rescan */
 	MemoryContext round_memory;
+	HeapLookahead lookahead;
 	uint64 returned;
-	uint64 demand; /* what the scan before this one returned */
+	uint64 demand; /* what the ordered scan before this one returned */
 
-	/* The ORDER BY keys, but for the NULL ones, which order nothing. */
-	QueryVector *queries;
-	int query_count;
-	SstreeScan search;
+	bool has_started;
+	ScanKeys keys;
 	uint32 round_size;
 
-	/* The round's results.  Each is its rank by every query, and then its row. */
+	/* The round's results.  Each is its rank by every order, and then its row. */
 	uint64 *results;
 	size_t result_words;
 	size_t result_count;
@@ -68,7 +58,6 @@ begin_scan(Relation index, int key_count, int order_count)
 	NeighborScan *state = palloc0(sizeof(NeighborScan));
 
 	state->handle = handle_get(index);
-	state->type = state->handle->index.shape;
 	state->scan_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "sstree scan", ALLOCSET_DEFAULT_SIZES);
 	state->round_memory =
@@ -90,14 +79,14 @@ rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orders, int orde
 {
 	NeighborScan *state = scan->opaque;
 
-	if (scan->numberOfKeys > 0)
-		elog(ERROR, "sstree takes no search conditions");
+	if (keys != NULL && scan->numberOfKeys > 0)
+		memmove(scan->keyData, keys, scan->numberOfKeys * sizeof(ScanKeyData));
 	if (orders != NULL && scan->numberOfOrderBys > 0)
 		memmove(scan->orderByData, orders, scan->numberOfOrderBys * sizeof(ScanKeyData));
 	if (state->returned > 0)
 		state->demand = state->returned;
 	MemoryContextReset(state->scan_memory);
-	state->queries = NULL;
+	state->has_started = false;
 	state->returned = 0;
 	state->result_count = state->next_result = 0;
 }
@@ -107,7 +96,7 @@ end_scan(IndexScanDesc scan)
 {
 	NeighborScan *state = scan->opaque;
 
-	if (state->returned > 0)
+	if (state->returned > 0 && state->keys.order_count > 0)
 	{
 		last_scanned_index = RelationGetRelid(scan->indexRelation);
 		last_demand = state->returned;
@@ -117,31 +106,24 @@ end_scan(IndexScanDesc scan)
 	pfree(state);
 }
 
-/* Without a query every entry ranks as NULL, and so comes in the table's order. */
+static uint32
+first_round_size(const NeighborScan *state)
+{
+	if (state->keys.order_count > 0)
+		return Min(state->demand + SPARE_NEIGHBORS, LARGEST_FIRST_ROUND);
+	return state->keys.search.query != NULL ? FIRST_ROUND_IN_BALL : FIRST_ROUND_WITHOUT_KEYS;
+}
+
 static void
 start(IndexScanDesc scan, NeighborScan *state)
 {
 	MemoryContext caller = MemoryContextSwitchTo(state->scan_memory);
 
 	count_index_search(scan);
-	state->queries = palloc0((scan->numberOfOrderBys + 1) * sizeof(QueryVector));
-	state->query_count = 0;
-	for (int i = 0; i < scan->numberOfOrderBys; i++)
-	{
-		QueryVector *query = &state->queries[state->query_count];
-
-		if (scan->orderByData[i].sk_flags & SK_ISNULL)
-			continue;
-		query->coordinates = state->type->unpack(scan->orderByData[i].sk_argument, &query->size);
-		state->query_count++;
-	}
-	state->search = (SstreeScan){.query = state->queries[0].coordinates,
-								 .query_size = state->queries[0].size,
-								 .traversal = sstree_traversal};
-	state->round_size = state->query_count == 0
-							? LEAST_ROUND_LIMIT
-							: Min(state->demand + SPARE_NEIGHBORS, LARGEST_FIRST_ROUND);
-	state->result_words = Max(state->query_count, 1) + 1;
+	scan_keys_read(scan, state->handle, &state->keys);
+	state->round_size = first_round_size(state);
+	state->result_words = Max(state->keys.order_count, 1) + 1;
+	state->has_started = true;
 
 	/* An index-only scan can want no column of ours, as for count(*). */
 	if (scan->xs_want_itup)
@@ -156,11 +138,19 @@ start(IndexScanDesc scan, NeighborScan *state)
 }
 
 static void
-rank_by_all_queries(void *context, const IndexEntry *entry)
+require_possible(RowId row)
+{
+	if (unlikely(!row_is_possible(row)))
+		handle_raise_damage("an entry names an impossible row");
+}
+
+static void
+rank_by_all_orders(void *context, const IndexEntry *entry)
 {
 	NeighborScan *state = context;
 	uint64 *result;
 
+	require_possible(entry->row);
 	if (state->result_count == state->result_capacity)
 	{
 		state->result_capacity *= 2;
@@ -168,10 +158,14 @@ rank_by_all_queries(void *context, const IndexEntry *entry)
 														   state->result_words * sizeof(uint64));
 	}
 	result = state->results + state->result_count++ * state->result_words;
-	for (int i = 0; i < state->query_count; i++)
-		result[i] = sstree_rank(&state->type->shape, entry, state->queries[i].coordinates,
-								state->queries[i].size);
-	result[state->query_count] = entry->row;
+	for (int i = 0; i < state->keys.order_count; i++)
+	{
+		const QueryVector *order = &state->keys.orders[i];
+
+		result[i] = sstree_rank_by(state->handle->index.shape, order->metric, entry,
+								   order->coordinates, order->size);
+	}
+	result[state->keys.order_count] = entry->row;
 }
 
 static int
@@ -188,68 +182,67 @@ compare_results(const void *left, const void *right, void *context)
 }
 
 /*
- * Reads a round again, with all that ties with its last result, and orders it by every query.
+ * Reads a round again, with all that ties with its last result, and orders it by every key.
  * The executor's own reordering will not do: it stops comparing at a NULL key.
  */
-static PoolStatus
-break_ties(NeighborScan *state, SstreeScan from)
+static void
+break_ties(NeighborScan *state, Relation index, SstreeScan from)
 {
+	uint64 last_rank = state->keys.search.position.rank;
+
 	state->result_count = 0;
-	POOL_TRY(sstree_visit(&state->handle->index, &from, state->search.position.rank,
-						  rank_by_all_queries, state));
-	state->search = from;
+	handle_begin_read(state->handle, index);
+	handle_end(state->handle, index,
+			   sstree_visit(&state->handle->index, &from, last_rank, rank_by_all_orders, state));
+	state->keys.search = from;
 	qsort_arg(state->results, state->result_count, state->result_words * sizeof(uint64),
 			  compare_results, state);
-	return POOL_OK;
-}
-
-static PoolStatus
-search(NeighborScan *state)
-{
-	SstreeScan from = state->search;
-	uint32 count;
-
-	POOL_TRY(sstree_search(&state->handle->index, &state->search, state->round_size,
-						   (SstreeNeighbor *) state->results, &count));
-	state->result_count = count;
-	if (state->query_count > 1)
-		POOL_TRY(break_ties(state, from));
-	for (size_t i = 1; i <= state->result_count; i++)
-		POOL_TRY(handle_check_row(state->handle, state->results[i * state->result_words - 1]));
-	return POOL_OK;
 }
 
 static void
 run_round(IndexScanDesc scan, NeighborScan *state)
 {
-	uint64 limit = (uint64) work_mem * 1024 / SSTREE_BYTES_PER_NEIGHBOR;
+	SstreeScan from = state->keys.search;
 	MemoryContext caller;
+	uint32 count;
 
+	CHECK_FOR_INTERRUPTS();
 	MemoryContextReset(state->round_memory);
+	caller = MemoryContextSwitchTo(state->round_memory);
 	state->result_count = state->next_result = 0;
 	state->result_capacity = state->round_size;
 	state->results = MemoryContextAllocHuge(
 		state->round_memory, state->result_capacity * state->result_words * sizeof(uint64));
-
-	handle_begin_read(state->handle, scan->indexRelation);
-	caller = MemoryContextSwitchTo(state->round_memory);
-	handle_end(state->handle, scan->indexRelation, search(state));
+	search_round(state->handle, scan->indexRelation, &state->keys.search, 1, state->round_size,
+				 (SstreeNeighbor *) state->results, &count);
+	if (state->keys.order_count > 1)
+		break_ties(state, scan->indexRelation, from);
+	else
+	{
+		state->result_count = count;
+		prefetch_neighbors(&state->lookahead, scan->heapRelation, (SstreeNeighbor *) state->results,
+						   state->returned == 0 ? Min(count, state->demand) : count);
+	}
+	state->round_size = next_round_size(state->round_size);
 	MemoryContextSwitchTo(caller);
-
-	limit = Min(Max(limit, LEAST_ROUND_LIMIT), GREATEST_ROUND_LIMIT);
-	state->round_size = Min((uint64) state->round_size * ROUND_GROWTH, limit);
 }
 
 static bool
 next_row(IndexScanDesc scan, NeighborScan *state)
 {
+	const uint64 *result;
+
 	while (state->next_result == state->result_count)
 	{
-		if (state->search.finished)
+		if (state->keys.search.finished)
 			return false;
 		run_round(scan, state);
 	}
-	row_to_tid(state->results[++state->next_result * state->result_words - 1], &scan->xs_heaptid);
+	result = state->results + state->next_result++ * state->result_words;
+	for (int i = 0; i < state->keys.order_count; i++)
+		if (unlikely(result[i] == SSTREE_RANK_MISFIT))
+			sort_key_note_misfit();
+	row_to_tid(result[state->result_words - 1], &scan->xs_heaptid);
 	state->returned++;
 	return true;
 }
@@ -272,14 +265,56 @@ get_tuple(IndexScanDesc scan, ScanDirection direction)
 {
 	NeighborScan *state = scan->opaque;
 
-	if (state->queries == NULL)
+	if (!state->has_started)
 		start(scan, state);
-	scan->xs_recheck = false;
+	scan->xs_recheck = state->keys.needs_recheck;
 	scan->xs_recheckorderby = false;
 	while (next_row(scan, state))
 		if (!scan->xs_want_itup || is_visible(scan))
 			return true;
 	return false;
+}
+
+typedef struct BitmapScan
+{
+	TIDBitmap *bitmap;
+	bool needs_recheck;
+	int64 count;
+} BitmapScan;
+
+static void
+add_to_bitmap(void *context, const IndexEntry *entry)
+{
+	BitmapScan *scan = context;
+	ItemPointerData tid;
+
+	require_possible(entry->row);
+	row_to_tid(entry->row, &tid);
+	tbm_add_tuples(scan->bitmap, &tid, 1, scan->needs_recheck);
+	scan->count++;
+}
+
+/* A bitmap has no order, so one pass finds all of it. */
+static int64
+get_bitmap(IndexScanDesc scan, TIDBitmap *bitmap)
+{
+	NeighborScan *state = scan->opaque;
+	SstreeScan *search = &state->keys.search;
+	BitmapScan filling = {.bitmap = bitmap};
+	MemoryContext caller;
+
+	start(scan, state);
+	if (search->finished)
+		return 0;
+	filling.needs_recheck = state->keys.needs_recheck;
+	caller = MemoryContextSwitchTo(state->scan_memory);
+	handle_begin_read(state->handle, scan->indexRelation);
+	handle_end(state->handle, scan->indexRelation,
+			   sstree_visit(&state->handle->index, search,
+							search->last_rank != 0 ? search->last_rank : SSTREE_RANK_NULL,
+							add_to_bitmap, &filling));
+	MemoryContextSwitchTo(caller);
+	return filling.count;
 }
 
 void
@@ -288,5 +323,6 @@ sstree_describe_scans(IndexAmRoutine *routine)
 	routine->ambeginscan = begin_scan;
 	routine->amrescan = rescan;
 	routine->amgettuple = get_tuple;
+	routine->amgetbitmap = get_bitmap;
 	routine->amendscan = end_scan;
 }

@@ -6,9 +6,6 @@
 
 #include "access/amapi.h"
 
-/* The setting pmaccel.knn_traversal: an SstreeTraversal. */
-extern int sstree_traversal;
-
 extern void sstree_describe_scans(IndexAmRoutine *routine);
 
 extern void sstree_estimate_cost(struct PlannerInfo *root, struct IndexPath *path,

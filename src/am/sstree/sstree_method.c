@@ -5,10 +5,16 @@
 
 #include "access/reloptions.h"
 #include "catalog/pg_type.h"
+#include "commands/progress.h"
+#include "pgstat.h"
 #include "utils/guc.h"
 
 #include "am/handle.h"
+#include "am/sstree/alter.h"
+#include "am/sstree/paths.h"
+#include "am/sstree/round.h"
 #include "am/sstree/scan.h"
+#include "am/sstree/sort_key.h"
 #include "am/sstree/sstree_method.h"
 #include "am/sstree/validate.h"
 #include "am/sstree/vector.h"
@@ -48,21 +54,24 @@ static void
 init(void)
 {
 	option_kind = add_reloption_kind();
-	add_int_reloption(option_kind, "dimensions", "Number of dimensions of every vector", 0, 1,
+	add_int_reloption(option_kind, DIMENSIONS_OPTION, "Number of dimensions of every vector", 0, 1,
 					  SSTREE_MAX_DIMENSIONS, AccessExclusiveLock);
 	DefineCustomEnumVariable("pmaccel.knn_traversal", "Sets how an sstree is searched.",
 							 "The answers are the same.", &sstree_traversal, SSTREE_NEAREST_FIRST,
 							 traversals, PGC_USERSET, 0, NULL, NULL, NULL);
-	DefineCustomBoolVariable("pmaccel.knn_simd", "Computes distances with AVX2 if the CPU has it.",
-							 "The answers are the same.", &use_simd, true, PGC_USERSET, 0, NULL,
-							 assign_simd, NULL);
+	DefineCustomBoolVariable(
+		"pmaccel.knn_simd", "Uses the CPU's vector instructions for distances.",
+		"The answers are the same.", &use_simd, true, PGC_USERSET, 0, NULL, assign_simd, NULL);
+	alter_init();
+	ball_paths_init();
+	sort_key_init();
 }
 
 static bytea *
 parse_options(Datum options, bool validate)
 {
 	static const relopt_parse_elt fields[] = {
-		{.optname = "dimensions",
+		{.optname = DIMENSIONS_OPTION,
 		 .opttype = RELOPT_TYPE_INT,
 		 .offset = offsetof(SstreeOptions, dimensions)},
 	};
@@ -74,7 +83,8 @@ parse_options(Datum options, bool validate)
 static void
 describe(IndexAmRoutine *routine)
 {
-	routine->amstrategies = SSTREE_DISTANCE_STRATEGY;
+	routine->amstrategies = SSTREE_STRATEGIES;
+	routine->amsupport = MET_MISFIT_SUPPORT;
 	routine->amcanorderbyop = true;
 	routine->amoptionalkey = true;
 	routine->amusemaintenanceworkmem = true;
@@ -88,12 +98,13 @@ static void *
 make_shape(Relation index)
 {
 	const char *fault = sstree_family_fault(index->rd_opfamily[0], index->rd_opcintype[0]);
+	VectorType *type = palloc(sizeof(VectorType));
 
 	if (fault != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("operator class does not suit access method \"sstree\": %s", fault));
-	return memcpy(palloc(sizeof(VectorType)), vector_type_find(index->rd_opcintype[0]),
-				  sizeof(VectorType));
+	vector_type_find(index->rd_opcintype[0], type);
+	return type;
 }
 
 static void
@@ -112,7 +123,7 @@ encode(const void *shape, Relation index, Datum *values, bool *isnull, IndexEntr
 						  entry->size / type->shape.coordinate_size, SSTREE_MAX_DIMENSIONS));
 }
 
-static uint32
+uint32
 declared_dimensions(Relation index)
 {
 	return index->rd_options != NULL ? ((SstreeOptions *) index->rd_options)->dimensions : 0;
@@ -126,31 +137,42 @@ raise_rejection(Relation index, const char *fault)
 		ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 		errmsg("vector does not fit index \"%s\": %s", RelationGetRelationName(index), fault),
 		declared_dimensions(index) != 0
-			? errdetail(
-				  "The index's dimensions option, as it was when the index was built, sets the number.")
+			? errdetail("The index's dimensions option sets the number.")
 			: errdetail("The first vector sets the number, until VACUUM has removed the last."));
+}
+
+static void
+report_progress(void *context, uint64_t written, uint64_t added)
+{
+	const int parameters[] = {PROGRESS_CREATEIDX_TUPLES_DONE, PROGRESS_CREATEIDX_TUPLES_TOTAL};
+	const int64 values[] = {(int64) written, (int64) added};
+
+	pgstat_progress_update_multi_param(lengthof(parameters), parameters, values);
 }
 
 static void *
 build_begin(PoolIndex *target, Relation index, const IndexInfo *info)
 {
-	bool may_refuse = info != NULL; /* a rebuild must succeed, whatever ALTER INDEX has done */
+	bool may_refuse = info != NULL; /* a rebuild must succeed */
 	VectorBuild *build = palloc(sizeof(VectorBuild));
 	uint32 declared = declared_dimensions(index);
 
 	if (index->rd_opcintype[0] == POINTOID)
 	{
-		if (may_refuse && declared != 0 && declared != 2)
+		if (may_refuse && declared != 0 && declared != POINT_DIMENSIONS)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("a point has 2 dimensions, not %u", declared));
-		declared = 2;
+		declared = POINT_DIMENSIONS;
 	}
 	*build = (VectorBuild){sstree_build_begin(target, declared), target->shape, index, may_refuse};
+
+	/* A rebuild may run inside any command, whose progress it must not disturb. */
+	if (info != NULL)
+		sstree_build_watch(build->builder, report_progress, NULL);
 	return build;
 }
 
-/* A deleted row may have any length: the user cannot change it, and it goes with the next VACUUM.
- */
+/* A deleted row may have any length: the user cannot change it, and VACUUM will remove it. */
 static void
 build_add(void *context, const IndexEntry *entry, bool alive)
 {

@@ -6,6 +6,17 @@
 
 #include "am/method.h"
 
+#define DIMENSIONS_OPTION "dimensions"
+
 extern const Method sstree_method;
+
+static inline bool
+is_sstree_index(Relation index)
+{
+	return method_of(index) == &sstree_method;
+}
+
+/* The option's value, or zero. */
+extern uint32 declared_dimensions(Relation index);
 
 #endif

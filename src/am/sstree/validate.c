@@ -1,6 +1,6 @@
 /*
- * sstree has no support functions: its bounds suit one distance on each of its types.  An operator
- * class is valid if it names just that.
+ * sstree's bounds suit only the distances that it knows.  An operator class is valid if it names
+ * just those.
  */
 #include "postgres.h"
 
@@ -12,39 +12,60 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "am/sstree/ball.h"
+#include "am/sstree/sort_key.h"
 #include "am/sstree/validate.h"
-#include "am/sstree/vector.h"
 
 static bool
-is_distance_operator(Form_pg_amop member)
+is_implemented_by(Oid function_oid, PGFunction expected)
 {
-	const VectorType *type = vector_type_find(member->amoplefttype);
 	FmgrInfo function;
 
-	if (type == NULL || member->amoppurpose != AMOP_ORDER ||
-		!check_amop_signature(member->amopopr, FLOAT8OID, type->type, type->type) ||
-		!opfamily_can_sort_type(member->amopsortfamily, FLOAT8OID))
+	fmgr_info(function_oid, &function);
+	return function.fn_addr == expected;
+}
+
+static bool
+is_known_operator(Form_pg_amop member, const VectorType *type)
+{
+	SstreeMetric metric = STRATEGY_METRIC(member->amopstrategy);
+	Oid function = get_opcode(member->amopopr);
+
+	if (type->distance_operators[metric] == NULL)
 		return false;
-	fmgr_info(get_opcode(member->amopopr), &function);
-	return function.fn_addr == type->distance_operator;
+	if (member->amopstrategy == BALL_STRATEGY(metric))
+		return member->amoppurpose == AMOP_SEARCH &&
+			   is_implemented_by(function, ball_function(metric));
+	return member->amoppurpose == AMOP_ORDER &&
+		   check_amop_signature(member->amopopr, FLOAT8OID, type->type, type->type) &&
+		   opfamily_can_sort_type(member->amopsortfamily, FLOAT8OID) &&
+		   is_implemented_by(function, type->distance_operators[metric]);
 }
 
 const char *
-sstree_family_fault(Oid family, Oid type)
+sstree_family_fault(Oid family, Oid type_oid)
 {
+	Oid support = get_opfamily_proc(family, type_oid, type_oid, MET_MISFIT_SUPPORT);
 	const char *fault = NULL;
+	bool has_distance = false;
 	CatCList *members;
+	VectorType type;
 
-	if (vector_type_find(type) == NULL)
-		return "its type is neither real[] nor point";
-	if (!OidIsValid(get_opfamily_member(family, type, type, SSTREE_DISTANCE_STRATEGY)))
-		return "it has no operator";
+	if (!vector_type_find(type_oid, &type))
+		return "its type is not real[], point, or pgvector's vector";
+	if (OidIsValid(support) && !is_implemented_by(support, pmaccel_met_misfit))
+		return "it has an unknown support function";
 	members = SearchSysCacheList1(AMOPSTRATEGY, ObjectIdGetDatum(family));
 	for (int i = 0; i < members->n_members; i++)
-		if (!is_distance_operator((Form_pg_amop) GETSTRUCT(&members->members[i]->tuple)))
-			fault = "it has an operator other than the Euclidean distance, for ORDER BY";
+	{
+		Form_pg_amop member = (Form_pg_amop) GETSTRUCT(&members->members[i]->tuple);
+
+		has_distance |= member->amoppurpose == AMOP_ORDER;
+		if (!is_known_operator(member, &type))
+			fault = "it has an operator that is not the one for its strategy";
+	}
 	ReleaseCatCacheList(members);
-	return fault;
+	return fault == NULL && !has_distance ? "it has no distance operator" : fault;
 }
 
 bool

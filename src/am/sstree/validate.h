@@ -1,10 +1,21 @@
+/*
+ * What the members of an sstree operator family mean.
+ */
 #ifndef PMACCEL_SSTREE_VALIDATE_H
 #define PMACCEL_SSTREE_VALIDATE_H
 
 #include "access/amapi.h"
 
-/* The Euclidean distance. */
-#define SSTREE_DISTANCE_STRATEGY 1
+#include "am/sstree/vector.h"
+
+/* First come the distances, for ORDER BY, and then their balls, for WHERE. */
+#define DISTANCE_STRATEGY(metric) ((int16) (1 + (metric)))
+#define BALL_STRATEGY(metric) ((int16) (1 + METRICS + (metric)))
+#define STRATEGY_METRIC(strategy) ((SstreeMetric) (((strategy) + METRICS - 1) % METRICS))
+#define SSTREE_STRATEGIES (2 * METRICS)
+
+/* The one support function, which is optional: see sort_key.c. */
+#define MET_MISFIT_SUPPORT 1
 
 /* Why an index of this operator family would not give the order that it promises, or NULL. */
 extern const char *sstree_family_fault(Oid family, Oid type);

@@ -1,5 +1,5 @@
 /*
- * real[] and point as vectors, and the <-> operator on real[].
+ * real[] and point as vectors, and the distance operators on real[].
  */
 #include "postgres.h"
 
@@ -12,9 +12,29 @@
 #include "utils/fmgrprotos.h"
 #include "utils/geo_decls.h"
 
+#include "am/sstree/pgvector.h"
 #include "am/sstree/vector.h"
+#include "compat.h"
 
 PG_FUNCTION_INFO_V1(pmaccel_l2_distance);
+PG_FUNCTION_INFO_V1(pmaccel_cosine_distance);
+PG_FUNCTION_INFO_V1(pmaccel_negative_inner_product);
+
+const char *
+metric_operator_name(SstreeMetric metric)
+{
+	static const char *const names[METRICS] = {
+		[SSTREE_EUCLIDEAN] = "<->", [SSTREE_COSINE] = "<=>", [SSTREE_NEGATIVE_PRODUCT] = "<#>"};
+
+	return names[metric];
+}
+
+void
+vector_raise_mismatch(uint32 left, uint32 right)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("cannot compare vectors of %u and %u dimensions", left, right));
+}
 
 static int
 array_vector_length(ArrayType *array)
@@ -32,8 +52,8 @@ array_vector_length(ArrayType *array)
 	return ARR_DIMS(array)[0];
 }
 
-static void
-require_finite(const float *elements, int length)
+void
+vector_require_finite(const float *elements, int length)
 {
 	for (int i = 0; i < length; i++)
 		if (unlikely(!isfinite(elements[i])))
@@ -49,8 +69,8 @@ array_floats(ArrayType *array)
 	return (const float *) ARR_DATA_PTR(array);
 }
 
-Datum
-pmaccel_l2_distance(PG_FUNCTION_ARGS)
+static inline Datum
+array_distance(FunctionCallInfo fcinfo, double (*measure)(const void *, const void *, uint32_t))
 {
 	ArrayType *a = PG_GETARG_ARRAYTYPE_P(0);
 	ArrayType *b = PG_GETARG_ARRAYTYPE_P(1);
@@ -58,19 +78,36 @@ pmaccel_l2_distance(PG_FUNCTION_ARGS)
 	double distance;
 
 	if (array_vector_length(b) != length)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("cannot compare vectors of %d and %d dimensions", length, ARR_DIMS(b)[0]));
-	distance = sstree_float_distance(array_floats(a), array_floats(b), length);
+		vector_raise_mismatch(length, ARR_DIMS(b)[0]);
+	distance = measure(array_floats(a), array_floats(b), length);
 
-	/* Finite elements always give a finite distance, so this spares a pass over them. */
+	/* An element that is not finite spoils the distance, so this spares a pass over them. */
 	if (unlikely(!isfinite(distance)))
 	{
-		require_finite(array_floats(a), length);
-		require_finite(array_floats(b), length);
+		vector_require_finite(array_floats(a), length);
+		vector_require_finite(array_floats(b), length);
 	}
 	PG_FREE_IF_COPY(a, 0);
 	PG_FREE_IF_COPY(b, 1);
 	PG_RETURN_FLOAT8(distance);
+}
+
+Datum
+pmaccel_l2_distance(PG_FUNCTION_ARGS)
+{
+	return array_distance(fcinfo, sstree_float_distance);
+}
+
+Datum
+pmaccel_cosine_distance(PG_FUNCTION_ARGS)
+{
+	return array_distance(fcinfo, sstree_float_cosine_distance);
+}
+
+Datum
+pmaccel_negative_inner_product(PG_FUNCTION_ARGS)
+{
+	return array_distance(fcinfo, sstree_float_negative_product);
 }
 
 static const void *
@@ -79,9 +116,29 @@ array_unpack(Datum value, uint32 *size)
 	ArrayType *array = DatumGetArrayTypeP(value);
 	int length = array_vector_length(array);
 
-	require_finite(array_floats(array), length);
+	vector_require_finite(array_floats(array), length);
 	*size = length * sizeof(float);
 	return array_floats(array);
+}
+
+static Datum
+array_pack(const void *coordinates, uint32 size)
+{
+	ArrayType *array = palloc0(ARR_OVERHEAD_NONULLS(1) + size);
+
+	SET_VARSIZE(array, ARR_OVERHEAD_NONULLS(1) + size);
+	array->ndim = 1;
+	array->elemtype = FLOAT4OID;
+	ARR_DIMS(array)[0] = (int) (size / sizeof(float));
+	ARR_LBOUND(array)[0] = 1;
+	memcpy(ARR_DATA_PTR(array), coordinates, size);
+	return PointerGetDatum(array);
+}
+
+static Datum
+point_pack(const void *coordinates, uint32 size)
+{
+	return PointerGetDatum(memcpy(palloc(size), coordinates, size));
 }
 
 static const void *
@@ -112,22 +169,27 @@ maintenance_bytes(void)
 	return (size_t) maintenance_work_mem * 1024;
 }
 
-static const VectorType vector_types[] = {
-	{.shape = {sizeof(float), sstree_float_distance, maintenance_bytes, NULL},
-	 .type = FLOAT4ARRAYOID,
-	 .distance_operator = pmaccel_l2_distance,
-	 .unpack = array_unpack},
-	{.shape = {sizeof(double), point_pair_distance, maintenance_bytes, NULL},
-	 .type = POINTOID,
-	 .distance_operator = point_distance,
-	 .unpack = point_unpack},
+static const VectorType array_type = {
+	.shape = {sizeof(float), sstree_float_distance, maintenance_bytes},
+	.type = FLOAT4ARRAYOID,
+	.distance_operators = {[SSTREE_EUCLIDEAN] = pmaccel_l2_distance,
+						   [SSTREE_COSINE] = pmaccel_cosine_distance,
+						   [SSTREE_NEGATIVE_PRODUCT] = pmaccel_negative_inner_product},
+	.unpack = array_unpack,
+	.pack = array_pack,
 };
 
-const VectorType *
-vector_type_find(Oid type)
+static const VectorType point_type = {
+	.shape = {sizeof(double), point_pair_distance, maintenance_bytes},
+	.type = POINTOID,
+	.distance_operators = {[SSTREE_EUCLIDEAN] = point_distance},
+	.unpack = point_unpack,
+	.pack = point_pack,
+};
+
+bool
+vector_type_find(Oid type, VectorType *found)
 {
-	for (size_t i = 0; i < lengthof(vector_types); i++)
-		if (vector_types[i].type == type)
-			return &vector_types[i];
-	return NULL;
+	*found = type == POINTOID ? point_type : array_type;
+	return found->type == type || pgvector_describe(type, found);
 }

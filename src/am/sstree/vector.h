@@ -8,17 +8,30 @@
 
 #include "index/sstree/sstree.h"
 
+#define METRICS (SSTREE_NEGATIVE_PRODUCT + 1)
+#define POINT_DIMENSIONS 2
+
 typedef struct VectorType
 {
 	SstreeShape shape; /* first, since this serves as PoolIndex.shape */
 	Oid type;
-	PGFunction distance_operator; /* whose order the shape's distance reproduces */
+
+	/* Whose order the shape reproduces.  NULL for a metric that the type does not have. */
+	PGFunction distance_operators[METRICS];
 
 	/* Finds a value's coordinates and their size in bytes, or raises an error.  May detoast. */
 	const void *(*unpack)(Datum value, uint32 *size);
+
+	/* Allocates a value with these coordinates. */
+	Datum (*pack)(const void *coordinates, uint32 size);
 } VectorType;
 
-/* NULL if there is none. */
-extern const VectorType *vector_type_find(Oid type);
+/* Returns false if sstree does not take the type. */
+extern bool vector_type_find(Oid type, VectorType *found);
+
+extern const char *metric_operator_name(SstreeMetric metric);
+
+extern void vector_require_finite(const float *elements, int length);
+extern void vector_raise_mismatch(uint32 left, uint32 right) __attribute__((noreturn));
 
 #endif

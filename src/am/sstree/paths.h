@@ -1,0 +1,27 @@
+/*
+ * What the planner must be told about sstree.
+ */
+#ifndef PMACCEL_SSTREE_PATHS_H
+#define PMACCEL_SSTREE_PATHS_H
+
+#include "nodes/pathnodes.h"
+
+#include "index/sstree/sstree.h"
+
+/* A distance between an index's key and something else. */
+typedef struct DistanceCall
+{
+	SstreeMetric metric;
+	Node *key;
+	Node *query;
+} DistanceCall;
+
+extern bool index_is_sstree(const IndexOptInfo *index);
+
+/* Is the expression one of the index's distances, with the key on either side? */
+extern bool match_distance(IndexOptInfo *index, Node *expression, DistanceCall *call);
+
+/* Makes "WHERE key <-> query < radius" an index condition. */
+extern void ball_paths_init(void);
+
+#endif

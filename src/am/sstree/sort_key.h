@@ -1,0 +1,16 @@
+/*
+ * Spares the executor the distances that a query only orders by.
+ */
+#ifndef PMACCEL_SSTREE_SORT_KEY_H
+#define PMACCEL_SSTREE_SORT_KEY_H
+
+#include "fmgr.h"
+
+extern void sort_key_init(void);
+
+/* A scan calls this before it returns a row whose length differs from the query's. */
+extern void sort_key_note_misfit(void);
+
+extern PGDLLEXPORT Datum pmaccel_met_misfit(PG_FUNCTION_ARGS);
+
+#endif

@@ -1,0 +1,42 @@
+"""What the tests of sstree share: a table t (id, v) with an index t_v, and its oracle."""
+
+from harness.plans import plan_text, require_index
+
+OPERATORS = ("<->", "<=>", "<#>")
+
+
+def literal(vector, column_type="real[]"):
+    elements = ",".join(f"{x:.9g}" for x in vector)
+    return f"[{elements}]" if column_type == "vector" else f"{{{elements}}}"
+
+
+def create(db, column_type="real[]", options=""):
+    db.execute(f"CREATE TABLE t (id int, v {column_type}) WITH (autovacuum_enabled = off)")
+    db.execute(f"CREATE INDEX t_v ON t USING sstree (v) {options}")
+    db.execute("SET enable_seqscan = off; SET jit = off")
+
+
+def load(db, values):
+    with db.cursor().copy("COPY t FROM STDIN") as copy:
+        for row in enumerate(values):
+            copy.write_row(row)
+
+
+def assert_exact(db, *queries, where="true", limit="ALL", operator="<->"):
+    """The distances are compared as text, bit for bit; the rows too, if all are asked for."""
+    keys = [f"v {operator} '{query}'" for query in queries]
+    select = f"SELECT id, concat_ws(' ', {', '.join(keys)}) FROM t WHERE {where} ORDER BY "
+    indexed = f"{select} {', '.join(keys)} LIMIT {limit}"
+    scanned = f"{select} {', '.join(f'({key}) + 0' for key in keys)} LIMIT {limit}"
+    require_index(db, indexed, "t_v")
+    assert "Seq Scan" in plan_text(db, scanned)
+    found, expected = db.execute(indexed).fetchall(), db.execute(scanned).fetchall()
+    assert [distance for _, distance in found] == [distance for _, distance in expected]
+    assert len({row for row, _ in found}) == len(found)
+    if limit == "ALL":
+        assert sorted(found) == sorted(expected)
+
+
+def clusters(random, count, dimensions):
+    centres = random.uniform(0, 10000, (20, dimensions))
+    return centres[random.integers(20, size=count)] + random.normal(0, 160, (count, dimensions))

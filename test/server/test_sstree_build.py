@@ -1,0 +1,73 @@
+"""Builds of sstree: their memory, their progress, and cancelling them."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+
+import psycopg
+import pytest
+from sstree_support import assert_exact, literal
+
+ROWS = 60000
+CREATE_INDEX = "CREATE INDEX t_v ON t USING sstree (v)"
+PROGRESS = (
+    "SELECT phase, tuples_done, tuples_total FROM pg_stat_progress_create_index WHERE pid = %s"
+)
+
+
+@pytest.fixture(autouse=True)
+def table(db):
+    db.execute("CREATE UNLOGGED TABLE t (id int, v real[]) WITH (autovacuum_enabled = off)")
+    db.execute(
+        "INSERT INTO t SELECT i, array_fill(i % 1009, ARRAY[100]) || array_fill(i % 997, ARRAY[100])"
+        f" FROM generate_series(1, {ROWS}) i"
+    )
+    db.execute("SET enable_seqscan = off; SET jit = off")
+
+
+def watch(db, statement, look):
+    """Runs the statement, and returns what `look` gave meanwhile."""
+    seen = []
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(db.execute, statement)
+        while wait([running], timeout=0.002).not_done:
+            seen.append(look())
+        running.result()
+    return seen
+
+
+@pytest.mark.parametrize("megabytes", [2, 16])
+def test_a_build_keeps_to_its_memory(db, megabytes):
+    db.execute(f"SET maintenance_work_mem = '{megabytes}MB'")
+    status = Path(f"/proc/{db.info.backend_pid}/status")
+
+    def private_kilobytes():
+        return int(re.search(r"RssAnon:\s*(\d+)", status.read_text())[1])
+
+    before = private_kilobytes()
+    peak = max(watch(db, CREATE_INDEX, private_kilobytes))
+    assert peak - before < (megabytes + 3) * 1024, "the vectors take 48 MB"
+    assert_exact(db, literal([500.25] * 200), limit=100)
+
+
+def test_a_build_counts_the_vectors_that_it_has_placed(db, connect):
+    observer, pid = connect(), db.info.backend_pid
+    db.execute("SET maintenance_work_mem = '16MB'")
+    seen = watch(db, CREATE_INDEX, lambda: observer.execute(PROGRESS, [pid]).fetchone())
+    counts = [row[1:] for row in seen if row and row[0].startswith("building index")]
+    assert counts == sorted(counts)
+    assert all(done <= total <= ROWS for done, total in counts)
+    assert any(0 < done < ROWS for done, _ in counts), counts
+
+
+def test_a_build_can_be_cancelled_after_its_scan(db, connect, shared_cluster):
+    observer, pid = connect(), db.info.backend_pid
+    pools = shared_cluster.datadir / "pmaccel"
+    [(database,)] = db.execute("SELECT oid FROM pg_database WHERE datname = current_database()")
+    cancel = f"SELECT pg_cancel_backend(%s) FROM ({PROGRESS}) p WHERE phase LIKE '%%writing pool'"
+    with pytest.raises(psycopg.errors.QueryCanceled):
+        watch(db, CREATE_INDEX, lambda: observer.execute(cancel, [pid, pid]))
+    db.close()
+    assert not [path for path in pools.iterdir() if path.name.startswith(f"{database}_")]
+    observer.execute(f"{CREATE_INDEX}; SET enable_seqscan = off; SET jit = off")
+    assert_exact(observer, literal([500.25] * 200), limit=10)
