@@ -38,6 +38,7 @@ SUBJECTS = [
     Subject("text", "b3tree", "text", "'shared/prefix/' || md5({n}::text)", ORDERED_QUERIES),
     Subject("wide", "b3tree", "int", "{n} % 97", ORDERED_QUERIES, "({k}, tag) INCLUDE (n)"),
     Subject("unique", "b3tree", "bigint", "{n} * 7919 % 10000019", ORDERED_QUERIES, unique=True),
+    Subject("bucket", "buckethash", "bigint", "{n} * 7919 % 1009 - 500", ORDERED_QUERIES),
     Subject("vector", "sstree", "real[]", "ARRAY[{n} % 101, {n} % 37, sin({n})]", NEAREST_QUERIES),
 ]
 # The first subject of each method, for tests to which the form of the key makes no difference.
