@@ -65,7 +65,7 @@ distribution_version() {
 
 # Sets PG_CONFIG to major version $1: the distribution's if it ships that, or else conda-forge's.
 use_server_version() {
-	local prefix=$repository/build/postgresql-$1
+	local prefix=$repository/build/postgresql-$1 extras=()
 	[[ $1 =~ ^1[5-8]$ ]] ||
 		fail "cannot install PostgreSQL \"$1\": give --postgres a version from 15 to 18, or set PG_CONFIG"
 	PG_CONFIG=/usr/lib/postgresql/$1/bin/pg_config
@@ -75,12 +75,15 @@ use_server_version() {
 		return
 	fi
 	PG_CONFIG=$prefix/bin/pg_config
-	has_server_and_headers "$PG_CONFIG" && return
+	# conda-forge builds its current pgvector for the newest server only.
+	[[ $1 != 18 ]] || extras=(pgvector)
+	has_server_and_headers "$PG_CONFIG" &&
+		[[ ${#extras[@]} == 0 || -f $prefix/share/extension/vector.control ]] && return
 	command -v micromamba >/dev/null ||
 		fail "PostgreSQL $1 comes from conda-forge, and micromamba is not on the PATH;" \
 			"install micromamba, or set PG_CONFIG to a PostgreSQL $1 of your own"
 	echo "Installing PostgreSQL $1 from conda-forge in $prefix" >&2
-	micromamba create -q -y -p "$prefix" -c conda-forge "postgresql=$1" >&2
+	micromamba create -q -y -p "$prefix" -c conda-forge "postgresql=$1" "${extras[@]}" >&2
 }
 
 # Installs a compiler, the libraries and a server, and exports PG_CONFIG. Takes "--postgres N" out of
