@@ -1,0 +1,12 @@
+/*
+ * CCEH as the adapter sees it.
+ */
+#include "index/cceh/operations.h"
+
+const IndexOps cceh_ops = {
+	.kind = INDEX_CCEH,
+	.insert = cceh_insert,
+	.sweep = cceh_sweep,
+	.recover = cceh_recover,
+	.verify = cceh_verify,
+};

@@ -1,0 +1,177 @@
+/*
+ * Deletion in bulk: first the spill tree, and then the segments from left to right, which lose
+ * their doomed entries and idle markers, and merge where they are sparse.
+ */
+#include "index/cceh/operations.h"
+
+#define SEGMENTS_BETWEEN_PAUSES 8
+
+typedef struct Pass
+{
+	Table table;
+	IndexSweep *sweep;
+	size_t next_prefix; /* of the sweep's, if it lists any */
+	bool can_merge;
+
+	/* The run in hand. */
+	SegmentLink link;
+	Segment *segment;
+	Span run;
+	SegmentKeys leaving; /* its doomed entries, and the markers that led to nothing */
+	uint32_t removed;
+	uint32_t kept;
+} Pass;
+
+/* Moves on to the next hash that the sweep asks for, or else to the end. */
+static uint64_t
+skip_to_wanted(Pass *pass, uint64_t position)
+{
+	const IndexSweep *sweep = pass->sweep;
+
+	if (sweep->prefixes == NULL)
+		return position;
+	for (; pass->next_prefix < sweep->prefix_count; pass->next_prefix++)
+		if (position_of(sweep->prefixes[pass->next_prefix]) >= position)
+			return position_of(sweep->prefixes[pass->next_prefix]);
+	return POSITIONS;
+}
+
+static PoolStatus
+marker_is_idle(Pool *pool, const CcehKey *marker, bool *is_idle)
+{
+	bool has_spilled;
+
+	POOL_TRY(cceh_spill_has_hashes(pool, marker->prefix, marker->prefix, &has_spilled));
+	*is_idle = !has_spilled;
+	return POOL_OK;
+}
+
+static PoolStatus
+choose_leaving(Pass *pass)
+{
+	SegmentKeys *slots = &pass->leaving;
+	uint32_t count = slots->count;
+
+	slots->count = pass->removed = pass->kept = 0;
+	for (uint32_t i = 0; i < count; i++)
+	{
+		CcehKey key = slots->keys[i];
+		IndexEntry entry = {.row = b3_row(&key), .prefix = key.prefix, .flag = b3_flag(&key)};
+		bool leaves;
+
+		if (key_is_marker(&key))
+			POOL_TRY(marker_is_idle(pass->table.pool, &key, &leaves));
+		else
+		{
+			leaves = sweep_takes(pass->sweep, &entry);
+			pass->removed += leaves;
+			pass->kept += !leaves;
+		}
+		if (leaves)
+			slots->keys[slots->count++] = key;
+	}
+	return POOL_OK;
+}
+
+/* Each store is a deletion of its own: a crash keeps any of them, and the host sweeps again. */
+static void
+free_slot_of(const Table *table, Segment *segment, const CcehKey *key)
+{
+	uint32_t at = home_bucket(table, key->prefix);
+
+	for (uint32_t seen = 0; seen < table->buckets; seen++, at = next_bucket(table, at))
+		for (int slot = 0; slot < CCEH_BUCKET_SLOTS; slot++)
+		{
+			Bucket *bucket = &segment->buckets[at];
+
+			if (slot_hash(bucket, slot) != key->prefix || slot_content(bucket, slot) != key->tail)
+				continue;
+			slot_set_content(bucket, slot, 0);
+			pool_flush(table->pool, bucket, sizeof(*bucket));
+			return;
+		}
+}
+
+static PoolStatus
+remove_locked(Pass *pass)
+{
+	Table *table = &pass->table;
+	Span span = cceh_span_at(table, pass->run.first, pass->link);
+
+	for (uint32_t i = 0; i < pass->leaving.count; i++)
+	{
+		const CcehKey *key = &pass->leaving.keys[i];
+		bool leaves = true;
+
+		if (key_is_marker(key))
+			POOL_TRY(marker_is_idle(table->pool, key, &leaves));
+		if (leaves)
+			free_slot_of(table, pass->segment, key);
+	}
+	pool_fence(table->pool);
+	cceh_segment_tighten(table, pass->segment, span);
+	return cceh_review_overflow(table, span, pass->link);
+}
+
+/* Leaves *done false if the run changed meanwhile. */
+static PoolStatus
+sweep_run(Pass *pass, uint64_t position, bool *done)
+{
+	Table *table = &pass->table;
+	PoolStatus status = POOL_OK;
+
+	POOL_TRY(segment_find(table, position, &pass->link, &pass->segment));
+	pass->run = cceh_run_from(table, position, pass->link);
+	pass->leaving.count = cceh_segment_gather(table, pass->segment, pass->run, pass->leaving.keys);
+	*done = cceh_still_runs(table, pass->run, pass->link);
+	if (!*done)
+		return POOL_OK;
+	POOL_TRY(choose_leaving(pass));
+	if (pass->leaving.count == 0 && !(pass->link & LINK_OVERFLOWED))
+		return POOL_OK;
+	cceh_segments_lock(table, &pass->link, 1);
+	*done = cceh_still_runs(table, pass->run, pass->link);
+	if (*done)
+		status = remove_locked(pass);
+	cceh_segments_unlock(table, &pass->link, 1);
+	return status;
+}
+
+/* A merge needs a new segment.  On a full disk the sparse ones stay, and take later inserts. */
+static PoolStatus
+merge_if_sparse(Pass *pass)
+{
+	PoolStatus status;
+
+	if (!pass->can_merge || pass->kept * 100 > table_slots(&pass->table) * CCEH_MERGE_PERCENT)
+		return POOL_OK;
+	status = cceh_merge_leftward(&pass->table, pass->run.end - 1);
+	pass->can_merge = status == POOL_OK;
+	return status == POOL_SYSTEM_ERROR ? POOL_OK : status;
+}
+
+PoolStatus
+cceh_sweep(PoolIndex *index, IndexSweep *sweep)
+{
+	PoolIndex tree = cceh_spill_tree(index->pool);
+	Pass pass = {.table = table_of(index), .sweep = sweep, .can_merge = sweep->prefixes == NULL};
+	uint64_t position = skip_to_wanted(&pass, 0);
+
+	if (spill_exists(index->pool))
+		POOL_TRY(b3tree_ops.sweep(&tree, sweep));
+	for (uint64_t runs = 1; position < POSITIONS; runs++)
+	{
+		bool done;
+
+		if (runs % SEGMENTS_BETWEEN_PAUSES == 0)
+			pool_pause(index->pool);
+		POOL_TRY(sweep_run(&pass, position, &done));
+		if (!done)
+			continue;
+		sweep->removed += pass.removed;
+		sweep->kept += pass.kept;
+		POOL_TRY(merge_if_sparse(&pass));
+		position = skip_to_wanted(&pass, pass.run.end);
+	}
+	return POOL_OK;
+}
