@@ -71,6 +71,8 @@ try_insert(const UniqueKeys *keys, Insertion *insertion, IndexUniqueCheck check,
 		   UniqueSearch *search)
 {
 	POOL_TRY(keys->find_conflict(search));
+	if (search->has_doubts)
+		return POOL_OK;
 
 	/* A concurrent build may come to a row that has died since its snapshot. */
 	if (search->has_conflict && check != UNIQUE_CHECK_PARTIAL &&
@@ -124,9 +126,12 @@ unique_insert(const UniqueKeys *keys, Insertion *insertion, IndexUniqueCheck che
 		status = try_insert(keys, insertion, check, &search);
 		LWLockRelease(lock);
 		handle_end(handle, insertion->index, status);
-		if (!search.has_conflict || check == UNIQUE_CHECK_PARTIAL)
+		if (search.has_doubts)
+			keys->settle_doubts(insertion);
+		else if (!search.has_conflict || check == UNIQUE_CHECK_PARTIAL)
 			return !search.has_conflict;
-		wait_for_conflict(insertion, &search);
+		else
+			wait_for_conflict(insertion, &search);
 	}
 }
 

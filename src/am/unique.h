@@ -13,6 +13,7 @@ typedef struct UniqueSearch
 	const Insertion *insertion;
 	SnapshotData dirty; /* after a conflict, says whom to wait for */
 	bool has_conflict;
+	bool has_doubts; /* see UniqueKeys.settle_doubts */
 } UniqueSearch;
 
 typedef struct UniqueKeys
@@ -25,6 +26,12 @@ typedef struct UniqueKeys
 	 * a conflict.  Runs in an epoch and under an LWLock, so interrupts are held.
 	 */
 	PoolStatus (*find_conflict)(UniqueSearch *search);
+
+	/*
+	 * Optional, for entries that do not hold their keys.  Runs with no lock or epoch held after
+	 * find_conflict() has set has_doubts, and then the search is repeated.
+	 */
+	void (*settle_doubts)(const Insertion *insertion);
 } UniqueKeys;
 
 /* The body of Method.insert_unique. */

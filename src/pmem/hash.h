@@ -17,6 +17,15 @@ mix_word(uint64_t x)
 	return x ^ (x >> 31);
 }
 
+/* The inverse of mix_word(). */
+static inline uint64_t
+unmix_word(uint64_t x)
+{
+	x = (x ^ (x >> 31) ^ (x >> 62)) * 0x319642b2d24d8ec3U;
+	x = (x ^ (x >> 27) ^ (x >> 54)) * 0x96de1b173f119089U;
+	return x ^ (x >> 30) ^ (x >> 60);
+}
+
 static inline uint64_t
 mix_bytes(uint64_t seed, const void *data, size_t size)
 {
