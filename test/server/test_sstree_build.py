@@ -19,7 +19,8 @@ PROGRESS = (
 def table(db):
     db.execute("CREATE UNLOGGED TABLE t (id int, v real[]) WITH (autovacuum_enabled = off)")
     db.execute(
-        "INSERT INTO t SELECT i, array_fill(i % 1009, ARRAY[100]) || array_fill(i % 997, ARRAY[100])"
+        "INSERT INTO t"
+        " SELECT i, array_fill(i % 1009, ARRAY[100]) || array_fill(i % 997, ARRAY[100])"
         f" FROM generate_series(1, {ROWS}) i"
     )
     db.execute("SET enable_seqscan = off; SET jit = off")
