@@ -13,7 +13,10 @@ from harness import Cluster, Installation
 from harness.command import add_settings_option, command_parser, exit_with
 from harness.process import CORES
 
-WORKLOADS = {"K": (keys.run, list(keys.MEASURES)), "V1": (vectors.run, list(vectors.MEASURES))}
+WORKLOADS: dict[str, tuple[Callable[[Cluster, Report, Options], None], list[str]]] = {
+    "K": (keys.run, list(keys.MEASURES)),
+    **vectors.WORKLOADS,
+}
 # With fewer rows the planner is right to ignore an index.
 LEAST_ROWS = 50_000
 
@@ -31,11 +34,11 @@ def parse_arguments() -> argparse.Namespace:
     parser = command_parser("bench", __doc__)
     add = parser.add_argument
     measure_help = "; ".join(f"{name}: {', '.join(WORKLOADS[name][1])}" for name in WORKLOADS)
-    add("workloads", nargs="*", metavar="WORKLOAD", help="K or V1 (default: both)")
+    add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} (default: all)")
     add("--all", action="store_true", help="add K's other variants and its build scaling")
     add("--variant", choices=keys.VARIANTS, action="append", default=[], help="K's kind of key")
     add("--measure", action="append", default=[], help=f"only this one. {measure_help}")
-    add("--rows", type=at_least(LEAST_ROWS), help="default: 5000000 for K, 1000000 for V1")
+    add("--rows", type=at_least(LEAST_ROWS), help="default: the workload's own size")
     add("--dimensions", type=at_least(1), default=64, help="of V1's vectors (default: 64)")
     add("--seed", type=at_least(0), default=1)
     add("--rounds", type=at_least(1), help="turns for each side (default: 3 or 5)")
