@@ -1,0 +1,180 @@
+/*
+ * A tree's sizes, and its one uncompressed buffer.
+ */
+#include <string.h>
+
+#include "agg/cbt/tree.h"
+
+#define MIN_BATCH_RECORDS 16
+#define MIN_BATCH_BODIES ((size_t) 1024)
+/* A larger batch would only sort more slowly. */
+#define MAX_BATCH_BODIES ((size_t) 32 << 20)
+/* LZ4 looks no further back than twice this. */
+#define MAX_FRAGMENT_BODIES ((size_t) 32 << 10)
+/* The batch starts small, for small inputs, and grows by this many doublings at a time. */
+#define FIRST_BATCH_RECORDS 128
+#define GROWTH_SHIFT 2
+/* One cache line between columns, lest a record's words all fall into one cache set. */
+#define COLUMN_GAP 8
+#define SORT_BYTES (sizeof(uint64_t) + 2 * sizeof(uint32_t) + sizeof(uint8_t))
+
+/* A spill gives each child about this many records, to pay for a fragment's header and read. */
+#define RECORDS_PER_CHILD 128
+#define MIN_FANOUT 4
+#define MAX_FANOUT 256
+#define FRAGMENTS_PER_BATCH 8
+/* Nodes may take this part of the memory.  Past that, leaves overfill and split when read. */
+#define NODE_MEMORY_DIVISOR 16
+
+static size_t
+clamp_size(size_t value, size_t least, size_t most)
+{
+	return value < least ? least : value > most ? most : value;
+}
+
+static size_t
+column_count(const CbtShape *shape)
+{
+	return 1 + (size_t) shape->words + (shape->usual_body > 0);
+}
+
+CbtLimits
+cbt_limits(const CbtShape *shape)
+{
+	size_t share = shape->memory_limit / 2;
+	size_t fixed = column_count(shape) * sizeof(uint64_t) + SORT_BYTES;
+	size_t records =
+		clamp_size(share / (fixed + shape->usual_body), MIN_BATCH_RECORDS, MAX_BATCH_RECORDS);
+	size_t bodies = clamp_size(share > records * fixed ? share - records * fixed : 0,
+							   MIN_BATCH_BODIES, MAX_BATCH_BODIES);
+
+	return (CbtLimits){
+		.batch_records = records,
+		.batch_bodies = bodies,
+		.fanout = clamp_size(records / RECORDS_PER_CHILD, MIN_FANOUT, MAX_FANOUT),
+		.fragment_records = clamp_size(records / FRAGMENTS_PER_BATCH, 1, MAX_FRAGMENT_RECORDS),
+		.fragment_bodies = clamp_size(bodies / FRAGMENTS_PER_BATCH, 1, MAX_FRAGMENT_BODIES),
+		.nodes = shape->memory_limit / NODE_MEMORY_DIVISOR / sizeof(CbtNode),
+	};
+}
+
+Cbt *
+cbt_create(const CbtShape *shape, const CbtHost *host)
+{
+	Cbt *tree = host->allocate(host->context, NULL, sizeof(Cbt));
+
+	*tree = (Cbt){.host = host, .shape = *shape, .limits = cbt_limits(shape), .counts.height = 1};
+	if (cbt_has_bodies(tree))
+		cbt_reserve_bodies(tree, MIN_BATCH_BODIES);
+	return tree;
+}
+
+CbtBatch *
+cbt_batch(Cbt *tree)
+{
+	return &tree->batch;
+}
+
+const CbtCounts *
+cbt_counts(const Cbt *tree)
+{
+	return &tree->counts;
+}
+
+void
+cbt_reserve_records(Cbt *tree, uint32_t capacity)
+{
+	CbtBatch *batch = &tree->batch;
+	CbtSorted *sorted = &tree->sorted;
+	size_t columns = column_count(&tree->shape);
+	size_t stride = capacity + (capacity > FIRST_BATCH_RECORDS ? COLUMN_GAP : 0);
+	size_t size = columns * stride * sizeof(uint64_t) + capacity * SORT_BYTES;
+
+	if (capacity <= tree->batch_capacity)
+		return;
+	batch->columns = tree->host->allocate(tree->host->context, batch->columns, size);
+	for (size_t column = columns - 1; column > 0; column--)
+		memmove(batch->columns + column * stride, batch->columns + column * batch->stride,
+				batch->count * sizeof(uint64_t));
+	batch->stride = stride;
+	batch->extents = cbt_has_bodies(tree) ? batch->columns + (columns - 1) * stride : NULL;
+	sorted->hashes = batch->columns + columns * stride;
+	sorted->records = (uint32_t *) (sorted->hashes + capacity);
+	sorted->spare = sorted->records + capacity;
+	sorted->begins_group = (uint8_t *) (sorted->spare + capacity);
+	tree->batch_capacity = capacity;
+}
+
+/* Returns room after the bodies in use.  It passes the limit only for what is asked. */
+char *
+cbt_reserve_bodies(Cbt *tree, size_t size)
+{
+	size_t needed = tree->bodies_used + size;
+
+	if (needed > tree->bodies_capacity)
+	{
+		size_t limit = tree->limits.batch_bodies;
+		size_t capacity = needed > limit ? needed + limit / FRAGMENTS_PER_BATCH
+										 : clamp_size(needed * 2, needed, limit);
+
+		tree->batch.bodies =
+			tree->host->allocate(tree->host->context, tree->batch.bodies, capacity);
+		tree->bodies_capacity = capacity;
+	}
+	return tree->batch.bodies + tree->bodies_used;
+}
+
+char *
+cbt_reserve_scratch(Cbt *tree, CbtScratch *scratch, size_t size)
+{
+	if (size > scratch->size)
+	{
+		scratch->size = size + size / 4;
+		scratch->data = tree->host->allocate(tree->host->context, scratch->data, scratch->size);
+	}
+	return scratch->data;
+}
+
+/* The records that stay must have been the first to get their bodies. */
+void
+cbt_truncate_batch(Cbt *tree, uint32_t count)
+{
+	tree->batch.count = count;
+	tree->bodies_used = 0;
+	for (uint32_t record = 0; record < count && cbt_has_bodies(tree); record++)
+		tree->bodies_used += cbt_body_size(&tree->batch, record);
+}
+
+static __attribute__((noinline)) void
+make_room(Cbt *tree)
+{
+	uint32_t capacity = tree->limits.batch_records;
+
+	if (tree->batch.count == capacity || tree->bodies_used >= tree->limits.batch_bodies)
+	{
+		cbt_empty_root(tree);
+		return;
+	}
+	while (capacity >> GROWTH_SHIFT > tree->batch_capacity &&
+		   capacity >> GROWTH_SHIFT >= FIRST_BATCH_RECORDS)
+		capacity >>= GROWTH_SHIFT;
+	cbt_reserve_records(tree, capacity);
+}
+
+uint32_t
+cbt_append(Cbt *tree)
+{
+	if (tree->batch.count == tree->batch_capacity || tree->bodies_used >= tree->limits.batch_bodies)
+		make_room(tree);
+	return tree->batch.count++;
+}
+
+char *
+cbt_set_body(Cbt *tree, uint32_t record, size_t size)
+{
+	char *body = cbt_reserve_bodies(tree, size);
+
+	tree->batch.extents[record] = (uint64_t) tree->bodies_used << 32 | size;
+	tree->bodies_used += size;
+	return body;
+}

@@ -1,0 +1,191 @@
+/*
+ * A node's buffer: a chain of fragments from the newest to the oldest.
+ *
+ * A fragment goes to memory while there is room, and otherwise to the end of the file.  It is never
+ * moved, and holds its own link, so a buffer on disk takes no memory.
+ */
+#include <string.h>
+
+#include "agg/cbt/tree.h"
+
+/* Fragments leave this part of the memory to nodes, scratch space and the host's file buffer. */
+#define HEADROOM_DIVISOR 4
+#define MAX_HEADROOM ((size_t) 2 << 20)
+
+/* What a load must know of a fragment before it fetches it. */
+typedef struct Source
+{
+	CbtAddress address;
+	uint32_t size;
+	uint32_t body_bytes;
+	uint32_t records;
+} Source;
+
+static bool
+is_in_file(CbtAddress address)
+{
+	return (address & 1) != 0;
+}
+
+static CbtFragment *
+in_memory(CbtAddress address)
+{
+	return (CbtFragment *) (uintptr_t) address;
+}
+
+static bool
+has_room(const Cbt *tree, size_t size)
+{
+	size_t limit = tree->shape.memory_limit;
+	size_t headroom = limit / HEADROOM_DIVISOR;
+
+	if (headroom > MAX_HEADROOM)
+		headroom = MAX_HEADROOM;
+	if (cbt_has_bodies(tree) && tree->bodies_capacity < tree->limits.batch_bodies)
+		headroom += tree->limits.batch_bodies - tree->bodies_capacity;
+	return tree->host->memory_used(tree->host->context) + size + headroom <= limit;
+}
+
+static CbtAddress
+store(Cbt *tree, const CbtFragment *fragment)
+{
+	const CbtHost *host = tree->host;
+
+	if (!has_room(tree, fragment->size))
+		return host->append(host->context, fragment, fragment->size) << 1 | 1;
+	return (uintptr_t) memcpy(host->allocate(host->context, NULL, fragment->size), fragment,
+							  fragment->size);
+}
+
+/* Returns how many records from "from" on make one fragment, which is at least one. */
+static uint32_t
+measure_fragment(const Cbt *tree, uint32_t from, uint32_t to, size_t *body_bytes)
+{
+	uint32_t most = tree->limits.fragment_records;
+	uint32_t pieces = (to - from + most - 1) / most;
+	uint32_t count = (to - from + pieces - 1) / pieces;
+
+	*body_bytes = 0;
+	for (uint32_t i = 0; i < count && cbt_has_bodies(tree); i++)
+	{
+		uint32_t record = tree->sorted.records[from + i];
+		size_t size = cbt_body_size(&tree->batch, record);
+
+		if (i > 0 && *body_bytes + size > tree->limits.fragment_bodies)
+			return i;
+		__builtin_prefetch(cbt_body(&tree->batch, record));
+		*body_bytes += size;
+	}
+	return count;
+}
+
+/* Adds a stretch of the sorted batch as one list. */
+void
+cbt_buffer_append(Cbt *tree, CbtNode *node, uint32_t from, uint32_t to)
+{
+	node->lists += from < to;
+	while (from < to)
+	{
+		size_t body_bytes;
+		uint32_t count = measure_fragment(tree, from, to, &body_bytes);
+		CbtFragment *fragment = cbt_compress(tree, from, count, body_bytes);
+
+		fragment->older = node->newest;
+		fragment->unread_span = node->high - node->low + 1;
+		node->newest = store(tree, fragment);
+		node->records += count;
+		node->body_bytes += body_bytes;
+		from += count;
+	}
+}
+
+/*
+ * The nodes that share a fragment divide its node's hashes among them, and each passes it once.
+ * So the last one leaves a span of zero.  The span of all hashes wraps to zero, which does no harm.
+ */
+static void
+pass_fragment(Cbt *tree, CbtAddress address)
+{
+	if (is_in_file(address))
+		return;
+	in_memory(address)->unread_span -= tree->load.high - tree->load.low + 1;
+	if (in_memory(address)->unread_span == 0)
+		tree->host->release(tree->host->context, in_memory(address));
+}
+
+static CbtFragment
+read_header(const Cbt *tree, CbtAddress address)
+{
+	CbtFragment header;
+
+	if (!is_in_file(address))
+		return *in_memory(address);
+	tree->host->read(tree->host->context, address >> 1, &header, sizeof(header));
+	if (header.size < sizeof(header) || header.records == 0 ||
+		header.records > tree->limits.fragment_records)
+		tree->host->damaged(tree->host->context);
+	return header;
+}
+
+/* Takes a node's buffer, to be read by cbt_load_batch, and leaves the node empty. */
+void
+cbt_load_begin(Cbt *tree, CbtNode *node)
+{
+	CbtLoad *load = &tree->load;
+
+	load->low = node->low;
+	load->high = node->high;
+	load->remaining = 0;
+	while (node->newest != 0)
+	{
+		CbtAddress address = node->newest;
+		CbtFragment header = read_header(tree, address);
+		Source *sources;
+
+		node->newest = header.older;
+		if (header.last_hash < node->low || header.first_hash > node->high)
+		{
+			pass_fragment(tree, address);
+			continue;
+		}
+		sources = (Source *) cbt_reserve_scratch(tree, &load->sources,
+												 (load->remaining + 1) * sizeof(Source));
+		sources[load->remaining++] =
+			(Source){address, header.size, header.body_bytes, header.records};
+	}
+	node->records = 0;
+	node->body_bytes = 0;
+	node->lists = 0;
+}
+
+static const CbtFragment *
+fetch(Cbt *tree, const Source *source)
+{
+	char *copy;
+
+	if (!is_in_file(source->address))
+		return in_memory(source->address);
+	copy = cbt_reserve_scratch(tree, &tree->fragment, source->size);
+	tree->host->read(tree->host->context, source->address >> 1, copy, source->size);
+	return (const CbtFragment *) copy;
+}
+
+/* Refills the batch after its first "keep" records, with as many fragments as fit, oldest first. */
+void
+cbt_load_batch(Cbt *tree, uint32_t keep)
+{
+	CbtLoad *load = &tree->load;
+
+	cbt_truncate_batch(tree, keep);
+	for (; load->remaining > 0; load->remaining--)
+	{
+		const Source *source = (const Source *) load->sources.data + load->remaining - 1;
+
+		if (tree->batch.count > keep &&
+			(tree->batch.count + source->records > tree->batch_capacity ||
+			 tree->bodies_used + source->body_bytes > tree->limits.batch_bodies))
+			return;
+		cbt_decompress(tree, fetch(tree, source), load->low, load->high);
+		pass_fragment(tree, source->address);
+	}
+}

@@ -1,0 +1,139 @@
+/*
+ * The compressed buffer tree: brings records with equal keys together, in bounded memory.
+ *
+ * A record is a 64-bit hash, a fixed number of words and, if the shape says so, a body of any
+ * length.  The tree knows nothing of their meaning: its host compares keys and merges records.
+ * Records of one key keep the order in which they were appended.
+ */
+#ifndef PMACCEL_CBT_H
+#define PMACCEL_CBT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The words are columns 1 and up. */
+#define CBT_HASH_COLUMN 0
+/* So that offsets into a batch's bodies fit 32 bits, and a body fits LZ4. */
+#define CBT_MAX_BODY ((size_t) 1 << 30)
+
+typedef struct Cbt Cbt;
+
+/* Uncompressed records, by column.  A tree has one, which serves whichever node is being emptied.
+ */
+typedef struct CbtBatch
+{
+	uint32_t count;
+	size_t stride; /* words from one column to the next */
+	uint64_t *columns;
+	uint64_t *extents; /* of the bodies: the offset in the high half, the size in the low */
+	char *bodies;
+} CbtBatch;
+
+typedef struct CbtPair
+{
+	uint16_t into;
+	uint16_t from;
+} CbtPair;
+
+/* No callback reports failure: it may leave by longjmp, after which the tree must be discarded. */
+typedef struct CbtHost
+{
+	void *context;
+
+	/* As realloc, with NULL for a new allocation.  The host frees what is left at the end. */
+	void *(*allocate)(void *context, void *old, size_t size);
+	void (*release)(void *context, void *memory);
+	size_t (*memory_used)(void *context);
+
+	/* One file, which only grows.  Returns where the data starts. */
+	uint64_t (*append)(void *context, const void *data, size_t size);
+	void (*read)(void *context, uint64_t offset, void *data, size_t size);
+	void (*damaged)(void *context); /* what was read is not what was written; must not return */
+
+	/* Called once for each batch, so that the host can cancel. */
+	void (*poll)(void *context);
+
+	/* Asked only of equal hashes.  NULL for as long as the hash decides alone. */
+	bool (*same_key)(void *context, uint32_t a, uint32_t b);
+
+	/* Merges each pair's later record into its earlier one.  NULL if that is not always cheap. */
+	void (*merge)(void *context, const CbtPair *pairs, uint32_t count);
+
+	/* Otherwise, rewrites the first of many records to stand for all.  May be unset at any time. */
+	void (*fold)(void *context, const uint32_t *records, uint32_t count);
+} CbtHost;
+
+typedef struct CbtShape
+{
+	int words;
+	size_t usual_body; /* a guess; zero if records have no bodies */
+	double expected_records;
+	size_t memory_limit;
+} CbtShape;
+
+/* What follows from a shape. */
+typedef struct CbtLimits
+{
+	uint32_t batch_records;
+	size_t batch_bodies;
+	uint32_t fanout;
+	uint32_t fragment_records;
+	size_t fragment_bodies;
+	size_t nodes;
+} CbtLimits;
+
+typedef struct CbtCounts
+{
+	uint64_t plain_bytes; /* given to the compressor */
+	uint64_t compressed_bytes;
+	uint64_t slow_splits;
+	uint64_t fast_splits;
+	int height;
+} CbtCounts;
+
+/* Records of one key.  A group that outgrows the batch comes in several parts. */
+typedef struct CbtGroup
+{
+	const uint32_t *records;
+	uint32_t count;
+	uint32_t leader; /* the group's first record, which stays in the batch through all parts */
+	bool begins;
+	bool ends;
+} CbtGroup;
+
+extern CbtLimits cbt_limits(const CbtShape *shape);
+
+/* The host must outlive the tree. */
+extern Cbt *cbt_create(const CbtShape *shape, const CbtHost *host);
+extern CbtBatch *cbt_batch(Cbt *tree);
+extern const CbtCounts *cbt_counts(const Cbt *tree);
+
+/* Returns a new record of the batch.  The caller sets all its columns, and its body. */
+extern uint32_t cbt_append(Cbt *tree);
+
+/* Returns room for a record's body.  Other bodies may move. */
+extern char *cbt_set_body(Cbt *tree, uint32_t record, size_t size);
+
+/* Gives the next group or part, valid until the next call.  Nothing may be appended after this. */
+extern bool cbt_read(Cbt *tree, CbtGroup *group);
+
+static inline uint64_t *
+cbt_column(const CbtBatch *batch, int column)
+{
+	return batch->columns + (size_t) column * batch->stride;
+}
+
+static inline const char *
+cbt_body(const CbtBatch *batch, uint32_t record)
+{
+	return batch->bodies + (batch->extents[record] >> 32);
+}
+
+static inline uint32_t
+cbt_body_size(const CbtBatch *batch, uint32_t record)
+{
+	return (uint32_t) batch->extents[record];
+}
+
+#endif

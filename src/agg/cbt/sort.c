@@ -1,0 +1,158 @@
+/*
+ * A stable radix sort of the batch by hash.
+ *
+ * Two counting passes order the records by the leading bits in which their hashes differ.  Those
+ * bits tell nearly all records apart, and the few that stay out of order are sorted again.
+ */
+#include <string.h>
+
+#include "agg/cbt/tree.h"
+
+/* The counters of a digit fit the L1 cache. */
+#define MAX_DIGIT_BITS 11
+/* Bits beyond the logarithm of the count: then one record in 64 shares its digits by chance. */
+#define EXTRA_BITS 6
+#define INSERTION_SORT_LIMIT 24
+#define RECORD_BITS 16
+
+typedef struct Digits
+{
+	uint64_t least;
+	int shift;
+	int bits;
+} Digits;
+
+static inline uint32_t
+both_digits(Digits digits, uint64_t hash)
+{
+	return (uint32_t) ((hash - digits.least) >> digits.shift);
+}
+
+static void
+insertion_sort(uint64_t *hashes, uint32_t *records, uint32_t count)
+{
+	for (uint32_t i = 1; i < count; i++)
+	{
+		uint64_t hash = hashes[i];
+		uint32_t record = records[i];
+		uint32_t j = i;
+
+		for (; j > 0 && hashes[j - 1] > hash; j--)
+		{
+			hashes[j] = hashes[j - 1];
+			records[j] = records[j - 1];
+		}
+		hashes[j] = hash;
+		records[j] = record;
+	}
+}
+
+/* Returns false if all hashes are equal. */
+static bool
+choose_digits(const uint64_t *hashes, uint32_t count, Digits *digits)
+{
+	uint64_t least = hashes[0];
+	uint64_t most = hashes[0];
+	int bits = (32 - __builtin_clz(count) + EXTRA_BITS) / 2;
+	int range_bits;
+
+	for (uint32_t i = 1; i < count; i++)
+	{
+		least = hashes[i] < least ? hashes[i] : least;
+		most = hashes[i] > most ? hashes[i] : most;
+	}
+	if (least == most)
+		return false;
+	range_bits = 64 - __builtin_clzll(most - least);
+	digits->least = least;
+	digits->bits = bits < MAX_DIGIT_BITS ? bits : MAX_DIGIT_BITS;
+	digits->shift = range_bits > 2 * digits->bits ? range_bits - 2 * digits->bits : 0;
+	return true;
+}
+
+static void
+sort_by_digits(const uint64_t *hashes, uint32_t *records, uint32_t *spare, uint32_t count,
+			   Digits digits)
+{
+	uint32_t low[1 << MAX_DIGIT_BITS];
+	uint32_t high[1 << MAX_DIGIT_BITS];
+	uint32_t mask = (1U << digits.bits) - 1;
+	uint32_t low_total = 0;
+	uint32_t high_total = 0;
+
+	memset(low, 0, (mask + 1) * sizeof(uint32_t));
+	memset(high, 0, (mask + 1) * sizeof(uint32_t));
+	for (uint32_t i = 0; i < count; i++)
+	{
+		uint32_t both = both_digits(digits, hashes[i]);
+
+		low[both & mask]++;
+		high[both >> digits.bits]++;
+	}
+	for (uint32_t digit = 0; digit <= mask; digit++)
+	{
+		low_total += low[digit];
+		low[digit] = low_total - low[digit];
+		high_total += high[digit];
+		high[digit] = high_total - high[digit];
+	}
+	for (uint32_t i = 0; i < count; i++)
+	{
+		uint32_t both = both_digits(digits, hashes[i]);
+
+		spare[low[both & mask]++] = (both >> digits.bits) << RECORD_BITS | records[i];
+	}
+	for (uint32_t i = 0; i < count; i++)
+		records[high[spare[i] >> RECORD_BITS]++] = (uint16_t) spare[i];
+}
+
+static void
+sort_range(Cbt *tree, uint32_t from, uint32_t count)
+{
+	const uint64_t *column = cbt_column(&tree->batch, CBT_HASH_COLUMN);
+	uint64_t *hashes = tree->sorted.hashes + from;
+	uint32_t *records = tree->sorted.records + from;
+	Digits digits;
+
+	if (count <= INSERTION_SORT_LIMIT)
+	{
+		insertion_sort(hashes, records, count);
+		return;
+	}
+	if (!choose_digits(hashes, count, &digits))
+		return;
+	sort_by_digits(hashes, records, tree->sorted.spare, count, digits);
+	for (uint32_t i = 0; i < count; i++)
+		hashes[i] = column[records[i]];
+	for (uint32_t i = 1; i < count; i++)
+	{
+		uint32_t both;
+		uint32_t first = i - 1;
+
+		if (hashes[i] >= hashes[i - 1])
+			continue;
+		both = both_digits(digits, hashes[i]);
+		while (first > 0 && both_digits(digits, hashes[first - 1]) == both)
+			first--;
+		while (i + 1 < count && both_digits(digits, hashes[i + 1]) == both)
+			i++;
+		sort_range(tree, from + first, i + 1 - first);
+	}
+}
+
+void
+cbt_sort(Cbt *tree)
+{
+	const uint64_t *column = cbt_column(&tree->batch, CBT_HASH_COLUMN);
+	uint64_t *hashes = tree->sorted.hashes;
+	uint32_t *records = tree->sorted.records;
+	uint32_t count = tree->batch.count;
+
+	for (uint32_t i = 0; i < count; i++)
+	{
+		hashes[i] = column[i];
+		records[i] = i;
+	}
+	tree->sorted.count = count;
+	sort_range(tree, 0, count);
+}
