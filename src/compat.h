@@ -6,8 +6,11 @@
 
 #include "access/amapi.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
 #include "commands/vacuum.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
 #include "storage/bufmgr.h"
 #include "storage/proc.h"
 #include "utils/acl.h"
@@ -56,6 +59,41 @@ typedef RelFileNode RelFileLocator;
 #define vacuum_delay() vacuum_delay_point()
 #define UNIQUE_INDEXES_ARE_FIRST_CLASS false
 #endif
+
+#if PG_VERSION_NUM >= 160000
+#define function_execute_check(function, role)                                                     \
+	object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
+#define group_clauses(root) ((root)->processed_groupClause)
+#define distinct_clauses(root) ((root)->processed_distinctClause)
+#else
+#define function_execute_check(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
+#define group_clauses(root) ((root)->parse->groupClause)
+#define distinct_clauses(root) ((root)->parse->distinctClause)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#define explain_table_count(explain) ((explain)->rtable_size)
+#define inherit_disabled_nodes(path, input) ((path)->disabled_nodes = (input)->disabled_nodes)
+#define gathered_rows(path) compute_gather_rows(path)
+#else
+#define explain_table_count(explain) list_length((explain)->rtable)
+#define inherit_disabled_nodes(path, input) ((void) 0)
+#define gathered_rows(path) ((path)->rows * (path)->parallel_workers)
+#endif
+
+/* Makes the aggregates in an expression sort their own input, and not count on the plan for that.
+ */
+static inline bool
+forget_presorting(Node *node, void *context)
+{
+#if PG_VERSION_NUM >= 160000
+	if (node != NULL && IsA(node, Aggref))
+		((Aggref *) node)->aggpresorted = false;
+#endif
+	return expression_tree_walker(node, forget_presorting, context);
+}
 
 /* Adds a page to a fork that nobody else is extending, and returns it pinned but not locked. */
 static inline Buffer
