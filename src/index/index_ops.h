@@ -51,12 +51,21 @@ entry_note(const IndexEntry *entry)
 	return (GhostSlot){entry->row, entry_fingerprint(entry), entry->prefix};
 }
 
+/* How much it matters that another process calls tidy().  Nothing depends on its coming. */
+typedef enum WorkerNeed
+{
+	WORKER_UNNEEDED,
+	WORKER_SOON,
+	WORKER_NOW
+} WorkerNeed;
+
 /* A structure in a pool. */
 typedef struct PoolIndex
 {
 	Pool *pool;
-	const void *shape; /* the structure's own description of its keys; not stored */
-	bool wants_tidy;   /* set by insert(), or by recover() for what needs new blocks */
+	const void *shape;       /* the structure's own description of its keys; not stored */
+	bool wants_tidy;         /* set by insert(), or by recover() for what needs new blocks */
+	WorkerNeed wants_worker; /* set by insert(), or by tidy() if work is left */
 } PoolIndex;
 
 typedef struct IndexSweep IndexSweep;
@@ -102,6 +111,7 @@ typedef struct IndexOps
 
 	/* Optional: reorganizes, after an insert asked for it.  May be put off, or cut short. */
 	PoolStatus (*tidy)(PoolIndex *index);
+	bool tidies_when_idle; /* also call tidy(), unasked, before an idle pool is cleaned */
 
 	/*
 	 * Durably removes the doomed among all entries that were in when it began, and gives space
