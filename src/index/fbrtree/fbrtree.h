@@ -62,11 +62,14 @@ struct FbrQuery
 	/*
 	 * The distance that orders a key, the same each time.  If key and target are finite, it must
 	 * lie between the least and the greatest distance from a point of one to a point of the other,
-	 * give or take "slack" and one part in a billion.  Otherwise it may be anything, even NaN.
-	 * It is called in an epoch with no lock held, and may leave by longjmp.
+	 * give or take "slack", "extent_slack" times the sum of the key's sides, and one part in a
+	 * billion.  An order by coordinate allows no such error.  If key or target is not finite, it
+	 * may be anything, even NaN.  It is called in an epoch with no lock held, and may leave by
+	 * longjmp.
 	 */
 	double (*distance)(const FbrQuery *query, const double *key);
 	double slack;
+	double extent_slack;
 	void *context; /* for distance() */
 };
 
@@ -78,6 +81,7 @@ fbr_query_reset(FbrQuery *query, const FbrShape *shape)
 	query->nulls = false;
 	query->order = FBR_UNORDERED;
 	query->slack = 0;
+	query->extent_slack = 0;
 	for (int i = 0; i < fbr_key_length(shape); i++)
 	{
 		query->least[i] = -INFINITY;
