@@ -93,7 +93,7 @@ extern PoolStatus buckethash_build_begin(BhBuilder *builder, PoolIndex *index, i
 extern PoolStatus buckethash_build_add(BhBuilder *builder, BhPlace entry);
 extern PoolStatus buckethash_build_finish(BhBuilder *builder);
 
-/* A build fills no bucket further than this, and each at least three quarters as far. */
+/* A build fills no bucket further than this, and each at least two thirds as far. */
 #define BH_DEFAULT_FILL_PERCENT 80
 #define BH_MIN_FILL_PERCENT 10
 

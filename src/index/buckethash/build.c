@@ -21,7 +21,7 @@ static PoolStatus
 write_bucket(BhBuilder *builder)
 {
 	BhPlace *pending = builder->pending;
-	uint32_t count = builder->most - builder->most / 4;
+	uint32_t count = builder->most - builder->most / 3;
 	BhPlace end = bh_roundest(pending[count - 1], pending[builder->most]);
 	PoolOffset next;
 
