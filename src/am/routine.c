@@ -6,6 +6,7 @@
 #include "am/b3tree/b3tree_method.h"
 #include "am/buckethash/buckethash_method.h"
 #include "am/build.h"
+#include "am/fbrtree/fbrtree_method.h"
 #include "am/insert.h"
 #include "am/on_conflict.h"
 #include "am/sstree/sstree_method.h"
@@ -14,6 +15,7 @@
 static const Method *const methods[] = {
 	&b3tree_method,
 	&buckethash_method,
+	&fbrtree_method,
 	&sstree_method,
 };
 
