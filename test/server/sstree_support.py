@@ -25,9 +25,10 @@ def load(db, values):
 def assert_exact(db, *queries, where="true", limit="ALL", operator="<->"):
     """The distances are compared as text, bit for bit; the rows too, if all are asked for."""
     keys = [f"v {operator} '{query}'" for query in queries]
-    select = f"SELECT id, concat_ws(' ', {', '.join(keys)}) FROM t WHERE {where} ORDER BY "
-    indexed = f"{select} {', '.join(keys)} LIMIT {limit}"
-    scanned = f"{select} {', '.join(f'({key}) + 0' for key in keys)} LIMIT {limit}"
+    select = f"SELECT id, concat_ws(' ', {', '.join(keys)}) FROM t WHERE"
+    indexed = f"{select} {where} ORDER BY {', '.join(keys)} LIMIT {limit}"
+    opaque_keys = ", ".join(f"({key}) + 0" for key in keys)
+    scanned = f"{select} coalesce({where}, false) ORDER BY {opaque_keys} LIMIT {limit}"
     require_index(db, indexed, "t_v")
     assert "Seq Scan" in plan_text(db, scanned)
     found, expected = db.execute(indexed).fetchall(), db.execute(scanned).fetchall()

@@ -51,6 +51,8 @@ def test_vectors_come_in_exact_order(db, name):
         assert_exact(db, queries[1], queries[0], limit=150)
         assert_exact(db, queries[1])
         db.execute("SELECT pmaccel_check('t_v')")
+    radius = f"('{queries[1]}'::real[] <-> '{queries[0]}')"
+    assert_exact(db, queries[1], queries[0], where=f"v <-> '{queries[1]}' <= {radius}")
 
 
 @pytest.mark.parametrize("exponents", [(0, 2), (-323, -300), (-320, 300), (145, 155)])
@@ -67,6 +69,9 @@ def test_points_come_in_exact_order(db, exponents):
             assert_exact(db, query, limit=10)
             assert_exact(db, query)
         db.execute("SELECT pmaccel_check('t_v')")
+    for query in (points[0], odd[2]):
+        radius = f"(point '{points[1]}' <-> '{query}')"
+        assert_exact(db, query, where=f"v <-> '{query}' <= {radius}")
 
 
 def test_both_instruction_sets_give_the_same_bits(db):
@@ -250,3 +255,14 @@ def test_the_planner_picks_the_index_where_it_helps(db):
         "SELECT count(*) FROM t",
     ):
         assert "t_v" not in plan_text(db, query), query
+
+
+def test_the_planner_picks_the_index_for_vectors_that_are_toasted(db):
+    create(db)
+    db.execute("ALTER TABLE t ALTER v SET STORAGE EXTERNAL; DROP INDEX t_v")
+    db.execute(
+        "INSERT INTO t SELECT i, ARRAY(SELECT random() + 0 * i FROM generate_series(1, 4096))"
+        " FROM generate_series(1, 500) i"
+    )
+    db.execute("CREATE INDEX t_v ON t USING sstree (v); ANALYZE t; RESET enable_seqscan")
+    require_index(db, f"SELECT id FROM t ORDER BY v <=> '{literal([1] * 4096)}' LIMIT 1", "t_v")

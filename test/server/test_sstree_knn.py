@@ -101,3 +101,18 @@ def test_a_standby_answers_without_its_pools(make_cluster):
     with standby.start().connect("d") as db:
         assert db.execute("SELECT pg_is_in_recovery()").fetchall() == [(True,)]
         assert db.execute(BATCH.format(k=3)).fetchall() == expected
+
+
+def test_a_foreign_partition_is_searched_although_it_has_no_index(db, shared_cluster, database):
+    rows = shared_cluster.make_directory(database) / "rows"
+    rows.write_text("2\t{1}\n")
+    db.execute(f"""
+        CREATE EXTENSION file_fdw;
+        CREATE SERVER files FOREIGN DATA WRAPPER file_fdw;
+        CREATE TABLE t (id int, v real[]) PARTITION BY LIST (id);
+        CREATE TABLE here PARTITION OF t FOR VALUES IN (1);
+        CREATE FOREIGN TABLE there PARTITION OF t DEFAULT SERVER files OPTIONS (filename '{rows}');
+        CREATE INDEX t_v ON t USING sstree (v);
+        INSERT INTO t VALUES (1, '{{5}}')""")
+    found = db.execute("SELECT tableoid::regclass, distance FROM pmaccel_knn('t_v', '{{0}}', 2)")
+    assert found.fetchall() == [("there", 1), ("here", 5)]

@@ -13,8 +13,10 @@
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "am/sstree/alter.h"
+#include "am/sstree/scan.h"
 #include "am/sstree/sstree_method.h"
 #include "compat.h"
 
@@ -33,6 +35,23 @@ names_dimensions(const AlterTableCmd *command)
 	return false;
 }
 
+/* Takes no lock. */
+static bool
+names_sstree_index(Oid relation)
+{
+	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
+	Form_pg_class entry;
+	bool is_ours;
+
+	if (row == NULL)
+		return false;
+	entry = (Form_pg_class) GETSTRUCT(row);
+	is_ours = entry->relkind == RELKIND_INDEX &&
+			  GetIndexAmRoutineByAmId(entry->relam, false)->amcostestimate == sstree_estimate_cost;
+	ReleaseSysCache(row);
+	return is_ours;
+}
+
 /* The index whose option the statement may change.  Every refusal is left to the server. */
 static Oid
 find_target(const Node *statement)
@@ -47,17 +66,15 @@ find_target(const Node *statement)
 	foreach(cell, alter->cmds)
 		concerns_us |= names_dimensions(lfirst(cell));
 	index = concerns_us ? RangeVarGetRelid(alter->relation, NoLock, true) : InvalidOid;
-	if (!OidIsValid(index) || get_rel_relkind(index) != RELKIND_INDEX || !owns_relation(index))
-		return InvalidOid;
-	return index;
+	return OidIsValid(index) && names_sstree_index(index) && owns_relation(index) ? index
+																				  : InvalidOid;
 }
 
-/* Zero also for an index of another method. */
 static uint32
 current_dimensions(Oid index_oid)
 {
 	Relation index = index_open(index_oid, AccessExclusiveLock);
-	uint32 dimensions = is_sstree_index(index) ? declared_dimensions(index) : 0;
+	uint32 dimensions = declared_dimensions(index);
 
 	index_close(index, NoLock);
 	return dimensions;

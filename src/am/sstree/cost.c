@@ -25,6 +25,12 @@
 #define READS_PER_RECORD 4
 #define HEAPS_PER_RECORD 3
 
+/*
+ * The planner charges the same for a distance of any length, and nothing for reading the TOAST
+ * table.  Longer vectors are priced as if of this size, or it would prefer a far slower sort.
+ */
+#define LARGEST_PRICED_RECORD 512.0
+
 /* The share of the rows that a ball is taken to hold.  People ask for what is near. */
 #define BALL_SELECTIVITY 0.001
 
@@ -52,14 +58,15 @@ sstree_estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost
 	bool has_query = path->indexorderbys != NIL || balls != NIL;
 	uint64 first_bytes = has_query ? work.first_round_bytes : work.record_bytes;
 	double share = balls != NIL ? BALL_SELECTIVITY : 1;
+	double priced = Min(1, LARGEST_PRICED_RECORD * entries / Max((double) work.record_bytes, 1));
+	Cost byte_cost = priced * cpu_operator_cost / BYTES_PER_OPERATOR;
 	Cost whole_scan =
-		cpu_operator_cost * READS_PER_RECORD * (double) work.record_bytes / BYTES_PER_OPERATOR +
+		byte_cost * READS_PER_RECORD * (double) work.record_bytes +
 		entries * (cpu_index_tuple_cost + cpu_operator_cost * HEAPS_PER_RECORD * log2(entries));
 
-	*startup_cost =
-		index_other_operands_eval_cost(root, path->indexorderbys) +
-		index_other_operands_eval_cost(root, balls) +
-		cpu_operator_cost * (OPERATORS_PER_ROUND + (double) first_bytes / BYTES_PER_OPERATOR);
+	*startup_cost = index_other_operands_eval_cost(root, path->indexorderbys) +
+					index_other_operands_eval_cost(root, balls) +
+					cpu_operator_cost * OPERATORS_PER_ROUND + byte_cost * (double) first_bytes;
 	*total_cost = *startup_cost + share * whole_scan;
 	*selectivity = share * clauselist_selectivity(root, add_predicate_to_index_quals(index, NIL),
 												  (int) index->rel->relid, JOIN_INNER, NULL);
