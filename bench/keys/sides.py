@@ -9,7 +9,7 @@ HASH_METHODS = ("hash", "cceh", "buckethash")
 # The peers in the measures where these methods do not meet PostgreSQL's hash index alone.
 OTHER_PEERS: dict[str, dict[str, tuple[str, ...]]] = {
     "join": {"cceh": ("hash", "b3tree")},
-    "index-only": {"hash": (), "cceh": ("b3tree",), "buckethash": ()},
+    "index-only": {"hash": (), "cceh": ("b3tree",), "buckethash": ("b3tree",)},
     "range": {"hash": (), "cceh": (), "buckethash": ("b3tree",)},
 }
 
