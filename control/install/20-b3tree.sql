@@ -6,7 +6,7 @@ CREATE ACCESS METHOD b3tree TYPE INDEX HANDLER pmaccel_b3tree_handler;
 COMMENT ON ACCESS METHOD b3tree IS 'ordered index in a persistent-memory pool';
 
 -- Each operator family and class of b3tree and buckethash is the twin of a btree one, with its
--- name and schema.
+-- name and schema, and each of cceh the twin of a hash one.
 -- Families are copied whole, with the functions for sorting and window frames, because
 -- PostgreSQL 18 plans with any ordered family. Returns the number of classes that it made.
 CREATE FUNCTION pmaccel_copy_operator_family(original oid, method name DEFAULT 'b3tree')
@@ -15,6 +15,7 @@ DECLARE
     target oid := (SELECT oid FROM pg_am WHERE amname = method);
     family pg_opfamily := (SELECT f FROM pg_opfamily f WHERE oid = original);
     family_name text := format('%s.%I', family.opfnamespace::regnamespace, family.opfname);
+    is_hash boolean := family.opfmethod = (SELECT oid FROM pg_am WHERE amname = 'hash');
     twin oid;
     class record;
     members text;
@@ -39,7 +40,8 @@ BEGIN
         ORDER BY 2 DESC NULLS LAST, 3
     LOOP
         SELECT string_agg(member, ', ') INTO members FROM (
-            SELECT format('OPERATOR %s %s', amopstrategy, amopopr::regoperator),
+            SELECT format('OPERATOR %s %s', CASE WHEN is_hash THEN 3 ELSE amopstrategy END,
+                          amopopr::regoperator),
                    amoplefttype, amoprighttype
             FROM pg_amop o
             WHERE amopfamily = original
@@ -49,9 +51,15 @@ BEGIN
                           amprocrighttype::regtype, amproc::regprocedure),
                    amproclefttype, amprocrighttype
             FROM pg_amproc p
-            WHERE amprocfamily = original AND amprocnum <= 3
+            -- A 64-bit hash function must not come later than the indexes that would use it, and
+            -- that of an array, range or record fails on elements that have none.
+            WHERE amprocfamily = original
+              AND amprocnum <= CASE WHEN NOT is_hash THEN 3
+                                    WHEN (SELECT typtype FROM pg_type
+                                          WHERE oid = amproclefttype) = 'p' THEN 1
+                                    ELSE 2 END
               AND NOT EXISTS (SELECT FROM pg_amproc
-                              WHERE amprocfamily = twin AND amprocnum = p.amprocnum
+                              WHERE amprocfamily = twin AND (amprocnum = p.amprocnum OR is_hash)
                                 AND amproclefttype = p.amproclefttype
                                 AND amprocrighttype = p.amprocrighttype)
         ) AS missing (member, left_type, right_type)
@@ -73,24 +81,30 @@ $$;
 COMMENT ON FUNCTION pmaccel_copy_operator_family(oid, name) IS
     'helper of pmaccel_add_operator_classes';
 
-CREATE FUNCTION pmaccel_add_operator_classes(type regtype DEFAULT NULL) RETURNS integer
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION pmaccel_add_operator_classes(type regtype DEFAULT NULL,
+                                             method name DEFAULT 'b3tree')
+RETURNS integer LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    model name := CASE method WHEN 'b3tree' THEN 'btree' WHEN 'cceh' THEN 'hash' END;
     families oid[] := ARRAY(SELECT DISTINCT opcfamily
                             FROM pg_opclass JOIN pg_am m ON m.oid = opcmethod
-                            WHERE amname = 'btree' AND opcintype = coalesce(type, opcintype)
+                            WHERE amname = model AND opcintype = coalesce(type, opcintype)
                             ORDER BY 1);
 BEGIN
+    IF model IS NULL THEN
+        RAISE EXCEPTION 'cannot add operator classes to method "%"', method
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'The method must be b3tree or cceh.';
+    END IF;
     IF families = '{}' THEN
-        RAISE EXCEPTION 'type % has no btree operator class of its own', type
+        RAISE EXCEPTION 'type % has no % operator class of its own', type, model
             USING ERRCODE = 'undefined_object',
                   HINT = 'Domains, enums, arrays, ranges and composite types need none.';
     END IF;
-    RETURN (SELECT sum(@extschema@.pmaccel_copy_operator_family(f)) FROM unnest(families) f);
+    RETURN (SELECT sum(@extschema@.pmaccel_copy_operator_family(f, method)) FROM unnest(families) f);
 END
 $$;
-COMMENT ON FUNCTION pmaccel_add_operator_classes(regtype) IS
-    'gives b3tree the operator classes that btree has for a type, or for all types';
+COMMENT ON FUNCTION pmaccel_add_operator_classes(regtype, name) IS
+    'gives b3tree the operator classes of btree, or cceh those of hash, for a type or for all types';
 
 -- Only the built-in families, which have low OIDs: others would tie this extension to their owners.
 SELECT @extschema@.pmaccel_copy_operator_family(f.oid)
