@@ -3,10 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sstree_support import create
 
 from harness.plans import plan_text, require_index
 from harness.process import wait_until
-from sstree_support import create
 
 
 @pytest.mark.parametrize("bitmap", [True, False])
