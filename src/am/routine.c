@@ -6,11 +6,8 @@
 #include "am/b3tree/b3tree_method.h"
 #include "am/buckethash/buckethash_method.h"
 #include "am/build.h"
-<<<<<<< Updated upstream
 #include "am/fbrtree/fbrtree_method.h"
-=======
 #include "am/cceh/cceh_method.h"
->>>>>>> Stashed changes
 #include "am/insert.h"
 #include "am/on_conflict.h"
 #include "am/sstree/sstree_method.h"
@@ -19,11 +16,8 @@
 static const Method *const methods[] = {
 	&b3tree_method,
 	&buckethash_method,
-<<<<<<< Updated upstream
 	&fbrtree_method,
-=======
 	&cceh_method,
->>>>>>> Stashed changes
 	&sstree_method,
 };
 
