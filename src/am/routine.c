@@ -6,8 +6,8 @@
 #include "am/b3tree/b3tree_method.h"
 #include "am/buckethash/buckethash_method.h"
 #include "am/build.h"
-#include "am/fbrtree/fbrtree_method.h"
 #include "am/cceh/cceh_method.h"
+#include "am/fbrtree/fbrtree_method.h"
 #include "am/insert.h"
 #include "am/on_conflict.h"
 #include "am/sstree/sstree_method.h"
@@ -16,8 +16,8 @@
 static const Method *const methods[] = {
 	&b3tree_method,
 	&buckethash_method,
-	&fbrtree_method,
 	&cceh_method,
+	&fbrtree_method,
 	&sstree_method,
 };
 
