@@ -6,3 +6,5 @@
 
 SUBJECT(sstree_floats, &sstree_ops, &clustered_form, 320, vector_entry, vector_build, vector_search)
 SUBJECT(sstree_points, &sstree_ops, &point_form, 200, vector_entry, vector_build, vector_search)
+SUBJECT(sstree_projected, &sstree_ops, &short_projected_form, 140, vector_entry, vector_build,
+		vector_search)

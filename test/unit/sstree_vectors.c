@@ -6,6 +6,11 @@
 #define NULL_ODDS 23
 #define SEARCH_ROUND 64
 
+#define FLOAT_SHAPE(width)                                                                         \
+	{                                                                                              \
+		sizeof(float), sstree_float_distance, memory_limit, NULL, width                            \
+	}
+
 size_t vector_memory_limit = 1U << 20;
 
 static size_t
@@ -42,7 +47,8 @@ lattice(RowId row, uint32_t which)
 static double
 extreme(RowId row, uint32_t which)
 {
-	static const int exponents[] = {-149, -145, -126, -70, 0, 64, 126, 127};
+	static const int exponents[] = {-200, -149, -145, -126, -70, -41, -40, -39, -20, 0,
+									0,    1,    20,   58,   59,  60,  64,  126, 127};
 
 	return ldexp(fraction(row, which), exponents[noise(row, UINT32_MAX) % LENGTH(exponents)]);
 }
@@ -51,6 +57,25 @@ static double
 corner(RowId row, uint32_t which)
 {
 	return (row % 3 == 0 ? 1e4 : 0) + (fraction(row, which) < (row % 2 ? 0.99 : -0.99) ? 1 : -1);
+}
+
+static double
+parallel(RowId row, uint32_t which)
+{
+	return (row % 2 ? 1 : -1) * (1e6 + 1e5 * which + 0.0625 * (double) (noise(row, which) % 9));
+}
+
+/* Some vectors are zero, some are copies, and some are multiples of others. */
+static double
+thin(RowId row, uint32_t which)
+{
+	RowId like = row % 10 == 0 ? row / 10 % 50 : row;
+	double sum = 0.02 * fraction(like, which);
+
+	for (uint32_t factor = 1; factor <= 4; factor++)
+		sum += fraction(like, ~(uint64_t) factor) * (double) ((which * factor + which / 7) % 5) /
+			   factor;
+	return row % 10 == 0 ? sum * (double) (row / 10 % 3) : sum;
 }
 
 static double
@@ -73,15 +98,55 @@ point_distance(const void *a, const void *b, uint32_t dimensions)
 	return hypot(p[0] - q[0], p[1] - q[1]);
 }
 
-const VectorForm clustered_form = {
-	{sizeof(float), sstree_float_distance, memory_limit, NULL}, 29, clustered};
-const VectorForm lattice_form = {
-	{sizeof(float), sstree_float_distance, memory_limit, NULL}, 3, lattice};
-const VectorForm extreme_form = {
-	{sizeof(float), sstree_float_distance, memory_limit, NULL}, 2, extreme};
-const VectorForm long_form = {
-	{sizeof(float), sstree_float_distance, memory_limit, NULL}, 1023, corner};
-const VectorForm point_form = {{sizeof(double), point_distance, memory_limit, NULL}, 2, any_double};
+static double
+rough_distance(const SstreeShape *shape, SstreeMetric metric, const void *left, const void *right,
+			   uint32_t dimensions)
+{
+	const float *a = left;
+	const float *b = right;
+	float sums[4] = {0};
+
+	for (uint32_t i = 0; i < dimensions; i++)
+	{
+		sums[0] += (a[i] - b[i]) * (a[i] - b[i]);
+		sums[1] += a[i] * b[i];
+		sums[2] += a[i] * a[i];
+		sums[3] += b[i] * b[i];
+	}
+	if (metric == SSTREE_COSINE)
+		return 1 - sums[1] / sqrt((double) sums[2] * sums[3]);
+	return metric == SSTREE_EUCLIDEAN ? sqrt((double) sums[0]) : -sums[1];
+}
+
+const VectorForm clustered_form = {FLOAT_SHAPE(0), 29, clustered};
+const VectorForm lattice_form = {FLOAT_SHAPE(0), 3, lattice};
+const VectorForm extreme_form = {FLOAT_SHAPE(0), 2, extreme};
+const VectorForm long_form = {FLOAT_SHAPE(0), 1023, corner};
+const VectorForm parallel_form = {FLOAT_SHAPE(0), 5, parallel};
+const VectorForm thin_form = {FLOAT_SHAPE(0), 131, thin};
+const VectorForm short_projected_form = {FLOAT_SHAPE(4), 21, thin};
+const VectorForm point_form = {
+	{.coordinate_size = sizeof(double), .distance = point_distance, .memory_limit = memory_limit},
+	2,
+	any_double};
+
+VectorForm
+projected_form(const VectorForm *form, uint32_t width)
+{
+	VectorForm changed = *form;
+
+	changed.shape.forced_width = width;
+	return changed;
+}
+
+VectorForm
+rough_form(const VectorForm *form)
+{
+	VectorForm changed = *form;
+
+	changed.shape.rough_distance = rough_distance;
+	return changed;
+}
 
 IndexEntry
 vector_entry(const void *form, RowId row, uint64_t *body)
@@ -116,9 +181,12 @@ vector_build(PoolIndex *index, IndexEntry *entries, size_t count)
 PoolStatus
 vector_search(PoolIndex *index, const IndexEntry *entry, bool *found)
 {
-	uint64_t own_rank = sstree_rank(index->shape, entry, entry->body, entry->size);
+	SstreeMetric metric = entry->row / 2 % (SSTREE_NEGATIVE_PRODUCT + 1);
+	uint64_t own_rank = sstree_rank_by(index->shape, metric, entry, entry->body, entry->size);
 	SstreeScan scan = {.query = entry->body,
 					   .query_size = entry->size,
+					   .metric = metric,
+					   .last_rank = entry->row % 5 == 0 ? 0 : own_rank,
 					   .traversal = entry->row % 2 ? SSTREE_PSB : SSTREE_NEAREST_FIRST};
 	SstreeNeighbor neighbors[SEARCH_ROUND];
 
@@ -128,7 +196,9 @@ vector_search(PoolIndex *index, const IndexEntry *entry, bool *found)
 	{
 		uint32_t count;
 
-		POOL_TRY(sstree_search(index, &scan, wanted, neighbors, &count));
+		POOL_TRY(entry->row % 7 == 0
+					 ? sstree_search_batch(index, &scan, 1, wanted, neighbors, &count)
+					 : sstree_search(index, &scan, wanted, neighbors, &count));
 		for (uint32_t i = 0; i < count; i++)
 			*found |= neighbors[i].row == entry->row;
 	}

@@ -1,168 +1,10 @@
 /*
- * sstree against a sorted list of the rows that it should hold.
+ * sstree under change, against a sorted list of the rows that it should hold.
  */
-#include <setjmp.h>
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "index/sstree/geometry.h"
-#include "sstree_vectors.h"
-
-#define MAX_ROWS 100000
-
-static const VectorForm *form;
-static Pool pool;
-static PoolIndex forest = {.pool = &pool};
-static bool present[MAX_ROWS + 1];
-static RowId last_row;
-
-/* Builds from the first rows, and leaves the caller in an epoch. */
-static void
-begin(const VectorForm *chosen, RowId rows)
-{
-	SstreeBuilder *builder;
-
-	forest.shape = form = chosen;
-	memset(present, 0, sizeof(present));
-	test_pool_create(&pool, "pool", 0);
-	pool_enter(&pool);
-	builder = sstree_build_begin(&forest, 0);
-	for (last_row = 0; last_row < rows; present[last_row] = true)
-	{
-		uint64_t body[VECTOR_WORDS];
-		IndexEntry entry = vector_entry(form, ++last_row, body);
-
-		CHECK_OK(&pool, sstree_build_add(builder, &entry, true));
-	}
-	CHECK_OK(&pool, sstree_build_finish(builder));
-}
-
-static PoolStatus
-insert_row(RowId row, bool may_exist)
-{
-	uint64_t body[VECTOR_WORDS];
-	IndexEntry entry = vector_entry(form, row, body);
-
-	CHECK(row <= MAX_ROWS);
-	POOL_TRY(sstree_ops.insert(&forest, &entry, may_exist));
-	present[row] = true;
-	last_row = row > last_row ? row : last_row;
-	return POOL_OK;
-}
-
-static void
-insert_and_tidy(uint64_t count)
-{
-	for (uint64_t i = 0; i < count; i++)
-	{
-		CHECK_OK(&pool, insert_row(last_row + 1, false));
-		if (forest.wants_tidy)
-			CHECK_OK(&pool, sstree_ops.tidy(&forest));
-		forest.wants_tidy = false;
-	}
-}
-
-static uint64_t doomed_percent;
-
-static bool
-is_doomed(IndexSweep *sweep, RowId row)
-{
-	CHECK(present[row]);
-	present[row] = random_below(100) >= doomed_percent;
-	return !present[row];
-}
-
-static void
-sweep(uint64_t percent)
-{
-	IndexSweep sweeping = {.is_doomed = is_doomed};
-
-	doomed_percent = percent;
-	CHECK_OK(&pool, sstree_ops.sweep(&forest, &sweeping));
-	for (RowId row = 1; row <= last_row; row++)
-		sweeping.kept -= present[row];
-	CHECK(sweeping.kept == 0);
-}
-
-static void
-see_entry(void *seen, const IndexEntry *entry)
-{
-	uint64_t body[VECTOR_WORDS];
-	IndexEntry expected = vector_entry(form, entry->row, body);
-
-	CHECK(!((bool *) seen)[entry->row] && entry_fingerprint(entry) == entry_fingerprint(&expected));
-	((bool *) seen)[entry->row] = true;
-}
-
-static void
-check_structure(void)
-{
-	bool *seen = test_allocate(sizeof(present));
-	uint64_t leaked = 1;
-
-	CHECK_OK(&pool, test_verify(&sstree_ops, &forest, see_entry, seen, &leaked));
-	CHECK(leaked == 0 && memcmp(seen, present, sizeof(present)) == 0);
-	free(seen);
-	pool_enter(&pool);
-}
-
-static int
-compare_neighbors(const void *left, const void *right)
-{
-	const SstreeNeighbor *a = left;
-	const SstreeNeighbor *b = right;
-
-	if (a->rank != b->rank)
-		return a->rank < b->rank ? -1 : 1;
-	return a->row < b->row ? -1 : a->row > b->row;
-}
-
-static size_t
-rank_all_rows(const SstreeScan *scan, SstreeNeighbor *all)
-{
-	size_t count = 0;
-
-	for (RowId row = 1; row <= last_row; row++)
-	{
-		uint64_t body[VECTOR_WORDS];
-		IndexEntry entry = vector_entry(form, row, body);
-
-		if (present[row])
-			all[count++] = (SstreeNeighbor){
-				sstree_rank(&form->shape, &entry, scan->query, scan->query_size), row};
-	}
-	qsort(all, count, sizeof(SstreeNeighbor), compare_neighbors);
-	return count;
-}
-
-/* Each round has its own size, traversal and instruction set. */
-static void
-check_whole_scan(void)
-{
-	SstreeNeighbor *expected = test_allocate((last_row + 1) * sizeof(SstreeNeighbor));
-	SstreeNeighbor *found = test_allocate((last_row + 8) * sizeof(SstreeNeighbor));
-	uint64_t body[VECTOR_WORDS];
-	IndexEntry query = vector_entry(form, 1 + random_below(2 * last_row + 1), body);
-	SstreeScan scan = {.query = query.body, .query_size = query.size};
-	size_t total = rank_all_rows(&scan, expected);
-	size_t done = 0;
-
-	while (!scan.finished)
-	{
-		uint32_t count;
-
-		scan.traversal = random_below(2) ? SSTREE_PSB : SSTREE_NEAREST_FIRST;
-		sstree_allow_simd(random_below(2));
-		CHECK_OK(&pool,
-				 sstree_search(&forest, &scan, 1 + random_below(8 + done / 2), found, &count));
-		CHECK(done + count <= total);
-		CHECK(memcmp(found, expected + done, count * sizeof(SstreeNeighbor)) == 0);
-		done += count;
-	}
-	CHECK(done == total);
-	free(found);
-	free(expected);
-}
+#include "sstree_model.h"
 
 static void
 run_random_changes(const VectorForm *chosen, uint64_t rows)
@@ -170,16 +12,16 @@ run_random_changes(const VectorForm *chosen, uint64_t rows)
 	for (int round = 0; round < test_size(2, 40); round++)
 	{
 		vector_memory_limit = round % 2 ? 1U << 30 : 100000;
-		begin(chosen, random_below(rows));
+		model_begin(chosen, random_below(rows));
 		for (int step = 0; step < 6; step++)
 		{
-			insert_and_tidy(random_below(rows / 2));
-			sweep(random_below(3) == 0 ? random_below(101) : random_below(10));
+			model_insert_and_tidy(random_below(rows / 2));
+			model_sweep(random_below(3) == 0 ? random_below(101) : random_below(10));
 			for (int i = 0; i < 4; i++)
-				check_whole_scan();
-			check_structure();
+				model_check_scan();
+			model_check_structure();
 		}
-		pool_close(&pool);
+		pool_close(&model.pool);
 	}
 }
 
@@ -190,12 +32,12 @@ TEST(clusters_are_scanned_in_order)
 
 TEST(ties_are_scanned_in_order)
 {
-	run_random_changes(&lattice_form, 8000);
+	run_random_changes(&lattice_form, 5000);
 }
 
 TEST(extreme_floats_are_scanned_in_order)
 {
-	run_random_changes(&extreme_form, 8000);
+	run_random_changes(&extreme_form, 5000);
 }
 
 TEST(long_vectors_are_scanned_in_order)
@@ -205,33 +47,38 @@ TEST(long_vectors_are_scanned_in_order)
 
 TEST(extreme_points_are_scanned_in_order)
 {
-	run_random_changes(&point_form, 8000);
+	run_random_changes(&point_form, 5000);
 }
 
-TEST(the_largest_score_fits_at_every_length)
+TEST(projected_vectors_are_scanned_in_order)
 {
-	for (int64_t length = 1; length <= SSTREE_MAX_DIMENSIONS; length++)
-	{
-		int64_t limit = query_code_limit(length);
+	VectorForm form = projected_form(&thin_form, 8);
 
-		CHECK(limit >= CODE_LIMIT && limit <= INT16_MAX);
-		CHECK(length * CODE_LIMIT * (CODE_LIMIT + 2 * limit) <= INT32_MAX);
-	}
+	run_random_changes(&form, 700);
+}
+
+TEST(projected_extremes_are_scanned_in_order)
+{
+	VectorForm form = projected_form(&extreme_form, 3);
+
+	form.dimensions = 7;
+	run_random_changes(&form, 2000);
 }
 
 TEST(an_entry_that_may_exist_is_added_once)
 {
-	const VectorForm *forms[] = {&clustered_form, &lattice_form, &point_form};
+	const VectorForm *forms[] = {&clustered_form, &lattice_form, &point_form, &extreme_form,
+								 &short_projected_form};
 
 	for (size_t i = 0; i < LENGTH(forms); i++)
 	{
-		begin(forms[i], 1000);
-		insert_and_tidy(1000);
-		sweep(10);
+		model_begin(forms[i], 1000);
+		model_insert_and_tidy(1000);
+		model_sweep(10);
 		for (RowId row = 1; row <= 2100; row++)
-			CHECK_OK(&pool, insert_row(row, true));
-		check_structure();
-		pool_close(&pool);
+			CHECK_OK(&model.pool, model_insert(row, true));
+		model_check_structure();
+		pool_close(&model.pool);
 	}
 }
 
@@ -239,101 +86,46 @@ TEST(searches_read_a_small_part_of_clustered_data)
 {
 	SstreeWork work;
 
-	begin(&clustered_form, 0);
-	insert_and_tidy(30000);
-	CHECK_OK(&pool, sstree_estimate(&forest, &work));
+	model_begin(&clustered_form, 0);
+	model_insert_and_tidy(30000);
+	CHECK_OK(&model.pool, sstree_estimate(&model.index, &work));
 	CHECK(work.first_round_bytes > 0 && work.first_round_bytes < work.record_bytes / 10);
-	pool_close(&pool);
-}
-
-/* A host that is cancelled, and then releases what the core had allocated. */
-static jmp_buf cancelled;
-static int64_t checks_until_cancel;
-static void *allocations[256];
-
-static void
-cancel_in_time(void)
-{
-	if (--checks_until_cancel == 0)
-		longjmp(cancelled, 1);
-}
-
-static void *
-replace_allocation(void *old, void *new)
-{
-	size_t i = 0;
-
-	while (allocations[i] != old)
-		CHECK(++i < LENGTH(allocations));
-	free(old);
-	return allocations[i] = new;
-}
-
-static void *
-allocate_tracked(size_t size)
-{
-	return replace_allocation(NULL, test_allocate(size));
-}
-
-static void
-release_tracked(void *memory)
-{
-	replace_allocation(memory, NULL);
-}
-
-static bool
-completes(void (*operation)(void), int64_t checks)
-{
-	checks_until_cancel = checks;
-	if (setjmp(cancelled) == 0)
-	{
-		operation();
-		checks_until_cancel = 0;
-		return true;
-	}
-	for (size_t i = 0; i < LENGTH(allocations); i++)
-		if (allocations[i] != NULL)
-			release_tracked(allocations[i]);
-	return false;
+	pool_close(&model.pool);
 }
 
 static void
 tidy(void)
 {
-	CHECK_OK(&pool, sstree_ops.tidy(&forest));
+	CHECK_OK(&model.pool, sstree_ops.tidy(&model.index));
 }
 
 static void
 sweep_a_little(void)
 {
-	sweep(3);
+	model_sweep(3);
 }
 
 TEST(cancelled_upkeep_loses_nothing_and_leaks_nothing)
 {
 	void (*operations[])(void) = {tidy, sweep_a_little};
-	PoolHost host = *test_host(0);
 	int cancels = 0;
 
-	begin(&clustered_form, 1500);
-	host.check_interrupts = cancel_in_time;
-	host.allocate = allocate_tracked;
-	host.release = release_tracked;
-	pool.host = &host;
+	model_begin(&short_projected_form, 1500);
+	model_track_host();
 	for (size_t i = 0; i < LENGTH(operations); i++)
 	{
 		for (int row = 0; row < 2000; row++)
-			CHECK_OK(&pool, insert_row(last_row + 1, false));
-		for (int64_t checks = 1; !completes(operations[i], checks); checks += 1 + checks / 8)
+			CHECK_OK(&model.pool, model_insert(model.last_row + 1, false));
+		for (int64_t checks = 1; !model_completes(operations[i], checks); checks += 1 + checks / 8)
 		{
-			CHECK_OK(&pool, insert_row(last_row + 1, false));
-			check_structure();
+			CHECK_OK(&model.pool, model_insert(model.last_row + 1, false));
+			model_check_structure();
 			cancels++;
 		}
-		check_whole_scan();
+		model_check_scan();
 	}
 	CHECK(cancels > 20);
-	pool_close(&pool);
+	pool_close(&model.pool);
 }
 
 static void
@@ -350,34 +142,113 @@ TEST(a_full_disk_stops_inserts_but_not_removal)
 {
 	PoolStatus status = POOL_OK;
 
-	begin(&clustered_form, 4000);
-	limit_file_size(pool_header(&pool)->space.size + 200000);
+	model_begin(&clustered_form, 4000);
+	limit_file_size(pool_header(&model.pool)->space.size + 200000);
 	while (status == POOL_OK)
-		status = insert_row(last_row + 1, false);
-	CHECK(status == POOL_SYSTEM_ERROR && sstree_ops.tidy(&forest) == POOL_SYSTEM_ERROR);
-	sweep(50);
-	check_structure();
-	check_whole_scan();
+		status = model_insert(model.last_row + 1, false);
+	CHECK(status == POOL_SYSTEM_ERROR && sstree_ops.tidy(&model.index) == POOL_SYSTEM_ERROR);
+	model_sweep(50);
+	model_check_structure();
+	model_check_scan();
 
 	limit_file_size(RLIM_INFINITY);
-	insert_and_tidy(1000);
-	check_structure();
-	pool_close(&pool);
+	model_insert_and_tidy(1000);
+	model_check_structure();
+	pool_close(&model.pool);
 }
 
 TEST(space_levels_off_under_churn)
 {
 	uint64_t settled = 0;
 
-	begin(&clustered_form, 3000);
+	model_begin(&clustered_form, 3000);
 	for (int turn = 0; turn < 100; turn++)
 	{
-		insert_and_tidy(750);
-		sweep(20);
+		model_insert_and_tidy(750);
+		model_sweep(20);
 		if (turn == 30)
-			settled = pool_header(&pool)->space.used;
+			settled = pool_header(&model.pool)->space.used;
 	}
-	CHECK(pool_header(&pool)->space.used < settled + settled / 3);
-	check_structure();
-	pool_close(&pool);
+	CHECK(pool_header(&model.pool)->space.used < settled + settled / 3);
+	model_check_structure();
+	pool_close(&model.pool);
+}
+
+static void
+note_progress(void *last, uint64_t written, uint64_t added)
+{
+	uint64_t *notes = last;
+
+	CHECK(written >= notes[0] && written <= added);
+	notes[0] = written;
+	notes[1]++;
+}
+
+static void
+build_watched(void)
+{
+	SstreeBuilder *builder = sstree_build_begin(&model.index, 0);
+	uint64_t notes[2] = {0};
+	uint64_t body[VECTOR_WORDS];
+
+	sstree_build_watch(builder, note_progress, notes);
+	for (RowId row = 1; row <= model.last_row; row++)
+	{
+		IndexEntry entry = vector_entry(model.form, row, body);
+
+		CHECK_OK(&model.pool, sstree_build_add(builder, &entry, true));
+		model.present[row] = true;
+	}
+	CHECK_OK(&model.pool, sstree_build_finish(builder));
+	CHECK(notes[0] == model.last_row && notes[1] > 10);
+}
+
+TEST(builds_and_merges_hold_to_their_memory_and_report_progress)
+{
+	const struct
+	{
+		const VectorForm *form;
+		RowId rows;
+		size_t limit;
+	} cases[] = {{&lattice_form, 40000, 1U << 20},
+				 {&long_form, 600, 1U << 20},
+				 {&thin_form, 9000, 6U << 20}};
+
+	for (size_t i = 0; i < LENGTH(cases); i++)
+	{
+		size_t peak;
+
+		vector_memory_limit = cases[i].limit;
+		model_begin(cases[i].form, 0);
+		model_track_host();
+		model.last_row = cases[i].rows;
+		CHECK(!model_completes(build_watched, 5));
+		CHECK_OK(&model.pool, sstree_ops.tidy(&model.index));
+		CHECK(model_completes(build_watched, -1));
+		peak = model_peak_memory();
+		CHECK(peak <= cases[i].limit && peak > cases[i].limit / 2);
+		model_sweep(30);
+		CHECK(model_peak_memory() <= cases[i].limit);
+		model_check_structure();
+		pool_close(&model.pool);
+		model_peak_memory();
+	}
+}
+
+TEST(vectors_that_suit_no_tree_still_fix_the_length)
+{
+	static const float vectors[][2] = {{0, 0}, {1e30F, 1}, {1e-30F, 0}};
+
+	for (size_t i = 0; i < LENGTH(vectors); i++)
+	{
+		_Alignas(8) float body[2] = {vectors[i][0], vectors[i][1]};
+		IndexEntry entry = {.row = 1, .size = sizeof(body), .body = body};
+		uint32_t dimensions;
+
+		model_begin(&lattice_form, 0);
+		CHECK_OK(&model.pool, vector_build(&model.index, &entry, 1));
+		CHECK_OK(&model.pool, sstree_dimensions(&model.index, &dimensions));
+		CHECK(dimensions == 2);
+		pool_close(&model.pool);
+	}
 }

@@ -4,92 +4,71 @@
  */
 #include "index/sstree/builder.h"
 
+#include "index/sstree/members.h"
 #include "index/sstree/query.h"
+#include "index/sstree/training.h"
 #include "index/sstree/tree.h"
-
-/* Copies of vectors are kept in chunks that grow from the first size to the second. */
-#define FIRST_CHUNK_SIZE (128U << 10)
-#define LAST_CHUNK_SIZE (8U << 20)
-
-#define FIRST_MEMBER_CAPACITY 1024
 
 /* Whatever the memory limit: smaller trees would prune nothing, and larger ones overflow counts. */
 #define LEAST_TREE_COUNT 64
 #define MOST_TREE_COUNT (1U << 26)
 
-typedef struct Chunk
-{
-	struct Chunk *older;
-	size_t size;
-	size_t used;
-	uint64_t words[];
-} Chunk;
+/* Training may take one part in this many of the memory. */
+#define TRAINING_RATIO 4
+
+/* Covers the builder itself, its list of runs, and the search that probes a new tree. */
+#define SUNDRY_BYTES (64U << 10)
+
+/* Far below any useful memory limit, this is spent on vectors all the same. */
+#define LEAST_MEMBER_BYTES (64U << 10)
 
 struct SstreeBuilder
 {
 	PoolIndex *index;
-	const PoolHost *host;
 	size_t memory_limit;
 	PoolStatus status;
 	Revision revision;
 	bool dimensions_are_final;
 	RunWriter flat[RUN_KINDS];
-	uint64_t added;
-	SstreeProgress progress;
-	void *progress_context;
+	MemberList list;
+	Progress progress;
 
-	/* The vectors of the next tree. */
-	Member *members;
-	uint32_t member_count;
-	uint32_t member_capacity;
-	Chunk *chunk;
-	size_t chunk_bytes;
+	BasisView basis;
+	uint64_t count_to_train; /* a tree of this many vectors gets a new basis */
+
+	/* The memory that writing the next tree takes, beside the list. */
+	size_t fixed_bytes;
+	size_t bytes_per_member;
 };
 
 SstreeBuilder *
 sstree_build_begin(PoolIndex *index, uint32_t declared_dimensions)
 {
-	const PoolHost *host = index->pool->host;
-	SstreeBuilder *builder = host->allocate(sizeof(SstreeBuilder));
+	SstreeBuilder *builder = index->pool->host->allocate(sizeof(SstreeBuilder));
 
 	*builder = (SstreeBuilder){
 		.index = index,
-		.host = host,
 		.memory_limit = shape_of(index)->memory_limit(),
 		.revision = {.dimensions = declared_dimensions, .declared = declared_dimensions != 0},
 		.dimensions_are_final = declared_dimensions != 0,
-		.member_capacity = FIRST_MEMBER_CAPACITY};
+		.list.host = index->pool->host,
+		.count_to_train = holds_floats(shape_of(index)) ? 0 : UINT64_MAX};
 	for (int kind = 0; kind < RUN_KINDS; kind++)
 		builder->flat[kind].run.kind = kind;
-	builder->members = host->allocate(FIRST_MEMBER_CAPACITY * sizeof(Member));
 	return builder;
 }
 
 void
 sstree_build_watch(SstreeBuilder *builder, SstreeProgress progress, void *context)
 {
-	builder->progress = progress;
-	builder->progress_context = context;
+	builder->progress.report = progress;
+	builder->progress.context = context;
 }
 
 uint32_t
 sstree_build_dimensions(const SstreeBuilder *builder)
 {
 	return builder->revision.dimensions;
-}
-
-static void
-forget_members(SstreeBuilder *builder)
-{
-	while (builder->chunk != NULL)
-	{
-		Chunk *older = builder->chunk->older;
-
-		builder->host->release(builder->chunk);
-		builder->chunk = older;
-	}
-	builder->chunk_bytes = 0;
-	builder->member_count = 0;
 }
 
 static PoolStatus
@@ -102,65 +81,97 @@ add_run(SstreeBuilder *builder, const Run *run)
 	return ss_chain_flush(pool, run->nodes);
 }
 
+/* A revision has one basis, so there is one try at making it. */
+static PoolStatus
+choose_basis(SstreeBuilder *builder, TreePlan *plan)
+{
+	Pool *pool = builder->index->pool;
+	Population population = {pool->host, plan->members, plan->count, plan->dimensions,
+							 shape_of(builder->index)->forced_width};
+	BasisView *basis = &builder->basis;
+
+	if (plan->count >= builder->count_to_train)
+	{
+		*basis = (BasisView){0};
+		POOL_TRY(ss_train(pool, &population, builder->memory_limit / TRAINING_RATIO, basis));
+		plan->basis = basis->matrix != NULL ? basis : NULL;
+	}
+	else if (basis->dimensions == plan->dimensions && holds_floats(shape_of(builder->index)) &&
+			 ss_basis_suits(&population, basis))
+		plan->basis = basis;
+	if (builder->dimensions_are_final || plan->basis != NULL)
+		builder->count_to_train = UINT64_MAX;
+	builder->revision.basis = basis->page;
+	return POOL_OK;
+}
+
 static PoolStatus
 write_members(SstreeBuilder *builder)
 {
+	TreePlan plan = {builder->list.members, builder->list.count, builder->revision.dimensions, NULL,
+					 &builder->progress};
 	Run run;
 
-	if (builder->member_count == 0)
+	if (plan.count == 0)
 		return POOL_OK;
-	POOL_TRY(ss_tree_write(builder->index, builder->members, builder->member_count,
-						   builder->revision.dimensions, &run));
-	POOL_TRY(ss_probe_tree(builder->index, &run, builder->members));
-	forget_members(builder);
-	if (builder->progress != NULL)
-		builder->progress(builder->progress_context, builder->added, builder->added);
+	POOL_TRY(choose_basis(builder, &plan));
+	POOL_TRY(ss_tree_write(builder->index, &plan, &run));
+	POOL_TRY(ss_probe_tree(builder->index, &run, &builder->basis, plan.members));
+	ss_members_clear(&builder->list);
 	return add_run(builder, &run);
 }
 
-static Member
-copy_entry(SstreeBuilder *builder, const IndexEntry *entry)
+static PoolStatus
+write_flat(SstreeBuilder *builder)
 {
-	size_t size = record_size(entry->size);
-	Chunk *chunk = builder->chunk;
-	StoredRecord *copy;
-
-	if (chunk == NULL || chunk->used + size > chunk->size)
+	for (int kind = 0; kind < RUN_KINDS; kind++)
 	{
-		size_t room = FIRST_CHUNK_SIZE + builder->chunk_bytes / 8;
-
-		room = room < LAST_CHUNK_SIZE ? room : LAST_CHUNK_SIZE;
-		chunk = builder->host->allocate(sizeof(Chunk) + room);
-		*chunk = (Chunk){.older = builder->chunk, .size = room};
-		builder->chunk = chunk;
+		if (builder->flat[kind].run.count > 0)
+			POOL_TRY(add_run(builder, &builder->flat[kind].run));
+		builder->flat[kind] = (RunWriter){.run.kind = kind};
 	}
-	copy = (StoredRecord *) ((char *) chunk->words + chunk->used);
-	record_write(copy, entry);
-	chunk->used += size;
-	builder->chunk_bytes += size;
-	return copy;
+	return POOL_OK;
 }
 
+/* Training has ended before sketches are made, but it is simpler to count both. */
 static void
-grow_members(SstreeBuilder *builder)
+budget_tree(SstreeBuilder *builder)
 {
-	Member *old = builder->members;
+	uint32_t dimensions = builder->revision.dimensions;
+	size_t training = 0;
 
-	builder->member_capacity *= 2;
-	builder->members = builder->host->allocate(builder->member_capacity * sizeof(Member));
-	memcpy(builder->members, old, builder->member_count * sizeof(Member));
-	builder->host->release(old);
+	if (builder->count_to_train != UINT64_MAX)
+		training = ss_training_bytes(dimensions, builder->memory_limit / TRAINING_RATIO);
+	builder->fixed_bytes =
+		SUNDRY_BYTES + clusterer_bytes(dimensions) + leaf_filler_bytes(dimensions);
+	builder->bytes_per_member = CLUSTERER_BYTES_PER_MEMBER;
+	if (training == 0 && builder->basis.matrix == NULL)
+		return;
+	builder->fixed_bytes += training + APPRAISAL_BYTES;
+	builder->bytes_per_member += ss_most_sketch_bytes(dimensions);
 }
 
-/* Counts the list of members at twice its length, which it may have. */
 static bool
-is_full(const SstreeBuilder *builder)
+is_full(const SstreeBuilder *builder, uint32_t copy_size)
 {
-	size_t bytes = builder->chunk_bytes +
-				   builder->member_count * (CLUSTERER_BYTES_PER_MEMBER + sizeof(Member));
+	size_t count = builder->list.count;
+	size_t bytes =
+		ss_members_bytes(&builder->list, copy_size) + (count + 1) * builder->bytes_per_member;
 
-	return builder->member_count == MOST_TREE_COUNT ||
-		   (builder->member_count >= LEAST_TREE_COUNT && bytes >= builder->memory_limit);
+	return count == MOST_TREE_COUNT || (count >= LEAST_TREE_COUNT && bytes > LEAST_MEMBER_BYTES &&
+										builder->fixed_bytes + bytes > builder->memory_limit);
+}
+
+static PoolStatus
+add_flat(SstreeBuilder *builder, RunKind kind, const IndexEntry *entry, bool fits)
+{
+	RunWriter *writer = &builder->flat[fits || kind == RUN_LAST ? kind : RUN_LOOSE];
+	PoolOffset offset;
+
+	if (fits)
+		writer->run.dimensions = builder->revision.dimensions;
+	builder->progress.written++;
+	return ss_run_append(builder->index->pool, writer, entry, &offset);
 }
 
 /* Copies the entry unless it is given as a record that stays in place. */
@@ -169,18 +180,16 @@ add(SstreeBuilder *builder, const IndexEntry *entry, Member in_place)
 {
 	const SstreeShape *shape = shape_of(builder->index);
 	RunKind kind = ss_vector_kind(shape, entry->body, entry->size);
-	PoolOffset offset;
+	bool fits = entry->size == builder->revision.dimensions * shape->coordinate_size;
 
-	if (kind == RUN_TREE && entry->size != builder->revision.dimensions * shape->coordinate_size)
-		kind = RUN_LOOSE;
-	if (kind != RUN_TREE)
-		return ss_run_append(builder->index->pool, &builder->flat[kind], entry, &offset);
-	if (is_full(builder))
+	builder->progress.added++;
+	if (kind != RUN_TREE || !fits)
+		return add_flat(builder, kind, entry, fits);
+	if (is_full(builder, in_place != NULL ? 0 : entry->size))
 		POOL_TRY(write_members(builder));
-	if (builder->member_count == builder->member_capacity)
-		grow_members(builder);
-	builder->members[builder->member_count++] =
-		in_place != NULL ? in_place : copy_entry(builder, entry);
+	if (builder->list.count == 0)
+		budget_tree(builder);
+	ss_members_add(&builder->list, entry, in_place);
 	return POOL_OK;
 }
 
@@ -193,8 +202,11 @@ settle_dimensions(SstreeBuilder *builder, uint32_t dimensions, bool alive)
 	if (dimensions == 0 || builder->dimensions_are_final ||
 		(!alive && builder->revision.dimensions != 0))
 		return POOL_OK;
-	if (dimensions != builder->revision.dimensions)
+	if (dimensions != builder->revision.dimensions && builder->revision.dimensions != 0)
+	{
 		POOL_TRY(write_members(builder));
+		POOL_TRY(write_flat(builder));
+	}
 	builder->revision.dimensions = dimensions;
 	builder->dimensions_are_final = alive;
 	return POOL_OK;
@@ -209,7 +221,6 @@ sstree_build_add(SstreeBuilder *builder, const IndexEntry *entry, bool alive)
 		builder->status = settle_dimensions(builder, dimensions, alive);
 	if (builder->status == POOL_OK)
 		builder->status = add(builder, entry, NULL);
-	builder->added++;
 	return builder->status;
 }
 
@@ -218,9 +229,8 @@ commit(SstreeBuilder *builder)
 {
 	POOL_TRY(builder->status);
 	POOL_TRY(write_members(builder));
-	for (int kind = 0; kind < RUN_KINDS; kind++)
-		if (builder->flat[kind].run.count > 0)
-			POOL_TRY(add_run(builder, &builder->flat[kind].run));
+	POOL_TRY(write_flat(builder));
+	progress_report(&builder->progress);
 	return ss_manifest_revise(builder->index->pool, &builder->revision);
 }
 
@@ -230,9 +240,8 @@ sstree_build_finish(SstreeBuilder *builder)
 	Pool *pool = builder->index->pool;
 	PoolStatus status = commit(builder);
 
-	forget_members(builder);
+	ss_members_clear(&builder->list);
 	ss_runs_release(pool, &builder->revision.added);
-	pool->host->release(builder->members);
 	pool->host->release(builder);
 	if (status != POOL_DAMAGED)
 		POOL_TRY(ss_scrap_free(pool));
@@ -247,11 +256,28 @@ add_chain(SstreeBuilder *builder, ChainCursor cursor)
 	for (uint64_t i = 0; chain_next_record(&cursor, &record); i++)
 	{
 		if (i % RECORDS_BETWEEN_PAUSES == 0)
-			builder->host->check_interrupts();
+			cursor.pool->host->check_interrupts();
 		if (!record.removed)
 			POOL_TRY(add(builder, &record.entry, record.stored));
 	}
 	return cursor.status;
+}
+
+/* A new basis must replace the old one in every tree, and is worth seeking for the largest only. */
+static PoolStatus
+inherit_basis(SstreeBuilder *builder, const ManifestView *manifest)
+{
+	for (uint32_t i = 0; i < manifest->run_count; i++)
+	{
+		const Run *run = &manifest->stored->runs[i];
+		uint64_t count = run->projected ? UINT64_MAX : 2 * run->count;
+
+		if (run->kind == RUN_TREE && !ss_runs_include(&builder->revision.dropped, run) &&
+			count > builder->count_to_train)
+			builder->count_to_train = count;
+	}
+	builder->revision.basis = manifest->stored->basis;
+	return ss_basis_read(builder->index->pool, manifest->stored->basis, &builder->basis);
 }
 
 PoolStatus
@@ -267,7 +293,9 @@ ss_repack(PoolIndex *index, const RunList *runs, ChainCursor sealed)
 	builder->revision.declared = manifest.stored->declared;
 	builder->revision.dropped = *runs;
 	builder->revision.last_packed = sealed.last;
-	builder->status = add_chain(builder, sealed);
+	builder->status = inherit_basis(builder, &manifest);
+	if (builder->status == POOL_OK)
+		builder->status = add_chain(builder, sealed);
 	for (uint32_t i = 0; i < runs->count && builder->status == POOL_OK; i++)
 		builder->status = add_chain(builder, chain_cursor(index->pool, runs->runs[i].records));
 	return sstree_build_finish(builder);

@@ -96,12 +96,12 @@ ss_chain_find_content(ChainCursor *cursor)
 }
 
 PoolStatus
-ss_node_read(Pool *pool, PoolOffset offset, uint32_t dimensions, NodeView *view)
+ss_node_read(Pool *pool, PoolOffset offset, const Space spaces[2], NodeView *view)
 {
 	const Node *node;
 	bool is_leaf;
 
-	if (offset % sizeof(uint64_t) != 0 || offset >= POOL_MAX_SIZE)
+	if (offset % CACHE_LINE != 0 || offset >= POOL_MAX_SIZE)
 		return pool_fail(pool, POOL_DAMAGED, "a link to a node is out of place");
 	node = pool_at(pool, offset, sizeof(Node));
 	if (node == NULL)
@@ -110,7 +110,10 @@ ss_node_read(Pool *pool, PoolOffset offset, uint32_t dimensions, NodeView *view)
 	is_leaf = view->node.leaf_number != 0;
 	if (view->node.count == 0 || view->node.count > (is_leaf ? MAX_LEAF_COUNT : FANOUT))
 		return pool_fail(pool, POOL_DAMAGED, "node %" PRIu64 " has an impossible size", offset);
-	view->size = node_size(dimensions, view->node.count, is_leaf);
+	if (view->node.projected > 1 || spaces[view->node.projected].width == 0)
+		return pool_fail(pool, POOL_DAMAGED, "node %" PRIu64 " has no basis", offset);
+	view->space = spaces[view->node.projected];
+	view->size = node_size(view->space, view->node.count, is_leaf);
 	node = pool_at(pool, offset, view->size);
 	if (node == NULL)
 		return pool_failure(pool);

@@ -107,12 +107,15 @@ chain_next_record(ChainCursor *cursor, Record *record)
 typedef struct NodeView
 {
 	Node node;
+	Space space;
 	size_t size;
 	const InnerNode *inner; /* one of these two is NULL */
 	const Leaf *leaf;
 } NodeView;
 
-extern PoolStatus ss_node_read(Pool *pool, PoolOffset offset, uint32_t dimensions, NodeView *view);
+/* Takes the plain space, and the projected one, whose width is zero if there is none. */
+extern PoolStatus ss_node_read(Pool *pool, PoolOffset offset, const Space spaces[2],
+							   NodeView *view);
 
 /* Makes a chain that nobody else can see.  Its pages are scrap until a manifest names them. */
 typedef struct ChainWriter

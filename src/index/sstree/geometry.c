@@ -1,28 +1,17 @@
 #include "index/sstree/geometry.h"
 
-#include <math.h>
-
-/* Adding and subtracting this rounds a double to an integer. */
-#define INTEGER_ROUNDER 0x1.8p52
-
-/* In steps of a grid: more than the rounding of (vector - origin) * scale inside its limits. */
+/* In steps of a grid: more than the rounding of (point - origin) * scale inside its limits. */
 #define GRID_MARGIN 0x1p-20
 
-#define FLOAT_EXPONENT 0x7f800000U
-
+/* Written so that a vector that is not finite is loose. */
 static RunKind
-floats_kind(const char *vector, uint32_t size)
+floats_kind(const float *vector, uint32_t dimensions)
 {
-	bool finite = true;
+	double length = float_length(vector, dimensions);
 
-	for (uint32_t at = 0; at + sizeof(float) <= size; at += sizeof(float))
-	{
-		uint32_t bits;
-
-		memcpy(&bits, vector + at, sizeof(bits));
-		finite &= (bits & FLOAT_EXPONENT) != FLOAT_EXPONENT;
-	}
-	return finite ? RUN_TREE : RUN_LAST;
+	if (length == 0)
+		return RUN_ZERO;
+	return length >= LEAST_LENGTH && length <= GREATEST_LENGTH ? RUN_TREE : RUN_LOOSE;
 }
 
 static RunKind
@@ -45,8 +34,8 @@ ss_vector_kind(const SstreeShape *shape, const void *vector, uint32_t size)
 {
 	if (size == 0)
 		return RUN_LAST;
-	if (shape->coordinate_size == sizeof(float))
-		return floats_kind(vector, size);
+	if (holds_floats(shape))
+		return floats_kind(vector, size / sizeof(float));
 	return doubles_kind(vector, size / sizeof(double));
 }
 
@@ -59,33 +48,30 @@ sstree_suits_trees(const SstreeShape *shape, const void *vector, uint32_t size)
 void
 ss_vector_widen(const SstreeShape *shape, const void *vector, uint32_t dimensions, double *wide)
 {
-	wide[padded_dimensions(dimensions) - 1] = 0;
-	if (shape->coordinate_size == sizeof(float))
+	wide_end_clear(wide, dimensions);
+	if (holds_floats(shape))
 		ss_kernels->widen(vector, dimensions, wide);
 	else
 		memcpy(wide, vector, dimensions * sizeof(double));
 }
 
 Coding
-ss_vector_encode(const Leaf *leaf, const double *wide, uint32_t dimensions, int limit,
-				 int16_t *code)
+ss_point_encode(const Leaf *leaf, const double *point, uint32_t width, double *scratch,
+				int16_t *code)
 {
-	double scale = leaf->scale;
 	int64_t square = 0;
 	double error = 0;
 
-	for (uint32_t i = 0; i < padded_dimensions(dimensions); i++)
+	ss_kernels->shift(point, 1, leaf->origin, leaf->scale, wide_length(width), scratch);
+	for (uint32_t i = 0; i < width; i++)
 	{
-		double exact = (wide[i] - leaf->origin[i]) * scale;
-		double near = exact;
+		/* A NaN, from damage, ends within the limits too. */
+		double near = lesser(greater(scratch[i], -CODE_LIMIT), CODE_LIMIT);
 
-		/* Written so that a NaN, from damage, ends within the limits too. */
-		if (UNLIKELY(!(fabs(exact) <= limit)))
-			near = exact < 0 ? -limit : limit;
 		near = (near + INTEGER_ROUNDER) - INTEGER_ROUNDER;
 		code[i] = (int16_t) near;
 		square += (int64_t) code[i] * code[i];
-		error += (exact - near) * (exact - near);
+		error += (scratch[i] - near) * (scratch[i] - near);
 	}
 	return (Coding){(double) square, round_up(sqrt(error)) + GRID_MARGIN};
 }

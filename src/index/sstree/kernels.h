@@ -1,34 +1,100 @@
 /*
- * The inner loops, each for AVX2 and for any CPU.  Both versions give the same bits.
+ * The inner loops, each for AVX-512, for AVX2 and for any CPU.  All versions give the same bits.
  */
 #ifndef PMACCEL_SSTREE_KERNELS_H
 #define PMACCEL_SSTREE_KERNELS_H
 
 #include "index/sstree/layout.h"
 
-/* The score of a code a for a query's code b is |a - b|^2 - |b|^2, exactly. */
-typedef struct CodeHit
+/* Adding this rounds a double to an integer, and leaves that in the low bits. */
+#define INTEGER_ROUNDER 0x1.8p52
+
+/* Rows of floats that deflate() takes are padded to a multiple of this. */
+#define ROW_STEP 16
+
+/*
+ * What a scan of codes lets through.  A code a scores |a|^2 + weight (a . query), and passes unless
+ * that, less its bend, exceeds the limit.
+ */
+typedef struct Sieve
 {
-	uint32_t position;
-	int32_t score;
-} CodeHit;
+	const int16_t *query;
+	float weight;
+	float limit;
+	float slope;
+	const float *lengths; /* NULL if nothing bends */
+} Sieve;
+
+static inline float
+sieve_bend(const Sieve *sieve, uint32_t position)
+{
+	if (sieve->lengths == NULL)
+		return 0;
+	return sieve->lengths[position] * (sieve->lengths[position] + sieve->slope);
+}
+
+typedef struct Hits
+{
+	uint32_t positions[MAX_LEAF_COUNT];
+	float scores[MAX_LEAF_COUNT];
+} Hits;
+
+/* One stage of a query of length 1. */
+typedef struct QueryStage
+{
+	int16_t codes[sizeof(Detail)]; /* zeros past the components */
+	double unit;
+	double allowance; /* for all rounding, in a detail's steps */
+	double rest;
+} QueryStage;
+
+/* A vector whose point is near enough, and whose details are still to be read. */
+typedef struct Suspect
+{
+	const Detail *detail; /* the next */
+	double need; /* out of reach unless what is unread adds this to its product with the query */
+	uint16_t stride; /* from one of its details to the next */
+	uint16_t position;
+	uint32_t visit;
+} Suspect;
 
 typedef struct Kernels
 {
-	double (*float_distance)(const float *a, const float *b, uint32_t dimensions);
-	double (*float_product)(const float *a, const float *b, uint32_t dimensions);
+	/* Sums in double precision. */
+	double (*square_distance)(const float *a, const float *b, uint32_t dimensions);
+	double (*product)(const float *a, const float *b, uint32_t dimensions);
 
 	void (*widen)(const float *vector, uint32_t dimensions, double *wide);
 
-	/* The squared distances from a padded vector to whole groups of centres. */
-	void (*centre_squares)(const double *centres, uint32_t groups, const double *vector,
-						   uint32_t dimensions, double *squares);
+	/* These two take a wide_length().  The first gives the squared length of its result. */
+	double (*shift)(const double *point, double factor, const double *origin, double scale,
+					size_t length, double *shifted);
+	void (*narrow)(const double *wide, double factor, size_t length, int16_t *rounded);
 
-	/* Lists the lanes, unused ones too, whose score is within the limit, and counts them. */
-	uint32_t (*scan_codes)(const CodeGroup *first, uint32_t groups, const int16_t *query,
-						   uint32_t dimensions, int32_t limit, CodeHit *hits);
+	/* The squared distances from a point to whole groups of centres, or its products with them. */
+	void (*centre_squares)(const double *centres, uint32_t groups, const double *point,
+						   uint32_t width, double *results);
+	void (*centre_products)(const double *centres, uint32_t groups, const double *point,
+							uint32_t width, double *results);
+
+	/* Lists the lanes that pass, unused ones too, from one group up to another, and counts them. */
+	uint32_t (*scan_codes)(const char *groups, uint32_t width, uint32_t from, uint32_t to,
+						   const Sieve *sieve, Hits *hits);
+
+	/* Reads one detail of each suspect, keeps those that may still be in reach, and counts them. */
+	uint32_t (*refine)(Suspect *suspects, uint32_t count, const QueryStage *stage, bool is_last);
+
+	/* Multiplies one block of a matrix by a vector of a wide_length().  Sums wrap. */
+	void (*multiply)(const int16_t *block, const int16_t *vector, size_t length, int32_t *sums);
+
+	/* Takes from a row what it shares with another, of length 1. */
+	void (*deflate)(float *row, const float *other, size_t length);
 } Kernels;
 
 extern const Kernels *ss_kernels;
+
+extern const Kernels ss_portable_kernels;
+extern const Kernels ss_avx2_kernels;
+extern const Kernels ss_avx512_kernels;
 
 #endif

@@ -29,7 +29,7 @@ ss_clusterer_begin(Clusterer *clusterer, const PoolIndex *index, uint32_t dimens
 				   uint32_t most_members)
 {
 	const PoolHost *host = index->pool->host;
-	size_t vector_size = padded_dimensions(dimensions) * sizeof(double);
+	size_t vector_size = wide_length(dimensions) * sizeof(double);
 
 	*clusterer = (Clusterer){.host = host, .shape = shape_of(index), .dimensions = dimensions};
 	clusterer->wide = host->allocate(vector_size);
@@ -78,7 +78,7 @@ draw_sample(Clusterer *clusterer, const Member *members, uint32_t count, uint32_
 static void
 set_centre(Clusterer *clusterer, uint32_t part, const double *sum, double weight)
 {
-	for (uint32_t i = 0; i < padded_dimensions(clusterer->dimensions); i++)
+	for (uint32_t i = 0; i < padded_width(clusterer->dimensions); i++)
 		clusterer->centres[centre_slot(clusterer->dimensions, part, i)] = sum[i] * weight;
 }
 
@@ -125,7 +125,7 @@ static void
 measure(Clusterer *clusterer, Member member, uint32_t parts, double *squares)
 {
 	ss_vector_widen(clusterer->shape, member->body, clusterer->dimensions, clusterer->wide);
-	ss_kernels->centre_squares(clusterer->centres, group_count(parts), clusterer->wide,
+	ss_kernels->centre_squares(clusterer->centres, groups_of(parts, CENTRE_LANES), clusterer->wide,
 							   clusterer->dimensions, squares);
 }
 
@@ -146,7 +146,7 @@ least(const double *squares, uint32_t parts)
 static void
 move_centres(Clusterer *clusterer, const Sample *sample, uint32_t parts)
 {
-	size_t length = padded_dimensions(clusterer->dimensions);
+	size_t length = padded_width(clusterer->dimensions);
 	uint32_t counts[FANOUT] = {0};
 	double squares[FANOUT];
 
@@ -173,14 +173,40 @@ prefetch_member(Member member)
 		__builtin_prefetch((const char *) member + at);
 }
 
+static void
+measure_centres(Clusterer *clusterer, Division *division)
+{
+	memset(clusterer->wide, 0, wide_length(clusterer->dimensions) * sizeof(double));
+	ss_kernels->centre_squares(clusterer->centres, groups_of(division->parts, CENTRE_LANES),
+							   clusterer->wide, clusterer->dimensions, division->centre_lengths);
+	for (uint32_t part = 0; part < division->parts; part++)
+		division->centre_lengths[part] = sqrt(division->centre_lengths[part]);
+}
+
+/* Until the end of the assignment, radii and spreads are squared. */
+static void
+enclose(const Clusterer *clusterer, Division *division, uint32_t part, Member member, double square)
+{
+	double length;
+
+	division->counts[part]++;
+	division->radii[part] = greater(square, division->radii[part]);
+	if (!holds_floats(clusterer->shape))
+		return;
+	length = float_length(member->body, clusterer->dimensions);
+	division->longest[part] = greater(length, division->longest[part]);
+	division->spreads[part] = greater(square_spread(square, length, division->centre_lengths[part]),
+									  division->spreads[part]);
+}
+
 /* Labels each member, by its nearest centre or else by its position, and measures the spheres. */
 static Division
 assign(Clusterer *clusterer, const Member *members, uint32_t count, uint32_t parts, bool by_centre)
 {
 	Division division = {.parts = parts};
-	double farthest[FANOUT] = {0};
 	double squares[FANOUT];
 
+	measure_centres(clusterer, &division);
 	for (uint32_t i = 0; i < count; i++)
 	{
 		uint32_t part;
@@ -192,12 +218,13 @@ assign(Clusterer *clusterer, const Member *members, uint32_t count, uint32_t par
 		measure(clusterer, members[i], parts, squares);
 		part = by_centre ? least(squares, parts) : (uint32_t) ((uint64_t) i * parts / count);
 		clusterer->labels[i] = (uint8_t) part;
-		division.counts[part]++;
-		if (squares[part] > farthest[part])
-			farthest[part] = squares[part];
+		enclose(clusterer, &division, part, members[i], squares[part]);
 	}
 	for (uint32_t part = 0; part < parts; part++)
-		division.radii[part] = round_up(sqrt(farthest[part]));
+	{
+		division.radii[part] = round_up(sqrt(division.radii[part]));
+		division.spreads[part] = round_up(sqrt(division.spreads[part]));
+	}
 	return division;
 }
 

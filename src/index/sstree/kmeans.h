@@ -22,15 +22,25 @@ typedef struct Clusterer
 	Member *spare;
 } Clusterer;
 
-/* What the working memory takes for each member, and the member's own pointer. */
-#define CLUSTERER_BYTES_PER_MEMBER (2 * sizeof(Member) + 1)
+/* What the working memory takes for each member. */
+#define CLUSTERER_BYTES_PER_MEMBER (sizeof(Member) + 1)
+
+/* What it takes besides. */
+static inline size_t
+clusterer_bytes(uint32_t dimensions)
+{
+	return (2 * FANOUT + 1) * wide_length(dimensions) * sizeof(double);
+}
 
 /* Some parts may be empty. */
 typedef struct Division
 {
 	uint32_t parts;
 	uint32_t counts[FANOUT];
-	double radii[FANOUT];
+	double radii[FANOUT]; /* these four are as in an inner node */
+	double spreads[FANOUT];
+	double longest[FANOUT];
+	double centre_lengths[FANOUT];
 } Division;
 
 extern void ss_clusterer_begin(Clusterer *clusterer, const PoolIndex *index, uint32_t dimensions,

@@ -47,7 +47,9 @@ sstree_list(PoolIndex *index, bool (*wants)(void *context, const SstreePart *par
 	for (uint32_t i = 0; i < manifest.run_count; i++)
 	{
 		const Run *run = &manifest.stored->runs[i];
-		SstreePart part = {.id = run->id, .most_count = run->count, .dimensions = run->dimensions};
+		SstreePart part = {.id = run->id,
+						   .most_count = run->count,
+						   .dimensions = run->kind == RUN_TREE ? run->dimensions : 0};
 
 		POOL_TRY(list_part(&listing, part, chain_cursor(index->pool, run->records)));
 	}

@@ -85,8 +85,8 @@ ss_manifest_dimensions(PoolIndex *index, const ManifestView *view, uint32_t *dim
 	return buffer.status;
 }
 
-static bool
-is_listed(const RunList *list, const Run *run)
+bool
+ss_runs_include(const RunList *list, const Run *run)
 {
 	for (uint32_t i = 0; i < list->count; i++)
 		if (list->runs[i].records == run->records)
@@ -112,7 +112,7 @@ list_new_runs(Pool *pool, const ManifestView *old, const Revision *revision, Run
 	uint64_t last_id = old->stored != NULL ? old->stored->last_id : 0;
 
 	for (uint32_t i = 0; i < old->run_count; i++)
-		if (!is_listed(&revision->dropped, &old->stored->runs[i]))
+		if (!ss_runs_include(&revision->dropped, &old->stored->runs[i]))
 			ss_runs_add(pool, list, &old->stored->runs[i]);
 	for (uint32_t i = 0; i < revision->added.count; i++)
 	{
@@ -139,11 +139,14 @@ draft(Pool *pool, const Revision *revision, const RunList *list, uint64_t last_i
 		return pool_failure(pool);
 	manifest->run_count = list->count;
 	manifest->last_id = last_id;
+	manifest->basis = 0;
 	manifest->declared = revision->declared;
 	manifest->dimensions = revision->declared ? revision->dimensions : 0;
 	for (uint32_t i = 0; i < list->count; i++)
 	{
 		manifest->runs[i] = list->runs[i];
+		if (list->runs[i].projected)
+			manifest->basis = revision->basis;
 		if (list->runs[i].dimensions == revision->dimensions)
 			manifest->dimensions = revision->dimensions;
 	}
@@ -170,8 +173,10 @@ commit(Pool *pool, const ManifestView *view, const _Atomic PoolOffset *link)
 }
 
 static PoolStatus
-free_superseded(Pool *pool, const ManifestView *old, const Revision *revision)
+free_superseded(Pool *pool, const ManifestView *old, const Revision *revision, PoolOffset basis)
 {
+	if (old->stored->basis != basis)
+		POOL_TRY(ss_chain_free(chain_cursor(pool, old->stored->basis)));
 	for (uint32_t i = 0; i < revision->dropped.count; i++)
 	{
 		POOL_TRY(ss_chain_free(chain_cursor(pool, revision->dropped.runs[i].records)));
@@ -209,5 +214,5 @@ ss_manifest_revise(Pool *pool, const Revision *revision)
 	ss_runs_release(pool, &list);
 	POOL_TRY(status);
 	commit(pool, &new, link);
-	return old.stored != NULL ? free_superseded(pool, &old, revision) : POOL_OK;
+	return old.stored != NULL ? free_superseded(pool, &old, revision, new.stored->basis) : POOL_OK;
 }

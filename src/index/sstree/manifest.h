@@ -15,6 +15,7 @@ typedef struct RunList
 } RunList;
 
 extern void ss_runs_add(const Pool *pool, RunList *list, const Run *run);
+extern bool ss_runs_include(const RunList *list, const Run *run);
 extern void ss_runs_release(const Pool *pool, RunList *list);
 
 /* The current manifest, mapped in full.  Use the count from here, which was checked. */
@@ -47,6 +48,7 @@ typedef struct Revision
 	RunList added;          /* flushed already */
 	RunList dropped;        /* their records are in the added runs now, or removed */
 	PoolOffset last_packed; /* as are those of the buffer up to this sealed page, unless zero */
+	PoolOffset basis;       /* of all projected trees, old and new; flushed already */
 	uint32_t dimensions;
 	bool declared;
 } Revision;

@@ -4,65 +4,103 @@
  */
 #include "index/sstree/search.h"
 
-#include <math.h>
+#define FIRST_CAPACITY 256
 
-#define FIRST_QUEUE_CAPACITY 256
-
-/* An item's row is the offset of a node.  Ranks are inverted, to bring the nearest to the top. */
-static void
-enqueue(const Search *search, RankHeap *queue, double least, PoolOffset node)
+/* An item is a lower bound and a node, each inverted so that the least is on top of the heap. */
+static SstreeNeighbor
+swapped(SstreeNeighbor item)
 {
-	const PoolHost *host = search->pool->host;
-
-	if (queue->count == queue->capacity)
-	{
-		SstreeNeighbor *old = queue->items;
-
-		queue->capacity *= 2;
-		queue->items = host->allocate(queue->capacity * sizeof(SstreeNeighbor));
-		memcpy(queue->items, old, queue->count * sizeof(SstreeNeighbor));
-		host->release(old);
-	}
-	rank_heap_push(queue, (SstreeNeighbor){~sstree_distance_rank(least), node});
+	return (SstreeNeighbor){item.row, item.rank};
 }
 
-static PoolStatus
-visit(Search *search, RankHeap *queue, PoolOffset node)
+static void
+enqueue(const Search *search, Frontier *frontier, double least, PoolOffset node)
 {
+	const PoolHost *host = search->pool->host;
+	SstreeNeighbor item = {~sstree_distance_rank(least), ~node};
+	RankHeap *heap = &frontier->heap;
+
+	if (heap->count == heap->capacity)
+	{
+		SstreeNeighbor *old = heap->items;
+
+		heap->capacity *= 2;
+		heap->items = host->allocate(heap->capacity * sizeof(SstreeNeighbor));
+		memcpy(heap->items, old, heap->count * sizeof(SstreeNeighbor));
+		host->release(old);
+	}
+	rank_heap_push(heap, frontier->by_place ? swapped(item) : item);
+}
+
+void
+ss_frontier_begin(const Search *search, Frontier *frontier)
+{
+	const Forest *forest = search->forest;
+
+	*frontier =
+		(Frontier){.heap = {search->pool->host->allocate(FIRST_CAPACITY * sizeof(SstreeNeighbor)),
+							0, FIRST_CAPACITY}};
+	for (uint32_t i = 0; i < forest->run_count; i++)
+		if (ss_search_uses_tree(search, &forest->runs[i]))
+			enqueue(search, frontier, -INFINITY, forest->runs[i].root);
+}
+
+void
+ss_frontier_release(const Search *search, Frontier *frontier)
+{
+	search->pool->host->release(frontier->heap.items);
+}
+
+void
+ss_frontier_order_by_place(Frontier *frontier)
+{
+	for (uint32_t i = 0; i < frontier->heap.count; i++)
+		rank_heap_lift(&frontier->heap, i, swapped(frontier->heap.items[i]));
+	frontier->by_place = true;
+}
+
+PoolOffset
+ss_frontier_peek(const Frontier *frontier)
+{
+	if (frontier->heap.count == 0)
+		return UINT64_MAX;
+	return ~(frontier->by_place ? frontier->heap.items[0].rank : frontier->heap.items[0].row);
+}
+
+PoolStatus
+ss_frontier_step(Search *search, Frontier *frontier)
+{
+	SstreeNeighbor item = rank_heap_pop(&frontier->heap);
 	ChildBounds bounds;
 	NodeView view;
 
-	POOL_TRY(ss_search_read_node(search, node, &view));
+	item = frontier->by_place ? swapped(item) : item;
+	if (sstree_rank_distance(~item.rank) > search->reach)
+	{
+		if (!frontier->by_place)
+			frontier->heap.count = 0;
+		return POOL_OK;
+	}
+	search_prefetch(search, ss_frontier_peek(frontier), PREFETCH_BYTES);
+	POOL_TRY(ss_search_read_node(search, ~item.row, &view));
 	if (view.leaf != NULL)
-		return ss_search_scan_leaf(search, &view);
+		return search_scan_leaf(search, &view);
 	ss_search_bound_children(search, &view, &bounds);
 	for (uint32_t i = 0; i < view.node.count; i++)
 		if (!search_can_skip(search, bounds.least[i], bounds.most[i]))
-			enqueue(search, queue, bounds.least[i], view.inner->children[i]);
+			enqueue(search, frontier, greater(bounds.least[i], -INFINITY), view.inner->children[i]);
 	return POOL_OK;
 }
 
 PoolStatus
-ss_traverse_nearest_first(Search *search, const Run *runs, uint32_t run_count)
+ss_traverse_nearest_first(Search *search)
 {
-	const PoolHost *host = search->pool->host;
-	RankHeap queue = {host->allocate(FIRST_QUEUE_CAPACITY * sizeof(SstreeNeighbor)), 0,
-					  FIRST_QUEUE_CAPACITY};
 	PoolStatus status = POOL_OK;
+	Frontier frontier;
 
-	for (uint32_t i = 0; i < run_count; i++)
-		if (search_uses_tree(search, &runs[i]))
-			enqueue(search, &queue, -INFINITY, runs[i].root);
-	while (queue.count > 0 && status == POOL_OK)
-	{
-		SstreeNeighbor nearest = rank_heap_pop(&queue);
-
-		if (sstree_rank_distance(~nearest.rank) > search->reach)
-			break;
-		if (queue.count > 0)
-			search_prefetch(search, queue.items[0].row, PREFETCH_BYTES);
-		status = visit(search, &queue, nearest.row);
-	}
-	host->release(queue.items);
+	ss_frontier_begin(search, &frontier);
+	while (frontier.heap.count > 0 && status == POOL_OK)
+		status = ss_frontier_step(search, &frontier);
+	ss_frontier_release(search, &frontier);
 	return status;
 }

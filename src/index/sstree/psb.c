@@ -4,26 +4,22 @@
  */
 #include "index/sstree/search.h"
 
-#include <math.h>
-
-/* Scans the leaf that the nearest centres lead to, for a first pruning distance. */
-static PoolStatus
-scan_nearest_leaf(Search *search, PoolOffset root, PoolOffset *leaf)
+PoolStatus
+ss_descend(Search *search, PoolOffset root, PoolOffset *leaf, NodeView *view)
 {
 	for (*leaf = root;;)
 	{
 		uint32_t nearest = 0;
 		ChildBounds bounds;
-		NodeView view;
 
-		POOL_TRY(ss_search_read_node(search, *leaf, &view));
-		if (view.leaf != NULL)
-			return ss_search_scan_leaf(search, &view);
-		ss_search_bound_children(search, &view, &bounds);
-		for (uint32_t i = 1; i < view.node.count; i++)
+		POOL_TRY(ss_search_read_node(search, *leaf, view));
+		if (view->leaf != NULL)
+			return POOL_OK;
+		ss_search_bound_children(search, view, &bounds);
+		for (uint32_t i = 1; i < view->node.count; i++)
 			if (bounds.centre[i] < bounds.centre[nearest])
 				nearest = i;
-		*leaf = view.inner->children[nearest];
+		*leaf = view->inner->children[nearest];
 	}
 }
 
@@ -50,13 +46,17 @@ scan_and_backtrack(Search *search, PoolOffset root)
 {
 	PoolOffset scanned_first = 0;
 	uint32_t last_done = 0;
+	NodeView view;
 
+	/* The nearest leaf gives a first pruning distance. */
 	if (search->reach == INFINITY)
-		POOL_TRY(scan_nearest_leaf(search, root, &scanned_first));
+	{
+		POOL_TRY(ss_descend(search, root, &scanned_first, &view));
+		POOL_TRY(search_scan_leaf(search, &view));
+	}
 	for (PoolOffset at = root; at != 0;)
 	{
 		double reach_before = search->reach;
-		NodeView view;
 
 		POOL_TRY(ss_search_read_node(search, at, &view));
 		if (view.leaf == NULL)
@@ -65,7 +65,7 @@ scan_and_backtrack(Search *search, PoolOffset root)
 			continue;
 		}
 		if (at != scanned_first)
-			POOL_TRY(ss_search_scan_leaf(search, &view));
+			POOL_TRY(search_scan_leaf(search, &view));
 		last_done = view.node.leaf_number;
 
 		/* Go on to the right for as long as that brings nearer neighbours. */
@@ -76,10 +76,12 @@ scan_and_backtrack(Search *search, PoolOffset root)
 }
 
 PoolStatus
-ss_traverse_psb(Search *search, const Run *runs, uint32_t run_count)
+ss_traverse_psb(Search *search)
 {
-	for (uint32_t i = 0; i < run_count; i++)
-		if (search_uses_tree(search, &runs[i]))
-			POOL_TRY(scan_and_backtrack(search, runs[i].root));
+	const Forest *forest = search->forest;
+
+	for (uint32_t i = 0; i < forest->run_count; i++)
+		if (ss_search_uses_tree(search, &forest->runs[i]))
+			POOL_TRY(scan_and_backtrack(search, forest->runs[i].root));
 	return POOL_OK;
 }

@@ -9,80 +9,44 @@
 #define PROBES 4
 #define PROBE_NEIGHBORS 10
 
-static PoolStatus
-search_index(Search *search)
-{
-	ManifestView manifest;
-
-	POOL_TRY(ss_manifest_read(search->pool, &manifest));
-	return ss_search_run(search, manifest.stored->runs, manifest.run_count,
-						 buffer_cursor(search->pool, &manifest));
-}
-
-static void
-move_past_rank(SstreeScan *scan, uint64_t rank)
-{
-	scan->position = (SstreeNeighbor){rank, UINT64_MAX};
-	scan->finished = rank >= SSTREE_RANK_NULL || (scan->last_rank != 0 && rank >= scan->last_rank);
-}
-
 PoolStatus
 sstree_search(PoolIndex *index, SstreeScan *scan, uint32_t wanted, SstreeNeighbor *found,
 			  uint32_t *found_count)
 {
-	Search search = ss_search_make(index, scan);
+	Forest forest = {0};
+	Search search = ss_search_make(index, &forest, scan);
 
 	*found_count = 0;
 	search.found = (RankHeap){found, 0, wanted};
-	POOL_TRY(search_index(&search));
-
-	/* What was found before the reach fell below it may have nearer entries that were skipped. */
-	while (search.found.count > 0 && found[0].rank > search.reach_rank)
-		rank_heap_pop(&search.found);
-	*found_count = search.found.count;
-	while (search.found.count > 0)
-	{
-		SstreeNeighbor farthest = rank_heap_pop(&search.found);
-
-		found[search.found.count] = farthest;
-	}
-	if (*found_count == wanted)
-		scan->position = found[wanted - 1];
-	else
-		move_past_rank(scan, search.reach_rank);
-	return POOL_OK;
-}
-
-PoolStatus
-sstree_search_batch(PoolIndex *index, SstreeScan *scans, uint32_t scan_count, uint32_t wanted,
-					SstreeNeighbor *found, uint32_t *found_counts)
-{
-	for (size_t i = 0; i < scan_count; i++)
-	{
-		found_counts[i] = 0;
-		if (!scans[i].finished)
-			POOL_TRY(sstree_search(index, &scans[i], wanted, found + i * wanted, &found_counts[i]));
-	}
+	POOL_TRY(ss_forest_read(index->pool, &forest));
+	POOL_TRY(ss_search_run(&search));
+	*found_count = ss_search_conclude(&search, scan);
 	return POOL_OK;
 }
 
 static PoolStatus
-visit_up_to(Search *search, uint64_t last_rank, EntryVisitor visit, void *context)
+visit_up_to(PoolIndex *index, const SstreeScan *scan, RowId only_row, uint64_t last_rank,
+			EntryVisitor visit, void *context)
 {
-	search->visit = visit;
-	search->context = context;
-	ss_search_lower_reach(search, last_rank);
-	return search_index(search);
+	Forest forest = {0};
+	Search search = ss_search_make(index, &forest, scan);
+
+	search.only_row = only_row;
+	search.visit = visit;
+	search.context = context;
+	ss_search_lower_reach(&search, last_rank);
+	POOL_TRY(ss_forest_read(index->pool, &forest));
+	return ss_search_run(&search);
 }
 
 PoolStatus
 sstree_visit(PoolIndex *index, SstreeScan *scan, uint64_t last_rank, EntryVisitor visit,
 			 void *context)
 {
-	Search search = ss_search_make(index, scan);
-
-	POOL_TRY(visit_up_to(&search, last_rank, visit, context));
-	move_past_rank(scan, last_rank);
+	if (scan->round_rank != 0 && scan->round_rank < last_rank)
+		last_rank = scan->round_rank;
+	POOL_TRY(visit_up_to(index, scan, 0, last_rank, visit, context));
+	ss_scan_move_past(scan, last_rank);
 	return POOL_OK;
 }
 
@@ -106,19 +70,18 @@ PoolStatus
 ss_contains(PoolIndex *index, const IndexEntry *entry, bool *found)
 {
 	SstreeScan scan = {.query = entry->body, .query_size = entry->size};
-	Search search = ss_search_make(index, &scan);
-	uint64_t own_rank = sstree_rank(search.shape, entry, entry->body, entry->size);
+	uint64_t own_rank = sstree_rank(shape_of(index), entry, entry->body, entry->size);
 	Lookup lookup = {.entry = entry};
 
-	search.only_row = entry->row;
-	POOL_TRY(visit_up_to(&search, own_rank, compare_bodies, &lookup));
+	POOL_TRY(visit_up_to(index, &scan, entry->row, own_rank, compare_bodies, &lookup));
 	*found = lookup.found;
 	return POOL_OK;
 }
 
 PoolStatus
-ss_probe_tree(PoolIndex *index, Run *run, const Member *members)
+ss_probe_tree(PoolIndex *index, Run *run, const BasisView *basis, const Member *members)
 {
+	Forest forest = {run, 1, *basis, chain_cursor(index->pool, 0)};
 	SstreeNeighbor found[PROBE_NEIGHBORS];
 	uint64_t bytes = 0;
 
@@ -126,11 +89,11 @@ ss_probe_tree(PoolIndex *index, Run *run, const Member *members)
 	{
 		SstreeScan scan = {.query = members[run->count * (2 * probe + 1) / 2 / PROBES]->body,
 						   .query_size = run->dimensions * shape_of(index)->coordinate_size};
-		Search search = ss_search_make(index, &scan);
+		Search search = ss_search_make(index, &forest, &scan);
 
 		search.found = (RankHeap){found, 0, PROBE_NEIGHBORS};
-		POOL_TRY(ss_search_run(&search, run, 1, chain_cursor(index->pool, 0)));
-		bytes += search.node_bytes;
+		POOL_TRY(ss_search_run(&search));
+		bytes += search.read_bytes;
 	}
 	run->probed_bytes = bytes / PROBES;
 	return POOL_OK;

@@ -4,11 +4,13 @@
 #ifndef PMACCEL_SSTREE_QUERY_H
 #define PMACCEL_SSTREE_QUERY_H
 
+#include "index/sstree/basis.h"
 #include "index/sstree/kmeans.h"
 
 extern PoolStatus ss_contains(PoolIndex *index, const IndexEntry *entry, bool *found);
 
 /* Sets a new tree's probed_bytes, by searching it for some of its own vectors. */
-extern PoolStatus ss_probe_tree(PoolIndex *index, Run *run, const Member *members);
+extern PoolStatus ss_probe_tree(PoolIndex *index, Run *run, const BasisView *basis,
+								const Member *members);
 
 #endif

@@ -1,33 +1,77 @@
 /*
- * One round of a scan, as the traversals see it.
+ * One round of a scan, as its parts see it.
  */
 #ifndef PMACCEL_SSTREE_SEARCH_H
 #define PMACCEL_SSTREE_SEARCH_H
 
-#include "index/sstree/geometry.h"
+#include "index/sstree/basis.h"
 #include "index/sstree/heap.h"
 #include "index/sstree/manifest.h"
 
-/* A record whose code is near enough.  Its vector is read only if it still is at the end. */
+/* What there is to search. */
+typedef struct Forest
+{
+	const Run *runs;
+	uint32_t run_count;
+	BasisView basis;
+	ChainCursor buffer;
+} Forest;
+
+/* A record that no bound has ruled out.  Its vector is read only if that still holds at the end. */
 typedef struct Candidate
 {
 	double least;
-	PoolOffset record;
+	const PoolOffset *record;
 } Candidate;
+
+/* What the suspects of one projected leaf share. */
+typedef struct Visit
+{
+	const PoolOffset *records;
+	double reach; /* in true distances, when the leaf was scanned */
+	double shortest;
+	double longest;
+} Visit;
+
+/* Details are read once this many suspects wait, so that their cache misses overlap. */
+#define SUSPECTS_WORTH_REFINING 64
+
+/* The query among the projected trees. */
+typedef struct ProjectedQuery
+{
+	double blur; /* of every point and the query's, as a share of its length */
+	QueryStage stages[MAX_STAGES];
+	uint32_t suspect_count;
+	uint32_t visit_count;
+	Visit visits[SUSPECTS_WORTH_REFINING];
+	Suspect suspects[SUSPECTS_WORTH_REFINING + MAX_LEAF_COUNT];
+	double point[];
+} ProjectedQuery;
 
 typedef struct Search
 {
 	Pool *pool;
 	const SstreeShape *shape;
 	const SstreeScan *scan;
+	const Forest *forest;
 	RowId only_row;     /* unless zero */
 	EntryVisitor visit; /* unless NULL, takes all within reach, in place of the heaps */
 	void *context;
+
+	SstreeMetric metric;
 	uint32_t dimensions;
 	RunKind query_kind;
-	double *wide_query;
-	int16_t *query_code;
-	uint64_t node_bytes; /* read so far */
+	bool uses_trees;
+	double length; /* of a query of floats */
+
+	/* How far the distance that orders the answer may be from the true one. */
+	double tolerance;
+	double least_tolerance;
+
+	/* For plain nodes and for projected ones. */
+	Space spaces[2];
+	const double *points[2];
+	ProjectedQuery *projected;
 
 	/* The round finds everything between these two distances, or as much as is wanted. */
 	double passed;
@@ -39,22 +83,44 @@ typedef struct Search
 	Candidate *candidates;
 	uint32_t candidate_count;
 	uint32_t candidate_capacity;
-	CodeHit *hits;
+
+	double *shifted; /* scratch: the query on a leaf's grid */
+	int16_t *rounded;
+	uint64_t node_bytes; /* of all nodes visited */
+	uint64_t read_bytes; /* about how much of those, and of records, was read */
 } Search;
 
 /* Bounds on the distance of every vector below a child. */
 typedef struct ChildBounds
 {
 	double least[FANOUT];
-	double centre[FANOUT];
+	double centre[FANOUT]; /* orders as the centres' distances do */
 	double most[FANOUT];
 } ChildBounds;
+
+/* A rank as a number that bounds can be compared with. */
+static inline double
+rank_bound(uint64_t rank)
+{
+	if (rank <= -SSTREE_RANK_INFINITE)
+		return -INFINITY;
+	return rank < SSTREE_RANK_INFINITE ? sstree_rank_distance(rank) : INFINITY;
+}
 
 /* Strict, or ties would be lost; and false if a bound is NaN. */
 static inline bool
 search_can_skip(const Search *search, double least, double most)
 {
 	return least > search->reach || most < search->passed;
+}
+
+/* How far a distance can be off, if it is near this one and the vector is at most this long. */
+static inline double
+search_tolerance(const Search *search, double distance, double longest)
+{
+	if (search->metric == SSTREE_EUCLIDEAN)
+		return search->tolerance * fabs(distance) + search->least_tolerance;
+	return search->tolerance * (search->metric == SSTREE_COSINE ? 1 : search->length * longest);
 }
 
 /* Enough for the hardware's prefetcher to take over. */
@@ -65,49 +131,84 @@ search_prefetch(const Search *search, PoolOffset offset, uint64_t size)
 {
 	if (offset >= search->pool->mapped)
 		return;
-	for (uint64_t at = 0; at < size && at < PREFETCH_BYTES; at += CACHE_LINE)
+	for (uint64_t at = 0; at < size; at += CACHE_LINE)
 		__builtin_prefetch(search->pool->base + offset + at);
 }
 
-static inline bool
-search_concerns(const Search *search, const Run *run)
-{
-	for (uint32_t i = 0; i < search->scan->skipped_count; i++)
-		if (search->scan->skipped_parts[i] == run->id)
-			return false;
-	return search->only_row == 0 ||
-		   (run->least_row <= search->only_row && search->only_row <= run->greatest_row);
-}
+/* search.c: a round is made, begun, taken through a traversal, finished, and released. */
+
+extern PoolStatus ss_forest_read(Pool *pool, Forest *forest);
+
+/* With no room for a result. */
+extern Search ss_search_make(PoolIndex *index, const Forest *forest, const SstreeScan *scan);
+extern PoolStatus ss_search_begin(Search *search);
+extern PoolStatus ss_search_finish(Search *search);
+extern void ss_search_release(Search *search);
+
+/* All four but the first. */
+extern PoolStatus ss_search_run(Search *search);
+
+/* Sorts what was found, counts it, and moves the scan past it. */
+extern uint32_t ss_search_conclude(Search *search, SstreeScan *scan);
+extern void ss_scan_move_past(SstreeScan *scan, uint64_t rank);
 
 /* Is this run to be searched through its nodes? */
-static inline bool
-search_uses_tree(const Search *search, const Run *run)
-{
-	return run->kind == RUN_TREE && search->query_kind == RUN_TREE &&
-		   search->scan->metric == SSTREE_EUCLIDEAN && search->shape->rough_distance == NULL &&
-		   run->dimensions == search->dimensions && search_concerns(search, run);
-}
+extern bool ss_search_uses_tree(const Search *search, const Run *run);
 
 /* Fails once so many nodes were read that damaged links must be leading in a circle. */
 extern PoolStatus ss_search_read_node(Search *search, PoolOffset offset, NodeView *view);
 
+/* candidates.c */
+
+extern void ss_search_lower_reach(Search *search, uint64_t rank);
+extern void ss_search_note_ceiling(Search *search, uint64_t rank);
+
+/* Notes a record's own distance as a ceiling, and no more. */
+extern PoolStatus ss_search_sound(Search *search, PoolOffset record);
+
+extern PoolStatus ss_search_add_candidate(Search *search, Candidate candidate);
+extern PoolStatus ss_search_resolve(Search *search, Candidate *candidates, uint32_t count);
+extern PoolStatus ss_search_scan_chain(Search *search, ChainCursor cursor);
+
+/* spheres.c */
+
 extern void ss_search_bound_children(const Search *search, const NodeView *view,
 									 ChildBounds *bounds);
 
-/* Call it once at most for each leaf. */
-extern PoolStatus ss_search_scan_leaf(Search *search, const NodeView *view);
+/* plain_leaf.c and projected_leaf.c.  Scan each leaf once at most. */
 
-/* Each scans the leaves that matter, of all trees that the search uses. */
-extern PoolStatus ss_traverse_psb(Search *search, const Run *runs, uint32_t run_count);
-extern PoolStatus ss_traverse_nearest_first(Search *search, const Run *runs, uint32_t run_count);
+extern PoolStatus ss_scan_plain_leaf(Search *search, const NodeView *view);
+extern PoolStatus ss_scan_projected_leaf(Search *search, const NodeView *view);
+extern PoolStatus ss_refine_suspects(Search *search);
 
-extern void ss_search_lower_reach(Search *search, uint64_t rank);
+static inline PoolStatus
+search_scan_leaf(Search *search, const NodeView *view)
+{
+	return view->node.projected ? ss_scan_projected_leaf(search, view)
+								: ss_scan_plain_leaf(search, view);
+}
 
-/* No limit on the reach, and no room for a result. */
-extern Search ss_search_make(PoolIndex *index, const SstreeScan *scan);
+/* psb.c and nearest_first.c.  Each scans the leaves that matter, of all trees in use. */
 
-/* Searches these runs, and the buffer from the cursor on. */
-extern PoolStatus ss_search_run(Search *search, const Run *runs, uint32_t run_count,
-								ChainCursor buffer);
+extern PoolStatus ss_traverse_psb(Search *search);
+extern PoolStatus ss_traverse_nearest_first(Search *search);
+
+/* The nodes that a search has yet to visit. */
+typedef struct Frontier
+{
+	RankHeap heap;
+	bool by_place; /* in the pool's order, and not nearest first */
+} Frontier;
+
+extern void ss_frontier_begin(const Search *search, Frontier *frontier);
+extern void ss_frontier_release(const Search *search, Frontier *frontier);
+extern void ss_frontier_order_by_place(Frontier *frontier);
+
+/* The next node, or UINT64_MAX.  One that is out of reach is dropped when its turn comes. */
+extern PoolOffset ss_frontier_peek(const Frontier *frontier);
+extern PoolStatus ss_frontier_step(Search *search, Frontier *frontier);
+
+/* The leaf that the nearest centres lead to. */
+extern PoolStatus ss_descend(Search *search, PoolOffset root, PoolOffset *leaf, NodeView *view);
 
 #endif

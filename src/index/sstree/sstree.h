@@ -9,7 +9,7 @@
 
 #include "index/index_ops.h"
 
-/* The proofs in the README, and the 32-bit sums over a leaf's codes, hold this far. */
+/* The proofs in PROOFS.md, and the 32-bit sums over a leaf's codes, hold this far. */
 #define SSTREE_MAX_DIMENSIONS 8192
 
 /* One index of floats serves all three.  An index of doubles serves the first only. */
@@ -25,7 +25,7 @@ typedef struct SstreeShape
 {
 	uint32_t coordinate_size; /* of a float or of a double */
 
-	/* The Euclidean distance by which answers are ordered.  The README limits its error. */
+	/* The Euclidean distance by which answers are ordered.  PROOFS.md limits its error. */
 	double (*distance)(const void *a, const void *b, uint32_t dimensions);
 
 	/* The private memory that a build or a merge may take. */
@@ -33,10 +33,13 @@ typedef struct SstreeShape
 
 	/*
 	 * Unless NULL, answers are ordered by this instead, under every metric: another program's
-	 * distance between floats, summed in single precision.  The README limits its error too.
+	 * distance between floats, summed in single precision.  PROOFS.md limits its error too.
 	 */
 	double (*rough_distance)(const struct SstreeShape *shape, SstreeMetric metric, const void *a,
 							 const void *b, uint32_t dimensions);
+
+	/* For tests.  Unless zero, even a few short vectors are projected, to points of this width. */
+	uint32_t forced_width;
 } SstreeShape;
 
 extern const IndexOps sstree_ops;
@@ -52,8 +55,21 @@ extern double sstree_float_distance(const void *a, const void *b, uint32_t dimen
 extern double sstree_float_cosine_distance(const void *a, const void *b, uint32_t dimensions);
 extern double sstree_float_negative_product(const void *a, const void *b, uint32_t dimensions);
 
-/* Lets this process use the vector instructions that its CPU has.  Until then it uses none. */
-extern void sstree_allow_simd(bool allow);
+typedef enum SstreeSimd
+{
+	SSTREE_PORTABLE,
+	SSTREE_AVX2,
+	SSTREE_AVX512
+} SstreeSimd;
+
+/* Lets this process use its CPU's vector instructions up to a limit.  Until then it uses none. */
+extern SstreeSimd sstree_limit_simd(SstreeSimd most);
+
+static inline void
+sstree_allow_simd(bool allow)
+{
+	sstree_limit_simd(allow ? SSTREE_AVX512 : SSTREE_PORTABLE);
+}
 
 /* Building */
 
@@ -159,7 +175,7 @@ sstree_rank(const SstreeShape *shape, const IndexEntry *entry, const void *query
 	return sstree_rank_by(shape, SSTREE_EUCLIDEAN, entry, query, query_size);
 }
 
-/* Is this a vector that trees hold, and whose distances keep within the README's limits? */
+/* Is this a vector that trees hold, and whose distances keep within the proofs' limits? */
 extern bool sstree_suits_trees(const SstreeShape *shape, const void *vector, uint32_t size);
 
 /* How many dimensions a new vector must have, or zero for any. */
@@ -206,7 +222,7 @@ typedef struct SstreePart
 	uint64_t id;         /* zero for the recent inserts, which are few */
 	uint64_t most_count; /* of entries, if it has an id */
 	uint64_t removals;   /* changes after the part has lost entries; starts anew with the server */
-	uint32_t dimensions; /* unless zero, all its vectors are finite and of this length */
+	uint32_t dimensions; /* unless zero, all its vectors suit trees and are of this length */
 } SstreePart;
 
 /*

@@ -3,8 +3,6 @@
  */
 #include "index/sstree/tree.h"
 
-#include <math.h>
-
 /*
  * A small leaf is never divided: reading its codes costs less than another level of spheres.  A
  * large one always is.  Both sizes are in bytes of codes, within limits on the number of vectors.
@@ -23,18 +21,15 @@
 typedef struct TreeWriter
 {
 	Pool *pool;
-	const SstreeShape *shape;
-	uint32_t dimensions;
+	Space space;
 	uint32_t small_leaf_count;
 	uint32_t large_leaf_count;
 	Clusterer clusterer;
-	RunWriter run;
+	LeafFiller filler;
+	Progress *progress;
 	ChainWriter nodes;
 	uint32_t leaves;
 	PoolOffset last_leaf;
-	int16_t *code;
-	double *least;
-	double *greatest;
 } TreeWriter;
 
 /* The vectors below one node. */
@@ -47,108 +42,35 @@ typedef struct Subtree
 	PoolOffset parent;
 } Subtree;
 
-PoolStatus
-ss_run_append(Pool *pool, RunWriter *writer, const IndexEntry *entry, PoolOffset *offset)
-{
-	Run *run = &writer->run;
-
-	POOL_TRY(ss_chain_append(pool, &writer->records, record_size(entry->size), offset));
-	record_write((StoredRecord *) (pool->base + *offset), entry);
-	if (run->count == 0 || entry->row < run->least_row)
-		run->least_row = entry->row;
-	if (entry->row > run->greatest_row)
-		run->greatest_row = entry->row;
-	run->count++;
-	run->bytes = writer->records.bytes;
-	run->records = writer->records.first;
-	return POOL_OK;
-}
-
 /* The pointer is good to the end, since writing a tree never leaves the epoch. */
 static PoolStatus
 add_node(TreeWriter *writer, Node header, PoolOffset *offset, void **node)
 {
-	size_t size = node_size(writer->dimensions, header.count, header.leaf_number != 0);
+	size_t size = node_size(writer->space, header.count, header.leaf_number != 0);
 
+	header.projected = writer->space.stages > 0;
 	POOL_TRY(ss_chain_append(writer->pool, &writer->nodes, size, offset));
 	*node = memset(writer->pool->base + *offset, 0, size);
 	memcpy(*node, &header, sizeof(header));
 	return POOL_OK;
 }
 
-static const double *
-widen_member(TreeWriter *writer, Member member)
-{
-	ss_vector_widen(writer->shape, member->body, writer->dimensions, writer->clusterer.wide);
-	return writer->clusterer.wide;
-}
-
-/* Centres the leaf's grid on its bounding box, and makes it as fine as the longest side allows. */
-static void
-fit_grid(TreeWriter *writer, const Subtree *subtree, Leaf *leaf)
-{
-	size_t size = writer->dimensions * sizeof(double);
-	double *least = memcpy(writer->least, widen_member(writer, subtree->members[0]), size);
-	double *greatest = memcpy(writer->greatest, least, size);
-	double longest = ABSOLUTE_MARGIN;
-
-	for (uint32_t member = 1; member < subtree->count; member++)
-	{
-		const double *wide = widen_member(writer, subtree->members[member]);
-
-		for (uint32_t i = 0; i < writer->dimensions; i++)
-		{
-			least[i] = wide[i] < least[i] ? wide[i] : least[i];
-			greatest[i] = wide[i] > greatest[i] ? wide[i] : greatest[i];
-		}
-	}
-	for (uint32_t i = 0; i < writer->dimensions; i++)
-	{
-		leaf->origin[i] = (least[i] + greatest[i]) / 2;
-		longest = fmax(longest, greatest[i] - least[i]);
-	}
-	leaf->scale = 2 * CODE_LIMIT / longest;
-}
-
-static void
-encode_member(TreeWriter *writer, Leaf *leaf, uint32_t position, Member member)
-{
-	uint32_t dimensions = writer->dimensions;
-	CodeGroup *group = leaf_group(leaf, dimensions, position / LANES);
-	const int16_t *code = writer->code;
-	Coding coding =
-		ss_vector_encode(leaf, widen_member(writer, member), dimensions, CODE_LIMIT, writer->code);
-
-	for (uint32_t i = 0; i < dimensions; i++)
-		group->codes[code_slot(position % LANES, i)] = (int8_t) code[i];
-	group->squares[position % LANES] = (int32_t) coding.square;
-	leaf->error = fmax(leaf->error, coding.error);
-}
-
 static PoolStatus
 write_leaf(TreeWriter *writer, const Subtree *subtree, PoolOffset *offset)
 {
-	Node header = {subtree->count, ++writer->leaves, subtree->parent};
-	PoolOffset *records;
+	Node header = {
+		.count = subtree->count, .leaf_number = ++writer->leaves, .parent = subtree->parent};
+	Progress *progress = writer->progress;
 	void *leaf;
 
 	writer->pool->host->check_interrupts();
 	POOL_TRY(add_node(writer, header, offset, &leaf));
-	records = leaf_records(leaf, writer->dimensions, subtree->count);
-	fit_grid(writer, subtree, leaf);
-	for (uint32_t i = 0; i < subtree->count; i++)
-	{
-		Member member = subtree->members[i];
-		IndexEntry entry = {.row = member->word & RECORD_ROW_MASK,
-							.size = writer->dimensions * writer->shape->coordinate_size,
-							.body = member->body};
-
-		encode_member(writer, leaf, i, member);
-		POOL_TRY(ss_run_append(writer->pool, &writer->run, &entry, &records[i]));
-	}
+	POOL_TRY(ss_leaf_fill(&writer->filler, leaf, subtree->members));
 	if (writer->last_leaf != 0)
 		((Leaf *) (writer->pool->base + writer->last_leaf))->right = *offset;
 	writer->last_leaf = *offset;
+	progress->written += subtree->count;
+	progress_report(progress);
 	return POOL_OK;
 }
 
@@ -218,10 +140,13 @@ keep_spheres(const TreeWriter *writer, Division *division, InnerNode *node)
 	{
 		if (division->counts[part] == 0)
 			continue;
-		for (uint32_t i = 0; i < writer->dimensions; i++)
-			node->centres[centre_slot(writer->dimensions, child, i)] =
-				writer->clusterer.centres[centre_slot(writer->dimensions, part, i)];
+		for (uint32_t i = 0; i < writer->space.width; i++)
+			node->centres[centre_slot(writer->space.width, child, i)] =
+				writer->clusterer.centres[centre_slot(writer->space.width, part, i)];
 		node->radii[child] = division->radii[part];
+		node->spreads[child] = division->spreads[part];
+		node->longest[child] = division->longest[part];
+		node->centre_lengths[child] = division->centre_lengths[part];
 		division->counts[child++] = division->counts[part];
 	}
 	division->parts = child;
@@ -238,7 +163,8 @@ write_subtree(TreeWriter *writer, const Subtree *subtree, PoolOffset *offset)
 	if (!divide(writer, subtree, &division))
 		return write_leaf(writer, subtree, offset);
 	ss_division_apply(&writer->clusterer, &division, subtree->members, subtree->count);
-	POOL_TRY(add_node(writer, (Node){parts_in_use(&division), 0, subtree->parent}, offset, &node));
+	POOL_TRY(add_node(writer, (Node){.count = parts_in_use(&division), .parent = subtree->parent},
+					  offset, &node));
 	inner = node;
 	keep_spheres(writer, &division, inner);
 	child.parent = *offset;
@@ -261,30 +187,67 @@ leaf_limit(uint32_t count, uint32_t most)
 	return count < most ? count : most;
 }
 
-PoolStatus
-ss_tree_write(PoolIndex *index, Member *members, uint32_t count, uint32_t dimensions, Run *run)
+static PoolStatus
+write_points(PoolIndex *index, const TreePlan *plan, Space space, Run *run)
 {
-	const PoolHost *host = index->pool->host;
 	TreeWriter writer = {
 		.pool = index->pool,
-		.shape = shape_of(index),
-		.dimensions = dimensions,
-		.small_leaf_count = leaf_limit(SMALL_LEAF_BYTES / dimensions, MOST_SMALL_LEAF_COUNT),
-		.large_leaf_count = leaf_limit(LARGE_LEAF_BYTES / dimensions, MAX_LEAF_COUNT),
-		.run.run = {.kind = RUN_TREE, .dimensions = dimensions}};
-	Subtree all = {.members = members, .count = count, .radius = INFINITY};
+		.space = space,
+		.small_leaf_count = leaf_limit(SMALL_LEAF_BYTES / space.width, MOST_SMALL_LEAF_COUNT),
+		.large_leaf_count = leaf_limit(LARGE_LEAF_BYTES / space.width, MAX_LEAF_COUNT),
+		.filler = ss_leaf_filler_make(index, space, plan->dimensions),
+		.progress = plan->progress};
+	Subtree all = {.members = plan->members, .count = plan->count, .radius = INFINITY};
 	PoolStatus status;
 
-	ss_clusterer_begin(&writer.clusterer, index, dimensions, count);
-	writer.code = host->allocate(padded_dimensions(dimensions) * sizeof(int16_t));
-	writer.least = host->allocate(dimensions * sizeof(double));
-	writer.greatest = host->allocate(dimensions * sizeof(double));
-	status = write_subtree(&writer, &all, &writer.run.run.root);
-	*run = writer.run.run;
+	ss_clusterer_begin(&writer.clusterer, index, space.width, plan->count);
+	status = write_subtree(&writer, &all, &writer.filler.run.run.root);
+	*run = writer.filler.run.run;
 	run->nodes = writer.nodes.first;
-	host->release(writer.code);
-	host->release(writer.least);
-	host->release(writer.greatest);
 	ss_clusterer_end(&writer.clusterer);
+	ss_leaf_filler_release(&writer.filler);
+	return status;
+}
+
+/* Replaces each member by its point.  Returns the memory that holds them. */
+static void *
+sketch_members(const PoolHost *host, const TreePlan *plan)
+{
+	Space space = plan->basis->space;
+	size_t size = sketched_member_size(space);
+	size_t length = wide_length(plan->dimensions);
+	char *memory = host->allocate(plan->count * size + length * (sizeof(double) + sizeof(int16_t)));
+	double *wide = (double *) (memory + plan->count * size);
+
+	for (size_t i = 0; i < plan->count; i++)
+	{
+		StoredRecord *point = (StoredRecord *) (memory + i * size);
+		Sketch *sketch = member_sketch(point, space);
+		Projection projection;
+
+		host->check_interrupts();
+		ss_project(plan->basis, (const float *) plan->members[i]->body, wide,
+				   (int16_t *) (wide + length), &projection);
+		ss_sketch(&projection, space, (float *) point->body, sketch->details);
+		sketch->original = plan->members[i];
+		sketch->length = projection.length;
+		plan->members[i] = point;
+	}
+	return memory;
+}
+
+PoolStatus
+ss_tree_write(PoolIndex *index, const TreePlan *plan, Run *run)
+{
+	PoolStatus status;
+	void *sketches;
+
+	if (plan->basis == NULL)
+		return write_points(index, plan, (Space){plan->dimensions, 0}, run);
+	sketches = sketch_members(index->pool->host, plan);
+	status = write_points(index, plan, plan->basis->space, run);
+	for (uint32_t i = 0; i < plan->count; i++)
+		plan->members[i] = member_sketch(plan->members[i], plan->basis->space)->original;
+	index->pool->host->release(sketches);
 	return status;
 }

@@ -1,23 +1,38 @@
 /*
- * Writing runs.  Nothing here is flushed, or seen by anyone, before a manifest is revised.
+ * Writing a tree.  Nothing here is flushed, or seen by anyone, before a manifest is revised.
  */
 #ifndef PMACCEL_SSTREE_TREE_H
 #define PMACCEL_SSTREE_TREE_H
 
-#include "index/sstree/chain.h"
-#include "index/sstree/kmeans.h"
+#include "index/sstree/basis.h"
+#include "index/sstree/leaf_fill.h"
 
-typedef struct RunWriter
+/* How far a build has come. */
+typedef struct Progress
 {
-	Run run;
-	ChainWriter records;
-} RunWriter;
+	SstreeProgress report; /* unless NULL */
+	void *context;
+	uint64_t written;
+	uint64_t added;
+} Progress;
 
-extern PoolStatus ss_run_append(Pool *pool, RunWriter *writer, const IndexEntry *entry,
-								PoolOffset *offset);
+static inline void
+progress_report(const Progress *progress)
+{
+	if (progress->report != NULL)
+		progress->report(progress->context, progress->written, progress->added);
+}
 
-/* Makes a run of one or more vectors of kind RUN_TREE, whose order it changes. */
-extern PoolStatus ss_tree_write(PoolIndex *index, Member *members, uint32_t count,
-								uint32_t dimensions, Run *run);
+/* One or more vectors of kind RUN_TREE, whose order the writing changes. */
+typedef struct TreePlan
+{
+	Member *members;
+	uint32_t count;
+	uint32_t dimensions;
+	const BasisView *basis; /* NULL for a plain tree */
+	Progress *progress;
+} TreePlan;
+
+extern PoolStatus ss_tree_write(PoolIndex *index, const TreePlan *plan, Run *run);
 
 #endif

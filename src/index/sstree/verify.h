@@ -4,9 +4,20 @@
 #ifndef PMACCEL_SSTREE_VERIFY_H
 #define PMACCEL_SSTREE_VERIFY_H
 
-#include "index/sstree/sstree.h"
+#include "index/sstree/basis.h"
+#include "index/sstree/chain.h"
+
+#define REQUIRE(pool, condition, ...)                                                              \
+	do                                                                                             \
+	{                                                                                              \
+		if (!(condition))                                                                          \
+			return pool_fail(pool, POOL_DAMAGED, __VA_ARGS__);                                     \
+	} while (0)
 
 extern PoolStatus ss_recover(PoolIndex *index, PoolMarks *marks, bool power_lost);
 extern PoolStatus ss_verify(PoolIndex *index, PoolMarks *marks, EntryVisitor visit, void *context);
+
+/* Its records have been checked to suit the tree, and the basis to be sound. */
+extern PoolStatus ss_verify_tree(PoolIndex *index, const Run *run, const BasisView *basis);
 
 #endif

@@ -1,0 +1,114 @@
+/*
+ * The inner loops for AVX2.
+ */
+#if defined(__x86_64__)
+
+#include <immintrin.h>
+
+#define KERNEL __attribute__((target("avx2")))
+#define KERNEL_TABLE ss_avx2_kernels
+#define WIDTH 4
+
+#include "index/sstree/kernel_loops.h"
+
+/* Of 32-bit sums in a register. */
+#define LANES 8
+#define HALVES (CODE_LANES / LANES)
+
+#define LOAD(address) _mm256_loadu_si256((const __m256i *) (address))
+
+KERNEL static ALWAYS_INLINE Doubles
+load_floats(const float *floats)
+{
+	return _mm256_cvtps_pd(_mm_loadu_ps(floats));
+}
+
+KERNEL static ALWAYS_INLINE void
+store_rounded(Doubles values, int16_t *rounded)
+{
+	__m128i integers = _mm256_cvtpd_epi32(values);
+
+	_mm_storel_epi64((__m128i *) rounded, _mm_packs_epi32(integers, integers));
+}
+
+KERNEL static ALWAYS_INLINE int32_t
+detail_product(const Detail *detail, const int16_t *query)
+{
+	__m256i sums = _mm256_setzero_si256();
+	__m128i half;
+
+	UNROLLED
+	for (size_t i = 0; i < sizeof(Detail) / sizeof(__m128i); i++)
+	{
+		__m256i codes = _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *) detail + i));
+
+		sums = _mm256_add_epi32(sums, _mm256_madd_epi16(codes, LOAD((const __m256i *) query + i)));
+	}
+	half = _mm_add_epi32(_mm256_castsi256_si128(sums), _mm256_extracti128_si256(sums, 1));
+	half = _mm_add_epi32(half, _mm_unpackhi_epi64(half, half));
+	return _mm_cvtsi128_si32(_mm_add_epi32(half, _mm_srli_epi64(half, 32)));
+}
+
+KERNEL static ALWAYS_INLINE uint32_t
+score_group(const CodeGroup *group, size_t width, int32_t start, const Sieve *sieve,
+			const float *lengths, float *scores)
+{
+	__m256i sums[HALVES] = {_mm256_set1_epi32(start), _mm256_set1_epi32(start)};
+	uint32_t passed = 0;
+
+	for (size_t i = 0; i < width; i += COORDINATE_STEP)
+	{
+		const uint8_t *line = group->codes + i * CODE_LANES;
+		__m256i front = _mm256_set1_epi32(pair_at(sieve->query + i));
+		__m256i back = _mm256_set1_epi32(pair_at(sieve->query + i + 2));
+
+		__builtin_prefetch(line + PREFETCH_DISTANCE);
+		UNROLLED
+		for (size_t half = 0; half < HALVES; half++)
+		{
+			__m256i codes = LOAD(line + half * sizeof(__m256i));
+			__m256i low = _mm256_madd_epi16(codes & _mm256_set1_epi16(UINT8_MAX), front);
+			__m256i high = _mm256_madd_epi16(_mm256_srli_epi16(codes, 8), back);
+
+			sums[half] = _mm256_add_epi32(sums[half], _mm256_add_epi32(low, high));
+		}
+	}
+	UNROLLED
+	for (size_t half = 0; half < HALVES; half++)
+	{
+		__m256 values = _mm256_loadu_ps(group->squares + half * LANES) +
+						sieve->weight * _mm256_cvtepi32_ps(sums[half]);
+
+		_mm256_storeu_ps(scores + half * LANES, values);
+		if (lengths != NULL)
+		{
+			__m256 length = _mm256_loadu_ps(lengths + half * LANES);
+
+			values -= length * (length + sieve->slope);
+		}
+		values = _mm256_cmp_ps(values, _mm256_set1_ps(sieve->limit), _CMP_NGT_UQ);
+		passed |= (uint32_t) _mm256_movemask_ps(values) << (half * LANES);
+	}
+	return passed;
+}
+
+KERNEL static void
+multiply(const int16_t *block, const int16_t *vector, size_t length, int32_t *sums)
+{
+	__m256i totals[COMPONENT_BLOCK / LANES] = {0};
+
+	for (size_t i = 0; i < length; i += 2)
+	{
+		const __m256i *pairs = (const __m256i *) (block + i * COMPONENT_BLOCK);
+		__m256i pair = _mm256_set1_epi32(pair_at(vector + i));
+
+		UNROLLED
+		for (size_t j = 0; j < COMPONENT_BLOCK / LANES; j++)
+			totals[j] = _mm256_add_epi32(totals[j], _mm256_madd_epi16(LOAD(pairs + j), pair));
+	}
+	UNROLLED
+	for (size_t j = 0; j < COMPONENT_BLOCK / LANES; j++)
+		_mm256_storeu_si256((__m256i *) sums + j, totals[j]);
+}
+
+#endif

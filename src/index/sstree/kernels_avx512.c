@@ -1,0 +1,97 @@
+/*
+ * The inner loops for AVX-512 with VNNI.
+ */
+#if defined(__x86_64__)
+
+#include <immintrin.h>
+
+#define KERNEL __attribute__((target("avx512f,avx512bw,avx512vnni")))
+#define KERNEL_TABLE ss_avx512_kernels
+#define WIDTH 8
+
+#include "index/sstree/kernel_loops.h"
+
+/* Of 32-bit sums in a register. */
+#define LANES 16
+
+KERNEL static ALWAYS_INLINE Doubles
+load_floats(const float *floats)
+{
+	return _mm512_cvtps_pd(_mm256_loadu_ps(floats));
+}
+
+KERNEL static ALWAYS_INLINE void
+store_rounded(Doubles values, int16_t *rounded)
+{
+	_mm_storeu_si128((__m128i *) rounded,
+					 _mm512_cvtepi64_epi16(_mm512_castpd_si512(values + INTEGER_ROUNDER)));
+}
+
+KERNEL static ALWAYS_INLINE __m512i
+half_products(const Detail *detail, const int16_t *query, size_t half)
+{
+	__m512i codes = _mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i *) detail + half));
+
+	return _mm512_madd_epi16(codes, _mm512_loadu_si512((const __m512i *) query + half));
+}
+
+KERNEL static ALWAYS_INLINE int32_t
+detail_product(const Detail *detail, const int16_t *query)
+{
+	return _mm512_reduce_add_epi32(
+		_mm512_add_epi32(half_products(detail, query, 0), half_products(detail, query, 1)));
+}
+
+/* What one cache line of codes adds to each lane. */
+KERNEL static ALWAYS_INLINE __m512i
+line_products(const uint8_t *line, const int16_t *query)
+{
+	__m512i codes = _mm512_loadu_si512(line);
+	__m512i low =
+		_mm512_madd_epi16(codes & _mm512_set1_epi16(UINT8_MAX), _mm512_set1_epi32(pair_at(query)));
+
+	__builtin_prefetch(line + PREFETCH_DISTANCE);
+	return _mm512_dpwssd_epi32(low, _mm512_srli_epi16(codes, 8),
+							   _mm512_set1_epi32(pair_at(query + 2)));
+}
+
+KERNEL static ALWAYS_INLINE uint32_t
+score_group(const CodeGroup *group, size_t width, int32_t start, const Sieve *sieve,
+			const float *lengths, float *scores)
+{
+	__m512i sums = _mm512_set1_epi32(start);
+	__m512 values;
+
+	for (size_t i = 0; i < width; i += COORDINATE_STEP)
+		sums =
+			_mm512_add_epi32(sums, line_products(group->codes + i * CODE_LANES, sieve->query + i));
+	values = _mm512_loadu_ps(group->squares) + sieve->weight * _mm512_cvtepi32_ps(sums);
+	_mm512_storeu_ps(scores, values);
+	if (lengths != NULL)
+		values -= _mm512_loadu_ps(lengths) * (_mm512_loadu_ps(lengths) + sieve->slope);
+	return _mm512_cmp_ps_mask(values, _mm512_set1_ps(sieve->limit), _CMP_NGT_UQ);
+}
+
+/* Two pairs at a time, so that no sum waits long for its last addition. */
+KERNEL static void
+multiply(const int16_t *block, const int16_t *vector, size_t length, int32_t *sums)
+{
+	__m512i totals[2 * COMPONENT_BLOCK / LANES] = {0};
+
+	for (size_t i = 0; i < length; i += 4)
+	{
+		const __m512i *pairs = (const __m512i *) (block + i * COMPONENT_BLOCK);
+
+		UNROLLED
+		for (size_t j = 0; j < 2 * COMPONENT_BLOCK / LANES; j++)
+			totals[j] = _mm512_dpwssd_epi32(
+				totals[j], _mm512_loadu_si512(pairs + j),
+				_mm512_set1_epi32(pair_at(vector + i + j / (COMPONENT_BLOCK / LANES) * 2)));
+	}
+	UNROLLED
+	for (size_t j = 0; j < COMPONENT_BLOCK / LANES; j++)
+		_mm512_storeu_si512(sums + j * LANES,
+							_mm512_add_epi32(totals[j], totals[j + COMPONENT_BLOCK / LANES]));
+}
+
+#endif

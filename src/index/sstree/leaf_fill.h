@@ -1,0 +1,66 @@
+/*
+ * Writing runs of records, and the leaves that describe them.
+ */
+#ifndef PMACCEL_SSTREE_LEAF_FILL_H
+#define PMACCEL_SSTREE_LEAF_FILL_H
+
+#include "index/sstree/chain.h"
+#include "index/sstree/kmeans.h"
+
+typedef struct RunWriter
+{
+	Run run;
+	ChainWriter records;
+} RunWriter;
+
+extern PoolStatus ss_run_append(Pool *pool, RunWriter *writer, const IndexEntry *entry,
+								PoolOffset *offset);
+
+/* While a projected tree is built, each member is a record of a point, and this follows it. */
+typedef struct Sketch
+{
+	Member original;
+	double length;
+	Detail details[];
+} Sketch;
+
+static inline Sketch *
+member_sketch(Member member, Space space)
+{
+	return (Sketch *) ((const char *) member + record_size(space.width * sizeof(float)));
+}
+
+static inline size_t
+sketched_member_size(Space space)
+{
+	return record_size(space.width * sizeof(float)) + sizeof(Sketch) +
+		   space.stages * sizeof(Detail);
+}
+
+typedef struct LeafFiller
+{
+	Pool *pool;
+	const SstreeShape *shape;
+	Space space;
+	RunWriter run;
+
+	/* Scratch, each as long as a wide point. */
+	double *wide;
+	double *least;
+	double *greatest;
+	int16_t *code;
+} LeafFiller;
+
+static inline size_t
+leaf_filler_bytes(uint32_t width)
+{
+	return wide_length(width) * (3 * sizeof(double) + sizeof(int16_t));
+}
+
+extern LeafFiller ss_leaf_filler_make(const PoolIndex *index, Space space, uint32_t dimensions);
+extern void ss_leaf_filler_release(const LeafFiller *filler);
+
+/* Fills a leaf that is zero but for its header, and appends its records to the run. */
+extern PoolStatus ss_leaf_fill(LeafFiller *filler, Leaf *leaf, const Member *members);
+
+#endif

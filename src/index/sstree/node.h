@@ -1,0 +1,212 @@
+/*
+ * The persistent format of a tree's nodes, and of the basis.  Each is a whole number of cache
+ * lines, and starts on one.
+ */
+#ifndef PMACCEL_SSTREE_NODE_H
+#define PMACCEL_SSTREE_NODE_H
+
+#include "index/sstree/sstree.h"
+
+/* Wider nodes cost a build more than they save a search. */
+#define FANOUT 16
+
+/* Long enough to stream, where spheres cannot tell the vectors apart. */
+#define MAX_LEAF_COUNT 1024
+
+/* No sound tree is deeper; see tree.c. */
+#define MAX_DEPTH 32
+
+/* Centres are interleaved in groups of this many, and codes in groups of the next: a cache line. */
+#define CENTRE_LANES 8
+#define CODE_LANES 16
+
+/* Kernels take coordinates this many at a time; a point ends in zeros. */
+#define COORDINATE_STEP 4
+
+/* A code's coordinates are within the limit, and stored with the bias added. */
+#define CODE_LIMIT 127
+#define CODE_BIAS 128
+
+/*
+ * A tree is built over points.  In a plain tree, a point is a vector.  In a projected tree, it is
+ * the vector's first principal components and the length of the rest, and more follow in stages.
+ */
+typedef struct Space
+{
+	uint32_t width;  /* coordinates of a point */
+	uint32_t stages; /* zero in a plain tree */
+} Space;
+
+typedef struct Node
+{
+	uint16_t count; /* of children or of vectors */
+	uint16_t projected;
+	uint32_t leaf_number; /* from 1, left to right; zero in an inner node */
+	PoolOffset parent;
+} Node;
+
+typedef struct InnerNode
+{
+	Node node;
+	uint64_t padding[6];
+	PoolOffset children[FANOUT];
+	double radii[FANOUT]; /* each sphere holds every point below its child */
+	uint32_t last_leaves[FANOUT];
+
+	/* For floats only. */
+	double spreads[FANOUT]; /* radii as they would be if all points and centres had length 1 */
+	double longest[FANOUT]; /* no point below is longer */
+	double centre_lengths[FANOUT];
+
+	double centres[]; /* see centre_slot() */
+} InnerNode;
+
+/* Followed by the arrays that leaf_arrays() finds. */
+typedef struct Leaf
+{
+	Node node;
+	PoolOffset right;
+	double scale;       /* a point's code is near (point - origin) * scale... */
+	double error;       /* ...no further from it than this... */
+	double code_length; /* ...and no longer than this */
+	double middle;      /* the length of each vector of floats is this... */
+	double half_range;  /* ...give or take this */
+	double origin[];
+} Leaf;
+
+typedef struct CodeGroup
+{
+	float squares[CODE_LANES]; /* each code's squared length */
+	uint8_t codes[];           /* see code_slot() */
+} CodeGroup;
+
+#define DETAIL_COMPONENTS 56
+
+/* One stage of one vector. */
+typedef struct Detail
+{
+	int8_t codes[DETAIL_COMPONENTS]; /* the next components, rounded to multiples of the step */
+	float step;
+	float rest; /* at least the length of what the components so far leave out */
+} Detail;
+
+/* Components are computed in blocks of this many. */
+#define COMPONENT_BLOCK 64
+#define MAX_COMPONENTS 512
+#define MAX_STAGES (MAX_COMPONENTS / DETAIL_COMPONENTS + 1)
+
+/* The principal directions, shared by all projected trees. */
+typedef struct Basis
+{
+	uint32_t dimensions;
+	uint32_t components;
+	Space space;
+	uint64_t gain;   /* no vector's squared length grows by more than this factor */
+	double leftover; /* the share of a typical squared length that a point's components miss */
+	uint64_t padding[4];
+	int16_t matrix[]; /* see matrix_slot() */
+} Basis;
+
+_Static_assert(sizeof(InnerNode) % CACHE_LINE == 0 && sizeof(Leaf) == CACHE_LINE &&
+				   sizeof(Detail) == CACHE_LINE && sizeof(Basis) == CACHE_LINE,
+			   "nodes are whole cache lines");
+
+static inline uint32_t
+groups_of(uint32_t count, uint32_t lanes)
+{
+	return (count + lanes - 1) / lanes;
+}
+
+static inline size_t
+padded_width(uint32_t width)
+{
+	return (size_t) groups_of(width, COORDINATE_STEP) * COORDINATE_STEP;
+}
+
+/* An array of doubles or of a query's integers fills its last cache line of doubles with zeros. */
+static inline size_t
+wide_length(uint32_t width)
+{
+	return (size_t) groups_of(width, CENTRE_LANES) * CENTRE_LANES;
+}
+
+static inline size_t
+centre_slot(uint32_t width, uint32_t child, uint32_t coordinate)
+{
+	return (child / CENTRE_LANES * padded_width(width) + coordinate) * CENTRE_LANES +
+		   child % CENTRE_LANES;
+}
+
+/* Of four coordinates, the first two are the low bytes of two 16-bit words. */
+static inline size_t
+code_slot(uint32_t lane, uint32_t coordinate)
+{
+	return ((size_t) (coordinate / COORDINATE_STEP) * CODE_LANES + lane) * COORDINATE_STEP +
+		   (size_t) (coordinate % 2) * 2 + coordinate / 2 % 2;
+}
+
+static inline size_t
+matrix_slot(uint32_t dimensions, uint32_t component, uint32_t coordinate)
+{
+	size_t pair = component / COMPONENT_BLOCK * wide_length(dimensions) / 2 + coordinate / 2;
+
+	return (pair * COMPONENT_BLOCK + component % COMPONENT_BLOCK) * 2 + coordinate % 2;
+}
+
+static inline size_t
+matrix_size(uint32_t dimensions, uint32_t components)
+{
+	return sizeof(int16_t) * wide_length(dimensions) * components;
+}
+
+static inline size_t
+centres_size(uint32_t width, uint32_t count)
+{
+	return sizeof(double) * padded_width(width) * CENTRE_LANES * groups_of(count, CENTRE_LANES);
+}
+
+static inline size_t
+code_group_size(uint32_t width)
+{
+	return sizeof(CodeGroup) + padded_width(width) * CODE_LANES;
+}
+
+typedef struct LeafArrays
+{
+	char *groups;
+	float *lengths; /* (a vector's length - middle) * scale */
+	PoolOffset *records;
+	Detail *details; /* all of the first stage, then all of the second... */
+} LeafArrays;
+
+static inline LeafArrays
+leaf_arrays(const Leaf *leaf, uint32_t width, uint32_t count)
+{
+	size_t groups = groups_of(count, CODE_LANES);
+	LeafArrays arrays = {.groups = (char *) (leaf->origin + wide_length(width))};
+
+	arrays.lengths = (float *) (arrays.groups + groups * code_group_size(width));
+	arrays.records = (PoolOffset *) (arrays.lengths + groups * CODE_LANES);
+	arrays.details = (Detail *) (arrays.records + groups * CODE_LANES);
+	return arrays;
+}
+
+static inline CodeGroup *
+group_at(const LeafArrays *arrays, uint32_t width, uint32_t position)
+{
+	return (CodeGroup *) (arrays->groups + position / CODE_LANES * code_group_size(width));
+}
+
+static inline size_t
+node_size(Space space, uint32_t count, bool is_leaf)
+{
+	size_t per_group =
+		code_group_size(space.width) + CODE_LANES * (sizeof(float) + sizeof(PoolOffset));
+
+	if (!is_leaf)
+		return sizeof(InnerNode) + centres_size(space.width, count);
+	return sizeof(Leaf) + sizeof(double) * wide_length(space.width) +
+		   groups_of(count, CODE_LANES) * per_group + sizeof(Detail) * space.stages * count;
+}
+
+#endif

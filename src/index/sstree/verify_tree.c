@@ -1,0 +1,228 @@
+/*
+ * The invariants of one tree.  All that a search trusts is computed anew from the records.
+ */
+#include <inttypes.h>
+
+#include "index/sstree/verify.h"
+
+/* A walk through a tree in the order in which it was written.  It never leaves the epoch. */
+typedef struct TreeCheck
+{
+	Pool *pool;
+	const SstreeShape *shape;
+	const BasisView *basis; /* NULL for a plain tree */
+	Space spaces[2];
+	Space space;
+	ChainCursor nodes;
+	ChainCursor records;
+	uint32_t leaves;
+	PoolOffset next_leaf; /* according to the last one */
+
+	/* The vector at hand. */
+	double length;
+	double point_length;
+	Detail details[MAX_STAGES];
+	double *point;
+	double *scratch;
+	int16_t *code;
+
+	int depth;
+	const InnerNode *path[MAX_DEPTH];
+	uint32_t children[MAX_DEPTH];
+} TreeCheck;
+
+static void
+take_vector(TreeCheck *check, const void *vector)
+{
+	float point[MAX_COMPONENTS];
+	Projection projection;
+
+	if (check->basis != NULL)
+	{
+		ss_project(check->basis, vector, check->scratch, check->code, &projection);
+		ss_sketch(&projection, check->space, point, check->details);
+		vector = point;
+	}
+	ss_vector_widen(check->shape, vector, check->space.width, check->point);
+	check->point_length = holds_floats(check->shape) ? float_length(vector, check->space.width) : 0;
+	check->length = check->basis != NULL ? projection.length : check->point_length;
+}
+
+static double
+centre_square(const TreeCheck *check, const InnerNode *node, uint32_t child, const double *point)
+{
+	uint32_t width = check->space.width;
+	double squares[CENTRE_LANES];
+
+	ss_kernels->centre_squares(node->centres + centre_slot(width, child - child % CENTRE_LANES, 0),
+							   1, point, width, squares);
+	return squares[child % CENTRE_LANES];
+}
+
+static bool
+is_in_sphere(const TreeCheck *check, const InnerNode *node, uint32_t child)
+{
+	double square = centre_square(check, node, child, check->point);
+	double spread = square_spread(square, check->point_length, node->centre_lengths[child]);
+
+	if (!(round_up(sqrt(square)) <= node->radii[child]))
+		return false;
+	return !holds_floats(check->shape) || (check->point_length <= node->longest[child] &&
+										   round_up(sqrt(spread)) <= node->spreads[child]);
+}
+
+/* Searches multiply by these, so they must be numbers, and not wildly too large. */
+static bool
+sphere_is_sane(const TreeCheck *check, const InnerNode *node, uint32_t child)
+{
+	memset(check->scratch, 0, wide_length(check->space.width) * sizeof(double));
+	return node->centre_lengths[child] == sqrt(centre_square(check, node, child, check->scratch)) &&
+		   node->radii[child] <= COORDINATE_LIMIT * SSTREE_MAX_DIMENSIONS &&
+		   node->longest[child] <= 2 * GREATEST_LENGTH;
+}
+
+static bool
+grid_is_sane(const TreeCheck *check, const Leaf *leaf)
+{
+	for (size_t i = check->space.width; i < wide_length(check->space.width); i++)
+		if (leaf->origin[i] != 0)
+			return false;
+	if (!(leaf->scale > 0 && leaf->scale <= 2 * CODE_LIMIT / ABSOLUTE_MARGIN &&
+		  leaf->error <= COORDINATE_LIMIT &&
+		  leaf->code_length <= CODE_LIMIT * SSTREE_MAX_DIMENSIONS))
+		return false;
+	return !holds_floats(check->shape) ||
+		   (leaf->middle <= GREATEST_LENGTH && leaf->half_range <= 2 * leaf->middle &&
+			leaf->scale >= 1 / GREATEST_LENGTH &&
+			leaf->scale <= MOST_STEPS / (leaf->middle + leaf->half_range));
+}
+
+static bool
+code_is_right(const TreeCheck *check, const Leaf *leaf, const LeafArrays *arrays, uint32_t position)
+{
+	uint32_t width = check->space.width;
+	const CodeGroup *group = group_at(arrays, width, position);
+	Coding coding = ss_point_encode(leaf, check->point, width, check->scratch, check->code);
+
+	for (uint32_t i = 0; i < width; i++)
+		if (group->codes[code_slot(position % CODE_LANES, i)] != check->code[i] + CODE_BIAS)
+			return false;
+	if (check->basis != NULL && !(fabs(check->scratch[width - 1]) <= CODE_LIMIT + 0.5))
+		return false;
+	return group->squares[position % CODE_LANES] == (float) coding.square &&
+		   coding.error <= leaf->error && round_up(sqrt(coding.square)) <= leaf->code_length;
+}
+
+static bool
+details_are_right(const TreeCheck *check, const Leaf *leaf, const LeafArrays *arrays,
+				  uint32_t position)
+{
+	for (size_t stage = 0; stage < check->space.stages; stage++)
+	{
+		const Detail *stored = &arrays->details[stage * leaf->node.count + position];
+		const Detail *right = &check->details[stage];
+
+		if (memcmp(stored->codes, right->codes, DETAIL_COMPONENTS) != 0 ||
+			stored->step != right->step || stored->rest != right->rest)
+			return false;
+	}
+	return fabs(check->length - leaf->middle) <= leaf->half_range &&
+		   arrays->lengths[position] == length_code(leaf, check->length);
+}
+
+static PoolStatus
+check_leaf(TreeCheck *check, PoolOffset offset, const NodeView *view)
+{
+	LeafArrays arrays = leaf_arrays(view->leaf, check->space.width, view->node.count);
+	Pool *pool = check->pool;
+
+	REQUIRE(pool,
+			view->node.leaf_number == ++check->leaves &&
+				(check->leaves == 1 || check->next_leaf == offset),
+			"leaf %" PRIu64 " does not follow its left neighbour", offset);
+	REQUIRE(pool, grid_is_sane(check, view->leaf), "leaf %" PRIu64 " has an impossible grid",
+			offset);
+	check->next_leaf = view->leaf->right;
+	for (uint32_t i = 0; i < view->node.count; i++)
+	{
+		Record record;
+		bool has_record = chain_next_record(&check->records, &record);
+
+		POOL_TRY(check->records.status);
+		REQUIRE(pool, has_record && record.offset == arrays.records[i],
+				"leaf %" PRIu64 " does not list its records in order", offset);
+		take_vector(check, record.entry.body);
+		REQUIRE(pool,
+				code_is_right(check, view->leaf, &arrays, i) &&
+					details_are_right(check, view->leaf, &arrays, i),
+				"a code in leaf %" PRIu64 " does not match its vector", offset);
+		for (int level = 0; level < check->depth; level++)
+			REQUIRE(pool, is_in_sphere(check, check->path[level], check->children[level]),
+					"a vector of leaf %" PRIu64 " lies outside a sphere above it", offset);
+	}
+	return POOL_OK;
+}
+
+static PoolStatus
+check_node(TreeCheck *check, PoolOffset offset, PoolOffset parent)
+{
+	Pool *pool = check->pool;
+	bool has_node = ss_chain_find_content(&check->nodes);
+	int level = check->depth;
+	NodeView view;
+
+	pool->host->check_interrupts();
+	POOL_TRY(check->nodes.status);
+	POOL_TRY(ss_node_read(pool, offset, check->spaces, &view));
+	REQUIRE(pool,
+			has_node && offset == check->nodes.position && offset + view.size <= check->nodes.end,
+			"node %" PRIu64 " is not the next in its tree's pages", offset);
+	check->nodes.position += view.size;
+	REQUIRE(pool, view.node.parent == parent, "node %" PRIu64 " names the wrong parent", offset);
+	if (view.leaf != NULL)
+		return check_leaf(check, offset, &view);
+
+	REQUIRE(pool, level < MAX_DEPTH, "a tree is too deep");
+	check->path[check->depth++] = view.inner;
+	for (uint32_t i = 0; i < view.node.count; i++)
+	{
+		check->children[level] = i;
+		REQUIRE(pool, sphere_is_sane(check, view.inner, i),
+				"node %" PRIu64 " has an impossible sphere", offset);
+		POOL_TRY(check_node(check, view.inner->children[i], offset));
+		REQUIRE(pool, view.inner->last_leaves[i] == check->leaves,
+				"node %" PRIu64 " miscounts the leaves below it", offset);
+	}
+	check->depth--;
+	return POOL_OK;
+}
+
+PoolStatus
+ss_verify_tree(PoolIndex *index, const Run *run, const BasisView *basis)
+{
+	Pool *pool = index->pool;
+	size_t length = wide_length(run->dimensions);
+	TreeCheck check = {.pool = pool,
+					   .shape = shape_of(index),
+					   .basis = run->projected ? basis : NULL,
+					   .space = run->projected ? basis->space : (Space){run->dimensions, 0},
+					   .nodes = chain_cursor(pool, run->nodes),
+					   .records = chain_cursor(pool, run->records)};
+	PoolStatus status;
+
+	REQUIRE(pool,
+			!run->projected || (basis->dimensions == run->dimensions && holds_floats(check.shape)),
+			"tree %" PRIu64 " has no basis", run->root);
+	check.spaces[run->projected != 0] = check.space;
+	check.point = pool->host->allocate(length * (2 * sizeof(double) + sizeof(int16_t)));
+	check.scratch = check.point + length;
+	check.code = (int16_t *) (check.scratch + length);
+	status = check_node(&check, run->root, 0);
+	pool->host->release(check.point);
+	POOL_TRY(status);
+	REQUIRE(pool,
+			check.next_leaf == 0 && !ss_chain_find_content(&check.nodes) &&
+				!ss_chain_find_content(&check.records),
+			"tree %" PRIu64 " goes on past its last leaf", run->root);
+	return POOL_OK;
+}
