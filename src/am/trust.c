@@ -51,6 +51,7 @@ open_live(Pool *pool, OpenedBy opened_by, TimestampTz began)
 {
 	PoolLive *live = &pool_header(pool)->live;
 
+	live->identity = token_generate().words[0];
 	live->opened_by = opened_by;
 	live->open_ms = (float) (GetCurrentTimestamp() - began) / 1000;
 	live->last_write = (uint32) time(NULL);

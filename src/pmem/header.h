@@ -84,6 +84,7 @@ typedef struct PoolLive
 {
 	/* For the host. */
 	_Atomic uint64_t run;
+	uint64_t identity; /* random: tells this pool from every other, for those who keep copies */
 	_Atomic uint32_t writable;
 	_Atomic uint32_t last_write;
 	_Atomic uint64_t first_unseen_transaction;
