@@ -52,8 +52,8 @@ def random_condition(generator, keys):
     def key():
         return f"({generator.choice(keys)}{generator.choice(['', '', '/ 2'])})::bigint"
 
-    def comparison():
-        operator = generator.choice(ORDINARY)
+    def comparison(operators=ORDINARY):
+        operator = generator.choice(operators)
         if generator.random() < 0.3:
             return f"k {operator} ANY (ARRAY[{key()}, NULL, {key()}, {key()}])"
         return f"k {operator} {key()}"
@@ -62,7 +62,8 @@ def random_condition(generator, keys):
         [
             f"k = {key()}",
             comparison(),
-            f"{comparison()} AND {comparison()}",
+            # The planner would answer two equalities without a scan.
+            f"{comparison()} AND {comparison(['<', '<=', '>=', '>'])}",
             f"{comparison()} AND k IS NOT NULL",
             generator.choice(["k IS NULL", "k IS NOT NULL"]),
         ]
