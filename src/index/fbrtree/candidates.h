@@ -7,7 +7,7 @@
 #include "index/fbrtree/scratch.h"
 
 /* An entry's place in the order of a search: the rank of its distance, above its row. */
-typedef unsigned __int128 Place;
+typedef unsigned __int128 Place __attribute__((aligned(8))); /* as the host's memory is */
 
 #define PLACE_LAST (~(Place) 0)
 

@@ -39,6 +39,8 @@ fbr_list_load(const Tree *tree, int number, List *list)
 	directory = directory_of(tree);
 	if (directory == NULL)
 		return pool_failure(tree->pool);
+	if (directory->list_count != LIST_COUNT)
+		return pool_fail(tree->pool, POOL_DAMAGED, "the directory of lists has an impossible size");
 	list->link = atomic_load(&directory->lists[number]);
 	if (list->link == 0)
 		return POOL_OK;
@@ -76,6 +78,7 @@ create_directory(Pool *pool)
 
 	if (directory == NULL)
 		return pool_failure(pool);
+	directory->list_count = LIST_COUNT;
 	pool_persist(pool, directory, sizeof(Directory));
 	pool_commit_root(pool, ROOT_FUTURES, link);
 	return POOL_OK;

@@ -19,6 +19,7 @@
 typedef struct Directory
 {
 	PoolBlock block;
+	uint64_t list_count;            /* LIST_COUNT */
 	_Atomic Link lists[LIST_COUNT]; /* zero until first used */
 } Directory;
 
