@@ -1,0 +1,250 @@
+/*
+ * The CBT Aggregate node: what the executor and EXPLAIN call.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "commands/explain.h"
+#include "miscadmin.h"
+#include "utils/ruleutils.h"
+
+#include "agg/grouper.h"
+#include "compat.h"
+
+/* Memory, disk and height are the most that one scan took; the rest add up over all scans. */
+typedef struct Usage
+{
+	uint64 memory;
+	uint64 disk;
+	CbtCounts counts;
+} Usage;
+
+typedef struct SharedUsage
+{
+	int worker_count;
+	Usage workers[FLEXIBLE_ARRAY_MEMBER];
+} SharedUsage;
+
+typedef struct NodeState
+{
+	CustomScanState base;
+	Grouper grouper;
+	bool is_done;
+	Usage usage;
+	SharedUsage *shared;
+	Usage of_workers;
+} NodeState;
+
+static void
+add_usage(Usage *total, const Usage *more)
+{
+	total->memory = Max(total->memory, more->memory);
+	total->disk = Max(total->disk, more->disk);
+	total->counts.height = Max(total->counts.height, more->counts.height);
+	total->counts.plain_bytes += more->counts.plain_bytes;
+	total->counts.compressed_bytes += more->counts.compressed_bytes;
+	total->counts.slow_splits += more->counts.slow_splits;
+	total->counts.fast_splits += more->counts.fast_splits;
+}
+
+static Usage
+usage_of_tree(const Grouper *grouper)
+{
+	if (grouper->tree == NULL)
+		return (Usage){0};
+	return (Usage){grouper->storage.peak_memory, grouper->storage.file_size,
+				   *cbt_counts(grouper->tree)};
+}
+
+static void
+end_scan(NodeState *node)
+{
+	Usage usage = usage_of_tree(&node->grouper);
+
+	add_usage(&node->usage, &usage);
+	if (node->shared != NULL && IsParallelWorker())
+		add_usage(&node->shared->workers[ParallelWorkerNumber], &usage);
+	grouper_reset(&node->grouper);
+}
+
+static void
+begin_node(CustomScanState *base, EState *estate, int flags)
+{
+	TupleTableSlot *slot = base->ss.ss_ScanTupleSlot;
+
+	flags &= ~EXEC_FLAG_REWIND;
+	outerPlanState(base) = ExecInitNode(outerPlan(base->ss.ps.plan), estate, flags);
+	grouper_init(&((NodeState *) base)->grouper, base);
+
+	/* The child's columns that the output does not read are never filled in. */
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
+}
+
+static TupleTableSlot *
+next_tuple(CustomScanState *base)
+{
+	NodeState *node = (NodeState *) base;
+	PlanState *state = &base->ss.ps;
+	ExprContext *context = state->ps_ExprContext;
+	TupleTableSlot *slot = base->ss.ss_ScanTupleSlot;
+
+	if (node->is_done)
+		return NULL;
+	if (node->grouper.tree == NULL)
+		grouper_fill(&node->grouper, outerPlanState(base), context);
+	for (;;)
+	{
+		MemoryContext outer;
+		bool found;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!context->ecxt_per_tuple_memory->isReset)
+			ResetExprContext(context);
+		ExecClearTuple(slot);
+		outer = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+		found = grouper_next(&node->grouper, slot);
+		MemoryContextSwitchTo(outer);
+		if (!found)
+			break;
+		context->ecxt_scantuple = ExecStoreVirtualTuple(slot);
+		if (ExecQual(state->qual, context))
+			return state->ps_ProjInfo != NULL ? ExecProject(state->ps_ProjInfo) : slot;
+		InstrCountFiltered1(state, 1);
+	}
+	end_scan(node);
+	node->is_done = true;
+	return NULL;
+}
+
+/* Reading a tree uses it up, so every scan starts again from the child. */
+static void
+rescan_node(CustomScanState *base)
+{
+	end_scan((NodeState *) base);
+	((NodeState *) base)->is_done = false;
+	if (outerPlanState(base)->chgParam == NULL)
+		ExecReScan(outerPlanState(base));
+}
+
+static void
+end_node(CustomScanState *base)
+{
+	grouper_reset(&((NodeState *) base)->grouper);
+	ExecEndNode(outerPlanState(base));
+}
+
+/* Workers share nothing but their figures for EXPLAIN. */
+static Size
+estimate_shared(CustomScanState *base, ParallelContext *parallel)
+{
+	return offsetof(SharedUsage, workers) + parallel->nworkers * sizeof(Usage);
+}
+
+static void
+attach_shared(CustomScanState *base, shm_toc *contents, void *shared)
+{
+	((NodeState *) base)->shared = shared;
+}
+
+static void
+create_shared(CustomScanState *base, ParallelContext *parallel, void *shared)
+{
+	memset(shared, 0, estimate_shared(base, parallel));
+	((SharedUsage *) shared)->worker_count = parallel->nworkers;
+	attach_shared(base, NULL, shared);
+}
+
+static void
+leave_shared(CustomScanState *base)
+{
+	NodeState *node = (NodeState *) base;
+
+	if (node->shared != NULL && !IsParallelWorker())
+		for (int i = 0; i < node->shared->worker_count; i++)
+			add_usage(&node->of_workers, &node->shared->workers[i]);
+	node->shared = NULL;
+}
+
+static void
+explain_keys(CustomScan *plan, List *ancestors, ExplainState *explain)
+{
+	List *context = set_deparse_context_plan(explain->deparse_cxt, &plan->scan.plan, ancestors);
+	bool qualify = explain_table_count(explain) > 1 || explain->verbose;
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, (List *) list_nth(plan->custom_exprs, EXPRESSIONS_KEYS))
+		names = lappend(names, deparse_expression(lfirst(cell), context, qualify, true));
+	ExplainPropertyList("Group Key", names, explain);
+}
+
+static int64
+kilobytes(uint64 bytes)
+{
+	return (int64) ((bytes + 1023) / 1024);
+}
+
+static void
+explain_usage(NodeState *node, ExplainState *explain)
+{
+	Usage usage = usage_of_tree(&node->grouper);
+	const CbtCounts *counts = &usage.counts;
+	double ratio = 1;
+
+	add_usage(&usage, &node->usage);
+	add_usage(&usage, &node->of_workers);
+	if (usage.memory == 0)
+		return;
+	if (counts->compressed_bytes > 0)
+		ratio = (double) counts->plain_bytes / (double) counts->compressed_bytes;
+	ExplainPropertyInteger("Peak Memory Usage", "kB", kilobytes(usage.memory), explain);
+	ExplainPropertyFloat("Compression Ratio", NULL, ratio, 2, explain);
+	ExplainPropertyInteger("Disk Usage", "kB", kilobytes(usage.disk), explain);
+	if (!explain->verbose)
+		return;
+	ExplainPropertyInteger("Tree Height", NULL, counts->height, explain);
+	ExplainPropertyUInteger("Slow Splits", NULL, counts->slow_splits, explain);
+	ExplainPropertyUInteger("Fast Splits", NULL, counts->fast_splits, explain);
+}
+
+static void
+explain_node(CustomScanState *base, List *ancestors, ExplainState *explain)
+{
+	static const char *const stages[] = {[STAGE_WHOLE] = "Whole",
+										 [STAGE_PARTIAL] = "Partial",
+										 [STAGE_FINALIZE] = "Finalize",
+										 [STAGE_ROWS] = "Rows"};
+	CustomScan *plan = castNode(CustomScan, base->ss.ps.plan);
+
+	explain_keys(plan, ancestors, explain);
+	if (plan_stage(plan) != STAGE_WHOLE || explain->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyText("Stage", stages[plan_stage(plan)], explain);
+	if (explain->analyze)
+		explain_usage((NodeState *) base, explain);
+}
+
+static const CustomExecMethods executor_methods = {
+	.CustomName = CBT_NODE_NAME,
+	.BeginCustomScan = begin_node,
+	.ExecCustomScan = next_tuple,
+	.EndCustomScan = end_node,
+	.ReScanCustomScan = rescan_node,
+	.EstimateDSMCustomScan = estimate_shared,
+	.InitializeDSMCustomScan = create_shared,
+	.InitializeWorkerCustomScan = attach_shared,
+	.ShutdownCustomScan = leave_shared,
+	.ExplainCustomScan = explain_node,
+};
+
+static Node *
+create_node(CustomScan *plan)
+{
+	NodeState *node = palloc0(sizeof(NodeState));
+
+	NodeSetTag(node, T_CustomScanState);
+	node->base.methods = &executor_methods;
+	return (Node *) node;
+}
+
+const CustomScanMethods cbt_scan_methods = {.CustomName = CBT_NODE_NAME,
+											.CreateCustomScanState = create_node};

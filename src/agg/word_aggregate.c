@@ -1,0 +1,352 @@
+/*
+ * A row without a value gets a state that merging leaves no trace of, so merges test for no nulls.
+ * Every float is kept as a double, which holds a real exactly.
+ */
+#include "postgres.h"
+
+#include "utils/float.h"
+#include "utils/fmgroids.h"
+#include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
+#include "utils/numeric.h"
+
+#include "agg/word_aggregate.h"
+
+/* The greatest power of ten in a bigint. */
+#define WIDE_RADIX INT64CONST(1000000000000000000)
+
+static WordKind
+kind_of_function(Oid function)
+{
+	switch (function)
+	{
+		case F_COUNT_:
+		case F_COUNT_ANY:
+			return WORD_COUNT;
+		case F_SUM_INT2:
+		case F_SUM_INT4:
+			return WORD_SUM;
+		case F_AVG_INT2:
+		case F_AVG_INT4:
+			return WORD_AVG;
+		case F_SUM_INT8:
+			return WORD_WIDE_SUM;
+		case F_AVG_INT8:
+			return WORD_WIDE_AVG;
+		case F_MIN_INT2:
+		case F_MIN_INT4:
+		case F_MIN_INT8:
+		case F_MIN_DATE:
+		case F_MIN_TIME:
+		case F_MIN_TIMESTAMP:
+		case F_MIN_TIMESTAMPTZ:
+			return WORD_MIN;
+		case F_MAX_INT2:
+		case F_MAX_INT4:
+		case F_MAX_INT8:
+		case F_MAX_DATE:
+		case F_MAX_TIME:
+		case F_MAX_TIMESTAMP:
+		case F_MAX_TIMESTAMPTZ:
+			return WORD_MAX;
+		case F_SUM_FLOAT4:
+		case F_SUM_FLOAT8:
+			return WORD_FLOAT_SUM;
+		case F_AVG_FLOAT4:
+		case F_AVG_FLOAT8:
+			return WORD_FLOAT_AVG;
+		case F_MIN_FLOAT4:
+		case F_MIN_FLOAT8:
+			return WORD_FLOAT_MIN;
+		case F_MAX_FLOAT4:
+		case F_MAX_FLOAT8:
+			return WORD_FLOAT_MAX;
+		default:
+			return WORD_NONE;
+	}
+}
+
+int
+word_state_size(WordKind kind)
+{
+	if (kind == WORD_WIDE_AVG || kind == WORD_FLOAT_AVG)
+		return 3;
+	return kind == WORD_AVG || kind == WORD_WIDE_SUM ? 2 : 1;
+}
+
+WordKind
+word_kind(const Aggref *aggref, Stage stage)
+{
+	WordKind kind = kind_of_function(aggref->aggfnoid);
+
+	/* Between stages a state has the stock form, which is ours only if it is the result itself. */
+	if (stage != STAGE_WHOLE && word_state_size(kind) > 1)
+		return WORD_NONE;
+	return stage == STAGE_FINALIZE && kind == WORD_COUNT ? WORD_SUM : kind;
+}
+
+static bool
+keeps_count(WordKind kind)
+{
+	return kind == WORD_COUNT || kind == WORD_AVG || kind == WORD_WIDE_AVG ||
+		   kind == WORD_FLOAT_AVG;
+}
+
+void
+word_aggregate_init(WordAggregate *aggregate, Layout *layout, Oid input_type)
+{
+	if (!keeps_count(aggregate->kind))
+		aggregate->seen = layout_add_flag(layout);
+	aggregate->column = layout_add_word(layout);
+	for (int i = 1; i < word_state_size(aggregate->kind); i++)
+		layout_add_word(layout);
+	aggregate->input_length = aggregate->kind == WORD_COUNT ? 8 : get_typlen(input_type);
+}
+
+static inline double
+float_input(const WordAggregate *aggregate, Datum value)
+{
+	return aggregate->input_length == sizeof(float4) ? DatumGetFloat4(value)
+													 : DatumGetFloat8(value);
+}
+
+void
+word_aggregate_start(const WordAggregate *aggregate, const CbtBatch *batch, uint32 record,
+					 Datum value, bool null)
+{
+	uint64 *state = cbt_column(batch, aggregate->column) + record;
+	size_t stride = batch->stride;
+	int64 integer = null ? 0 : sign_extended(value, aggregate->input_length);
+	double number;
+
+	switch (aggregate->kind)
+	{
+		case WORD_NONE:
+		case WORD_COUNT:
+			state[0] = !null;
+			return;
+		case WORD_AVG:
+			state[0] = integer;
+			state[stride] = !null;
+			return;
+		case WORD_WIDE_AVG:
+			state[0] = integer;
+			state[stride] = integer >> 63;
+			state[2 * stride] = !null;
+			return;
+		case WORD_FLOAT_AVG:
+			/* As float8_accum begins: from a positive zero, and with NaN beside an infinity. */
+			number = null ? 0 : 0.0 + float_input(aggregate, value);
+			state[0] = Float8GetDatum(number);
+			state[stride] = Float8GetDatum(isfinite(number) ? 0 : get_float8_nan());
+			state[2 * stride] = !null;
+			return;
+		case WORD_SUM:
+			state[0] = integer;
+			break;
+		case WORD_WIDE_SUM:
+			state[0] = integer;
+			state[stride] = integer >> 63;
+			break;
+		case WORD_MIN:
+			state[0] = null ? PG_INT64_MAX : integer;
+			break;
+		case WORD_MAX:
+			state[0] = null ? PG_INT64_MIN : integer;
+			break;
+		case WORD_FLOAT_SUM:
+			state[0] = Float8GetDatum(null ? -0.0 : float_input(aggregate, value));
+			break;
+		case WORD_FLOAT_MIN:
+			state[0] = Float8GetDatum(null ? get_float8_nan() : float_input(aggregate, value));
+			break;
+		case WORD_FLOAT_MAX:
+			state[0] =
+				Float8GetDatum(null ? -get_float8_infinity() : float_input(aggregate, value));
+			break;
+	}
+	flag_assign(batch, record, aggregate->seen, !null);
+}
+
+/* Wraps on overflow, as the stock sum of integers does; that takes four billion rows. */
+static void
+merge_sums(uint64 *sums, const CbtPair *pairs, uint32 count)
+{
+	for (uint32 i = 0; i < count; i++)
+		sums[pairs[i].into] += sums[pairs[i].from];
+}
+
+static void
+merge_wide_sums(uint64 *low, uint64 *high, const CbtPair *pairs, uint32 count)
+{
+	for (uint32 i = 0; i < count; i++)
+	{
+		CbtPair pair = pairs[i];
+
+		low[pair.into] += low[pair.from];
+		high[pair.into] += high[pair.from] + (low[pair.into] < low[pair.from]);
+	}
+}
+
+static void
+merge_extremes(int64 *values, bool least, const CbtPair *pairs, uint32 count)
+{
+	for (uint32 i = 0; i < count; i++)
+	{
+		int64 a = values[pairs[i].into];
+		int64 b = values[pairs[i].from];
+
+		values[pairs[i].into] = least ? Min(a, b) : Max(a, b);
+	}
+}
+
+/* The later of two equal values wins, as in the stock functions: 0 and -0 are equal. */
+static void
+merge_floats(const WordAggregate *aggregate, uint64 *values, const CbtPair *pairs, uint32 count)
+{
+	for (uint32 i = 0; i < count; i++)
+	{
+		double a = DatumGetFloat8(values[pairs[i].into]);
+		double b = DatumGetFloat8(values[pairs[i].from]);
+
+		if (aggregate->kind == WORD_FLOAT_MIN)
+			a = float8_min(a, b);
+		else if (aggregate->kind == WORD_FLOAT_MAX)
+			a = float8_max(a, b);
+		else if (aggregate->input_length == sizeof(float4))
+			a = float4_pl((float4) a, (float4) b);
+		else
+			a = float8_pl(a, b);
+		values[pairs[i].into] = Float8GetDatum(a);
+	}
+}
+
+/*
+ * The average needs no squared deviations, but the stock one keeps them and fails when they
+ * overflow.  They are combined as Chan, Golub and LeVeque (1979) describe.
+ */
+static void
+merge_float_averages(uint64 *sums, size_t stride, const CbtPair *pairs, uint32 count)
+{
+	uint64 *squares = sums + stride;
+	uint64 *counts = squares + stride;
+
+	for (uint32 i = 0; i < count; i++)
+	{
+		CbtPair pair = pairs[i];
+		double n = (double) counts[pair.into];
+		double m = (double) counts[pair.from];
+		double a = DatumGetFloat8(sums[pair.into]);
+		double b = DatumGetFloat8(sums[pair.from]);
+		double spread = DatumGetFloat8(squares[pair.into]) + DatumGetFloat8(squares[pair.from]);
+
+		if (n > 0 && m > 0)
+			spread += n * m / (n + m) * (a / n - b / m) * (a / n - b / m);
+		if (isinf(spread))
+			float_overflow_error();
+		sums[pair.into] = Float8GetDatum(float8_pl(a, b));
+		squares[pair.into] = Float8GetDatum(spread);
+		counts[pair.into] += counts[pair.from];
+	}
+}
+
+void
+word_aggregate_merge(const WordAggregate *aggregate, const CbtBatch *batch, const CbtPair *pairs,
+					 uint32 count)
+{
+	uint64 *state = cbt_column(batch, aggregate->column);
+	size_t stride = batch->stride;
+
+	switch (aggregate->kind)
+	{
+		case WORD_NONE:
+		case WORD_COUNT:
+		case WORD_SUM:
+			merge_sums(state, pairs, count);
+			break;
+		case WORD_AVG:
+			merge_sums(state, pairs, count);
+			merge_sums(state + stride, pairs, count);
+			break;
+		case WORD_WIDE_SUM:
+			merge_wide_sums(state, state + stride, pairs, count);
+			break;
+		case WORD_WIDE_AVG:
+			merge_wide_sums(state, state + stride, pairs, count);
+			merge_sums(state + 2 * stride, pairs, count);
+			break;
+		case WORD_MIN:
+		case WORD_MAX:
+			merge_extremes((int64 *) state, aggregate->kind == WORD_MIN, pairs, count);
+			break;
+		case WORD_FLOAT_SUM:
+		case WORD_FLOAT_MIN:
+		case WORD_FLOAT_MAX:
+			merge_floats(aggregate, state, pairs, count);
+			break;
+		case WORD_FLOAT_AVG:
+			merge_float_averages(state, stride, pairs, count);
+			break;
+	}
+}
+
+static Datum
+numeric_of(int64 value)
+{
+	return NumericGetDatum(int64_to_numeric(value));
+}
+
+static Datum
+wide_numeric_of(uint64 low, uint64 high)
+{
+	int128 value = (int128) ((uint128) high << 64 | low);
+	Datum upper;
+
+	if (value == (int64) low)
+		return numeric_of((int64) low);
+	upper = DirectFunctionCall2(numeric_mul, numeric_of((int64) (value / WIDE_RADIX)),
+								numeric_of(WIDE_RADIX));
+	return DirectFunctionCall2(numeric_add, upper, numeric_of((int64) (value % WIDE_RADIX)));
+}
+
+static Datum
+average(const WordAggregate *aggregate, const uint64 *state, size_t stride, bool *null)
+{
+	int64 count = (int64) state[(word_state_size(aggregate->kind) - 1) * stride];
+	Datum sum;
+
+	*null = count == 0;
+	if (*null)
+		return 0;
+	if (aggregate->kind == WORD_FLOAT_AVG)
+		return Float8GetDatum(DatumGetFloat8(state[0]) / (double) count);
+	sum = aggregate->kind == WORD_AVG ? numeric_of((int64) state[0])
+									  : wide_numeric_of(state[0], state[stride]);
+	return DirectFunctionCall2(numeric_div, sum, numeric_of(count));
+}
+
+Datum
+word_aggregate_result(const WordAggregate *aggregate, const CbtBatch *batch, uint32 record,
+					  bool *null)
+{
+	const uint64 *state = cbt_column(batch, aggregate->column) + record;
+
+	*null = aggregate->seen.mask != 0 && !flag_is_set(batch, record, aggregate->seen);
+	switch (aggregate->kind)
+	{
+		case WORD_AVG:
+		case WORD_WIDE_AVG:
+		case WORD_FLOAT_AVG:
+			return average(aggregate, state, batch->stride, null);
+		case WORD_WIDE_SUM:
+			return wide_numeric_of(state[0], state[batch->stride]);
+		case WORD_FLOAT_SUM:
+		case WORD_FLOAT_MIN:
+		case WORD_FLOAT_MAX:
+			if (aggregate->input_length == sizeof(float4))
+				return Float4GetDatum((float4) DatumGetFloat8(state[0]));
+			return state[0];
+		default:
+			return state[0];
+	}
+}

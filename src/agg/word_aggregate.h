@@ -1,0 +1,58 @@
+/*
+ * The fast paths: count, sum, avg, min and max whose states are a few words of a record.
+ */
+#ifndef PMACCEL_AGG_WORD_AGGREGATE_H
+#define PMACCEL_AGG_WORD_AGGREGATE_H
+
+#include "agg/record.h"
+#include "agg/stage.h"
+
+/* With their states. */
+typedef enum WordKind
+{
+	WORD_NONE,
+	WORD_COUNT,     /* count */
+	WORD_SUM,       /* sum */
+	WORD_AVG,       /* sum, count */
+	WORD_WIDE_SUM,  /* low half, high half */
+	WORD_WIDE_AVG,  /* low half, high half, count */
+	WORD_MIN,       /* value */
+	WORD_MAX,       /* value */
+	WORD_FLOAT_SUM, /* sum */
+	WORD_FLOAT_AVG, /* sum, sum of squared deviations, count */
+	WORD_FLOAT_MIN, /* value */
+	WORD_FLOAT_MAX  /* value */
+} WordKind;
+
+typedef struct WordAggregate
+{
+	WordKind kind;
+	int output; /* its column of the scan tuple */
+	int column; /* the first word of its state */
+	Flag seen;  /* whether any input was not null, for a state without a count */
+	int16 input_length;
+	bool has_input;
+	Input input;
+	bool has_filter;
+	Input filter;
+} WordAggregate;
+
+/* WORD_NONE if the aggregate has no fast path at this stage. */
+extern WordKind word_kind(const Aggref *aggref, Stage stage);
+extern int word_state_size(WordKind kind);
+
+/* Takes an aggregate whose kind is set. */
+extern void word_aggregate_init(WordAggregate *aggregate, Layout *layout, Oid input_type);
+
+/* Makes the state of one row.  A row that FILTER rejects counts as null. */
+extern void word_aggregate_start(const WordAggregate *aggregate, const CbtBatch *batch,
+								 uint32 record, Datum value, bool null);
+
+/* Leaves "seen" to the caller, who merges all such flags at once. */
+extern void word_aggregate_merge(const WordAggregate *aggregate, const CbtBatch *batch,
+								 const CbtPair *pairs, uint32 count);
+
+extern Datum word_aggregate_result(const WordAggregate *aggregate, const CbtBatch *batch,
+								   uint32 record, bool *null);
+
+#endif
