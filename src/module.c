@@ -6,6 +6,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 
+#include "agg/hooks.h"
 #include "am/launcher.h"
 #include "am/lifecycle.h"
 #include "am/method.h"
@@ -25,6 +26,7 @@ _PG_init(void)
 	/* No error here, or pg_upgrade and DROP INDEX would fail too.  Use of an index raises it. */
 	if (!process_shared_preload_libraries_in_progress)
 		return;
+	aggregate_hooks_init();
 	settings_init();
 	shared_init();
 	lifecycle_init();
