@@ -2,7 +2,6 @@
 CREATE TABLE items (id int, v real[]) WITH (autovacuum_enabled = off);
 CREATE INDEX items_v ON items USING sstree (v);
 SET enable_seqscan = off;
-SET enable_bitmapscan = off;
 
 -- NULLs come last, and there is no limit to how many rows a scan returns.
 INSERT INTO items VALUES

@@ -139,7 +139,6 @@ def test_a_scan_without_keys_returns_no_vacuumed_row(db, connect):
     create(db)
     db.execute("INSERT INTO t SELECT i, ARRAY[i] FROM generate_series(1, 1000) i")
     db.execute("DELETE FROM t WHERE id > 2")
-    db.execute("SET enable_bitmapscan = off")
     assert "Index Only Scan using t_v" in plan_text(db, "SELECT FROM t")
     with db.transaction():
         db.execute("DECLARE c CURSOR FOR SELECT FROM t")

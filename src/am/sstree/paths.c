@@ -12,6 +12,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
+#include "optimizer/plancat.h"
 #include "optimizer/restrictinfo.h"
 #include "parser/parse_coerce.h"
 #include "utils/fmgroids.h"
@@ -27,7 +28,8 @@ typedef struct DistanceLimit
 	Node *radius;
 } DistanceLimit;
 
-static set_rel_pathlist_hook_type next_hook;
+static set_rel_pathlist_hook_type next_path_hook;
+static get_relation_info_hook_type next_info_hook;
 
 bool
 index_is_sstree(const IndexOptInfo *index)
@@ -212,8 +214,8 @@ add_paths(PlannerInfo *root, RelOptInfo *table, Index number, RangeTblEntry *ent
 	ListCell *index_cell;
 	ListCell *cell;
 
-	if (next_hook != NULL)
-		next_hook(root, table, number, entry);
+	if (next_path_hook != NULL)
+		next_path_hook(root, table, number, entry);
 	if (entry->inh || entry->tablesample != NULL || table->indexlist == NIL || IS_DUMMY_REL(table))
 		return;
 	foreach(index_cell, table->indexlist)
@@ -230,9 +232,27 @@ add_paths(PlannerInfo *root, RelOptInfo *table, Index number, RangeTblEntry *ent
 	}
 }
 
+/*
+ * Bitmap scans are for balls alone.  The planner would also make one of a whole partial index, at
+ * the price of the ordered scan that it derived it from.
+ */
+static void
+hide_bitmap_scans(PlannerInfo *root, Oid table_oid, bool is_parent, RelOptInfo *table)
+{
+	ListCell *cell;
+
+	if (next_info_hook != NULL)
+		next_info_hook(root, table_oid, is_parent, table);
+	foreach(cell, table->indexlist)
+		if (index_is_sstree(lfirst(cell)))
+			((IndexOptInfo *) lfirst(cell))->amhasgetbitmap = false;
+}
+
 void
 ball_paths_init(void)
 {
-	next_hook = set_rel_pathlist_hook;
+	next_path_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = add_paths;
+	next_info_hook = get_relation_info_hook;
+	get_relation_info_hook = hide_bitmap_scans;
 }

@@ -170,7 +170,9 @@ maintenance_bytes(void)
 }
 
 static const VectorType array_type = {
-	.shape = {sizeof(float), sstree_float_distance, maintenance_bytes},
+	.shape = {.coordinate_size = sizeof(float),
+			  .distance = sstree_float_distance,
+			  .memory_limit = maintenance_bytes},
 	.type = FLOAT4ARRAYOID,
 	.distance_operators = {[SSTREE_EUCLIDEAN] = pmaccel_l2_distance,
 						   [SSTREE_COSINE] = pmaccel_cosine_distance,
@@ -180,7 +182,9 @@ static const VectorType array_type = {
 };
 
 static const VectorType point_type = {
-	.shape = {sizeof(double), point_pair_distance, maintenance_bytes},
+	.shape = {.coordinate_size = sizeof(double),
+			  .distance = point_pair_distance,
+			  .memory_limit = maintenance_bytes},
 	.type = POINTOID,
 	.distance_operators = {[SSTREE_EUCLIDEAN] = point_distance},
 	.unpack = point_unpack,
