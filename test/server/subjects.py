@@ -18,6 +18,11 @@ NEAREST_QUERIES = (
     "SELECT k <-> {key} FROM {table} WHERE {predicate} ORDER BY k <-> {key} LIMIT 10",
     "SELECT k <-> {key} FROM {table} WHERE {predicate} ORDER BY k <-> {key}",
 )
+EQUAL_QUERIES = (
+    "SELECT n, k FROM {table} WHERE k = {key} AND {predicate}",
+    "SELECT n FROM {table} WHERE k IS NULL AND {predicate}",
+    "SELECT k FROM {table} WHERE k IS NOT NULL AND {predicate}",
+)
 NULL_EVERY = 53
 
 
@@ -39,6 +44,8 @@ SUBJECTS = [
     Subject("wide", "b3tree", "int", "{n} % 97", ORDERED_QUERIES, "({k}, tag) INCLUDE (n)"),
     Subject("unique", "b3tree", "bigint", "{n} * 7919 % 10000019", ORDERED_QUERIES, unique=True),
     Subject("bucket", "buckethash", "bigint", "{n} * 7919 % 1009 - 500", ORDERED_QUERIES),
+    Subject("hashed", "cceh", "bigint", "{n} * 7919 % 1009", EQUAL_QUERIES),
+    Subject("hashed_text", "cceh", "text", "md5({n}::text)", EQUAL_QUERIES, "({k}, tag)", True),
     Subject("vector", "sstree", "real[]", "ARRAY[{n} % 101, {n} % 37, sin({n})]", NEAREST_QUERIES),
 ]
 # The first subject of each method, for tests to which the form of the key makes no difference.
