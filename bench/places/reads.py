@@ -1,0 +1,88 @@
+"""Workload S's queries."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from bench.method import Rows, connect, require_equal, take_turns, timed_query
+from bench.places.data import OURS, PEERS, QUERIES, Places, Side
+from bench.report import Report
+from harness import Connection
+from harness.plans import require_index
+
+ROUNDS = 5
+IN_BOX = "t.p <@ box(q.p - point(0.05, 0.05), q.p + point(0.05, 0.05))"
+
+
+@dataclass(frozen=True)
+class Search:
+    name: str
+    text: str
+    node_type: str
+
+    def prepare(self, connection: Connection, side: Side) -> str:
+        query = self.text.format(table=side.table)
+        require_index(connection, query, side.index, self.node_type)
+        return query
+
+
+BOX = Search("box", f"SELECT sum(t.v) FROM queries q JOIN {{table}} t ON {IN_BOX}", "Index Scan")
+INDEX_ONLY = Search(
+    "index-only", f"SELECT count(*) FROM queries q JOIN {{table}} t ON {IN_BOX}", "Index Only Scan"
+)
+NEAREST = Search(
+    "nearest 10",
+    "SELECT sum(t.v) FROM queries q, LATERAL (SELECT v FROM {table} ORDER BY p <-> q.p LIMIT 10) t",
+    "Index Scan",
+)
+
+
+def answer(places: Places, side: Side) -> Rows:
+    with connect(places.cluster) as connection:
+        return connection.execute(INDEX_ONLY.prepare(connection, side)).fetchall()
+
+
+def _race(
+    places: Places, search: Search, sides: Sequence[Side], rounds: int | None, *, warm: bool = True
+) -> list[list[float]]:
+    """Seconds per query, for each side. Every answer must be the first side's."""
+    answers: list[Rows] = []
+
+    def turn(side: Side, connection: Connection | None) -> float:
+        with contextlib.ExitStack() as stack:
+            connection = connection or stack.enter_context(connect(places.cluster))
+            seconds, rows = timed_query(connection, search.text.format(table=side.table))
+        answers.append(rows)
+        require_equal(rows, answers[0], side.index)
+        return seconds / QUERIES
+
+    with contextlib.ExitStack() as connections:
+        turns = {}
+        for side in sides:
+            places.with_fresh_index(side)
+            connection = connections.enter_context(connect(places.cluster))
+            search.prepare(connection, side)
+            turn(side, connection)
+            turns[side.table] = partial(turn, side, connection if warm else None)
+        return list(take_turns(turns, rounds or ROUNDS).values())
+
+
+def _against_peers(
+    search: Search, places: Places, report: Report, rounds: int | None, *, warm: bool = True
+) -> None:
+    *peers, ours = _race(places, search, [*PEERS.values(), OURS], rounds, warm=warm)
+    for name, peer in zip(PEERS, peers, strict=True):
+        report.times(f"{'new connection: ' * (not warm)}{search.name}, against {name}", peer, ours)
+
+
+box = partial(_against_peers, BOX)
+index_only = partial(_against_peers, INDEX_ONLY)
+nearest = partial(_against_peers, NEAREST)
+first_query = partial(_against_peers, BOX, warm=False)
+
+
+def grown(places: Places, report: Report, rounds: int | None) -> None:
+    for search in (BOX, INDEX_ONLY, NEAREST):
+        samples = _race(places, search, [OURS, replace(OURS, grown=True)], rounds)
+        report.times(f"{search.name}: grown, against packed", *samples)
