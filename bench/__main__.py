@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import keys, vectors
+from bench import keys, places, vectors
 from bench.method import DATABASE, SERVER_SETTINGS, Options, connect
 from bench.report import Report
 from harness import Cluster, Installation
@@ -15,6 +15,7 @@ from harness.process import CORES
 
 WORKLOADS: dict[str, tuple[Callable[[Cluster, Report, Options], None], list[str]]] = {
     "K": (keys.run, list(keys.MEASURES)),
+    "S": (places.run, list(places.MEASURES)),
     **vectors.WORKLOADS,
 }
 # With fewer rows the planner is right to ignore an index.
