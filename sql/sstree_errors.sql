@@ -16,6 +16,7 @@ INSERT INTO items VALUES ('{1,2}');
 INSERT INTO items VALUES ('{1,NULL,3}');
 INSERT INTO items VALUES ('{1,NaN,3}');
 INSERT INTO items VALUES ('{1,2,Infinity}');
+INSERT INTO items VALUES (array_fill(1::real, ARRAY[40]) || '{NaN}' || array_fill(1::real, ARRAY[40]));
 INSERT INTO items VALUES ('{}');
 INSERT INTO items VALUES ('{{1,2,3}}');
 INSERT INTO items VALUES (array_fill(1, ARRAY[8193]));

@@ -12,7 +12,7 @@ from sstree_support import literal
 
 from harness.plans import plan_text, require_index
 
-DIMENSIONS = (2, 3, 9, 33, 130)
+DIMENSIONS = (2, 3, 9, 33, 130, 300)
 FILTERS = ("true", "true", "tag < 3", "id % 97 = 0", "false OR tag = 7 AND id % 2 = 0")
 LIMITS = (1, 2, 10, 10, 32, 150)
 BATCH_QUERIES = 4
@@ -156,6 +156,7 @@ class Reader:
     def search(self):
         self.db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
         self.db.execute(f"SET pmaccel.knn_traversal = {self.source.pick(['nearest_first', 'psb'])}")
+        self.db.execute(f"SET pmaccel.knn_simd = {self.source.pick(['on', 'on', 'avx2', 'off'])}")
         for check in (self.nearest, self.nearest, self.within, self.nearest, self.batch):
             check()
         self.db.execute("COMMIT")

@@ -36,10 +36,10 @@ def test_vectors_come_in_exact_order(db, name):
     create(db)
     load(db, [None if i % 97 == 0 else literal(v) for i, v in enumerate(vectors[1:])])
     for change, traversal, simd in [
-        ("ANALYZE t", "nearest_first", True),
-        ("DELETE FROM t WHERE id % 11 = 1", "psb", False),
-        ("VACUUM (INDEX_CLEANUP ON) t", "nearest_first", False),
-        ("REINDEX INDEX t_v", "psb", True),
+        ("ANALYZE t", "nearest_first", "on"),
+        ("DELETE FROM t WHERE id % 11 = 1", "psb", "off"),
+        ("VACUUM (INDEX_CLEANUP ON) t", "nearest_first", "avx2"),
+        ("REINDEX INDEX t_v", "psb", "on"),
     ]:
         db.execute(change)
         db.execute(f"SET pmaccel.knn_traversal = {traversal}; SET pmaccel.knn_simd = {simd}")
@@ -74,7 +74,7 @@ def test_points_come_in_exact_order(db, exponents):
         assert_exact(db, query, where=f"v <-> '{query}' <= {radius}")
 
 
-def test_both_instruction_sets_give_the_same_bits(db):
+def test_all_instruction_sets_give_the_same_bits(db):
     random = np.random.default_rng(SEED)
     create(db)
     db.execute("DROP INDEX t_v")
@@ -83,8 +83,9 @@ def test_both_instruction_sets_give_the_same_bits(db):
         SELECT a.v <-> b.v, a.v <=> b.v, a.v <#> b.v
         FROM t a JOIN t b ON cardinality(a.v) = cardinality(b.v) ORDER BY 1, 2, 3"""
     with_simd = db.execute(query).fetchall()
-    db.execute("SET pmaccel.knn_simd = off")
-    assert db.execute(query).fetchall() == with_simd
+    for limit in ("avx2", "off"):
+        db.execute(f"SET pmaccel.knn_simd = {limit}")
+        assert db.execute(query).fetchall() == with_simd
 
 
 def test_many_copies_of_one_vector(db):

@@ -41,13 +41,19 @@ static const struct config_enum_entry traversals[] = {
 	{NULL, 0, false},
 };
 
+static const struct config_enum_entry simd_limits[] = {
+	{"on", SSTREE_AVX512, false},     {"avx2", SSTREE_AVX2, false},
+	{"off", SSTREE_PORTABLE, false},  {"true", SSTREE_AVX512, true},
+	{"false", SSTREE_PORTABLE, true}, {NULL, 0, false},
+};
+
 static relopt_kind option_kind;
-static bool use_simd = true;
+static int simd_limit = SSTREE_AVX512;
 
 static void
-assign_simd(bool value, void *extra)
+assign_simd(int value, void *extra)
 {
-	sstree_allow_simd(value);
+	sstree_limit_simd(value);
 }
 
 static void
@@ -59,9 +65,9 @@ init(void)
 	DefineCustomEnumVariable("pmaccel.knn_traversal", "Sets how an sstree is searched.",
 							 "The answers are the same.", &sstree_traversal, SSTREE_NEAREST_FIRST,
 							 traversals, PGC_USERSET, 0, NULL, NULL, NULL);
-	DefineCustomBoolVariable(
-		"pmaccel.knn_simd", "Uses the CPU's vector instructions for distances.",
-		"The answers are the same.", &use_simd, true, PGC_USERSET, 0, NULL, assign_simd, NULL);
+	DefineCustomEnumVariable("pmaccel.knn_simd", "Limits the vector instructions that sstree uses.",
+							 "The answers are the same.", &simd_limit, SSTREE_AVX512, simd_limits,
+							 PGC_USERSET, 0, NULL, assign_simd, NULL);
 	alter_init();
 	ball_paths_init();
 	sort_key_init();

@@ -20,6 +20,8 @@ PG_FUNCTION_INFO_V1(pmaccel_l2_distance);
 PG_FUNCTION_INFO_V1(pmaccel_cosine_distance);
 PG_FUNCTION_INFO_V1(pmaccel_negative_inner_product);
 
+#define FINITE_GROUP 32
+
 const char *
 metric_operator_name(SstreeMetric metric)
 {
@@ -52,10 +54,25 @@ array_vector_length(ArrayType *array)
 	return ARR_DIMS(array)[0];
 }
 
+/* A group of a fixed length, with no branch in it, compiles to vector instructions. */
+static bool
+is_finite_group(const float *elements)
+{
+	int misses = 0;
+
+	for (int i = 0; i < FINITE_GROUP; i++)
+		misses |= !(fabsf(elements[i]) <= FLT_MAX);
+	return misses == 0;
+}
+
 void
 vector_require_finite(const float *elements, int length)
 {
-	for (int i = 0; i < length; i++)
+	int i = 0;
+
+	while (i + FINITE_GROUP <= length && is_finite_group(elements + i))
+		i += FINITE_GROUP;
+	for (; i < length; i++)
 		if (unlikely(!isfinite(elements[i])))
 			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 					isnan(elements[i]) ? errmsg("a vector must not contain NaN")
