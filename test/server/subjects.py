@@ -23,6 +23,13 @@ EQUAL_QUERIES = (
     "SELECT n FROM {table} WHERE k IS NULL AND {predicate}",
     "SELECT k FROM {table} WHERE k IS NOT NULL AND {predicate}",
 )
+SPATIAL_QUERIES = (
+    "SELECT n FROM {table} WHERE k <@ circle({key}, 12) AND {predicate}",
+    "SELECT k FROM {table} WHERE k >> {key} AND {predicate}",
+    "SELECT n FROM {table} WHERE k IS NULL AND {predicate}",
+    "SELECT k <-> {key} FROM {table} WHERE k IS NOT NULL AND {predicate} ORDER BY k <-> {key}",
+)
+PLACE = "point({n} * 7919 % 101, {n} % 37 + sin({n}))"
 NULL_EVERY = 53
 
 
@@ -46,6 +53,8 @@ SUBJECTS = [
     Subject("bucket", "buckethash", "bigint", "{n} * 7919 % 1009 - 500", ORDERED_QUERIES),
     Subject("hashed", "cceh", "bigint", "{n} * 7919 % 1009", EQUAL_QUERIES),
     Subject("hashed_text", "cceh", "text", "md5({n}::text)", EQUAL_QUERIES, "({k}, tag)", True),
+    Subject("point", "fbrtree", "point", PLACE, SPATIAL_QUERIES),
+    Subject("futures", "fbrtree", "point", PLACE, SPATIAL_QUERIES, "({k}) WITH (futures = on)"),
     Subject("vector", "sstree", "real[]", "ARRAY[{n} % 101, {n} % 37, sin({n})]", NEAREST_QUERIES),
 ]
 # The first subject of each method, for tests to which the form of the key makes no difference.
