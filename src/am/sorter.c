@@ -76,10 +76,9 @@ most_rows(Relation index)
 
 /* Each item needs as much again for scratch.  Room that is never touched costs nothing. */
 Sorter *
-sorter_begin(Relation index, const SortOrder *order)
+sorter_begin_within(Relation index, const SortOrder *order, size_t budget)
 {
 	Sorter *sorter = palloc(sizeof(Sorter));
-	size_t budget = (size_t) maintenance_work_mem * 1024;
 	size_t capacity =
 		Min(Min(most_rows(index) + MIN_CAPACITY, budget / (2 * sizeof(SortItem))), PG_UINT32_MAX);
 
@@ -92,6 +91,12 @@ sorter_begin(Relation index, const SortOrder *order)
 			AllocSetContextCreate(CurrentMemoryContext, "pmaccel sort", ALLOCSET_DEFAULT_SIZES),
 	};
 	return sorter;
+}
+
+Sorter *
+sorter_begin(Relation index, const SortOrder *order)
+{
+	return sorter_begin_within(index, order, (size_t) maintenance_work_mem * 1024);
 }
 
 static inline void

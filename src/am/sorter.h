@@ -35,6 +35,9 @@ typedef struct Sorter Sorter;
  */
 extern Sorter *sorter_begin(Relation index, const SortOrder *order);
 
+/* The same within so many bytes, for a caller that needs some of maintenance_work_mem itself. */
+extern Sorter *sorter_begin_within(Relation index, const SortOrder *order, size_t budget);
+
 /* Copies the entry.  "alive" is only carried along. */
 extern void sorter_add(Sorter *sorter, const IndexEntry *entry, bool alive);
 
