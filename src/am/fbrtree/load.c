@@ -1,6 +1,6 @@
 /*
  * The bulk build of an fbrtree index.  The structure packs what fits maintenance_work_mem.  A
- * larger table is first sorted along a space-filling curve, so that each part is a compact region.
+ * larger table is first sorted into slabs, so that the parts that it packs do not overlap.
  */
 #include "postgres.h"
 
@@ -18,6 +18,13 @@ typedef struct Load
 	Sorter *sorter; /* NULL while all entries fit the builder */
 } Load;
 
+/* The builder and the sorter are both at work when one hands over to the other. */
+static size_t
+memory_share(void)
+{
+	return (size_t) maintenance_work_mem * 1024 / 2;
+}
+
 void *
 fbrtree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info)
 {
@@ -25,11 +32,7 @@ fbrtree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info)
 	Load *load = palloc(sizeof(Load));
 	int fill_percent = options != NULL ? options->fillfactor : FBR_DEFAULT_FILL_PERCENT;
 
-	/* Half, because the builder and the sorter are both at work when one hands over to the other.
-	 */
-	size_t memory = (size_t) maintenance_work_mem * 1024 / 2;
-
-	*load = (Load){target, index, fbrtree_build_begin(target, fill_percent, memory), NULL};
+	*load = (Load){target, index, fbrtree_build_begin(target, fill_percent, memory_share()), NULL};
 	return load;
 }
 
@@ -61,7 +64,7 @@ fbrtree_load_add(void *state, const IndexEntry *entry, bool alive)
 
 	if (load->sorter == NULL && fbrtree_build_is_full(load->builder))
 	{
-		load->sorter = sorter_begin(load->index, NULL);
+		load->sorter = sorter_begin_within(load->index, NULL, memory_share());
 		fbrtree_build_hand_back(load->builder, add_to_sorter, load);
 	}
 	if (load->sorter != NULL)
