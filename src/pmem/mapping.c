@@ -18,6 +18,9 @@
 /* Growing by an eighth, a pool fills its reservation in twelve steps. */
 #define MAX_PIECES 16
 
+/* Unmapping takes about 0.15 ms for each megabyte that was touched. */
+#define SHED_STEP (256U << 10)
+
 struct Mapping
 {
 	Flusher flusher; /* libpmem2's, if it flushes by cache line; first, so that it can be cast */
@@ -28,6 +31,7 @@ struct Mapping
 	struct pmem2_map *pieces[MAX_PIECES];
 	int piece_count;
 	Mapping *older;
+	uint64_t unshed; /* once outgrown: so many of its first bytes may still be in page tables */
 };
 
 void
@@ -134,6 +138,8 @@ map_afresh(Pool *pool, int fd, uint64_t size)
 	adopt_library_flusher(mapping);
 	pool->mapping = mapping;
 	pool->base = pmem2_map_get_address(mapping->pieces[0]);
+	if (old != NULL)
+		old->unshed = pool->mapped;
 	pool->mapped = size;
 	if (old != NULL)
 	{
@@ -199,6 +205,23 @@ pool_drop_outgrown(Pool *pool)
 		pool->outgrown = mapping->older;
 		mapping_free(mapping);
 	}
+}
+
+/* All at once, a large mapping would hold one operation up for a tenth of a second and more. */
+void
+pool_shed_outgrown(Pool *pool)
+{
+	Mapping *mapping = pool->outgrown;
+
+	if (mapping->unshed <= SHED_STEP)
+	{
+		pool->outgrown = mapping->older;
+		mapping_free(mapping);
+		return;
+	}
+	mapping->unshed -= SHED_STEP;
+	(void) madvise((char *) pmem2_map_get_address(mapping->pieces[0]) + mapping->unshed, SHED_STEP,
+				   MADV_DONTNEED);
 }
 
 void

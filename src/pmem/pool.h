@@ -137,7 +137,10 @@ pool_failure(const Pool *pool)
 }
 
 extern void *pool_at_unmapped(Pool *pool, PoolOffset offset, uint64_t size);
+
+/* These give up earlier mappings: all of them, or a small piece of one. */
 extern void pool_drop_outgrown(Pool *pool);
+extern void pool_shed_outgrown(Pool *pool);
 
 static inline PoolHeader *
 pool_header(const Pool *pool)
@@ -165,7 +168,7 @@ pool_leave(Pool *pool)
 {
 	epoch_leave(pool->host->epochs, pool->host->epoch_slot);
 	if (UNLIKELY(pool->outgrown != NULL))
-		pool_drop_outgrown(pool);
+		pool_shed_outgrown(pool);
 }
 
 /* For long work, between steps: lets freed blocks be reused and the user cancel.  Drops pointers.
