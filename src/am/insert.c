@@ -30,6 +30,9 @@ insertion_apply(Insertion *insertion)
 	uint64 first_unseen = pool_header(&handle->pool)->live.first_unseen_transaction;
 	bool may_exist = U64FromFullTransactionId(GetTopFullTransactionIdIfAny()) < first_unseen;
 
+	if (handle->method->ops->prefetch != NULL)
+		handle->method->ops->prefetch(&handle->index, entry->prefix);
+
 	/*
 	 * The row's record is at or before this backend's last.  The exception is the validation of a
 	 * concurrent build, whose index counts only after a commit that follows all its rows.

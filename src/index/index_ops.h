@@ -109,6 +109,9 @@ typedef struct IndexOps
 	 */
 	PoolStatus (*insert)(PoolIndex *index, const IndexEntry *entry, bool may_exist);
 
+	/* Optional: starts to load what an insert will need, while its ghost is being noted. */
+	void (*prefetch)(const PoolIndex *index, uint64_t prefix);
+
 	/* Optional: reorganizes, after an insert asked for it.  May be put off, or cut short. */
 	PoolStatus (*tidy)(PoolIndex *index);
 	bool tidies_when_idle; /* also call tidy(), unasked, before an idle pool is cleaned */
