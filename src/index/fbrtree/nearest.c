@@ -222,11 +222,33 @@ heap_pop(Pending *heap, uint32_t *count)
 	return first;
 }
 
+static Pending
+pending_child(const Tree *tree, const View *view, int level, const double *measures, uint64_t slot)
+{
+	return (Pending){measures[slot], item_child(tree, view_item(view, slot))->link, level - 1};
+}
+
+static uint64_t
+nearest_slot(const double *measures, uint64_t slots)
+{
+	uint64_t nearest = (uint64_t) __builtin_ctzll(slots);
+	double least = INFINITY;
+
+	FOR_EACH_SLOT(slot, slots)
+	{
+		nearest = measures[slot] < least ? slot : nearest;
+		least = lesser(measures[slot], least);
+	}
+	return nearest;
+}
+
+/* A probe goes straight down to one leaf, whose ceiling then keeps most nodes out of the heap. */
 static PoolStatus
-visit(Walk *walk, Pending node)
+visit(Walk *walk, Pending node, bool probes)
 {
 	const Tree *tree = walk->search.window.tree;
 	double measures[MASK_BITS];
+	uint64_t near = 0;
 	Pending *heap;
 	uint64_t slots;
 	View view;
@@ -239,12 +261,27 @@ visit(Walk *walk, Pending node)
 		take_items(&walk->search, view.node->items, slots);
 		return POOL_OK;
 	}
+	slots = measure_items(walk, tree->inner.length, view.node->items, slots, measures);
+	if (probes && slots != 0)
+	{
+		uint64_t nearest = nearest_slot(measures, slots);
+		Pending child = pending_child(tree, &view, node.level, measures, nearest);
+
+		slots &= ~slot_bit(nearest);
+		node_prefetch(tree, child.link, child.level);
+		if (child.level == 0 && slots != 0)
+			node_prefetch(
+				tree, pending_child(tree, &view, 1, measures, nearest_slot(measures, slots)).link,
+				0);
+		POOL_TRY(visit(walk, child, true));
+	}
+	FOR_EACH_SLOT(slot, slots)
+		near |= (uint64_t) (measures[slot] <= walk->outer) << slot;
 	heap = array_reserve(walk->round->frontier, tree->pool->host,
 						 ((size_t) walk->pending_count + MAX_SLOTS) * sizeof(Pending));
-	FOR_EACH_SLOT(slot, measure_items(walk, tree->inner.length, view.node->items, slots, measures))
+	FOR_EACH_SLOT(slot, near)
 		heap_lift(heap, walk->pending_count++,
-				  (Pending){measures[slot], item_child(tree, view_item(&view, slot))->link,
-							node.level - 1});
+				  pending_child(tree, &view, node.level, measures, slot));
 	return POOL_OK;
 }
 
@@ -268,7 +305,7 @@ fbr_round_search(Round *round, const Tree *tree, const Listed *listed)
 	fbr_window_init(&walk.search.window, tree, query->least, query->most);
 
 	if (root.link != 0)
-		POOL_TRY(visit(&walk, (Pending){0, root.link, root.level}));
+		POOL_TRY(visit(&walk, (Pending){0, root.link, root.level}, true));
 	while (walk.pending_count > 0)
 	{
 		Pending *heap = round->frontier->data;
@@ -279,7 +316,7 @@ fbr_round_search(Round *round, const Tree *tree, const Listed *listed)
 		node_prefetch(tree, node.link, node.level);
 		if (node.level == 0 && walk.pending_count > 0 && heap[0].measure <= walk.outer)
 			node_prefetch(tree, heap[0].link, heap[0].level);
-		POOL_TRY(visit(&walk, node));
+		POOL_TRY(visit(&walk, node, false));
 	}
 
 	/* They were copied before the tree was searched, and now the ceiling rules most of them out. */

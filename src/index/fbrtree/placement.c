@@ -6,32 +6,110 @@
 #include "index/fbrtree/placement.h"
 
 /* Neither part of a split is smaller than this share. */
-#define LEAST_SHARE 0.2
+#define LEAST_SHARE 0.25
+
+/* Overlap in a split counts so many times as much as margin.  Less lets upper levels blur. */
+#define OVERLAP_WEIGHT 4
 
 /* Where items arrive in order, the split aims this far off the middle, as a share of them. */
-#define TREND_SHIFT 0.3
+#define TREND_SHIFT 0.4
 
 /* A split that misses its aim by a share s counts as 1 + MISS_PENALTY s² times as bad. */
-#define MISS_PENALTY 2.0
+#define MISS_PENALTY 1.0
+
+/* So many children are weighed for a box that none holds.  More gained nothing. */
+#define CHILDREN_TRIED 4
+
+/* The margin of what two boxes share. */
+static ALWAYS_INLINE double
+overlap_of(const double *a, const double *b, int dimensions)
+{
+	double overlap = 0;
+	bool touch = true;
+
+	for (int axis = 0; axis < dimensions; axis++)
+	{
+		double side =
+			lesser(a[dimensions + axis], b[dimensions + axis]) - greater(a[axis], b[axis]);
+
+		touch &= side >= 0;
+		overlap += side;
+	}
+	return touch ? overlap : 0;
+}
+
+/* How much more a child would overlap its siblings if it took a box.  Notes which of them. */
+static ALWAYS_INLINE double
+added_overlap(const View *view, int dimensions, int slot, const double *box, uint64_t *crossed)
+{
+	const double *child = view_item(view, slot);
+	double grown[FBR_MAX_KEY_LENGTH];
+	double reach[FBR_MAX_KEY_LENGTH];
+	double added = 0;
+
+	for (int axis = 0; axis < dimensions; axis++)
+	{
+		int high = dimensions + axis;
+
+		grown[axis] = reach[high] = lesser(child[axis], box[axis]);
+		grown[high] = reach[axis] = greater(child[high], box[high]);
+	}
+	FOR_EACH_SLOT(other, view->live & ~slot_bit(slot) &
+							 fbr_boxes_reaching(view->node->items, view->used, dimensions, reach))
+	{
+		double more = overlap_of(grown, view_item(view, other), dimensions) -
+					  overlap_of(child, view_item(view, other), dimensions);
+
+		added += more;
+		*crossed |= (uint64_t) (more > 0) << other;
+	}
+	return added;
+}
+
+/* Of some children, the one that must grow least to take a box, or the smallest if none is given.
+ */
+static ALWAYS_INLINE int
+cheapest_child(const View *view, int dimensions, uint64_t slots, const double *box)
+{
+	int best = __builtin_ctzll(slots);
+	double least = INFINITY;
+
+	FOR_EACH_SLOT(slot, slots)
+	{
+		const double *child = view_item(view, slot);
+		double cost =
+			box == NULL ? box_margin(child, dimensions) : box_growth(child, dimensions, box);
+
+		best = cost < least ? (int) slot : best;
+		least = lesser(cost, least);
+	}
+	return best;
+}
 
 static ALWAYS_INLINE int
 choose_child(const View *view, int dimensions, const double *box)
 {
 	uint64_t holders =
 		view->live & fbr_boxes_reaching(view->node->items, view->used, dimensions, box);
-	int best = __builtin_ctzll(holders != 0 ? holders : view->live);
+	uint64_t rivals = view->live;
+	uint64_t crossed = 0;
+	uint64_t tried = 0;
 	double least = INFINITY;
+	int best = __builtin_ctzll(holders != 0 ? holders : view->live);
 
-	if (holders != 0 && (holders & (holders - 1)) == 0)
-		return best;
-	FOR_EACH_SLOT(slot, holders != 0 ? holders : view->live)
+	if (holders != 0)
+		return holders == slot_bit(best) ? best : cheapest_child(view, dimensions, holders, NULL);
+
+	/* If the nearest child would grow into its siblings, one of those may do less harm. */
+	for (int tries = 0; tries < CHILDREN_TRIED && rivals != 0 && least > 0; tries++)
 	{
-		const double *item = view_item(view, slot);
-		double cost =
-			holders != 0 ? box_margin(item, dimensions) : box_growth(item, dimensions, box);
+		int slot = cheapest_child(view, dimensions, rivals, box);
+		double added = added_overlap(view, dimensions, slot, box, &crossed);
 
-		best = cost < least ? (int) slot : best;
-		least = lesser(cost, least);
+		best = added < least || tries == 0 ? slot : best;
+		least = lesser(added, least);
+		tried |= slot_bit(slot);
+		rivals = crossed & ~tried;
 	}
 	return best;
 }
@@ -85,7 +163,7 @@ sort_along(const Split *split, int dimensions, int axis, uint8_t *order)
 	return 0.5 + TREND_SHIFT * trend * trend * trend;
 }
 
-/* A cut costs the margins of both parts, and the share of the whole's margin that they overlap. */
+/* A cut costs the margins of both parts and of the whole, and the share of that which overlaps. */
 static ALWAYS_INLINE void
 try_axis(Split *split, int dimensions, int axis)
 {
@@ -119,7 +197,8 @@ try_axis(Split *split, int dimensions, int axis)
 		box_extend(box, dimensions, last, last + dimensions);
 		overlap = box[dimensions + axis] - tail_lows[cut];
 		cost = box_margin(box, dimensions) + tail_margins[cut];
-		cost = (overlap > 0 ? cost + overlap * overlap_cost : cost) + tail_margins[0];
+		cost =
+			(overlap > 0 ? cost + OVERLAP_WEIGHT * overlap * overlap_cost : cost) + tail_margins[0];
 		cost *= 1 + MISS_PENALTY * miss * miss;
 		if (cut >= split->least_part && cost < split->cost && cost > 0)
 		{
