@@ -202,7 +202,7 @@ def main() -> int:
             for number, lesson in enumerate(LESSONS, start=1):
                 print(f"{number}. {lesson.title}\n")
                 teach(cluster, connection, lesson)
-            print(f"{len(LESSONS) + 1}. Find the names that recur most within a country, with no index\n")
+            print(f"{len(LESSONS) + 1}. Count the names that recur most within a country\n")
             teach_grouping(cluster, connection)
         print("The indexes that pmaccel keeps:\n")
         show_rows(

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from spatial_values import assert_as_scanned, scanned, searched
 from subjects import scalar
+from test_b3tree_resources import MEGABYTE, peak_growth
 
 from harness.plans import plan_text, require_index
 
@@ -121,14 +122,17 @@ def test_many_copies_of_one_point(db, futures):
     db.execute("SELECT pmaccel_check('t_k')")
 
 
-def test_a_build_holds_to_its_memory(db, shared_cluster):
-    rows = 150_000
-    db.execute("SET maintenance_work_mem = '1MB'; SET log_temp_files = 0")
-    logged = len(shared_cluster.log())
-    create(db, "point", f"CASE WHEN n % 1000 > 0 THEN {SCATTERED} END", rows, built=1)
-    assert "temporary file" in shared_cluster.log()[logged:]
+def test_a_build_holds_to_its_memory(db):
+    cube = "CASE WHEN n % 1000 > 0 THEN cube(ARRAY[sin(n), cos(n * 3), n % 7]) END"
+    db.execute("CREATE EXTENSION pmaccel_cube CASCADE; CREATE TABLE t (n int, k cube)")
+    insert(db, cube, 1, 100_000)
+    db.execute("SET maintenance_work_mem = '2MB'")
+    _, growth = peak_growth(
+        db, "CREATE INDEX t_k ON t USING fbrtree (k cube_ops (dimensions = 16))"
+    )
+    assert growth < 5 * MEGABYTE, "the keys take 26 MB"
     db.execute("RESET ALL; SELECT pmaccel_check('t_k')")
-    assert_as_scanned(db, SUMMARY.format("k <@ box '(0.2,0.2),(0.3,0.4)'"), *EVERY_SCAN)
+    assert_as_scanned(db, SUMMARY.format("k <@ '(0.2,0.2,1),(0.3,0.4,3)'"), *EVERY_SCAN[:2])
 
 
 @by_futures
