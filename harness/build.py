@@ -65,7 +65,8 @@ class Build:
         # be for another server. Look there for sources only.
         search = [f"--eval=vpath {pattern} {REPOSITORY}" for pattern in SOURCE_PATTERNS]
         command: list[Argument] = ["make", "-f", REPOSITORY / "Makefile", "VPATH=", *search]
-        command.append(f"PG_CONFIG={self.server.pg_config}")
+        # Without the device library, a private cluster never takes the machine's GPU unasked.
+        command += [f"PG_CONFIG={self.server.pg_config}", "NVCC="]
         if shutil.which(shlex.split(self.server.config["CC"])[0]):
             return [*command, f"COPT={self._flags}"]
         # conda-forge's server names a compiler of its own. That one knows newer warnings than the

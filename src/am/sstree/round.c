@@ -5,6 +5,7 @@
 
 #include "miscadmin.h"
 
+#include "am/gpu/round.h"
 #include "am/sstree/round.h"
 
 /* Rounds grow until they fill work_mem, or reach the least of these sizes if that is more. */
@@ -30,9 +31,12 @@ void
 search_round(IndexHandle *handle, Relation index, SstreeScan *scans, uint32 count, uint32 wanted,
 			 SstreeNeighbor *found, uint32 *found_counts)
 {
-	handle_begin_read(handle, index);
-	handle_end(handle, index,
-			   search_on_cpu(&handle->index, scans, count, wanted, found, found_counts));
+	if (!gpu_knn_round(handle, index, scans, count, wanted, found, found_counts))
+	{
+		handle_begin_read(handle, index);
+		handle_end(handle, index,
+				   search_on_cpu(&handle->index, scans, count, wanted, found, found_counts));
+	}
 	for (size_t scan = 0; scan < count; scan++)
 		for (uint32 i = 0; i < found_counts[scan]; i++)
 			if (unlikely(handle_check_row(handle, found[scan * wanted + i].row) != POOL_OK))

@@ -9,6 +9,7 @@
 #include "pgstat.h"
 #include "utils/guc.h"
 
+#include "am/gpu/setup.h"
 #include "am/handle.h"
 #include "am/sstree/alter.h"
 #include "am/sstree/paths.h"
@@ -71,6 +72,7 @@ init(void)
 	alter_init();
 	ball_paths_init();
 	sort_key_init();
+	gpu_init();
 }
 
 static bytea *
