@@ -5,6 +5,7 @@
 #ifndef PMACCEL_SHARED_H
 #define PMACCEL_SHARED_H
 
+#include "datatype/timestamp.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
 
@@ -12,6 +13,8 @@
 
 #define SHARED_COUNTERS 4096
 #define MAX_VISIT_REQUESTS 64
+#define MAX_TIDIERS 32
+#define MAX_TIDIER_INDEXES 64
 
 /* Lock classes of the adapter, beside the core's.  They come first in the locking order. */
 enum
@@ -25,7 +28,8 @@ enum
 enum
 {
 	LOCK_DIRECTORY,
-	LOCK_VISIT_REQUESTS
+	LOCK_VISIT_REQUESTS,
+	LOCK_TIDIERS
 };
 
 typedef struct BackendSlot
@@ -40,6 +44,18 @@ typedef struct VisitRequest
 	bool after_failure;
 } VisitRequest;
 
+/* See tidier.c.  Slot n is for NUMA node n modulo their number. */
+typedef struct TidierSlot
+{
+	Oid database;
+	TimestampTz asked_at; /* for a worker */
+	Latch *latch;         /* NULL until it has started */
+	bool called;          /* since it last looked */
+	bool always_flush;    /* the latest caller's setting, so that the cost it measures is whole */
+	int index_count;
+	Oid indexes[MAX_TIDIER_INDEXES];
+} TidierSlot;
+
 typedef struct Shared
 {
 	/* A pool's generation moves on whenever backends must stop using their mapping of it. */
@@ -53,6 +69,9 @@ typedef struct Shared
 	int request_count;
 	bool requests_overflowed;
 	VisitRequest requests[MAX_VISIT_REQUESTS];
+
+	/* Under LOCK_TIDIERS. */
+	TidierSlot tidiers[MAX_TIDIERS];
 
 	int scan_tranche; /* for locks in dynamic shared memory */
 	int backend_count;
