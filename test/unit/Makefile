@@ -2,6 +2,7 @@
 #   test/unit/test_*.c     a program each, under AddressSanitizer and UBSan
 #   test/unit/stress_*.c   a program each, under ThreadSanitizer
 #   test/crash/test_*.c    a program each, with all subject_*.c, under AddressSanitizer and UBSan
+#   test/gpu               the GPU's kernels on the SIMT shim; see emulator.mk there
 top := $(abspath $(dir $(firstword $(MAKEFILE_LIST)))/../..)
 BUILD ?= $(top)/build/unit
 
@@ -21,11 +22,14 @@ ASAN = -fsanitize=address,undefined -fno-sanitize-recover=all
 TSAN = -fsanitize=thread -Wno-tsan
 LIBS = -lpmem2 -llz4 -lm
 
+.DEFAULT_GOAL := all
+include $(top)/test/gpu/emulator.mk
+
 .PHONY: all list
-all: $(unit) $(crash) $(stress)
+all: $(unit) $(crash) $(stress) $(emulated_checks)
 
 list:
-	@printf '%s\n' $(crash) $(stress) $(unit)
+	@printf '%s\n' $(crash) $(stress) $(unit) $(emulated_checks)
 
 $(BUILD)/asan/%.o: $(top)/%.c
 	@mkdir -p $(@D)
