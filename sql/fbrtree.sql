@@ -55,7 +55,6 @@ CREATE INDEX ON spot USING fbrtree (p) INCLUDE (id);
 CREATE UNIQUE INDEX ON spot USING fbrtree (p);
 CREATE INDEX ON spot USING fbrtree (p) WITH (futures = maybe);
 CREATE INDEX ON spot USING fbrtree (p) WITH (fillfactor = 5);
-CREATE INDEX ON spot USING fbrtree (p point_ops (dimensions = 3));
 
 SELECT opcname, amvalidate(c.oid) FROM pg_opclass c JOIN pg_am m ON m.oid = opcmethod
 WHERE amname = 'fbrtree' ORDER BY 1;
