@@ -3,6 +3,19 @@
  */
 #include "index/fbrtree/operations.h"
 
+/* An insert touches a leaf's state and its next slot, which is most often in the last third. */
+static ALWAYS_INLINE void
+prefetch_for_append(const Tree *tree, Link link)
+{
+	uintptr_t start = (uintptr_t) tree->pool->base + link_offset(link);
+
+	__builtin_prefetch((const void *) start, 1);
+	if (tree->leaf.size > 2 * POOL_UNIT)
+		return;
+	for (uint32_t line = tree->leaf.size / 3 * 2; line < tree->leaf.size; line += CACHE_LINE)
+		__builtin_prefetch((const void *) (start + line), 1);
+}
+
 PoolStatus
 fbr_descend(const Tree *tree, Root root, const double *box, Path *path)
 {
@@ -16,8 +29,10 @@ fbr_descend(const Tree *tree, Root root, const double *box, Path *path)
 		POOL_TRY(path_step(tree, path, level, link));
 		step->slot = fbr_choose_child(tree, &step->view, box);
 		link = item_child(tree, view_item(&step->view, step->slot))->link;
-		if (level <= 2)
-			node_prefetch(tree, link, level - 1);
+		if (level == 2)
+			node_prefetch(tree, link, 1);
+		else if (level == 1)
+			prefetch_for_append(tree, link);
 	}
 	return path_step(tree, path, 0, link);
 }
