@@ -9,7 +9,6 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/pg_database.h"
-#include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
@@ -47,12 +46,13 @@ static TimestampTz next_sweep;
 
 PGDLLEXPORT void pmaccel_launcher_main(Datum unused);
 
-static BackgroundWorker
+BackgroundWorker
 describe_process(const char *name, const char *function)
 {
 	BackgroundWorker worker = {
 		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
 		.bgw_start_time = BgWorkerStart_RecoveryFinished,
+		.bgw_restart_time = BGW_NEVER_RESTART,
 		.bgw_library_name = "pmaccel",
 	};
 
@@ -165,8 +165,7 @@ sweep_file(const PoolName *name, const char *path, void *unused)
 		database->wanted = true;
 }
 
-/* CREATE, ALTER and DROP DATABASE lock the database, and then wait for all sessions to leave. */
-static bool
+bool
 database_is_claimed(Oid oid)
 {
 	LOCKTAG tag;
@@ -184,7 +183,6 @@ start_worker(Database *database)
 	BackgroundWorker worker = describe_process("pmaccel worker", "pmaccel_worker_main");
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
-	worker.bgw_restart_time = BGW_NEVER_RESTART;
 	worker.bgw_main_arg = ObjectIdGetDatum(database->oid);
 	worker.bgw_notify_pid = MyProcPid;
 	if (RegisterDynamicBackgroundWorker(&worker, &database->worker))

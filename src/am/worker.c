@@ -27,8 +27,10 @@
 #include "am/launcher.h"
 #include "am/readiness.h"
 #include "am/run.h"
+#include "am/settings.h"
 #include "am/trust.h"
 #include "am/upkeep.h"
+#include "am/worker.h"
 
 /* Quick work comes first, so that it does not wait behind a rebuild. */
 typedef enum Stage
@@ -38,6 +40,7 @@ typedef enum Stage
 	STAGE_CLEAN
 } Stage;
 
+static Stage stage;
 static bool finished;
 
 PGDLLEXPORT void pmaccel_worker_main(Datum database);
@@ -100,23 +103,36 @@ list_indexes(void)
 	return indexes;
 }
 
-/* These return true if the index needs a later stage. */
-static bool
-serve_open_index(Relation index, Stage stage)
+VisitOutcome
+worker_tidy(IndexHandle *handle, Relation index)
+{
+	if (!upkeep_try_lock(index))
+		return VISIT_LOCKED_OUT;
+	if (handle->method->ops->tidy != NULL && trust_examine(handle, index) == VERDICT_READY &&
+		pool_header(&handle->pool)->live.writable)
+	{
+		handle_begin(handle, index);
+		pool_choose_flusher(&handle->pool, setting_always_flush);
+		handle_end(handle, index, handle->method->ops->tidy(&handle->index));
+	}
+	upkeep_unlock(index);
+	return VISIT_DONE;
+}
+
+/* The visit is unfinished if the index needs a later stage. */
+static VisitOutcome
+serve_stage(Relation index)
 {
 	IndexHandle *handle = handle_get(index);
 	Verdict verdict = trust_examine(handle, index);
 
 	if (verdict == VERDICT_REBUILD && stage == STAGE_OPEN)
-		return true;
+		return VISIT_UNFINISHED;
 	if (verdict != VERDICT_READY)
 	{
 		/* Whoever has the lock is making it ready, but may be cancelled. */
 		if (!upkeep_try_lock(index))
-		{
-			launcher_request_visit(false);
-			return false;
-		}
+			return VISIT_LOCKED_OUT;
 		make_ready(handle, index);
 		upkeep_unlock(index);
 
@@ -124,48 +140,52 @@ serve_open_index(Relation index, Stage stage)
 		CacheInvalidateRelcacheByRelid(index->rd_index->indrelid);
 	}
 	if (stage == STAGE_CLEAN)
+	{
+		if (handle->method->ops->tidies_when_idle)
+			worker_tidy(handle, index);
 		make_clean(handle, index);
-	return handle_is_current(handle) && trust_wants_cleaning(pool_header(&handle->pool));
+	}
+	return handle_is_current(handle) && trust_wants_cleaning(pool_header(&handle->pool))
+			   ? VISIT_UNFINISHED
+			   : VISIT_DONE;
 }
 
-static bool
-serve_index(Oid index_oid, Stage stage)
+static VisitOutcome
+open_and_serve(Oid index_oid, VisitOutcome (*serve)(Relation index))
 {
 	Oid table = IndexGetRelation(index_oid, true);
-	bool unfinished = false;
+	VisitOutcome outcome = VISIT_DONE;
 	Relation index;
 
 	if (!OidIsValid(table))
-		return false;
+		return VISIT_DONE;
 	if (!ConditionalLockRelationOid(table, AccessShareLock) ||
 		!ConditionalLockRelationOid(index_oid, AccessShareLock))
-	{
-		launcher_request_visit(false);
-		return false;
-	}
+		return VISIT_LOCKED_OUT;
 	index = try_relation_open(index_oid, NoLock);
 	if (index == NULL)
-		return false;
+		return VISIT_DONE;
 	pgstat_report_activity(STATE_RUNNING,
 						   psprintf("pmaccel: index %s", RelationGetRelationName(index)));
-	if (index->rd_index->indisready)
-		unfinished = serve_open_index(index, stage);
+	if (index->rd_rel->relkind == RELKIND_INDEX && method_of(index) != NULL &&
+		index->rd_index->indisready)
+		outcome = serve(index);
 	relation_close(index, NoLock);
-	return unfinished;
+	return outcome;
 }
 
 /* One index's error must not keep the others waiting. */
-static bool
-serve_in_transaction(Oid index, Stage stage)
+VisitOutcome
+worker_visit(Oid index, VisitOutcome (*serve)(Relation index))
 {
-	volatile bool unfinished = false;
+	volatile VisitOutcome outcome = VISIT_FAILED;
 
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
 	PG_TRY();
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
-		unfinished = serve_index(index, stage);
+		outcome = open_and_serve(index, serve);
 		PopActiveSnapshot();
 		CommitTransactionCommand();
 	}
@@ -176,10 +196,21 @@ serve_in_transaction(Oid index, Stage stage)
 		AbortOutOfAnyTransaction();
 		FlushErrorState();
 		RESUME_INTERRUPTS();
-		launcher_request_visit(true);
+		outcome = VISIT_FAILED;
 	}
 	PG_END_TRY();
-	return unfinished;
+	pgstat_report_activity(STATE_IDLE, NULL);
+	return outcome;
+}
+
+static bool
+needs_later_stage(Oid index)
+{
+	VisitOutcome outcome = worker_visit(index, serve_stage);
+
+	if (outcome == VISIT_LOCKED_OUT || outcome == VISIT_FAILED)
+		launcher_request_visit(outcome == VISIT_FAILED);
+	return outcome == VISIT_UNFINISHED;
 }
 
 static bool
@@ -228,18 +259,24 @@ ask_again_if_cut_short(int code, Datum unused)
 }
 
 void
+worker_connect(Oid database)
+{
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
+	if (GetConfigOption("transaction_timeout", true, false) != NULL)
+		SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+void
 pmaccel_worker_main(Datum database)
 {
 	List *indexes = NIL;
 	ListCell *cell;
 
-	pqsignal(SIGTERM, die);
-	BackgroundWorkerUnblockSignals();
-	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
+	worker_connect(DatumGetObjectId(database));
 	before_shmem_exit(ask_again_if_cut_short, 0);
-	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
-	if (GetConfigOption("transaction_timeout", true, false) != NULL)
-		SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
 	heap_reader_yields = true;
 
 	StartTransactionCommand();
@@ -248,9 +285,9 @@ pmaccel_worker_main(Datum database)
 		indexes = list_indexes();
 	CommitTransactionCommand();
 
-	for (Stage stage = STAGE_OPEN; stage <= STAGE_CLEAN; stage++)
+	for (stage = STAGE_OPEN; stage <= STAGE_CLEAN; stage++)
 		foreach(cell, indexes)
-			if (!serve_in_transaction(lfirst_oid(cell), stage))
+			if (!needs_later_stage(lfirst_oid(cell)))
 				indexes = foreach_delete_current(indexes, cell);
 	finished = true;
 }

@@ -1,0 +1,25 @@
+/*
+ * What the background processes that work in one database share.
+ */
+#ifndef PMACCEL_WORKER_H
+#define PMACCEL_WORKER_H
+
+#include "am/handle.h"
+
+extern void worker_connect(Oid database);
+
+typedef enum VisitOutcome
+{
+	VISIT_DONE, /* or there is no such index, or none that is ready for inserts */
+	VISIT_UNFINISHED,
+	VISIT_LOCKED_OUT,
+	VISIT_FAILED /* the error has been logged */
+} VisitOutcome;
+
+/* Opens an index in a transaction of its own, if that takes no waiting, and has it served. */
+extern VisitOutcome worker_visit(Oid index, VisitOutcome (*serve)(Relation index));
+
+/* Tidies a pool if it is ready and being written, and does not count as a write to it. */
+extern VisitOutcome worker_tidy(IndexHandle *handle, Relation index);
+
+#endif
