@@ -11,6 +11,7 @@
 
 #include "am/handle.h"
 #include "am/insert.h"
+#include "am/tidier.h"
 #include "am/upkeep.h"
 #include "pmem/ghost_ring.h"
 
@@ -91,6 +92,8 @@ adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Rel
 		CheckForSerializableConflictIn(index, NULL, InvalidBlockNumber);
 	if (unlikely(handle->index.wants_tidy))
 		tidy_if_free(handle, index);
+	if (unlikely(handle->index.wants_worker != WORKER_UNNEEDED))
+		tidier_call(handle, index);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(info->ii_AmCache);
 	return is_unique;
