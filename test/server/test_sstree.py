@@ -266,3 +266,13 @@ def test_the_planner_picks_the_index_for_vectors_that_are_toasted(db):
     )
     db.execute("CREATE INDEX t_v ON t USING sstree (v); ANALYZE t; RESET enable_seqscan")
     require_index(db, f"SELECT id FROM t ORDER BY v <=> '{literal([1] * 4096)}' LIMIT 1", "t_v")
+
+
+def test_another_key_can_break_the_ties_of_an_index_scan(db):
+    create(db)
+    load(db, map(literal, np.random.default_rng(SEED).integers(0, 30, (10000, 2))))
+    db.execute("ANALYZE t; RESET enable_seqscan")
+    query = "SELECT id FROM t ORDER BY {}, id DESC LIMIT 40"
+    indexed, scanned = query.format("v <-> '{7,7}'"), query.format("(v <-> '{7,7}') + 0")
+    require_index(db, indexed, "t_v")
+    assert db.execute(indexed).fetchall() == db.execute(scanned).fetchall()

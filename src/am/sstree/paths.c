@@ -1,5 +1,5 @@
 /*
- * Index paths for a limit on a distance.  The planner matches only "key operator value" to an
+ * Index paths that the planner does not find by itself.  It matches only "key operator value" to an
  * index, so from "key <-> query < radius" we derive "key <->@ ROW(query, radius)".  That includes
  * the ball's surface, and the user's own condition stays as a filter.
  */
@@ -136,23 +136,47 @@ make_ball_clause(PlannerInfo *root, Oid ball_operator, RestrictInfo *condition,
 	return clause;
 }
 
-/* The planner's own path that orders by the same distance, if there is one. */
 static IndexPath *
-find_ordered_path(IndexOptInfo *index, const DistanceCall *wanted)
+find_ordered_path(const IndexOptInfo *index)
 {
 	ListCell *cell;
 
 	foreach(cell, index->rel->pathlist)
 	{
 		IndexPath *path = lfirst(cell);
-		DistanceCall order;
 
-		if (IsA(path, IndexPath) && path->indexinfo == index && path->indexorderbys != NIL &&
-			match_distance(index, linitial(path->indexorderbys), &order) &&
-			order.metric == wanted->metric && equal(order.query, wanted->query))
+		if (IsA(path, IndexPath) && path->indexinfo == index && path->indexorderbys != NIL)
 			return path;
 	}
 	return NULL;
+}
+
+static bool
+orders_by(const IndexPath *path, const DistanceCall *wanted)
+{
+	DistanceCall order;
+
+	return match_distance(path->indexinfo, linitial(path->indexorderbys), &order) &&
+		   order.metric == wanted->metric && equal(order.query, wanted->query);
+}
+
+/*
+ * For "ORDER BY distance, id", an incremental sort can break the ties of an index scan.  PostgreSQL
+ * 15 offers an index all keys or none, so it is asked again about the first alone.
+ */
+static void
+add_path_for_first_key(PlannerInfo *root, IndexOptInfo *index)
+{
+	List *keys = root->query_pathkeys;
+	List *indexes = index->rel->indexlist;
+
+	if (list_length(keys) < 2 || find_ordered_path(index) != NULL)
+		return;
+	root->query_pathkeys = list_make1(linitial(keys));
+	index->rel->indexlist = list_make1(index);
+	create_index_paths(root, index->rel);
+	index->rel->indexlist = indexes;
+	root->query_pathkeys = keys;
 }
 
 /* How often a nested loop will run the scan: as the planner has it, the smallest outer table. */
@@ -195,9 +219,8 @@ add_ball_paths(PlannerInfo *root, IndexOptInfo *index, RestrictInfo *condition)
 	outer = bms_is_empty(outer) ? NULL : outer;
 	loops = count_loops(root, outer);
 
-	/* add_path() may free an index path's rivals, but never an index path. */
-	ordered = find_ordered_path(index, &limit.distance);
-	if (ordered != NULL)
+	ordered = find_ordered_path(index);
+	if (ordered != NULL && orders_by(ordered, &limit.distance))
 		add_path(table, &create_index_path(root, index, clauses, ordered->indexorderbys,
 										   ordered->indexorderbycols, ordered->path.pathkeys,
 										   ForwardScanDirection, false, outer, loops, false)
@@ -224,6 +247,7 @@ add_paths(PlannerInfo *root, RelOptInfo *table, Index number, RangeTblEntry *ent
 
 		if (!index_is_sstree(index) || (index->indpred != NIL && !index->predOK))
 			continue;
+		add_path_for_first_key(root, index);
 		foreach(cell, index->indrestrictinfo)
 			add_ball_paths(root, index, lfirst(cell));
 		foreach(cell, table->joininfo)
@@ -249,7 +273,7 @@ hide_bitmap_scans(PlannerInfo *root, Oid table_oid, bool is_parent, RelOptInfo *
 }
 
 void
-ball_paths_init(void)
+sstree_paths_init(void)
 {
 	next_path_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = add_paths;

@@ -21,7 +21,7 @@ extern bool index_is_sstree(const IndexOptInfo *index);
 /* Is the expression one of the index's distances, with the key on either side? */
 extern bool match_distance(IndexOptInfo *index, Node *expression, DistanceCall *call);
 
-/* Makes "WHERE key <-> query < radius" an index condition. */
-extern void ball_paths_init(void);
+/* Adds paths for "WHERE distance < radius", and for "ORDER BY distance, more". */
+extern void sstree_paths_init(void);
 
 #endif

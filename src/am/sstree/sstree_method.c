@@ -70,7 +70,7 @@ init(void)
 							 "The answers are the same.", &simd_limit, SSTREE_AVX512, simd_limits,
 							 PGC_USERSET, 0, NULL, assign_simd, NULL);
 	alter_init();
-	ball_paths_init();
+	sstree_paths_init();
 	sort_key_init();
 	gpu_init();
 }
