@@ -89,6 +89,7 @@ fbr_test_distance(const FbrQuery *query, const double *key)
 	const FbrShape *shape = query->context;
 	const double *high = shape->boxes ? key + shape->dimensions : key;
 	double distance = 0;
+	double error = query->slack;
 
 	if (query->order == FBR_ASCENDING || query->order == FBR_DESCENDING)
 		return query->order == FBR_ASCENDING ? high[query->axis] : -key[query->axis];
@@ -103,7 +104,11 @@ fbr_test_distance(const FbrQuery *query, const double *key)
 		else
 			distance = query->order == FBR_TAXICAB ? distance + gap : fmax(distance, gap);
 	}
-	return distance;
+
+	/* Errs by as much as the query says that it may. */
+	for (int axis = 0; axis < shape->dimensions && query->extent_slack > 0; axis++)
+		error += query->extent_slack * (high[axis] - key[axis]);
+	return error == 0 ? distance : distance + 0.99 * error * sin(key[0]);
 }
 
 FbrQuery

@@ -44,6 +44,8 @@ random_query(const Spatial *model)
 
 	query.values = random_below(16) != 0;
 	query.nulls = random_below(2);
+	query.slack = random_below(4) == 0 ? 5 : 0;
+	query.extent_slack = random_below(4) == 0 ? 0.2 : 0;
 	query.axis = (int) random_below((uint64_t) dimensions);
 	for (uint64_t bounds = random_below(6); bounds > 0; bounds--)
 	{

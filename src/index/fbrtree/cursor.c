@@ -130,7 +130,7 @@ gather(Search *search, const double *items, uint64_t matches)
 {
 	FbrCursor *cursor = ((Gathering *) search)->cursor;
 	const Format *leaf = &search->window.tree->leaf;
-	Candidate *candidates = candidates_reserve(&cursor->candidates, cursor->host, 64);
+	Candidate *candidates = candidates_reserve(&cursor->candidates, cursor->host, MASK_BITS);
 	uint32_t count = cursor->candidates.count;
 
 	FOR_EACH_SLOT(slot, matches)

@@ -166,8 +166,6 @@ static void
 read_list(const Tree *tree, const List *list, const double *least, const double *most,
 		  Listed *listed)
 {
-	const uint64_t mask_bits = 64;
-
 	for (uint64_t position = list->head; position < list->tail;)
 	{
 		const double *items = list_item(tree, list, position);
@@ -175,7 +173,7 @@ read_list(const Tree *tree, const List *list, const double *least, const double 
 		uint64_t head;
 		uint32_t count;
 
-		run = run < mask_bits ? run : mask_bits;
+		run = run < MASK_BITS ? run : MASK_BITS;
 		run = run < list->tail - position ? run : list->tail - position;
 		count =
 			copy_run(tree, items,

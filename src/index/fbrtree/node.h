@@ -20,6 +20,9 @@
 #define STATE_VERSION_MASK 0x7f
 #define STATE_RETIRED (UINT64_C(1) << 63) /* set once the node's unlinking is durable */
 
+/* Sets of slots, or of other consecutive items, are masks of so many bits. */
+#define MASK_BITS 64
+
 #define MAX_LEVELS 32
 #define MAX_STRIDE (FBR_MAX_KEY_LENGTH + 1)
 

@@ -6,8 +6,6 @@
 /* So many of a node's matching children are being fetched while one is searched. */
 #define PREFETCH_AHEAD 4
 
-#define MASK_BITS 64
-
 const double fbr_nulls_least[1] = {-INFINITY};
 const double fbr_nulls_most[1] = {INFINITY};
 
