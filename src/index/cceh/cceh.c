@@ -6,6 +6,7 @@
 const IndexOps cceh_ops = {
 	.kind = INDEX_CCEH,
 	.insert = cceh_insert,
+	.prefetch = cceh_prefetch,
 	.sweep = cceh_sweep,
 	.recover = cceh_recover,
 	.verify = cceh_verify,

@@ -37,7 +37,7 @@ lock_target(Target *target, uint64_t hash)
 	for (;;)
 	{
 		POOL_TRY(segment_find(table, position, &target->link, &target->segment));
-		__builtin_prefetch(&target->segment->buckets[home_bucket(table, hash)], 1);
+		segment_prefetch(table, target->segment, hash);
 		pool_lock(table->pool, POOL_LOCK_SEGMENT, segment_offset(target->link));
 		if (LIKELY(table_still_links(table, position, target->link)))
 			return POOL_OK;

@@ -137,5 +137,5 @@ cceh_prefetch(const PoolIndex *index, uint64_t hash)
 	Segment *segment;
 
 	if (segment_find(&table, position_of(hash), &link, &segment) == POOL_OK)
-		__builtin_prefetch(&segment->buckets[home_bucket(&table, hash)]);
+		segment_prefetch(&table, segment, hash);
 }

@@ -85,6 +85,19 @@ next_bucket(const Table *table, uint32_t bucket)
 	return bucket + 1 == table->buckets ? 0 : bucket + 1;
 }
 
+/* The paper's four buckets of probing arrive together, in about the time of one. */
+#define PREFETCHED_BUCKETS 4
+
+static inline void
+segment_prefetch(const Table *table, const Segment *segment, uint64_t hash)
+{
+	uint32_t at = home_bucket(table, hash);
+
+#pragma GCC unroll 4
+	for (int i = 0; i < PREFETCHED_BUCKETS; i++, at = next_bucket(table, at))
+		__builtin_prefetch(&segment->buckets[at]);
+}
+
 static inline uint32_t
 reach_word(uint64_t hash)
 {
