@@ -105,6 +105,32 @@ def test_on_conflict_and_foreign_keys_wait_for_postgresql_18(db):
         db.execute("INSERT INTO child VALUES ('y')")
 
 
+def test_what_else_postgresql_reserves_for_btree(db):
+    db.execute(f"""{create_table(db, "packed")};
+        CREATE TABLE parts (k int) PARTITION BY HASH (k);
+        CREATE TABLE part PARTITION OF parts FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+        CREATE MATERIALIZED VIEW copy AS SELECT k FROM t WHERE k > 0;
+        CREATE UNIQUE INDEX ON copy USING cceh (k);
+        INSERT INTO t VALUES (999, 0)""")
+    for statement in (
+        "CREATE TABLE child (k bigint REFERENCES t (k))",
+        "CREATE UNIQUE INDEX ON parts USING cceh (k)",
+        "REFRESH MATERIALIZED VIEW CONCURRENTLY copy",
+    ):
+        if db.info.server_version >= 180000:
+            db.execute(statement)
+            continue
+        with pytest.raises(psycopg.Error, match=r"b-tree|access method|concurrently"):
+            db.execute(statement)
+    assert scalar(db, "SELECT max(k) FROM copy") == (
+        999 if db.info.server_version >= 180000 else 200
+    )
+    with pytest.raises(psycopg.errors.WrongObjectType, match="not a btree"):
+        db.execute("ALTER TABLE t ADD UNIQUE USING INDEX t_k")
+    join = plan_nodes(db, "SELECT a.n FROM t a LEFT JOIN t b ON b.k = a.n")
+    assert {node.get("Alias") for node in join} >= {"a", "b"}
+
+
 def test_a_subscriber_changes_the_right_one_of_colliding_rows(make_cluster):
     cluster = make_cluster({"wal_level": "logical"}).start()
     for name in ("source", "target"):

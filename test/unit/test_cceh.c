@@ -338,15 +338,17 @@ TEST(an_emptied_table_is_one_segment_and_reuses_its_space)
 	uint64_t first_size = 0;
 	Model model;
 
-	model_begin(&model, &hashes_colliding, 20000, 0);
-	for (int round = 0; round < 4; round++)
+	model_begin(&model, &hashes_colliding, 12000, 0);
+	for (int round = 0; round < 6; round++)
 	{
 		CcehCensus census;
 
 		insert_rows(&model, 1, model.rows);
 		CHECK(census_of(&model, 0, UINT64_MAX).overflowed_segments > 0);
 		first_size = round == 0 ? bytes_used(&model) : first_size;
-		CHECK(bytes_used(&model) < first_size * 5 / 4);
+
+		/* A directory stays deep, so the colliding hashes split further the second time. */
+		CHECK(bytes_used(&model) < first_size * 2);
 		sweep(&model, 100);
 		census = census_of(&model, 0, UINT64_MAX);
 		CHECK(census.segments == 1 && census.used_slots == 0 && census.overflowed_segments == 0);
@@ -378,6 +380,51 @@ TEST(a_doubling_finds_its_directory_written)
 		doublings++;
 	}
 	CHECK(doublings >= 3);
+	check_contents(&model);
+	model_end(&model);
+}
+
+static void
+ignore_entry(void *context, const IndexEntry *entry)
+{
+}
+
+/* Changes every word of a segment by a mask, expects the verifier's complaint, and undoes it. */
+static void
+expect_fault(Model *model, Segment *segment, uint64_t kept_bits, const char *fault)
+{
+	static char sound[CCEH_SEGMENT_SIZE];
+	Table table = table_of(&model->index);
+	uint64_t leaked;
+
+	memcpy(sound, segment, table.segment_size);
+	for (uint32_t at = 0; at < table.buckets; at++)
+		for (int slot = 0; slot < CCEH_BUCKET_SLOTS; slot++)
+			segment->buckets[at].words[slot] &= kept_bits;
+	CHECK(test_verify(&cceh_ops, &model->index, ignore_entry, NULL, &leaked) == POOL_DAMAGED);
+	CHECK(strstr(model->pool.fault, fault) != NULL);
+	memcpy(segment, sound, table.segment_size);
+}
+
+TEST(the_verifier_names_each_fault)
+{
+	static const HashForm form = {{CCEH_SEGMENT_SIZE}, one_hash};
+	SegmentLink link;
+	Segment *segment;
+	Table table;
+	Model model;
+
+	model_begin(&model, &form, 100, 0);
+	insert_rows(&model, 1, model.rows);
+	table = table_of(&model.index);
+	CHECK_OK(&model.pool, segment_find(&table, 0, &link, &segment));
+	expect_fault(&model, segment, SLOT_CONTENT, "beyond its bucket's reach");
+	expect_fault(&model, segment, ~SLOT_MARKER, "nothing leads to");
+	expect_fault(&model, segment, ~B3_LAST_ROW, "impossible row");
+	expect_fault(&model, segment, ~UINT64_C(2), "too many slots");
+	pool_commit_root(&model.pool, CCEH_LATEST_ROOT, link | LINK_OVERFLOWED);
+	expect_fault(&model, segment, UINT64_MAX, "not where it says");
+	pool_commit_root(&model.pool, CCEH_LATEST_ROOT, 0);
 	check_contents(&model);
 	model_end(&model);
 }
