@@ -4,7 +4,7 @@
 #include "sstree_vectors.h"
 #include "subject.h"
 
-SUBJECT(sstree_floats, &sstree_ops, &clustered_form, 320, vector_entry, vector_build, vector_search)
+SUBJECT(sstree_floats, &sstree_ops, &coarse_form, 240, vector_entry, vector_build, vector_search)
 SUBJECT(sstree_points, &sstree_ops, &point_form, 200, vector_entry, vector_build, vector_search)
 SUBJECT(sstree_projected, &sstree_ops, &short_projected_form, 140, vector_entry, vector_build,
 		vector_search)

@@ -8,7 +8,7 @@
 
 #define FLOAT_SHAPE(width)                                                                         \
 	{                                                                                              \
-		sizeof(float), sstree_float_distance, memory_limit, NULL, width                            \
+		sizeof(float), sstree_float_distance, memory_limit, NULL, width, false                     \
 	}
 
 size_t vector_memory_limit = 1U << 20;
@@ -125,6 +125,8 @@ const VectorForm long_form = {FLOAT_SHAPE(0), 1023, corner};
 const VectorForm parallel_form = {FLOAT_SHAPE(0), 5, parallel};
 const VectorForm thin_form = {FLOAT_SHAPE(0), 131, thin};
 const VectorForm short_projected_form = {FLOAT_SHAPE(4), 21, thin};
+const VectorForm coarse_form = {
+	{sizeof(float), sstree_float_distance, memory_limit, NULL, 0, true}, 29, clustered};
 const VectorForm point_form = {
 	{.coordinate_size = sizeof(double), .distance = point_distance, .memory_limit = memory_limit},
 	2,

@@ -17,6 +17,7 @@ typedef struct VectorForm
 } VectorForm;
 
 extern const VectorForm clustered_form;       /* what the trees are for */
+extern const VectorForm coarse_form;          /* the same, with coarse codes */
 extern const VectorForm lattice_form;         /* mostly ties and copies */
 extern const VectorForm extreme_form;         /* floats of every magnitude */
 extern const VectorForm long_form;            /* codes at the ends of their range */

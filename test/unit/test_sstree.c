@@ -27,7 +27,8 @@ run_random_changes(const VectorForm *chosen, uint64_t rows)
 
 TEST(clusters_are_scanned_in_order)
 {
-	run_random_changes(&clustered_form, 5000);
+	run_random_changes(&clustered_form, 4000);
+	run_random_changes(&coarse_form, 1000);
 }
 
 TEST(ties_are_scanned_in_order)

@@ -77,6 +77,8 @@ TEST(bounds_hold_at_their_edges)
 		VectorForm form = projected_form(float_forms[i], 0);
 
 		check_shells(&form, 1200, 30);
+		form.shape.forced_coarse = true;
+		check_shells(&form, 600, 15);
 	}
 	check_shells(&point_form, 1200, 20);
 }
@@ -292,7 +294,7 @@ check_batch(uint32_t count, uint32_t wanted)
 
 TEST(a_batch_answers_as_single_scans_do)
 {
-	VectorForm unprunable = {clustered_form.shape, 64, uniform};
+	VectorForm unprunable = {clustered_form.shape, 92, uniform};
 
 	vector_memory_limit = 1U << 30;
 	model_begin(&short_projected_form, 0);
@@ -305,9 +307,10 @@ TEST(a_batch_answers_as_single_scans_do)
 	check_batch(8200, 1);
 	pool_close(&model.pool);
 
-	/* Each search reads more than it may alone. */
-	model_begin(&unprunable, 18000);
-	check_batch(80, 3);
+	/* These get coarse codes, and each search still reads more than it may alone. */
+	model_begin(&unprunable, 40000);
+	CHECK(share_read(SSTREE_EUCLIDEAN, 0, 3) < 0.2);
+	check_batch(70, 150);
 	pool_close(&model.pool);
 }
 

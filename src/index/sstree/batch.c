@@ -11,7 +11,7 @@
 #define MOST_SORTED 8192
 
 /* A search goes on alone until it has read about what a core's own cache holds. */
-#define BYTES_ALONE (1U << 20)
+#define BYTES_ALONE (2U << 20)
 
 /* So many go side by side, or fewer if their results take more than this. */
 #define MOST_ABREAST 64

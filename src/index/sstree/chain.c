@@ -112,8 +112,11 @@ ss_node_read(Pool *pool, PoolOffset offset, const Space spaces[2], NodeView *vie
 		return pool_fail(pool, POOL_DAMAGED, "node %" PRIu64 " has an impossible size", offset);
 	if (view->node.projected > 1 || spaces[view->node.projected].width == 0)
 		return pool_fail(pool, POOL_DAMAGED, "node %" PRIu64 " has no basis", offset);
+	if (is_leaf && view->node.code_bits != FINE_BITS &&
+		(view->node.code_bits != COARSE_BITS || view->node.projected))
+		return pool_fail(pool, POOL_DAMAGED, "leaf %" PRIu64 " has impossible codes", offset);
 	view->space = spaces[view->node.projected];
-	view->size = node_size(view->space, view->node.count, is_leaf);
+	view->size = node_size(view->space, view->node);
 	node = pool_at(pool, offset, view->size);
 	if (node == NULL)
 		return pool_failure(pool);

@@ -59,6 +59,8 @@ Coding
 ss_point_encode(const Leaf *leaf, const double *point, uint32_t width, double *scratch,
 				int16_t *code)
 {
+	double most = code_bias(leaf->node.code_bits) - 1;
+	double least = leaf->node.code_bits == FINE_BITS ? -most : -most - 1;
 	int64_t square = 0;
 	double error = 0;
 
@@ -66,7 +68,7 @@ ss_point_encode(const Leaf *leaf, const double *point, uint32_t width, double *s
 	for (uint32_t i = 0; i < width; i++)
 	{
 		/* A NaN, from damage, ends within the limits too. */
-		double near = lesser(greater(scratch[i], -CODE_LIMIT), CODE_LIMIT);
+		double near = lesser(greater(scratch[i], least), most);
 
 		near = (near + INTEGER_ROUNDER) - INTEGER_ROUNDER;
 		code[i] = (int16_t) near;

@@ -25,7 +25,7 @@ KERNEL static ALWAYS_INLINE int32_t detail_product(const Detail *detail, const i
 
 /* Scores a group, from the sum that its biased codes start with.  Returns a bit for each pass. */
 KERNEL static ALWAYS_INLINE uint32_t score_group(const CodeGroup *group, size_t width,
-												 int32_t start, const Sieve *sieve,
+												 uint32_t bits, int32_t start, const Sieve *sieve,
 												 const float *lengths, float *scores);
 
 KERNEL static void multiply(const int16_t *block, const int16_t *vector, size_t length,
@@ -165,23 +165,20 @@ centre_products(const double *centres, uint32_t groups, const double *point, uin
 	sum_centres(centres, groups, point, padded_width(width), results, false);
 }
 
-KERNEL static uint32_t
-scan_codes(const char *groups, uint32_t width, uint32_t from, uint32_t to, const Sieve *given,
-		   Hits *hits)
+KERNEL static ALWAYS_INLINE uint32_t
+scan_groups(LeafArrays leaf, uint32_t bits, uint32_t from, uint32_t to, Sieve sieve, Hits *hits)
 {
-	const Sieve sieve = *given;
 	uint32_t count = 0;
-	uint32_t bias = 0;
+	int32_t sum = 0;
 
-	for (size_t i = 0; i < wide_length(width); i++)
-		bias += (uint32_t) (sieve.query[i] * CODE_BIAS);
+	for (size_t i = 0; i < wide_length(leaf.width); i++)
+		sum += sieve.query[i];
 	for (uint32_t base = from * CODE_LANES; base < to * CODE_LANES; base += CODE_LANES)
 	{
 		float scores[CODE_LANES];
-		uint32_t passed =
-			score_group((const CodeGroup *) (groups + base / CODE_LANES * code_group_size(width)),
-						padded_width(width), (int32_t) -bias, &sieve,
-						sieve.lengths != NULL ? sieve.lengths + base : NULL, scores);
+		uint32_t passed = score_group(group_at(&leaf, base), leaf.width, bits,
+									  (int32_t) ((uint32_t) -sum * code_bias(bits)), &sieve,
+									  sieve.lengths != NULL ? sieve.lengths + base : NULL, scores);
 
 		for (; passed != 0; passed &= passed - 1)
 		{
@@ -192,6 +189,14 @@ scan_codes(const char *groups, uint32_t width, uint32_t from, uint32_t to, const
 		}
 	}
 	return count;
+}
+
+KERNEL static uint32_t
+scan_codes(const LeafArrays *leaf, uint32_t from, uint32_t to, const Sieve *sieve, Hits *hits)
+{
+	if (leaf->bits == COARSE_BITS)
+		return scan_groups(*leaf, COARSE_BITS, from, to, *sieve, hits);
+	return scan_groups(*leaf, FINE_BITS, from, to, *sieve, hits);
 }
 
 /* Who is kept is hard to predict, so nothing branches on it. */

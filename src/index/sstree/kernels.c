@@ -36,20 +36,21 @@ detail_product(const Detail *detail, const int16_t *query)
 
 /* Unsigned, so that sums wrap as they do in a vector register. */
 static ALWAYS_INLINE uint32_t
-score_group(const CodeGroup *group, size_t width, int32_t start, const Sieve *sieve,
+score_group(const CodeGroup *group, size_t width, uint32_t bits, int32_t start, const Sieve *sieve,
 			const float *lengths, float *scores)
 {
+	const uint32_t *line = group->codes;
 	uint32_t sums[CODE_LANES] = {0};
 	uint32_t passed = 0;
 
-	for (size_t i = 0; i < width; i += COORDINATE_STEP)
+	for (size_t i = 0; i < width; i += coordinates_per_word(bits), line += CODE_LANES)
 	{
-		const int16_t *query = sieve->query + i;
-		const uint8_t *codes = group->codes + i * CODE_LANES;
-
-		for (size_t lane = 0; lane < CODE_LANES; lane++, codes += COORDINATE_STEP)
-			sums[lane] += (uint32_t) (codes[0] * query[0] + codes[2] * query[1] +
-									  codes[1] * query[2] + codes[3] * query[3]);
+		UNROLLED
+		for (uint32_t j = 0; j < coordinates_per_word(bits); j++)
+			for (size_t lane = 0; lane < CODE_LANES; lane++)
+				sums[lane] +=
+					(uint32_t) ((int16_t) (line[lane] >> code_shift(bits, j) & ((1U << bits) - 1)) *
+								sieve->query[i + j]);
 	}
 	for (uint32_t lane = 0; lane < CODE_LANES; lane++)
 	{

@@ -78,8 +78,8 @@ typedef struct Kernels
 							uint32_t width, double *results);
 
 	/* Lists the lanes that pass, unused ones too, from one group up to another, and counts them. */
-	uint32_t (*scan_codes)(const char *groups, uint32_t width, uint32_t from, uint32_t to,
-						   const Sieve *sieve, Hits *hits);
+	uint32_t (*scan_codes)(const LeafArrays *leaf, uint32_t from, uint32_t to, const Sieve *sieve,
+						   Hits *hits);
 
 	/* Reads one detail of each suspect, keeps those that may still be in reach, and counts them. */
 	uint32_t (*refine)(Suspect *suspects, uint32_t count, const QueryStage *stage, bool is_last);

@@ -49,29 +49,40 @@ detail_product(const Detail *detail, const int16_t *query)
 	return _mm_cvtsi128_si32(_mm_add_epi32(half, _mm_srli_epi64(half, 32)));
 }
 
+/* What one word of each code adds to its lane. */
+KERNEL static ALWAYS_INLINE __m256i
+word_products(__m256i words, uint32_t bits, const int16_t *query)
+{
+	__m256i sums = _mm256_setzero_si256();
+
+	UNROLLED
+	for (uint32_t i = 0; i < coordinates_per_word(bits); i += 2)
+	{
+		__m256i pairs = _mm256_srli_epi16(words, (int) code_shift(bits, i));
+
+		if (i + 2 < coordinates_per_word(bits))
+			pairs &= _mm256_set1_epi16((int16_t) ((1 << bits) - 1));
+		sums =
+			_mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi32(pair_at(query + i))));
+	}
+	return sums;
+}
+
 KERNEL static ALWAYS_INLINE uint32_t
-score_group(const CodeGroup *group, size_t width, int32_t start, const Sieve *sieve,
+score_group(const CodeGroup *group, size_t width, uint32_t bits, int32_t start, const Sieve *sieve,
 			const float *lengths, float *scores)
 {
 	__m256i sums[HALVES] = {_mm256_set1_epi32(start), _mm256_set1_epi32(start)};
+	const uint32_t *line = group->codes;
 	uint32_t passed = 0;
 
-	for (size_t i = 0; i < width; i += COORDINATE_STEP)
+	for (size_t i = 0; i < width; i += coordinates_per_word(bits), line += CODE_LANES)
 	{
-		const uint8_t *line = group->codes + i * CODE_LANES;
-		__m256i front = _mm256_set1_epi32(pair_at(sieve->query + i));
-		__m256i back = _mm256_set1_epi32(pair_at(sieve->query + i + 2));
-
-		__builtin_prefetch(line + PREFETCH_DISTANCE);
+		__builtin_prefetch((const char *) line + PREFETCH_DISTANCE);
 		UNROLLED
 		for (size_t half = 0; half < HALVES; half++)
-		{
-			__m256i codes = LOAD(line + half * sizeof(__m256i));
-			__m256i low = _mm256_madd_epi16(codes & _mm256_set1_epi16(UINT8_MAX), front);
-			__m256i high = _mm256_madd_epi16(_mm256_srli_epi16(codes, 8), back);
-
-			sums[half] = _mm256_add_epi32(sums[half], _mm256_add_epi32(low, high));
-		}
+			sums[half] = _mm256_add_epi32(
+				sums[half], word_products(LOAD(line + half * LANES), bits, sieve->query + i));
 	}
 	UNROLLED
 	for (size_t half = 0; half < HALVES; half++)

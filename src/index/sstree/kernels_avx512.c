@@ -44,27 +44,34 @@ detail_product(const Detail *detail, const int16_t *query)
 
 /* What one cache line of codes adds to each lane. */
 KERNEL static ALWAYS_INLINE __m512i
-line_products(const uint8_t *line, const int16_t *query)
+line_products(const uint32_t *line, uint32_t bits, const int16_t *query)
 {
-	__m512i codes = _mm512_loadu_si512(line);
-	__m512i low =
-		_mm512_madd_epi16(codes & _mm512_set1_epi16(UINT8_MAX), _mm512_set1_epi32(pair_at(query)));
+	__m512i mask = _mm512_set1_epi16((int16_t) ((1 << bits) - 1));
+	__m512i words = _mm512_loadu_si512(line);
+	__m512i sums = _mm512_madd_epi16(words & mask, _mm512_set1_epi32(pair_at(query)));
 
-	__builtin_prefetch(line + PREFETCH_DISTANCE);
-	return _mm512_dpwssd_epi32(low, _mm512_srli_epi16(codes, 8),
-							   _mm512_set1_epi32(pair_at(query + 2)));
+	__builtin_prefetch((const char *) line + PREFETCH_DISTANCE);
+	UNROLLED
+	for (uint32_t i = 2; i < coordinates_per_word(bits); i += 2)
+	{
+		words = _mm512_srli_epi16(words, (int) bits);
+		sums = _mm512_dpwssd_epi32(
+			sums, i + 2 < coordinates_per_word(bits) ? _mm512_and_si512(words, mask) : words,
+			_mm512_set1_epi32(pair_at(query + i)));
+	}
+	return sums;
 }
 
 KERNEL static ALWAYS_INLINE uint32_t
-score_group(const CodeGroup *group, size_t width, int32_t start, const Sieve *sieve,
+score_group(const CodeGroup *group, size_t width, uint32_t bits, int32_t start, const Sieve *sieve,
 			const float *lengths, float *scores)
 {
 	__m512i sums = _mm512_set1_epi32(start);
+	const uint32_t *line = group->codes;
 	__m512 values;
 
-	for (size_t i = 0; i < width; i += COORDINATE_STEP)
-		sums =
-			_mm512_add_epi32(sums, line_products(group->codes + i * CODE_LANES, sieve->query + i));
+	for (size_t i = 0; i < width; i += coordinates_per_word(bits), line += CODE_LANES)
+		sums = _mm512_add_epi32(sums, line_products(line, bits, sieve->query + i));
 	values = _mm512_loadu_ps(group->squares) + sieve->weight * _mm512_cvtepi32_ps(sums);
 	_mm512_storeu_ps(scores, values);
 	if (lengths != NULL)

@@ -3,6 +3,20 @@
  */
 #include "index/sstree/leaf_fill.h"
 
+/* Coarse codes save half a byte a coordinate.  Their false hits may cost half of that. */
+#define WORTHWHILE_SAVING 0.25
+
+/* What a false hit costs, in bytes of a stream of codes. */
+#define FALSE_HIT_COST 600
+#define FALSE_HIT_COST_PER_COORDINATE 6
+
+/* Fewer codes stay in the cache anyway. */
+#define LEAST_COARSE_CROWD 8192
+
+#define USUAL_NEIGHBORS 10
+#define DEVIATION_SAMPLES 63
+#define WORST_TO_MEAN_ERROR 1.15
+
 PoolStatus
 ss_run_append(Pool *pool, RunWriter *writer, const IndexEntry *entry, PoolOffset *offset)
 {
@@ -75,16 +89,16 @@ fit_lengths(const LeafFiller *filler, Leaf *leaf, const Member *members)
 	leaf->half_range = round_up(greater(longest - leaf->middle, leaf->middle - shortest));
 }
 
-/* Centres the grid on the bounding box, and makes it as fine as the longest side allows. */
-static void
-fit_grid(const LeafFiller *filler, Leaf *leaf, const Member *members)
+/* Leaves the bounding box in the scratch, and returns its longest side. */
+static double
+measure_box(const LeafFiller *filler, const Member *members, uint32_t count)
 {
 	uint32_t width = filler->space.width;
 	double *least = memcpy(filler->least, widen_member(filler, members[0]), width * sizeof(double));
 	double *greatest = memcpy(filler->greatest, least, width * sizeof(double));
 	double side = ABSOLUTE_MARGIN;
 
-	for (uint32_t member = 1; member < leaf->node.count; member++)
+	for (uint32_t member = 1; member < count; member++)
 	{
 		const double *wide = widen_member(filler, members[member]);
 
@@ -95,13 +109,80 @@ fit_grid(const LeafFiller *filler, Leaf *leaf, const Member *members)
 		}
 	}
 	for (uint32_t i = 0; i < width; i++)
-	{
-		leaf->origin[i] = (least[i] + greatest[i]) / 2;
 		side = greater(greatest[i] - least[i], side);
+	return side;
+}
+
+/* The standard deviation of the distances from one member to some others. */
+static double
+measure_deviation(const LeafFiller *filler, const Member *members, uint32_t count)
+{
+	double sum = 0;
+	double squares = 0;
+
+	for (uint32_t i = 1; i <= DEVIATION_SAMPLES; i++)
+	{
+		double distance = filler->shape->distance(
+			members[0]->body, members[(count - 1) * i / DEVIATION_SAMPLES]->body,
+			filler->space.width);
+
+		sum += distance / DEVIATION_SAMPLES;
+		squares += distance * distance / DEVIATION_SAMPLES;
 	}
-	leaf->scale = 2 * CODE_LIMIT / side;
+	return sqrt(greater(squares - sum * sum, 0));
+}
+
+/*
+ * Takes distances to be normal.  The nearest few of the crowd lie some deviations below the mean,
+ * and the codes' error lets through all that lie that much higher.
+ */
+static bool
+coarse_codes_pay(const LeafFiller *filler, const Member *members, uint32_t count, uint32_t crowd,
+				 double side)
+{
+	double width = filler->space.width;
+	double error = WORST_TO_MEAN_ERROR * side / (1 << COARSE_BITS) * sqrt(width / 12);
+	double tail = 2 * log((double) crowd / USUAL_NEIGHBORS);
+	double depth;
+
+	if (crowd < LEAST_COARSE_CROWD || count <= DEVIATION_SAMPLES)
+		return false;
+	depth = sqrt(tail - log(2 * M_PI * tail)) - error / measure_deviation(filler, members, count);
+	return erfc(depth / M_SQRT2) / 2 * (FALSE_HIT_COST + FALSE_HIT_COST_PER_COORDINATE * width) <
+		   WORTHWHILE_SAVING * width;
+}
+
+uint8_t
+ss_leaf_prepare(LeafFiller *filler, const Member *members, uint32_t count, uint32_t crowd)
+{
+	filler->side = measure_box(filler, members, count);
+	if (filler->space.stages > 0)
+		return FINE_BITS;
+	if (filler->shape->forced_coarse ||
+		coarse_codes_pay(filler, members, count, crowd, filler->side))
+		return COARSE_BITS;
+	return FINE_BITS;
+}
+
+/* As fine as the box allows.  Coarse codes use every value, so their middle is half a step off. */
+static void
+fit_grid(const LeafFiller *filler, Leaf *leaf)
+{
+	bool is_coarse = leaf->node.code_bits == COARSE_BITS;
+
+	leaf->scale = (is_coarse ? 1 << COARSE_BITS : 2 * CODE_LIMIT) / filler->side;
 	if (holds_floats(filler->shape))
 		leaf->scale = lesser(leaf->scale, MOST_STEPS / (leaf->middle + leaf->half_range));
+	for (uint32_t i = 0; i < filler->space.width; i++)
+		leaf->origin[i] = (filler->least[i] + filler->greatest[i] + is_coarse / leaf->scale) / 2;
+}
+
+static ALWAYS_INLINE void
+store_code(CodeGroup *group, uint32_t bits, uint32_t lane, const int16_t *code, uint32_t width)
+{
+	for (uint32_t i = 0; i < width; i++)
+		group->codes[code_slot(bits, lane, i)] |= (uint32_t) (code[i] + code_bias(bits))
+												  << code_shift(bits, i);
 }
 
 static void
@@ -109,13 +190,14 @@ encode_member(const LeafFiller *filler, Leaf *leaf, const LeafArrays *arrays, ui
 			  Member member)
 {
 	uint32_t width = filler->space.width;
-	CodeGroup *group = group_at(arrays, width, position);
-	const int16_t *code = filler->code;
+	CodeGroup *group = group_at(arrays, position);
 	Coding coding =
 		ss_point_encode(leaf, widen_member(filler, member), width, filler->least, filler->code);
 
-	for (uint32_t i = 0; i < width; i++)
-		group->codes[code_slot(position % CODE_LANES, i)] = (uint8_t) (code[i] + CODE_BIAS);
+	if (arrays->bits == FINE_BITS)
+		store_code(group, FINE_BITS, position % CODE_LANES, filler->code, width);
+	else
+		store_code(group, COARSE_BITS, position % CODE_LANES, filler->code, width);
 	group->squares[position % CODE_LANES] = (float) coding.square;
 	leaf->error = greater(coding.error, leaf->error);
 	leaf->code_length = greater(round_up(sqrt(coding.square)), leaf->code_length);
@@ -128,10 +210,10 @@ encode_member(const LeafFiller *filler, Leaf *leaf, const LeafArrays *arrays, ui
 PoolStatus
 ss_leaf_fill(LeafFiller *filler, Leaf *leaf, const Member *members)
 {
-	LeafArrays arrays = leaf_arrays(leaf, filler->space.width, leaf->node.count);
+	LeafArrays arrays = leaf_arrays(leaf, leaf->node, filler->space.width);
 
 	fit_lengths(filler, leaf, members);
-	fit_grid(filler, leaf, members);
+	fit_grid(filler, leaf);
 	for (uint32_t i = 0; i < leaf->node.count; i++)
 	{
 		Member record = filler->space.stages > 0

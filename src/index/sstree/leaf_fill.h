@@ -43,6 +43,7 @@ typedef struct LeafFiller
 	const SstreeShape *shape;
 	Space space;
 	RunWriter run;
+	double side; /* the longest of the next leaf's bounding box */
 
 	/* Scratch, each as long as a wide point. */
 	double *wide;
@@ -60,7 +61,14 @@ leaf_filler_bytes(uint32_t width)
 extern LeafFiller ss_leaf_filler_make(const PoolIndex *index, Space space, uint32_t dimensions);
 extern void ss_leaf_filler_release(const LeafFiller *filler);
 
-/* Fills a leaf that is zero but for its header, and appends its records to the run. */
+/*
+ * Measures the next leaf, and gives the bits for its codes.  The crowd is the number of vectors
+ * that spheres do not tell apart from the leaf's own, so that a search reads the codes of all.
+ */
+extern uint8_t ss_leaf_prepare(LeafFiller *filler, const Member *members, uint32_t count,
+							   uint32_t crowd);
+
+/* Fills that leaf, which is zero but for its header, and appends its records to the run. */
 extern PoolStatus ss_leaf_fill(LeafFiller *filler, Leaf *leaf, const Member *members);
 
 #endif

@@ -17,16 +17,16 @@ place_query(Search *search, const NodeView *view, double factor, Lens *lens)
 	double code_length = view->leaf->code_length;
 	double square =
 		ss_kernels->shift(search->points[view->node.projected], factor, view->leaf->origin,
-						  lens->scale, wide_length(lens->width), search->shifted);
+						  lens->scale, wide_length(lens->arrays.width), search->shifted);
 	double length = sqrt(greater(square, 1));
 
 	lens->sieve.query = search->rounded;
-	lens->sieve.weight =
-		(float) (-2 * round_direction(search->shifted, lens->width, length, search->rounded));
+	lens->sieve.weight = (float) (-2 * round_direction(search->shifted, lens->arrays.width, length,
+													   search->rounded));
 	lens->query_square = square;
-	lens->noise =
-		(FLOAT_MARGIN * code_length + 2 * direction_blur(lens->width) * length) * code_length +
-		RELATIVE_MARGIN * square;
+	lens->noise = (FLOAT_MARGIN * code_length + 2 * direction_blur(lens->arrays.width) * length) *
+					  code_length +
+				  RELATIVE_MARGIN * square;
 	if (square < FARTHEST_SQUARE)
 		return;
 	lens->sieve.weight = 0;
@@ -40,8 +40,7 @@ ss_lens_fit(Search *search, const NodeView *view, Lens *lens)
 	const Leaf *leaf = view->leaf;
 	bool bends = search->metric != SSTREE_EUCLIDEAN;
 
-	lens->arrays = leaf_arrays(leaf, view->space.width, view->node.count);
-	lens->width = view->space.width;
+	lens->arrays = leaf_arrays(leaf, view->node, view->space.width);
 	lens->count = view->node.count;
 	lens->scale = leaf->scale;
 	lens->middle = leaf->middle * leaf->scale;

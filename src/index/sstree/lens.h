@@ -13,7 +13,6 @@
 typedef struct Lens
 {
 	LeafArrays arrays;
-	uint32_t width;
 	uint32_t count;
 	double scale;
 	double middle;
@@ -40,8 +39,7 @@ extern void ss_lens_aim(const Search *search, Lens *lens);
 static inline uint32_t
 lens_scan(const Lens *lens, uint32_t from, uint32_t to, Hits *hits)
 {
-	uint32_t count =
-		ss_kernels->scan_codes(lens->arrays.groups, lens->width, from, to, &lens->sieve, hits);
+	uint32_t count = ss_kernels->scan_codes(&lens->arrays, from, to, &lens->sieve, hits);
 
 	while (count > 0 && hits->positions[count - 1] >= lens->count)
 		count--;

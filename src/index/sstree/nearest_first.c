@@ -1,12 +1,21 @@
 /*
- * Best-first search (Hjaltason and Samet, 1999) over all trees at once: the next node is always
- * the one whose sphere comes nearest to the query.
+ * Searches all trees at once.  The next node is always the one whose centre is nearest to the
+ * query. Best-first search (Hjaltason and Samet, 1999) goes by the lower bound instead; where
+ * spheres overlap that starts with the largest, and the reach falls later.
  */
 #include "index/sstree/search.h"
 
 #define FIRST_CAPACITY 256
 
-/* An item is a lower bound and a node, each inverted so that the least is on top of the heap. */
+#define HALF_BITS 32
+
+/* Of the next node: enough for the hardware's prefetcher to take over. */
+#define NODE_BYTES_TO_PREFETCH 1024
+
+/*
+ * An item's rank is the upper half of the centre's rank, and then of the lower bound's, which is
+ * thus rounded down.  Its row is the node.  Both are inverted, to bring the least to the top.
+ */
 static SstreeNeighbor
 swapped(SstreeNeighbor item)
 {
@@ -14,10 +23,11 @@ swapped(SstreeNeighbor item)
 }
 
 static void
-enqueue(const Search *search, Frontier *frontier, double least, PoolOffset node)
+enqueue(const Search *search, Frontier *frontier, double centre, double least, PoolOffset node)
 {
 	const PoolHost *host = search->pool->host;
-	SstreeNeighbor item = {~sstree_distance_rank(least), ~node};
+	uint64_t order = sstree_distance_rank(centre) >> HALF_BITS << HALF_BITS;
+	SstreeNeighbor item = {~(order | sstree_distance_rank(least) >> HALF_BITS), ~node};
 	RankHeap *heap = &frontier->heap;
 
 	if (heap->count == heap->capacity)
@@ -32,6 +42,7 @@ enqueue(const Search *search, Frontier *frontier, double least, PoolOffset node)
 	rank_heap_push(heap, frontier->by_place ? swapped(item) : item);
 }
 
+/* A small tree may be one leaf, which is better scanned once there is a reach. */
 void
 ss_frontier_begin(const Search *search, Frontier *frontier)
 {
@@ -42,7 +53,8 @@ ss_frontier_begin(const Search *search, Frontier *frontier)
 							0, FIRST_CAPACITY}};
 	for (uint32_t i = 0; i < forest->run_count; i++)
 		if (ss_search_uses_tree(search, &forest->runs[i]))
-			enqueue(search, frontier, -INFINITY, forest->runs[i].root);
+			enqueue(search, frontier, forest->runs[i].count > MAX_LEAF_COUNT ? -INFINITY : INFINITY,
+					-INFINITY, forest->runs[i].root);
 }
 
 void
@@ -75,20 +87,17 @@ ss_frontier_step(Search *search, Frontier *frontier)
 	NodeView view;
 
 	item = frontier->by_place ? swapped(item) : item;
-	if (sstree_rank_distance(~item.rank) > search->reach)
-	{
-		if (!frontier->by_place)
-			frontier->heap.count = 0;
+	if (sstree_rank_distance(~item.rank << HALF_BITS) > search->reach)
 		return POOL_OK;
-	}
-	search_prefetch(search, ss_frontier_peek(frontier), PREFETCH_BYTES);
+	search_prefetch(search, ss_frontier_peek(frontier), NODE_BYTES_TO_PREFETCH);
 	POOL_TRY(ss_search_read_node(search, ~item.row, &view));
 	if (view.leaf != NULL)
 		return search_scan_leaf(search, &view);
 	ss_search_bound_children(search, &view, &bounds);
 	for (uint32_t i = 0; i < view.node.count; i++)
 		if (!search_can_skip(search, bounds.least[i], bounds.most[i]))
-			enqueue(search, frontier, greater(bounds.least[i], -INFINITY), view.inner->children[i]);
+			enqueue(search, frontier, bounds.centre[i], greater(bounds.least[i], -INFINITY),
+					view.inner->children[i]);
 	return POOL_OK;
 }
 

@@ -23,9 +23,12 @@
 /* Kernels take coordinates this many at a time; a point ends in zeros. */
 #define COORDINATE_STEP 4
 
-/* A code's coordinates are within the limit, and stored with the bias added. */
+/* The bits of one coordinate of a code.  It is stored with code_bias() added. */
+#define FINE_BITS 8
+#define COARSE_BITS 4
+
+/* Fine codes and details are within this, either way. */
 #define CODE_LIMIT 127
-#define CODE_BIAS 128
 
 /*
  * A tree is built over points.  In a plain tree, a point is a vector.  In a projected tree, it is
@@ -40,7 +43,8 @@ typedef struct Space
 typedef struct Node
 {
 	uint16_t count; /* of children or of vectors */
-	uint16_t projected;
+	uint8_t projected;
+	uint8_t code_bits;    /* of a leaf; only a plain one may be coarse */
 	uint32_t leaf_number; /* from 1, left to right; zero in an inner node */
 	PoolOffset parent;
 } Node;
@@ -77,7 +81,7 @@ typedef struct Leaf
 typedef struct CodeGroup
 {
 	float squares[CODE_LANES]; /* each code's squared length */
-	uint8_t codes[];           /* see code_slot() */
+	uint32_t codes[];          /* see code_slot() */
 } CodeGroup;
 
 #define DETAIL_COMPONENTS 56
@@ -137,12 +141,30 @@ centre_slot(uint32_t width, uint32_t child, uint32_t coordinate)
 		   child % CENTRE_LANES;
 }
 
-/* Of four coordinates, the first two are the low bytes of two 16-bit words. */
-static inline size_t
-code_slot(uint32_t lane, uint32_t coordinate)
+static inline int
+code_bias(uint32_t bits)
 {
-	return ((size_t) (coordinate / COORDINATE_STEP) * CODE_LANES + lane) * COORDINATE_STEP +
-		   (size_t) (coordinate % 2) * 2 + coordinate / 2 % 2;
+	return 1 << (bits - 1);
+}
+
+/* A word holds several coordinates of one code. */
+static inline uint32_t
+coordinates_per_word(uint32_t bits)
+{
+	return 32 / bits;
+}
+
+static inline size_t
+code_slot(uint32_t bits, uint32_t lane, uint32_t coordinate)
+{
+	return (size_t) (coordinate / coordinates_per_word(bits)) * CODE_LANES + lane;
+}
+
+/* The even ones are in its lower half, so that one shift and one mask give a pair. */
+static inline uint32_t
+code_shift(uint32_t bits, uint32_t coordinate)
+{
+	return coordinate % 2 * 16 + coordinate % coordinates_per_word(bits) / 2 * bits;
 }
 
 static inline size_t
@@ -166,47 +188,73 @@ centres_size(uint32_t width, uint32_t count)
 }
 
 static inline size_t
-code_group_size(uint32_t width)
+code_group_size(uint32_t width, uint32_t bits)
 {
-	return sizeof(CodeGroup) + padded_width(width) * CODE_LANES;
+	return sizeof(CodeGroup) + (size_t) groups_of(width * bits, 32) * CACHE_LINE;
 }
 
 typedef struct LeafArrays
 {
 	char *groups;
+	size_t group_size;
+	uint32_t width;
+	uint32_t bits;
 	float *lengths; /* (a vector's length - middle) * scale */
 	PoolOffset *records;
 	Detail *details; /* all of the first stage, then all of the second... */
 } LeafArrays;
 
+/* Takes a copy of the leaf's header that has been checked. */
 static inline LeafArrays
-leaf_arrays(const Leaf *leaf, uint32_t width, uint32_t count)
+leaf_arrays(const Leaf *leaf, Node node, uint32_t width)
 {
-	size_t groups = groups_of(count, CODE_LANES);
-	LeafArrays arrays = {.groups = (char *) (leaf->origin + wide_length(width))};
+	size_t groups = groups_of(node.count, CODE_LANES);
+	LeafArrays arrays = {.groups = (char *) (leaf->origin + wide_length(width)),
+						 .group_size = code_group_size(width, node.code_bits),
+						 .width = width,
+						 .bits = node.code_bits};
 
-	arrays.lengths = (float *) (arrays.groups + groups * code_group_size(width));
+	arrays.lengths = (float *) (arrays.groups + groups * arrays.group_size);
 	arrays.records = (PoolOffset *) (arrays.lengths + groups * CODE_LANES);
 	arrays.details = (Detail *) (arrays.records + groups * CODE_LANES);
 	return arrays;
 }
 
 static inline CodeGroup *
-group_at(const LeafArrays *arrays, uint32_t width, uint32_t position)
+group_at(const LeafArrays *arrays, uint32_t position)
 {
-	return (CodeGroup *) (arrays->groups + position / CODE_LANES * code_group_size(width));
+	return (CodeGroup *) (arrays->groups + position / CODE_LANES * arrays->group_size);
+}
+
+/* The bits are the arrays' own; they are given so that they can be a constant. */
+static inline int
+code_at(const LeafArrays *arrays, uint32_t bits, uint32_t position, uint32_t coordinate)
+{
+	uint32_t word =
+		group_at(arrays, position)->codes[code_slot(bits, position % CODE_LANES, coordinate)];
+
+	return (int) (word >> code_shift(bits, coordinate) & ((1U << bits) - 1)) - code_bias(bits);
+}
+
+/* What a search reads of every node that it visits. */
+static inline size_t
+streamed_size(Space space, Node node)
+{
+	if (node.leaf_number == 0)
+		return sizeof(InnerNode) + centres_size(space.width, node.count);
+	return sizeof(Leaf) + sizeof(double) * wide_length(space.width) +
+		   groups_of(node.count, CODE_LANES) * code_group_size(space.width, node.code_bits);
 }
 
 static inline size_t
-node_size(Space space, uint32_t count, bool is_leaf)
+node_size(Space space, Node node)
 {
-	size_t per_group =
-		code_group_size(space.width) + CODE_LANES * (sizeof(float) + sizeof(PoolOffset));
+	size_t lanes = (size_t) groups_of(node.count, CODE_LANES) * CODE_LANES;
 
-	if (!is_leaf)
-		return sizeof(InnerNode) + centres_size(space.width, count);
-	return sizeof(Leaf) + sizeof(double) * wide_length(space.width) +
-		   groups_of(count, CODE_LANES) * per_group + sizeof(Detail) * space.stages * count;
+	if (node.leaf_number == 0)
+		return streamed_size(space, node);
+	return streamed_size(space, node) + lanes * (sizeof(float) + sizeof(PoolOffset)) +
+		   sizeof(Detail) * space.stages * node.count;
 }
 
 #endif

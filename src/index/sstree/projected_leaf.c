@@ -8,6 +8,7 @@
 /* To get a first reach, a leaf's best scores are ranked: this many for each neighbour wanted. */
 #define SOUNDINGS_PER_NEIGHBOR 1.5
 #define MOST_SOUNDINGS 256
+#define SOUNDING_BYTES_TO_PREFETCH 512
 
 /* Suspects that are likely to lower the reach are ranked at once, so many together. */
 #define MOST_LIKELY 64
@@ -31,7 +32,7 @@ take_soundings(Search *search, Lens *lens, Hits *hits)
 							 (SstreeNeighbor){sstree_distance_rank(value), hits->positions[i]});
 	}
 	for (uint32_t i = 0; i < heap.count; i++)
-		search_prefetch(search, lens->arrays.records[best[i].row], PREFETCH_BYTES);
+		search_prefetch(search, lens->arrays.records[best[i].row], SOUNDING_BYTES_TO_PREFETCH);
 	for (uint32_t i = 0; i < heap.count; i++)
 		POOL_TRY(ss_search_sound(search, lens->arrays.records[best[i].row]));
 	ss_lens_aim(search, lens);
@@ -97,27 +98,25 @@ static void
 add_suspects(Search *search, const Leaf *leaf, const Lens *lens, const Hits *hits, uint32_t count)
 {
 	ProjectedQuery *query = search->projected;
-	uint32_t last = lens->width - 1;
+	uint32_t last = lens->arrays.width - 1;
 	double query_rest = query->point[last] / search->length;
 	double per_step = query_rest / lens->scale;
 	double per_room = 1 / (2 * lens->query_length * lens->scale);
 	double base = query_rest * (leaf->origin[last] - FLOAT_MARGIN * lens->longest) -
-				  per_step * (CODE_BIAS + HALF_STEP) - per_room * lens->sieve.limit;
-	const uint8_t *rests = group_at(&lens->arrays, lens->width, 0)->codes + code_slot(0, last);
-	size_t group_size = code_group_size(lens->width);
+				  per_step * HALF_STEP - per_room * lens->sieve.limit;
+	LeafArrays arrays = lens->arrays;
 	Suspect *suspects = query->suspects + query->suspect_count;
 	uint32_t visit = query->visit_count++;
 
 	for (uint32_t i = 0; i < count; i++)
 	{
 		uint32_t position = hits->positions[i];
-		uint8_t rest =
-			rests[position / CODE_LANES * group_size + code_slot(position % CODE_LANES, 0)];
+		int rest = code_at(&arrays, FINE_BITS, position, last);
 		float value = hits->scores[i] - sieve_bend(&lens->sieve, position);
 
-		__builtin_prefetch(lens->arrays.details + position);
+		__builtin_prefetch(arrays.details + position);
 		suspects[i] =
-			(Suspect){lens->arrays.details + position, base + per_step * rest + per_room * value,
+			(Suspect){arrays.details + position, base + per_step * rest + per_room * value,
 					  lens->count, position, visit};
 	}
 	query->suspect_count += count;

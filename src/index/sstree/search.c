@@ -11,6 +11,8 @@
 
 #define SPARE_CANDIDATES 224
 
+#define MEMORY_PAGE 4096
+
 /* A rough distance may be off by this for each dimension and a few more, and for underflow. */
 #define ROUGH_TOLERANCE 0x1p-22
 #define ROUGH_EXTRA_DIMENSIONS 8
@@ -48,12 +50,18 @@ ss_search_uses_tree(const Search *search, const Run *run)
 PoolStatus
 ss_search_read_node(Search *search, PoolOffset offset, NodeView *view)
 {
+	size_t streamed;
+
 	POOL_TRY(ss_node_read(search->pool, offset, search->spaces, view));
 	search->node_bytes += view->size;
 	if (search->node_bytes / MOST_READS_OF_A_NODE > search->pool->mapped)
 		return pool_fail(search->pool, POOL_DAMAGED, "the links between nodes run in a circle");
-	search->read_bytes +=
-		view->leaf != NULL ? view->node.count * (view->space.width + sizeof(float)) : view->size;
+	streamed = streamed_size(view->space, view->node);
+	search->read_bytes += streamed;
+
+	/* Starts the translation of all its addresses at once. */
+	for (size_t at = MEMORY_PAGE; at < streamed; at += MEMORY_PAGE)
+		search_prefetch(search, offset + at, 1);
 	search->pool->host->check_interrupts();
 	return POOL_OK;
 }

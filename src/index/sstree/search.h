@@ -94,7 +94,7 @@ typedef struct Search
 typedef struct ChildBounds
 {
 	double least[FANOUT];
-	double centre[FANOUT]; /* orders as the centres' distances do */
+	double centre[FANOUT];
 	double most[FANOUT];
 } ChildBounds;
 
@@ -122,9 +122,6 @@ search_tolerance(const Search *search, double distance, double longest)
 		return search->tolerance * fabs(distance) + search->least_tolerance;
 	return search->tolerance * (search->metric == SSTREE_COSINE ? 1 : search->length * longest);
 }
-
-/* Enough for the hardware's prefetcher to take over. */
-#define PREFETCH_BYTES 512
 
 static inline void
 search_prefetch(const Search *search, PoolOffset offset, uint64_t size)

@@ -16,6 +16,7 @@ bound_distances(const Search *search, const NodeView *view, double blur, ChildBo
 		double most = round_up(centre) + view->inner->radii[i];
 
 		least -= blur * (2 * search->length + fabs(least));
+		bounds->centre[i] = centre;
 		bounds->least[i] = least - search_tolerance(search, least, 0);
 		bounds->most[i] =
 			view->node.projected ? INFINITY : most + search_tolerance(search, most, 0);
@@ -56,8 +57,9 @@ bound_angles(const Search *search, const NodeView *view, double blur, ChildBound
 							-search->length * longest * greater(1 - greater(least, 0), 0));
 		}
 		bounds->least[i] = least - search_tolerance(search, least, longest);
-		bounds->centre[i] =
-			search->metric == SSTREE_COSINE ? -product / node->centre_lengths[i] : -product;
+		bounds->centre[i] = search->metric == SSTREE_COSINE
+								? 1 - product / (search->length * node->centre_lengths[i])
+								: -product;
 		bounds->most[i] = INFINITY;
 	}
 }

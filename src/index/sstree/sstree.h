@@ -1,5 +1,5 @@
 /*
- * Exact nearest neighbours from a forest of SS-trees.  See the README in this folder.
+ * Exact nearest neighbours from a forest of SS-trees.  See README.md in this folder.
  *
  * An entry's body is its vector, and an entry without a body stands for NULL.  Its prefix and flag
  * are unused, and must be zero.
@@ -38,8 +38,9 @@ typedef struct SstreeShape
 	double (*rough_distance)(const struct SstreeShape *shape, SstreeMetric metric, const void *a,
 							 const void *b, uint32_t dimensions);
 
-	/* For tests.  Unless zero, even a few short vectors are projected, to points of this width. */
-	uint32_t forced_width;
+	/* For tests, which are too small for these forms to pay. */
+	uint32_t forced_width; /* unless zero, trees are projected to points of this width */
+	bool forced_coarse;    /* plain leaves get coarse codes */
 } SstreeShape;
 
 extern const IndexOps sstree_ops;

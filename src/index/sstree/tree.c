@@ -18,6 +18,8 @@
 /* From here on divisions are even, so 32-bit counts end well within MAX_DEPTH. */
 #define MAX_KMEANS_DEPTH 16
 
+#define RADIUS_SAMPLES 64
+
 typedef struct TreeWriter
 {
 	Pool *pool;
@@ -37,6 +39,7 @@ typedef struct Subtree
 {
 	Member *members;
 	uint32_t count;
+	uint32_t crowd; /* see ss_leaf_prepare() */
 	double radius;
 	int depth;
 	PoolOffset parent;
@@ -46,7 +49,7 @@ typedef struct Subtree
 static PoolStatus
 add_node(TreeWriter *writer, Node header, PoolOffset *offset, void **node)
 {
-	size_t size = node_size(writer->space, header.count, header.leaf_number != 0);
+	size_t size = node_size(writer->space, header);
 
 	header.projected = writer->space.stages > 0;
 	POOL_TRY(ss_chain_append(writer->pool, &writer->nodes, size, offset));
@@ -64,6 +67,8 @@ write_leaf(TreeWriter *writer, const Subtree *subtree, PoolOffset *offset)
 	void *leaf;
 
 	writer->pool->host->check_interrupts();
+	header.code_bits =
+		ss_leaf_prepare(&writer->filler, subtree->members, subtree->count, subtree->crowd);
 	POOL_TRY(add_node(writer, header, offset, &leaf));
 	POOL_TRY(ss_leaf_fill(&writer->filler, leaf, subtree->members));
 	if (writer->last_leaf != 0)
@@ -158,10 +163,12 @@ write_subtree(TreeWriter *writer, const Subtree *subtree, PoolOffset *offset)
 	Subtree child = {.members = subtree->members, .depth = subtree->depth + 1};
 	Division division;
 	InnerNode *inner;
+	bool prunes;
 	void *node;
 
 	if (!divide(writer, subtree, &division))
 		return write_leaf(writer, subtree, offset);
+	prunes = shrinks(&division, subtree);
 	ss_division_apply(&writer->clusterer, &division, subtree->members, subtree->count);
 	POOL_TRY(add_node(writer, (Node){.count = parts_in_use(&division), .parent = subtree->parent},
 					  offset, &node));
@@ -171,6 +178,7 @@ write_subtree(TreeWriter *writer, const Subtree *subtree, PoolOffset *offset)
 	for (uint32_t i = 0; i < division.parts; i++)
 	{
 		child.count = division.counts[i];
+		child.crowd = prunes ? child.count : subtree->crowd;
 		child.radius = inner->radii[i];
 		POOL_TRY(write_subtree(writer, &child, &inner->children[i]));
 		inner->last_leaves[i] = writer->leaves;
@@ -187,6 +195,20 @@ leaf_limit(uint32_t count, uint32_t most)
 	return count < most ? count : most;
 }
 
+/* The root has no sphere.  In many dimensions, its radius would be about this. */
+static double
+guess_radius(const SstreeShape *shape, const TreePlan *plan, uint32_t width)
+{
+	double farthest = 0;
+
+	for (uint64_t i = 1; i < RADIUS_SAMPLES; i++)
+		farthest =
+			greater(shape->distance(plan->members[0]->body,
+									plan->members[i * plan->count / RADIUS_SAMPLES]->body, width),
+					farthest);
+	return farthest / M_SQRT2;
+}
+
 static PoolStatus
 write_points(PoolIndex *index, const TreePlan *plan, Space space, Run *run)
 {
@@ -197,7 +219,10 @@ write_points(PoolIndex *index, const TreePlan *plan, Space space, Run *run)
 		.large_leaf_count = leaf_limit(LARGE_LEAF_BYTES / space.width, MAX_LEAF_COUNT),
 		.filler = ss_leaf_filler_make(index, space, plan->dimensions),
 		.progress = plan->progress};
-	Subtree all = {.members = plan->members, .count = plan->count, .radius = INFINITY};
+	Subtree all = {.members = plan->members,
+				   .count = plan->count,
+				   .crowd = plan->count,
+				   .radius = guess_radius(shape_of(index), plan, space.width)};
 	PoolStatus status;
 
 	ss_clusterer_begin(&writer.clusterer, index, space.width, plan->count);

@@ -101,11 +101,11 @@ static bool
 code_is_right(const TreeCheck *check, const Leaf *leaf, const LeafArrays *arrays, uint32_t position)
 {
 	uint32_t width = check->space.width;
-	const CodeGroup *group = group_at(arrays, width, position);
+	const CodeGroup *group = group_at(arrays, position);
 	Coding coding = ss_point_encode(leaf, check->point, width, check->scratch, check->code);
 
 	for (uint32_t i = 0; i < width; i++)
-		if (group->codes[code_slot(position % CODE_LANES, i)] != check->code[i] + CODE_BIAS)
+		if (code_at(arrays, arrays->bits, position, i) != check->code[i])
 			return false;
 	if (check->basis != NULL && !(fabs(check->scratch[width - 1]) <= CODE_LIMIT + 0.5))
 		return false;
@@ -133,7 +133,7 @@ details_are_right(const TreeCheck *check, const Leaf *leaf, const LeafArrays *ar
 static PoolStatus
 check_leaf(TreeCheck *check, PoolOffset offset, const NodeView *view)
 {
-	LeafArrays arrays = leaf_arrays(view->leaf, check->space.width, view->node.count);
+	LeafArrays arrays = leaf_arrays(view->leaf, view->node, check->space.width);
 	Pool *pool = check->pool;
 
 	REQUIRE(pool,
