@@ -12,6 +12,9 @@ constexpr int FITTING_ROUNDS = 4;
 /* The centres are clustered in their turn, so many to a cluster, to order the clusters. */
 constexpr uint32_t CENTRES_PER_CLUSTER = 4;
 
+/* Fills the device, and keeps each launch too short to be taken for a hang. */
+constexpr uint32_t ASSIGNED_TILES_PER_PROCESSOR = 32;
+
 static std::vector<uint32_t>
 first_numbers(uint32_t count)
 {
@@ -67,7 +70,7 @@ class Clustering
 		uint32_t total = 0;
 
 		sizes.upload(offsets);
-		await_kernel(launch_assign(partition), "assign vectors to clusters");
+		assign();
 
 		std::vector<uint32_t> counts = sizes.download(sequence.size());
 
@@ -95,6 +98,23 @@ class Clustering
 	}
 
   private:
+	void assign() const
+	{
+		uint32_t step = device_processors() * ASSIGNED_TILES_PER_PROCESSOR * DEGREE;
+
+		for (uint32_t first = 0; first < partition.points.count; first += step)
+		{
+			Partition slice = partition;
+			uint32_t rest = partition.points.count - first;
+
+			slice.points.tiles = partition.points.at(first);
+			slice.points.count = rest < step ? rest : step;
+			slice.clusters += first;
+			slice.places += first;
+			await_kernel(launch_assign(slice), "assign vectors to clusters");
+		}
+	}
+
 	DeviceArray<uint32_t> clusters;
 	DeviceArray<uint32_t> places;
 	DeviceArray<uint32_t> sizes;
