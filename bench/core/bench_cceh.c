@@ -43,6 +43,7 @@ look_up_sample(Bench *bench, RowId rows)
 {
 	double began = bench_now();
 
+	CHECK(rows > 0);
 	for (int i = 0; i < CHECKED_ROWS; i++)
 	{
 		IndexEntry entry = hashed_entry(bench->form, 1 + random_below(rows), NULL);
@@ -117,7 +118,8 @@ BENCHMARK(growth)
 		before = after;
 		counts[event]++;
 		slowest[event] = took > slowest[event] ? took : slowest[event];
-		for (int decade = 0; decade < DECADES && took >= 1e-6; decade++, took /= 10)
+		for (int decade = 0, micros = 1; decade < DECADES && took * 1e6 >= micros;
+			 decade++, micros *= 10)
 			at_least[decade]++;
 	}
 	bench_report("inserts into an empty table", "%lu", rows);

@@ -188,7 +188,7 @@ make_field(const FieldColumn *column, Datum value)
 	if (column->kind == FIELD_HASH)
 		return field_by_function(column, (FmgrInfo *) &column->hash, value);
 	if (unlikely(column->kind == FIELD_FLOAT))
-		value = usual_spelling(column, value);
+		return usual_spelling(column, value) & field_mask(column);
 	if (likely(column->by_value))
 		return value & field_mask(column);
 	memcpy(&bits, DatumGetPointer(value), column->width);
