@@ -64,7 +64,7 @@ find_conflict(UniqueSearch *search)
 bool
 b3tree_insert_unique(Insertion *insertion, IndexUniqueCheck check)
 {
-	static const UniqueKeys keys = {hash_key, find_conflict};
+	static const UniqueKeys keys = {.hash = hash_key, .find_conflict = find_conflict};
 
 	return unique_insert(&keys, insertion, check);
 }
