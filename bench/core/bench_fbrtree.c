@@ -54,7 +54,7 @@ make_points(uint64_t usual)
 
 		for (int axis = 0; axis < 2; axis++)
 			points[row][axis] = (axis == 0 ? 180 : 60) * spread(region + axis) +
-								(1 + 3 * fabs(spread(region + 2))) *
+								(0.4 + 1.5 * fabs(spread(region + 2))) *
 									(spread(town + 1 + axis) + spread(town + 3 + axis)) +
 								TOWN_RADIUS * spread(random_word());
 	}

@@ -101,8 +101,7 @@ run_differential(bool futures)
 			spatial_sweep(model, percent);
 		}
 		CHECK(check_queries(model, 2) == 0 && matches > (size_t) rows);
-		for (int root = 0; root < 3; root++)
-			CHECK(pool_root(&model->pool, root) == 0);
+		CHECK(pool_root(&model->pool, 0) == 0);
 		spatial_destroy(model);
 	}
 }

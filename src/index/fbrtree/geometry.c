@@ -4,7 +4,7 @@
 #include "index/fbrtree/geometry.h"
 
 #ifdef __SSE2__
-#include <emmintrin.h>
+#include <immintrin.h>
 
 /* Every x86-64 has these.  A lane is all ones where a comparison failed. */
 typedef __m128d Faults;
@@ -92,9 +92,48 @@ boxes_reaching(const double *items, int count, int dimensions, const double *rea
 	return mask;
 }
 
+#ifdef __SSE2__
+
+/* Four boxes in the plane at a time.  With its highs negated, a box takes one comparison. */
+__attribute__((target("avx"))) static uint64_t
+boxes_reaching_avx(const double *items, int count, const double *reach)
+{
+	const int stride = 5;
+	const __m256d signs = _mm256_setr_pd(0.0, 0.0, -0.0, -0.0);
+	__m256d bounds = _mm256_xor_pd(_mm256_loadu_pd(reach), signs);
+	int first = count - count % 4;
+	uint64_t mask = boxes_reaching(items + first * stride, count % 4, 2, reach);
+
+	while ((first -= 4) >= 0)
+	{
+		__m256d sides[4];
+		__m256d pairs[2];
+
+#pragma GCC unroll 4
+		for (int i = 0; i < 4; i++)
+			sides[i] =
+				_mm256_cmp_pd(_mm256_xor_pd(_mm256_loadu_pd(items + (first + i) * stride), signs),
+							  bounds, _CMP_LE_OQ);
+#pragma GCC unroll 2
+		for (int i = 0; i < 2; i++)
+			pairs[i] = _mm256_and_pd(_mm256_unpacklo_pd(sides[2 * i], sides[2 * i + 1]),
+									 _mm256_unpackhi_pd(sides[2 * i], sides[2 * i + 1]));
+		mask = mask << 4 | (uint64_t) _mm256_movemask_pd(
+							   _mm256_and_pd(_mm256_permute2f128_pd(pairs[0], pairs[1], 0x21),
+											 _mm256_blend_pd(pairs[0], pairs[1], 0xc)));
+	}
+	return mask;
+}
+
+#endif
+
 uint64_t
 fbr_boxes_reaching(const double *items, int count, int dimensions, const double *reach)
 {
+#ifdef __SSE2__
+	if (dimensions == 2 && __builtin_cpu_supports("avx"))
+		return boxes_reaching_avx(items, count, reach);
+#endif
 	if (dimensions == 2)
 		return boxes_reaching(items, count, 2, reach);
 	return boxes_reaching(items, count, dimensions, reach);

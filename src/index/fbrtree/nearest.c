@@ -1,5 +1,5 @@
 /*
- * Best-first search (Hjaltason and Samet, 1999), between a floor and a ceiling.
+ * Best-first search, between a floor and a ceiling.
  */
 #include "index/fbrtree/nearest.h"
 

@@ -152,6 +152,13 @@ item_child(const Tree *tree, const double *item)
 	return (Child *) (item + tree->inner.length);
 }
 
+/* The link in the lowest of some slots. */
+static inline Link
+first_child(const Tree *tree, const View *view, uint64_t slots)
+{
+	return item_child(tree, view_item(view, __builtin_ctzll(slots)))->link;
+}
+
 static inline uint64_t
 node_state(const Node *node)
 {

@@ -1,7 +1,7 @@
 /*
- * Choosing a child, and choosing a split.  Both go by margins, as the revised R*-tree does
- * (Beckmann and Seeger, 2009), whose idea of splitting off centre where a node grows to one side is
- * used too.
+ * Choosing a child, and choosing a split.  Three ideas are those of the revised R*-tree: going by
+ * margins, weighing the overlap that a child's growth would add, and splitting off centre where a
+ * node grows to one side.
  */
 #include "index/fbrtree/placement.h"
 

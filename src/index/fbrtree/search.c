@@ -53,12 +53,6 @@ fbr_window_slots(const Window *window, const View *view, int level)
 	return view->live & matches;
 }
 
-static Link
-first_child(const Tree *tree, const View *view, uint64_t slots)
-{
-	return item_child(tree, view_item(view, __builtin_ctzll(slots)))->link;
-}
-
 static PoolStatus
 search_node(Search *search, Link link, int level)
 {

@@ -125,6 +125,10 @@ sweep_leaves(Sweeper *sweeper, uint64_t slots)
 
 	for (; slots != 0 && linked; slots &= slots - 1)
 	{
+		uint64_t later = slots & (slots - 1);
+
+		if (later != 0)
+			node_prefetch(tree, first_child(tree, &path->steps[1].view, later), 0);
 		path->steps[1].slot = __builtin_ctzll(slots);
 		POOL_TRY(path_step(tree, path, 0, item_child(tree, path_item(path, 0))->link));
 		POOL_TRY(sweep_leaf(sweeper, &linked));
@@ -202,8 +206,7 @@ drop_lone_root(Change *change)
 	view = &path.steps[root.level].view;
 	if (__builtin_popcountll(view->live) != 1)
 		return POOL_OK;
-	return fbr_change_drop_root(
-		change, &path, item_child(tree, view_item(view, __builtin_ctzll(view->live)))->link);
+	return fbr_change_drop_root(change, &path, first_child(tree, view, view->live));
 }
 
 static PoolStatus
