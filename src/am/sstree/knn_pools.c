@@ -66,7 +66,8 @@ take_visible(PartitionSearch *search, const SstreeNeighbor *found, uint32 count,
 	prefetch_neighbors(&search->lookahead, search->partition->table, found, count);
 	for (uint32 i = 0; i < count && answer->count < enough; i++)
 	{
-		KnnMatch match = {found[i].rank, RelationGetRelid(search->partition->table)};
+		KnnMatch match = {.rank = found[i].rank,
+						  .table = RelationGetRelid(search->partition->table)};
 		bool has_more = false;
 
 		CHECK_FOR_INTERRUPTS();
