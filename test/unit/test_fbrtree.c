@@ -297,6 +297,35 @@ TEST(a_hundred_thousand_copies_of_one_point_take_linear_space)
 	}
 }
 
+static int batches;
+
+static void
+count_batch(Spatial *model)
+{
+	batches++;
+}
+
+TEST(keys_that_no_slab_tells_apart_take_few_batches)
+{
+	for (int unbounded = 0; unbounded < 2; unbounded++)
+	{
+		Spatial *model = spatial_create(boxes, 20000);
+
+		while (model->last_row < 20000)
+			spatial_add(model, (double[]){random_place(), 0, unbounded ? INFINITY : 1e6, 1});
+		spatial_build(model, AMPLE);
+		for (FbrOrder order = FBR_UNORDERED; order <= FBR_EUCLIDEAN; order++)
+		{
+			FbrQuery query = fbr_test_query(&model->shape, order);
+
+			batches = 0;
+			CHECK(spatial_check_cursor(model, &query, 0, count_batch) == 20000);
+			CHECK(batches < 200);
+		}
+		spatial_destroy(model);
+	}
+}
+
 TEST(infinite_and_flat_boxes_are_found_and_a_nan_hides_nothing)
 {
 	Spatial *model = spatial_create(boxes, 5000);

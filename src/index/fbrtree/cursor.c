@@ -19,6 +19,12 @@
 /* Rows are remembered from batches up to this size, so that their set stays in the cache. */
 #define LARGEST_REMEMBERED_BATCH 8192
 
+/*
+ * Among equal keys, or boxes that all overlap, each round examines the same entries again.  Lest
+ * the time be quadratic, a batch may outgrow the cursor's memory up to this share of them.
+ */
+#define EXAMINED_PER_MATCH 24
+
 #define LARGEST_BATCH (1U << 22)
 
 typedef enum Phase
@@ -76,9 +82,13 @@ fbrtree_cursor_destroy(FbrCursor *cursor)
 }
 
 static void
-set_batch_size(FbrCursor *cursor, uint32_t size)
+set_batch_size(FbrCursor *cursor, uint32_t size, uint64_t examined)
 {
-	cursor->batch_size = size < cursor->batch_limit ? size : cursor->batch_limit;
+	uint64_t limit = examined / EXAMINED_PER_MATCH;
+
+	limit = limit < cursor->batch_limit ? cursor->batch_limit : limit;
+	limit = limit < LARGEST_BATCH ? limit : LARGEST_BATCH;
+	cursor->batch_size = size < limit ? size : (uint32_t) limit;
 }
 
 static void
@@ -90,7 +100,7 @@ begin_phase(FbrCursor *cursor, Phase phase)
 	cursor->order = phase == PHASE_VALUES && query->order != FBR_UNORDERED ? query : NULL;
 	cursor->returned.count = 0;
 	cursor->floor = 0;
-	set_batch_size(cursor, cursor->order != NULL ? FIRST_ORDERED_BATCH : FIRST_UNORDERED_BATCH);
+	set_batch_size(cursor, cursor->order != NULL ? FIRST_ORDERED_BATCH : FIRST_UNORDERED_BATCH, 0);
 }
 
 void
@@ -203,7 +213,7 @@ run_unordered_round(FbrCursor *cursor, const Tree *tree, bool *more)
 	remember_rows(cursor, from_lists);
 	if (cursor->batch_size >= LARGEST_REMEMBERED_BATCH || cursor->batch_size == cursor->batch_limit)
 		begin_slabs(cursor, tree, least, most);
-	set_batch_size(cursor, cursor->batch_size * UNORDERED_GROWTH);
+	set_batch_size(cursor, cursor->batch_size * UNORDERED_GROWTH, 0);
 	return POOL_OK;
 }
 
@@ -211,7 +221,7 @@ static PoolStatus
 run_ordered_round(FbrCursor *cursor, const Tree *tree, bool *more)
 {
 	Round round = {cursor->order,      &cursor->returned, &cursor->candidates, &cursor->frontier,
-				   cursor->batch_size, cursor->floor,     PLACE_LAST};
+				   cursor->batch_size, cursor->floor,     PLACE_LAST,          0};
 	Tree unbounded = *tree;
 
 	POOL_TRY(read_lists(cursor, tree, round.query->least, round.query->most));
@@ -225,7 +235,7 @@ run_ordered_round(FbrCursor *cursor, const Tree *tree, bool *more)
 		fbr_candidates_sort(&cursor->candidates);
 	*more = round.ceiling != PLACE_LAST;
 	cursor->floor = round.ceiling;
-	set_batch_size(cursor, cursor->batch_size * ORDERED_GROWTH);
+	set_batch_size(cursor, cursor->batch_size * ORDERED_GROWTH, round.examined);
 	return POOL_OK;
 }
 

@@ -112,8 +112,9 @@ typedef struct FbrBatch
 typedef struct FbrCursor FbrCursor;
 
 /*
- * Batches start small and grow to about "memory" bytes.  All of a cursor's memory comes from
- * PoolHost.allocate(), here and in the calls that take an index, and is kept for the next search.
+ * Batches start small and grow to about "memory" bytes, or past that where keys are so alike that
+ * each batch costs a pass over them all.  All of a cursor's memory comes from PoolHost.allocate(),
+ * here and in the calls that take an index, and is kept for the next search.
  */
 extern FbrCursor *fbrtree_cursor_create(const PoolHost *host, const FbrShape *shape, size_t memory);
 extern void fbrtree_cursor_destroy(FbrCursor *cursor);

@@ -61,6 +61,7 @@ take_items(Search *search, const double *items, uint64_t slots)
 		count += (place_of(&candidate) > round->floor) & (place_of(&candidate) <= round->ceiling);
 	}
 	round->candidates->count = count;
+	round->examined += (uint64_t) __builtin_popcountll(slots);
 	lower_ceiling(walk);
 }
 

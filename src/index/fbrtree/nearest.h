@@ -21,6 +21,8 @@ typedef struct Round
 	 */
 	Place floor;
 	Place ceiling;
+
+	uint64_t examined; /* entries within the window that the round came upon */
 } Round;
 
 /* Adds the candidates that a tree has, and those among any items that were copied from lists. */
