@@ -52,10 +52,16 @@ list_index(TidierSlot *slot, Oid index)
 }
 
 static bool
-is_vacant(const TidierSlot *slot)
+is_overdue(const TidierSlot *slot)
 {
 	return slot->latch == NULL &&
 		   TimestampDifferenceExceeds(slot->asked_at, GetCurrentTimestamp(), START_MS);
+}
+
+static bool
+is_vacant(const TidierSlot *slot)
+{
+	return (slot->latch == NULL && !slot->called) || is_overdue(slot);
 }
 
 /* This database's slot on a node, or else a vacant one, or NULL. */
@@ -91,7 +97,7 @@ tidier_call(IndexHandle *handle, Relation index)
 	slot = find_slot(numa_current_node());
 	if (slot != NULL)
 	{
-		starts = slot->database != MyDatabaseId || is_vacant(slot);
+		starts = slot->database != MyDatabaseId || is_overdue(slot);
 		if (starts)
 			*slot = (TidierSlot){.database = MyDatabaseId, .asked_at = GetCurrentTimestamp()};
 		list_index(slot, RelationGetRelid(index));
@@ -122,7 +128,8 @@ give_up_slot(int code, Datum unused)
 	LWLockReleaseAll();
 	lock = lock_slots();
 
-	/* After an error, writers let START_MS pass before they ask for another worker. */
+	/* After an error, this database's writers let START_MS pass before they ask for another worker.
+	 */
 	*own_slot = (TidierSlot){.database = own_slot->database, .asked_at = GetCurrentTimestamp()};
 	LWLockRelease(lock);
 }
@@ -200,6 +207,7 @@ is_in_the_way(void)
 	bool claimed;
 
 	StartTransactionCommand();
+	worker_answer_to_owner();
 	claimed = database_is_claimed(MyDatabaseId);
 	CommitTransactionCommand();
 	return claimed;

@@ -10,11 +10,13 @@
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_database.h"
 #include "commands/extension.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
+#include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -258,6 +260,18 @@ ask_again_if_cut_short(int code, Datum unused)
 	launcher_request_visit(true);
 }
 
+/* DROP DATABASE WITH (FORCE) refuses to end a process of a role that its user is no member of. */
+void
+worker_answer_to_owner(void)
+{
+	HeapTuple row = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
+
+	if (row == NULL)
+		return;
+	MyProc->roleId = ((Form_pg_database) GETSTRUCT(row))->datdba;
+	ReleaseSysCache(row);
+}
+
 void
 worker_connect(Oid database)
 {
@@ -267,6 +281,9 @@ worker_connect(Oid database)
 	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
 	if (GetConfigOption("transaction_timeout", true, false) != NULL)
 		SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
+	StartTransactionCommand();
+	worker_answer_to_owner();
+	CommitTransactionCommand();
 }
 
 void

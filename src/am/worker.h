@@ -8,6 +8,9 @@
 
 extern void worker_connect(Oid database);
 
+/* Lets the database's present owner end this process.  It changes no right of the process's own. */
+extern void worker_answer_to_owner(void);
+
 typedef enum VisitOutcome
 {
 	VISIT_DONE, /* or there is no such index, or none that is ready for inserts */

@@ -3,6 +3,7 @@
 import struct
 from pathlib import Path
 
+import pytest
 from pool_files import ROOTS, WORD, read_word
 from servers import NO_WORKERS, WORKERS, crash, in_background, start_again, start_server
 from subjects import scalar
@@ -94,15 +95,25 @@ def test_a_worker_waits_for_no_lock_and_comes_back(db, connect):
     assert_right(db)
 
 
-def test_a_worker_gets_out_of_the_way_of_drop_database(shared_cluster, database):
-    with shared_cluster.connect(database) as db:
-        db.execute(CREATE)
-        db.execute(INSERT, [1, 300])
-        wait_until(lambda: scalar(db, TIDIERS), "a worker")
+@pytest.mark.parametrize("options", ["", "WITH (FORCE)"])
+def test_a_worker_does_not_keep_an_owner_from_dropping_the_database(
+    shared_cluster, database, options
+):
+    owner = f"owner_of_{database}"
     with shared_cluster.connect() as other:
-        other.execute(f"DROP DATABASE {database}")
-        gone = f"SELECT count(*) = 0 FROM pg_database WHERE datname = '{database}'"
-        assert scalar(other, gone)
+        other.execute(f"CREATE ROLE {owner}; ALTER DATABASE {database} OWNER TO {owner}")
+        with shared_cluster.connect(database) as db:
+            db.execute(CREATE)
+            db.execute(INSERT, [1, 300])
+            path = pool_of(db)
+            wait_until(lambda: listed(path) == 0, "the list to be emptied")
+        kinds = "SELECT array_agg(backend_type) FROM pg_stat_activity WHERE datname = %s"
+        wait_until(
+            lambda: scalar(other, kinds, [database]) == ["pmaccel tidier"], "a worker, left alone"
+        )
+        other.execute(f"SET ROLE {owner}")
+        other.execute(f"DROP DATABASE {database} {options}")
+        other.execute(f"RESET ROLE; DROP ROLE {owner}")
 
 
 def test_without_workers_listed_entries_are_scanned_vacuumed_and_recovered(make_cluster):
@@ -136,4 +147,13 @@ def test_without_workers_listed_entries_are_scanned_vacuumed_and_recovered(make_
     cluster.kill_postmaster()
     db = start_again(cluster, {**WORKERS, "pmaccel.clean_after": 1})
     wait_until(lambda: listed(path) == 0, "the lists of an idle pool to be emptied")
+    assert_right(db)
+
+    # A shutdown does not wait for a worker, and keeps what it had not moved.
+    db.execute(INSERT, [5001, 5100])
+    wait_until(lambda: scalar(db, TIDIERS), "a worker")
+    db.execute(INSERT, [5101, 5105])
+    db = start_again(cluster)
+    db.execute("SELECT pmaccel_ensure_ready('places_p')")
+    assert scalar(db, "SELECT opened_by FROM pmaccel_indexes") == "clean start"
     assert_right(db)
