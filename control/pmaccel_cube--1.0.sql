@@ -1,7 +1,7 @@
 \echo Use "CREATE EXTENSION pmaccel_cube" to load this file. \quit
 
 CREATE FUNCTION pmaccel_cube_options(internal) RETURNS void
-    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 
 -- The type and its operators are named with cube's schema, so nothing else on the path can stand in.
 DO $$

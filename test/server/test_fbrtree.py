@@ -209,6 +209,18 @@ def test_the_planner_prefers_it_to_gist_and_to_a_scan(db):
     assert "Seq Scan" in plan_text(db, "SELECT n FROM t WHERE k IS NOT NULL")
 
 
+@pytest.mark.parametrize(("dimensions", "is_used"), [(8, True), (32, False)])
+def test_cubes_are_ordered_by_the_index_only_if_it_holds_enough_of_them(db, dimensions, is_used):
+    db.execute("CREATE EXTENSION pmaccel_cube CASCADE")
+    cube = f"cube(ARRAY(SELECT sin(n * i) FROM generate_series(1, {dimensions}) i))"
+    create(db, "cube", cube, 3000, built=1)
+    nearest = "SELECT n FROM t ORDER BY k {} LIMIT 5"
+    for order in (f"<-> cube(array_fill(0.5, '{{{dimensions}}}'))", f"~> {-2 * dimensions}"):
+        assert ("t_k" in plan_text(db, nearest.format(order))) == is_used
+    db.execute("ANALYZE t")
+    assert ("t_k" in plan_text(db, nearest.format("<#> (SELECT k FROM t LIMIT 1)"))) == is_used
+
+
 @pytest.mark.parametrize(
     "search",
     [

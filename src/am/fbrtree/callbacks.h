@@ -18,6 +18,10 @@ extern void *fbrtree_load_begin(PoolIndex *target, Relation index, const IndexIn
 extern void fbrtree_load_add(void *state, const IndexEntry *entry, bool alive);
 extern PoolStatus fbrtree_load_finish(void *state);
 
+extern void fbrtree_cost(struct PlannerInfo *root, struct IndexPath *path, double loop_count,
+						 Cost *startup, Cost *total, Selectivity *selectivity, double *correlation,
+						 double *pages);
+
 extern void fbrtree_describe_scans(IndexAmRoutine *routine);
 
 #endif

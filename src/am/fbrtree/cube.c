@@ -56,6 +56,12 @@ cube_index_dimensions(Relation index)
 	return options != NULL ? options->dimensions : DEFAULT_DIMENSIONS;
 }
 
+int
+cube_dimensions(Datum cube)
+{
+	return (int) (((const Cube *) PG_DETOAST_DATUM(cube))->header & ~IS_POINT_BIT);
+}
+
 /* Makes the key, and returns how many of its dimensions the cube has. */
 static int
 read_cube(const FbrShape *shape, Datum value, double *key)

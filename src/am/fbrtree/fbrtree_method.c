@@ -1,17 +1,13 @@
 /*
- * The descriptor of the access method fbrtree, with its options, its operator class rules and its
- * costs.
+ * The descriptor of the access method fbrtree, with its options and its operator class rules.
  */
 #include "postgres.h"
 
 #include "access/reloptions.h"
 #include "access/stratnum.h"
 #include "catalog/pg_amop.h"
-#include "optimizer/cost.h"
-#include "optimizer/optimizer.h"
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
-#include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
 #include "am/fbrtree/callbacks.h"
@@ -19,12 +15,6 @@
 
 #define PLANE_DIMENSIONS 2
 #define MIN_FILL_PERCENT 10
-
-/* GiST is charged 50 operators for each page on the way down, which here are never pinned. */
-#define DESCENT_OPERATORS 50
-
-/* Of GiST's cost for reading as many pages and entries.  A pool is read where it is mapped. */
-#define READ_COST_SHARE 0.5
 
 #define UNSUITED_CLASS "operator class does not suit access method \"fbrtree\": %s"
 
@@ -143,36 +133,6 @@ can_return(Relation index, int column)
 	return type != NULL && type->restore != NULL;
 }
 
-/*
- * The planner offers all of "ORDER BY p <-> a, p <-> b" to the index.  Told that the path gives
- * only the first, it breaks the ties with an incremental sort.
- */
-static void
-keep_first_order(IndexPath *path)
-{
-	if (list_length(path->indexorderbys) <= 1)
-		return;
-	path->indexorderbys = list_make1(linitial(path->indexorderbys));
-	path->indexorderbycols = list_make1_int(linitial_int(path->indexorderbycols));
-	path->path.pathkeys = list_make1(linitial(path->path.pathkeys));
-}
-
-static void
-estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup, Cost *total,
-			  Selectivity *selectivity, double *correlation, double *pages)
-{
-	double entries = Max(path->indexinfo->tuples, 1);
-	GenericCosts costs = {0};
-
-	keep_first_order(path);
-	genericcostestimate(root, path, loop_count, &costs);
-	*startup = costs.indexStartupCost + (log(entries) + DESCENT_OPERATORS) * cpu_operator_cost;
-	*total = *startup + (costs.indexTotalCost - costs.indexStartupCost) * READ_COST_SHARE;
-	*selectivity = costs.indexSelectivity;
-	*correlation = costs.indexCorrelation;
-	*pages = costs.numIndexPages;
-}
-
 static void
 describe(IndexAmRoutine *routine)
 {
@@ -183,7 +143,7 @@ describe(IndexAmRoutine *routine)
 	routine->amsearchnulls = true;
 	routine->amclusterable = true;
 	routine->amcanreturn = can_return;
-	routine->amcostestimate = estimate_cost;
+	routine->amcostestimate = fbrtree_cost;
 	routine->amoptions = parse_options;
 	routine->amvalidate = validate_class;
 	fbrtree_describe_scans(routine);

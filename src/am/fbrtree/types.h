@@ -63,6 +63,8 @@ extern const SpatialType *cube_type(Oid options_function);
 /* How many of a cube's dimensions the index holds. */
 extern int cube_index_dimensions(Relation index);
 
+extern int cube_dimensions(Datum cube);
+
 /* Makes a key that every search returns, for a value that no box can stand for. */
 static inline void
 set_key_apart(const FbrShape *shape, double *key)
