@@ -212,7 +212,7 @@ TEST(builds_and_merges_hold_to_their_memory_and_report_progress)
 		RowId rows;
 		size_t limit;
 	} cases[] = {{&lattice_form, 40000, 1U << 20},
-				 {&long_form, 600, 1U << 20},
+				 {&long_form, 2500, 1U << 20},
 				 {&thin_form, 9000, 6U << 20}};
 
 	for (size_t i = 0; i < LENGTH(cases); i++)
@@ -227,7 +227,7 @@ TEST(builds_and_merges_hold_to_their_memory_and_report_progress)
 		CHECK_OK(&model.pool, sstree_ops.tidy(&model.index));
 		CHECK(model_completes(build_watched, -1));
 		peak = model_peak_memory();
-		CHECK(peak <= cases[i].limit && peak > cases[i].limit / 2);
+		CHECK(peak <= cases[i].limit && peak > cases[i].limit / 4);
 		model_sweep(30);
 		CHECK(model_peak_memory() <= cases[i].limit);
 		model_check_structure();

@@ -71,9 +71,9 @@ begin(const Population *population, const BasisView *basis)
 }
 
 static void
-project(Appraisal *appraisal, const float *vector, Projection *projection)
+project(Appraisal *appraisal, const void *vector, Projection *projection)
 {
-	ss_project(appraisal->basis, vector, appraisal->wide,
+	ss_project(appraisal->basis, &vector, 1, appraisal->wide,
 			   (int16_t *) (appraisal->wide + wide_length(appraisal->basis->dimensions)),
 			   projection);
 }

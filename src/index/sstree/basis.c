@@ -77,21 +77,30 @@ ss_basis_write(Pool *pool, BasisView *basis)
 	return ss_chain_flush(pool, writer.first);
 }
 
+/* Sets the sums of some projections. */
 static void
-multiply(const BasisView *basis, const int16_t *vector, int32_t *sums)
+multiply(const BasisView *basis, const int16_t *vectors, uint32_t count, Projection *projections)
 {
+	int32_t sums[MULTIPLIED_TOGETHER][COMPONENT_BLOCK];
+
 	for (uint32_t first = 0; first < basis->components; first += COMPONENT_BLOCK)
-		ss_kernels->multiply(basis->matrix + matrix_slot(basis->dimensions, first, 0), vector,
-							 wide_length(basis->dimensions), sums + first);
+	{
+		ss_kernels->multiply(basis->matrix + matrix_slot(basis->dimensions, first, 0), vectors,
+							 wide_length(basis->dimensions), count, sums[0]);
+		for (uint32_t i = 0; i < count; i++)
+			memcpy(projections[i].sums + first, sums[i], sizeof(sums[i]));
+	}
 }
 
-static int64_t
+/* The length is a wide_length(), which lets the compiler use vector instructions. */
+static uint64_t
 integer_square(const int16_t *vector, size_t length)
 {
-	int64_t square = 0;
+	uint64_t square = 0;
 
-	for (size_t i = 0; i < length; i++)
-		square += (int64_t) vector[i] * vector[i];
+	for (size_t i = 0; i < length; i += CENTRE_LANES)
+		for (size_t j = 0; j < CENTRE_LANES; j++)
+			square += (uint32_t) (vector[i + j] * vector[i + j]);
 	return square;
 }
 
@@ -101,7 +110,7 @@ ss_basis_gain(const PoolHost *host, const BasisView *basis)
 {
 	size_t length = wide_length(basis->dimensions);
 	int16_t *row = host->allocate(length * sizeof(int16_t));
-	int32_t products[MAX_COMPONENTS];
+	Projection products;
 	uint64_t gain = 1;
 
 	for (uint32_t component = 0; component < basis->components && gain < GAIN_LIMIT; component++)
@@ -111,12 +120,12 @@ ss_basis_gain(const PoolHost *host, const BasisView *basis)
 		host->check_interrupts();
 		for (uint32_t i = 0; i < length; i++)
 			row[i] = basis->matrix[matrix_slot(basis->dimensions, component, i)];
-		multiply(basis, row, products);
+		multiply(basis, row, 1, &products);
 
 		/* The other products cannot have wrapped unless one of these is over the limit. */
-		sum = (uint64_t) integer_square(row, length);
+		sum = integer_square(row, length);
 		for (uint32_t other = 0; other < basis->components; other++)
-			sum += other != component ? (uint64_t) llabs(products[other]) : 0;
+			sum += other != component ? (uint64_t) llabs(products.sums[other]) : 0;
 		gain = sum > gain ? sum : gain;
 	}
 	host->release(row);
@@ -124,19 +133,25 @@ ss_basis_gain(const PoolHost *host, const BasisView *basis)
 }
 
 void
-ss_project(const BasisView *basis, const float *vector, double *wide, int16_t *rounded,
-		   Projection *projection)
+ss_project(const BasisView *basis, const void *const *vectors, uint32_t count, double *wide,
+		   int16_t *rounded, Projection *projections)
 {
 	uint32_t dimensions = basis->dimensions;
 
 	wide_end_clear(wide, dimensions);
-	ss_kernels->widen(vector, dimensions, wide);
-	projection->length = float_length(vector, dimensions);
-	projection->unit =
-		round_direction(wide, dimensions, projection->length, rounded) / sqrt((double) basis->gain);
-	projection->square = (int64_t) (basis->gain * integer_square(rounded, dimensions));
-	multiply(basis, rounded, projection->sums);
-	memset(projection->sums + basis->components, 0, DETAIL_COMPONENTS * sizeof(int32_t));
+	for (uint32_t i = 0; i < count; i++)
+	{
+		Projection *projection = &projections[i];
+		int16_t *integers = rounded + i * wide_length(dimensions);
+
+		ss_kernels->widen(vectors[i], dimensions, wide);
+		projection->length = float_length(vectors[i], dimensions);
+		projection->unit = round_direction(wide, dimensions, projection->length, integers) /
+						   sqrt((double) basis->gain);
+		projection->square = basis->gain * integer_square(integers, wide_length(dimensions));
+		memset(projection->sums + basis->components, 0, DETAIL_COMPONENTS * sizeof(int32_t));
+	}
+	multiply(basis, rounded, count, projections);
 }
 
 double

@@ -34,14 +34,15 @@ extern Space ss_basis_space(const BasisView *basis, uint32_t width);
 typedef struct Projection
 {
 	double length;
-	double unit;    /* what one of the integers below is worth */
-	int64_t square; /* the whole vector's squared length, in those units */
+	double unit;     /* what one of the integers below is worth */
+	uint64_t square; /* the whole vector's squared length, in those units */
 	int32_t sums[MAX_COMPONENTS + DETAIL_COMPONENTS]; /* zeros past the components */
 } Projection;
 
-/* The scratch is a wide_length() of doubles, and of integers. */
-extern void ss_project(const BasisView *basis, const float *vector, double *wide, int16_t *rounded,
-					   Projection *projection);
+/* Takes up to MULTIPLIED_TOGETHER.  The scratch is a wide_length() of doubles, and of integers for
+ * each. */
+extern void ss_project(const BasisView *basis, const void *const *vectors, uint32_t count,
+					   double *wide, int16_t *rounded, Projection *projections);
 
 /* Walks along a projection, component by component. */
 typedef struct ComponentCursor
@@ -54,7 +55,7 @@ typedef struct ComponentCursor
 static inline ComponentCursor
 component_cursor(const Projection *projection)
 {
-	return (ComponentCursor){projection, 0, (uint64_t) projection->square};
+	return (ComponentCursor){projection, 0, projection->square};
 }
 
 /* Gives the next components, and returns the length of the rest. */

@@ -13,6 +13,13 @@
 #define LEAST_TREE_COUNT 64
 #define MOST_TREE_COUNT (1U << 26)
 
+/*
+ * Records this long gain nothing from lying in the order of the leaves, so they go straight to the
+ * pool.  A tree still holds only so many times the memory limit of them, since it reads them again.
+ */
+#define LEAST_PLACED_SIZE 1024
+#define PLACED_TO_MEMORY_RATIO 8
+
 /* Training may take one part in this many of the memory. */
 #define TRAINING_RATIO 4
 
@@ -29,7 +36,7 @@ struct SstreeBuilder
 	PoolStatus status;
 	Revision revision;
 	bool dimensions_are_final;
-	RunWriter flat[RUN_KINDS];
+	RunWriter flat[RUN_KINDS]; /* of kind RUN_TREE: the next tree's records, if they are long */
 	MemberList list;
 	Progress progress;
 
@@ -105,13 +112,32 @@ choose_basis(SstreeBuilder *builder, TreePlan *plan)
 	return POOL_OK;
 }
 
+/* Only now, because the pool may have been mapped anew since they were written. */
+static PoolStatus
+list_placed(SstreeBuilder *builder, const Run *placed)
+{
+	ChainCursor cursor = chain_cursor(builder->index->pool, placed->records);
+	Record record;
+
+	while (chain_next_record(&cursor, &record))
+		ss_members_add(&builder->list, &record.entry, record.stored);
+	return cursor.status;
+}
+
 static PoolStatus
 write_members(SstreeBuilder *builder)
 {
-	TreePlan plan = {builder->list.members, builder->list.count, builder->revision.dimensions, NULL,
-					 &builder->progress};
+	Run placed = builder->flat[RUN_TREE].run;
+	TreePlan plan = {.dimensions = builder->revision.dimensions,
+					 .progress = &builder->progress,
+					 .placed = placed.count > 0 ? &placed : NULL,
+					 .base = builder->index->pool->base};
 	Run run;
 
+	POOL_TRY(list_placed(builder, &placed));
+	builder->flat[RUN_TREE] = (RunWriter){.run.kind = RUN_TREE};
+	plan.members = builder->list.members;
+	plan.count = builder->list.count;
 	if (plan.count == 0)
 		return POOL_OK;
 	POOL_TRY(choose_basis(builder, &plan));
@@ -151,15 +177,26 @@ budget_tree(SstreeBuilder *builder)
 	builder->bytes_per_member += ss_most_sketch_bytes(dimensions);
 }
 
+static uint64_t
+waiting_count(const SstreeBuilder *builder)
+{
+	return builder->list.count + builder->flat[RUN_TREE].run.count;
+}
+
 static bool
 is_full(const SstreeBuilder *builder, uint32_t copy_size)
 {
-	size_t count = builder->list.count;
-	size_t bytes =
-		ss_members_bytes(&builder->list, copy_size) + (count + 1) * builder->bytes_per_member;
+	const Run *placed = &builder->flat[RUN_TREE].run;
+	size_t count = waiting_count(builder);
+	size_t bytes = ss_members_bytes(&builder->list, copy_size) +
+				   placed->count * MOST_LIST_BYTES_PER_MEMBER +
+				   (count + 1) * builder->bytes_per_member;
 
-	return count == MOST_TREE_COUNT || (count >= LEAST_TREE_COUNT && bytes > LEAST_MEMBER_BYTES &&
-										builder->fixed_bytes + bytes > builder->memory_limit);
+	if (count < LEAST_TREE_COUNT)
+		return false;
+	return count == MOST_TREE_COUNT ||
+		   placed->bytes / PLACED_TO_MEMORY_RATIO > builder->memory_limit ||
+		   (bytes > LEAST_MEMBER_BYTES && builder->fixed_bytes + bytes > builder->memory_limit);
 }
 
 static PoolStatus
@@ -181,14 +218,18 @@ add(SstreeBuilder *builder, const IndexEntry *entry, Member in_place)
 	const SstreeShape *shape = shape_of(builder->index);
 	RunKind kind = ss_vector_kind(shape, entry->body, entry->size);
 	bool fits = entry->size == builder->revision.dimensions * shape->coordinate_size;
+	bool is_long = entry->size >= LEAST_PLACED_SIZE;
+	PoolOffset offset;
 
 	builder->progress.added++;
 	if (kind != RUN_TREE || !fits)
 		return add_flat(builder, kind, entry, fits);
-	if (is_full(builder, in_place != NULL ? 0 : entry->size))
+	if (is_full(builder, in_place != NULL || is_long ? 0 : entry->size))
 		POOL_TRY(write_members(builder));
-	if (builder->list.count == 0)
+	if (waiting_count(builder) == 0)
 		budget_tree(builder);
+	if (is_long)
+		return ss_run_append(builder->index->pool, &builder->flat[RUN_TREE], entry, &offset);
 	ss_members_add(&builder->list, entry, in_place);
 	return POOL_OK;
 }

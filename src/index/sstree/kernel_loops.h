@@ -28,8 +28,9 @@ KERNEL static ALWAYS_INLINE uint32_t score_group(const CodeGroup *group, size_t 
 												 uint32_t bits, int32_t start, const Sieve *sieve,
 												 const float *lengths, float *scores);
 
-KERNEL static void multiply(const int16_t *block, const int16_t *vector, size_t length,
-							int32_t *sums);
+/* The count is a constant: 1 or MULTIPLIED_TOGETHER. */
+KERNEL static ALWAYS_INLINE void multiply_some(const int16_t *block, const int16_t *vectors,
+											   size_t length, size_t count, int32_t *sums);
 
 static inline int32_t
 pair_at(const int16_t *words)
@@ -221,6 +222,18 @@ refine(Suspect *suspects, uint32_t count, const QueryStage *given, bool is_last)
 		kept += stays;
 	}
 	return kept;
+}
+
+KERNEL static void
+multiply(const int16_t *block, const int16_t *vectors, size_t length, size_t count, int32_t *sums)
+{
+	size_t i = 0;
+
+	for (; i + MULTIPLIED_TOGETHER <= count; i += MULTIPLIED_TOGETHER)
+		multiply_some(block, vectors + i * length, length, MULTIPLIED_TOGETHER,
+					  sums + i * COMPONENT_BLOCK);
+	for (; i < count; i++)
+		multiply_some(block, vectors + i * length, length, 1, sums + i * COMPONENT_BLOCK);
 }
 
 KERNEL static void

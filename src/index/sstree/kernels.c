@@ -64,7 +64,7 @@ score_group(const CodeGroup *group, size_t width, uint32_t bits, int32_t start, 
 }
 
 static void
-multiply(const int16_t *block, const int16_t *vector, size_t length, int32_t *sums)
+multiply_one(const int16_t *block, const int16_t *vector, size_t length, int32_t *sums)
 {
 	uint32_t wrapping[COMPONENT_BLOCK] = {0};
 
@@ -77,6 +77,14 @@ multiply(const int16_t *block, const int16_t *vector, size_t length, int32_t *su
 						   (uint32_t) (pairs[2 * j + 1] * vector[i + 1]);
 	}
 	memcpy(sums, wrapping, sizeof(wrapping));
+}
+
+static ALWAYS_INLINE void
+multiply_some(const int16_t *block, const int16_t *vectors, size_t length, size_t count,
+			  int32_t *sums)
+{
+	for (size_t i = 0; i < count; i++)
+		multiply_one(block, vectors + i * length, length, sums + i * COMPONENT_BLOCK);
 }
 
 const Kernels *ss_kernels = &ss_portable_kernels;

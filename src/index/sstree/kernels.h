@@ -9,6 +9,9 @@
 /* Adding this rounds a double to an integer, and leaves that in the low bits. */
 #define INTEGER_ROUNDER 0x1.8p52
 
+/* So many vectors share one pass over a matrix. */
+#define MULTIPLIED_TOGETHER 4
+
 /* Rows of floats that deflate() takes are padded to a multiple of this. */
 #define ROW_STEP 16
 
@@ -84,8 +87,9 @@ typedef struct Kernels
 	/* Reads one detail of each suspect, keeps those that may still be in reach, and counts them. */
 	uint32_t (*refine)(Suspect *suspects, uint32_t count, const QueryStage *stage, bool is_last);
 
-	/* Multiplies one block of a matrix by a vector of a wide_length().  Sums wrap. */
-	void (*multiply)(const int16_t *block, const int16_t *vector, size_t length, int32_t *sums);
+	/* Multiplies one block of a matrix by vectors of a wide_length(), end to end.  Sums wrap. */
+	void (*multiply)(const int16_t *block, const int16_t *vectors, size_t length, size_t count,
+					 int32_t *sums);
 
 	/* Takes from a row what it shares with another, of length 1. */
 	void (*deflate)(float *row, const float *other, size_t length);

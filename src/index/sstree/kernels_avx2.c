@@ -15,6 +15,8 @@
 #define LANES 8
 #define HALVES (CODE_LANES / LANES)
 
+typedef uint32_t Sums __attribute__((vector_size(sizeof(__m256i)), aligned(4), may_alias));
+
 #define LOAD(address) _mm256_loadu_si256((const __m256i *) (address))
 
 KERNEL static ALWAYS_INLINE Doubles
@@ -103,23 +105,31 @@ score_group(const CodeGroup *group, size_t width, uint32_t bits, int32_t start, 
 	return passed;
 }
 
-KERNEL static void
-multiply(const int16_t *block, const int16_t *vector, size_t length, int32_t *sums)
+/* The sums fill eight registers, so more vectors mean more passes over narrower strips. */
+KERNEL static ALWAYS_INLINE void
+multiply_some(const int16_t *block, const int16_t *vectors, size_t length, size_t count,
+			  int32_t *sums)
 {
-	__m256i totals[COMPONENT_BLOCK / LANES] = {0};
+	size_t strip = COMPONENT_BLOCK / LANES / count;
 
-	for (size_t i = 0; i < length; i += 2)
+	for (size_t first = 0; first < COMPONENT_BLOCK / LANES; first += strip)
 	{
-		const __m256i *pairs = (const __m256i *) (block + i * COMPONENT_BLOCK);
-		__m256i pair = _mm256_set1_epi32(pair_at(vector + i));
+		Sums totals[COMPONENT_BLOCK / LANES] = {0};
 
+		for (size_t i = 0; i < length; i += 2)
+		{
+			const __m256i *pairs = (const __m256i *) (block + i * COMPONENT_BLOCK) + first;
+
+			UNROLLED
+			for (size_t j = 0; j < COMPONENT_BLOCK / LANES; j++)
+				totals[j] += (Sums) _mm256_madd_epi16(
+					LOAD(pairs + j % strip),
+					_mm256_set1_epi32(pair_at(vectors + j / strip * length + i)));
+		}
 		UNROLLED
 		for (size_t j = 0; j < COMPONENT_BLOCK / LANES; j++)
-			totals[j] = _mm256_add_epi32(totals[j], _mm256_madd_epi16(LOAD(pairs + j), pair));
+			((Sums *) (sums + j / strip * COMPONENT_BLOCK))[first + j % strip] = totals[j];
 	}
-	UNROLLED
-	for (size_t j = 0; j < COMPONENT_BLOCK / LANES; j++)
-		_mm256_storeu_si256((__m256i *) sums + j, totals[j]);
 }
 
 #endif

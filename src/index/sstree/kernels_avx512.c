@@ -13,6 +13,10 @@
 
 /* Of 32-bit sums in a register. */
 #define LANES 16
+#define BLOCK_REGISTERS (COMPONENT_BLOCK / LANES)
+
+/* Signed, or the compiler would copy each register to convert it for the instruction. */
+typedef int32_t Sums __attribute__((vector_size(sizeof(__m512i)), aligned(4), may_alias));
 
 KERNEL static ALWAYS_INLINE Doubles
 load_floats(const float *floats)
@@ -79,26 +83,25 @@ score_group(const CodeGroup *group, size_t width, uint32_t bits, int32_t start, 
 	return _mm512_cmp_ps_mask(values, _mm512_set1_ps(sieve->limit), _CMP_NGT_UQ);
 }
 
-/* Two pairs at a time, so that no sum waits long for its last addition. */
-KERNEL static void
-multiply(const int16_t *block, const int16_t *vector, size_t length, int32_t *sums)
+KERNEL static ALWAYS_INLINE void
+multiply_some(const int16_t *block, const int16_t *vectors, size_t length, size_t count,
+			  int32_t *sums)
 {
-	__m512i totals[2 * COMPONENT_BLOCK / LANES] = {0};
+	Sums totals[MULTIPLIED_TOGETHER * BLOCK_REGISTERS] = {0};
 
-	for (size_t i = 0; i < length; i += 4)
+	for (size_t i = 0; i < length; i += 2)
 	{
 		const __m512i *pairs = (const __m512i *) (block + i * COMPONENT_BLOCK);
 
 		UNROLLED
-		for (size_t j = 0; j < 2 * COMPONENT_BLOCK / LANES; j++)
-			totals[j] = _mm512_dpwssd_epi32(
-				totals[j], _mm512_loadu_si512(pairs + j),
-				_mm512_set1_epi32(pair_at(vector + i + j / (COMPONENT_BLOCK / LANES) * 2)));
+		for (size_t j = 0; j < count * BLOCK_REGISTERS; j++)
+			totals[j] = (Sums) _mm512_dpwssd_epi32(
+				(__m512i) totals[j], _mm512_loadu_si512(pairs + j % BLOCK_REGISTERS),
+				_mm512_set1_epi32(pair_at(vectors + j / BLOCK_REGISTERS * length + i)));
 	}
 	UNROLLED
-	for (size_t j = 0; j < COMPONENT_BLOCK / LANES; j++)
-		_mm512_storeu_si512(sums + j * LANES,
-							_mm512_add_epi32(totals[j], totals[j + COMPONENT_BLOCK / LANES]));
+	for (size_t j = 0; j < count * BLOCK_REGISTERS; j++)
+		((Sums *) sums)[j] = totals[j];
 }
 
 #endif

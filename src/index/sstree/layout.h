@@ -64,7 +64,7 @@ typedef struct Run
 	uint16_t kind;
 	uint16_t projected;  /* whether a tree uses the manifest's basis */
 	uint32_t dimensions; /* the index's, when the run was made; zero if it has no such vector */
-	PoolOffset records;  /* a chain; in the order of the leaves */
+	PoolOffset records;  /* a chain; in the order of the leaves, unless they are long */
 	PoolOffset nodes;    /* a chain; each parent before its children, so the root is first */
 	PoolOffset root;
 	uint64_t count; /* of records, removed ones too */

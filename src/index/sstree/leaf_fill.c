@@ -40,15 +40,14 @@ ss_leaf_filler_make(const PoolIndex *index, Space space, uint32_t dimensions)
 	size_t length = wide_length(space.width);
 	double *scratch = index->pool->host->allocate(leaf_filler_bytes(space.width));
 
-	return (LeafFiller){
-		.pool = index->pool,
-		.shape = shape_of(index),
-		.space = space,
-		.run.run = {.kind = RUN_TREE, .projected = space.stages > 0, .dimensions = dimensions},
-		.wide = scratch,
-		.least = scratch + length,
-		.greatest = scratch + 2 * length,
-		.code = (int16_t *) (scratch + 3 * length)};
+	return (LeafFiller){.pool = index->pool,
+						.shape = shape_of(index),
+						.space = space,
+						.run.run = {.kind = RUN_TREE, .dimensions = dimensions},
+						.wide = scratch,
+						.least = scratch + length,
+						.greatest = scratch + 2 * length,
+						.code = (int16_t *) (scratch + 3 * length)};
 }
 
 void
@@ -224,7 +223,10 @@ ss_leaf_fill(LeafFiller *filler, Leaf *leaf, const Member *members)
 							.body = record->body};
 
 		encode_member(filler, leaf, &arrays, i, members[i]);
-		POOL_TRY(ss_run_append(filler->pool, &filler->run, &entry, &arrays.records[i]));
+		if (filler->base != NULL)
+			arrays.records[i] = (const char *) record - filler->base;
+		else
+			POOL_TRY(ss_run_append(filler->pool, &filler->run, &entry, &arrays.records[i]));
 	}
 	return POOL_OK;
 }

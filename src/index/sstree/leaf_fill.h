@@ -43,7 +43,8 @@ typedef struct LeafFiller
 	const SstreeShape *shape;
 	Space space;
 	RunWriter run;
-	double side; /* the longest of the next leaf's bounding box */
+	const char *base; /* unless NULL, the run has its records already, in this mapping */
+	double side;      /* the longest of the next leaf's bounding box */
 
 	/* Scratch, each as long as a wide point. */
 	double *wide;
@@ -68,7 +69,8 @@ extern void ss_leaf_filler_release(const LeafFiller *filler);
 extern uint8_t ss_leaf_prepare(LeafFiller *filler, const Member *members, uint32_t count,
 							   uint32_t crowd);
 
-/* Fills that leaf, which is zero but for its header, and appends its records to the run. */
+/* Fills that leaf, which is zero but for its header, and appends its records unless the run has
+ * them. */
 extern PoolStatus ss_leaf_fill(LeafFiller *filler, Leaf *leaf, const Member *members);
 
 #endif

@@ -6,6 +6,9 @@
 
 #include "index/sstree/kmeans.h"
 
+/* While it grows, the list is there twice, once at double the length. */
+#define MOST_LIST_BYTES_PER_MEMBER (3 * sizeof(Member))
+
 /* Start with all but the host zero. */
 typedef struct MemberList
 {

@@ -131,7 +131,7 @@ project_query(Search *search)
 		sizeof(ProjectedQuery) + wide_length(basis->space.width) * sizeof(double));
 	Projection projection;
 
-	ss_project(basis, search->scan->query, search->shifted, search->rounded, &projection);
+	ss_project(basis, &search->scan->query, 1, search->shifted, search->rounded, &projection);
 	ss_sketch_query(&projection, basis->space, projected->point, projected->stages);
 	projected->blur = direction_blur(search->dimensions);
 	projected->suspect_count = projected->visit_count = 0;

@@ -37,7 +37,7 @@ typedef struct Trainer
 	int16_t *vectors; /* the sample's directions */
 	int16_t *columns; /* the same, transposed and rounded anew */
 	double *column_units;
-	int32_t *sums;    /* one block of components of each sample */
+	int32_t *sums;    /* one block of components of each sample, or of each column */
 	int16_t *weights; /* the same as a matrix, rounded */
 	double *wide;     /* scratch for a vector or a column */
 	int16_t *rounded;
@@ -67,7 +67,7 @@ lay_out(Trainer *trainer, char *memory)
 	at = place(memory, at, &trainer->vectors, samples * length * sizeof(int16_t));
 	at = place(memory, at, &trainer->columns, samples * length * sizeof(int16_t));
 	at = place(memory, at, &trainer->column_units, length * sizeof(double));
-	at = place(memory, at, &trainer->sums, samples * COMPONENT_BLOCK * sizeof(int32_t));
+	at = place(memory, at, &trainer->sums, scratch * COMPONENT_BLOCK * sizeof(int32_t));
 	at = place(memory, at, &trainer->weights, matrix_size(trainer->samples, COMPONENT_BLOCK));
 	at = place(memory, at, &trainer->wide, scratch * sizeof(double));
 	return place(memory, at, &trainer->rounded, scratch * sizeof(int16_t));
@@ -210,13 +210,10 @@ static void
 iterate_block(const Trainer *trainer, uint32_t first)
 {
 	size_t length = wide_length(trainer->dimensions);
-	int32_t sums[COMPONENT_BLOCK];
 
 	trainer->population->host->check_interrupts();
-	for (size_t i = 0; i < trainer->samples; i++)
-		ss_kernels->multiply(trainer->matrix + matrix_slot(trainer->dimensions, first, 0),
-							 trainer->vectors + i * length, length,
-							 trainer->sums + i * COMPONENT_BLOCK);
+	ss_kernels->multiply(trainer->matrix + matrix_slot(trainer->dimensions, first, 0),
+						 trainer->vectors, length, trainer->samples, trainer->sums);
 	for (uint32_t component = 0; component < COMPONENT_BLOCK; component++)
 	{
 		for (size_t i = 0; i < trainer->samples; i++)
@@ -225,14 +222,13 @@ iterate_block(const Trainer *trainer, uint32_t first)
 		for (uint32_t i = 0; i < trainer->samples; i++)
 			trainer->weights[matrix_slot(trainer->samples, component, i)] = trainer->rounded[i];
 	}
-	for (size_t coordinate = 0; coordinate < trainer->dimensions; coordinate++)
-	{
-		ss_kernels->multiply(trainer->weights, trainer->columns + coordinate * trainer->samples,
-							 trainer->samples, sums);
-		for (size_t i = 0; i < COMPONENT_BLOCK; i++)
+	ss_kernels->multiply(trainer->weights, trainer->columns, trainer->samples, trainer->dimensions,
+						 trainer->sums);
+	for (size_t i = 0; i < COMPONENT_BLOCK; i++)
+		for (size_t coordinate = 0; coordinate < trainer->dimensions; coordinate++)
 			trainer->rows[(first + i) * trainer->row_length + coordinate] =
-				(float) (sums[i] * trainer->column_units[coordinate]);
-	}
+				(float) (trainer->sums[coordinate * COMPONENT_BLOCK + i] *
+						 trainer->column_units[coordinate]);
 }
 
 static BasisView

@@ -225,38 +225,61 @@ write_points(PoolIndex *index, const TreePlan *plan, Space space, Run *run)
 				   .radius = guess_radius(shape_of(index), plan, space.width)};
 	PoolStatus status;
 
+	if (plan->placed != NULL)
+	{
+		writer.filler.run.run = *plan->placed;
+		writer.filler.base = plan->base;
+	}
 	ss_clusterer_begin(&writer.clusterer, index, space.width, plan->count);
 	status = write_subtree(&writer, &all, &writer.filler.run.run.root);
 	*run = writer.filler.run.run;
+	run->dimensions = plan->dimensions;
+	run->projected = space.stages > 0;
 	run->nodes = writer.nodes.first;
 	ss_clusterer_end(&writer.clusterer);
 	ss_leaf_filler_release(&writer.filler);
 	return status;
 }
 
+static void
+sketch_some(const BasisView *basis, Member *members, uint32_t count, char *memory, double *scratch)
+{
+	Projection projections[MULTIPLIED_TOGETHER];
+	const void *vectors[MULTIPLIED_TOGETHER];
+
+	for (uint32_t i = 0; i < count; i++)
+		vectors[i] = members[i]->body;
+	ss_project(basis, vectors, count, scratch,
+			   (int16_t *) (scratch + wide_length(basis->dimensions)), projections);
+	for (uint32_t i = 0; i < count; i++)
+	{
+		StoredRecord *point = (StoredRecord *) (memory + i * sketched_member_size(basis->space));
+		Sketch *sketch = member_sketch(point, basis->space);
+
+		ss_sketch(&projections[i], basis->space, (float *) point->body, sketch->details);
+		sketch->original = members[i];
+		sketch->length = projections[i].length;
+		members[i] = point;
+	}
+}
+
 /* Replaces each member by its point.  Returns the memory that holds them. */
 static void *
 sketch_members(const PoolHost *host, const TreePlan *plan)
 {
-	Space space = plan->basis->space;
-	size_t size = sketched_member_size(space);
-	size_t length = wide_length(plan->dimensions);
-	char *memory = host->allocate(plan->count * size + length * (sizeof(double) + sizeof(int16_t)));
-	double *wide = (double *) (memory + plan->count * size);
+	size_t size = sketched_member_size(plan->basis->space);
+	size_t scratch =
+		wide_length(plan->dimensions) * (sizeof(double) + MULTIPLIED_TOGETHER * sizeof(int16_t));
+	char *memory = host->allocate(scratch + plan->count * size);
 
-	for (size_t i = 0; i < plan->count; i++)
+	for (uint32_t i = 0; i < plan->count; i += MULTIPLIED_TOGETHER)
 	{
-		StoredRecord *point = (StoredRecord *) (memory + i * size);
-		Sketch *sketch = member_sketch(point, space);
-		Projection projection;
+		uint32_t left = plan->count - i;
 
 		host->check_interrupts();
-		ss_project(plan->basis, (const float *) plan->members[i]->body, wide,
-				   (int16_t *) (wide + length), &projection);
-		ss_sketch(&projection, space, (float *) point->body, sketch->details);
-		sketch->original = plan->members[i];
-		sketch->length = projection.length;
-		plan->members[i] = point;
+		sketch_some(plan->basis, plan->members + i,
+					left < MULTIPLIED_TOGETHER ? left : MULTIPLIED_TOGETHER,
+					memory + scratch + i * size, (double *) memory);
 	}
 	return memory;
 }

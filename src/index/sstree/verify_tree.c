@@ -14,7 +14,8 @@ typedef struct TreeCheck
 	Space spaces[2];
 	Space space;
 	ChainCursor nodes;
-	ChainCursor records;
+	uint32_t vector_size;
+	uint64_t digest; /* of the records that the leaves list, less those in the chain */
 	uint32_t leaves;
 	PoolOffset next_leaf; /* according to the last one */
 
@@ -39,7 +40,7 @@ take_vector(TreeCheck *check, const void *vector)
 
 	if (check->basis != NULL)
 	{
-		ss_project(check->basis, vector, check->scratch, check->code, &projection);
+		ss_project(check->basis, &vector, 1, check->scratch, check->code, &projection);
 		ss_sketch(&projection, check->space, point, check->details);
 		vector = point;
 	}
@@ -146,11 +147,11 @@ check_leaf(TreeCheck *check, PoolOffset offset, const NodeView *view)
 	for (uint32_t i = 0; i < view->node.count; i++)
 	{
 		Record record;
-		bool has_record = chain_next_record(&check->records, &record);
 
-		POOL_TRY(check->records.status);
-		REQUIRE(pool, has_record && record.offset == arrays.records[i],
-				"leaf %" PRIu64 " does not list its records in order", offset);
+		POOL_TRY(record_read(pool, arrays.records[i], &record));
+		REQUIRE(pool, record.entry.size == check->vector_size,
+				"leaf %" PRIu64 " lists something that is no record", offset);
+		check->digest += mix_word(record.offset);
 		take_vector(check, record.entry.body);
 		REQUIRE(pool,
 				code_is_right(check, view->leaf, &arrays, i) &&
@@ -207,7 +208,9 @@ ss_verify_tree(PoolIndex *index, const Run *run, const BasisView *basis)
 					   .basis = run->projected ? basis : NULL,
 					   .space = run->projected ? basis->space : (Space){run->dimensions, 0},
 					   .nodes = chain_cursor(pool, run->nodes),
-					   .records = chain_cursor(pool, run->records)};
+					   .vector_size = run->dimensions * shape_of(index)->coordinate_size};
+	ChainCursor records = chain_cursor(pool, run->records);
+	Record record;
 	PoolStatus status;
 
 	REQUIRE(pool,
@@ -220,9 +223,12 @@ ss_verify_tree(PoolIndex *index, const Run *run, const BasisView *basis)
 	status = check_node(&check, run->root, 0);
 	pool->host->release(check.point);
 	POOL_TRY(status);
-	REQUIRE(pool,
-			check.next_leaf == 0 && !ss_chain_find_content(&check.nodes) &&
-				!ss_chain_find_content(&check.records),
+	REQUIRE(pool, check.next_leaf == 0 && !ss_chain_find_content(&check.nodes),
 			"tree %" PRIu64 " goes on past its last leaf", run->root);
+	while (chain_next_record(&records, &record))
+		check.digest -= mix_word(record.offset);
+	POOL_TRY(records.status);
+	REQUIRE(pool, check.digest == 0, "the leaves of tree %" PRIu64 " do not list its records",
+			run->root);
 	return POOL_OK;
 }
