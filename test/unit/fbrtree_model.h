@@ -62,7 +62,9 @@ typedef struct Judge
 } Judge;
 
 extern Judge judge_begin(Spatial *model, const FbrQuery *query, bool ordered);
-extern void judge_matches(void *judge, const FbrMatch *matches, uint32_t count);
+
+/* An FbrVisitor, whose context is the judge. */
+extern void judge_matches(void *context, const FbrMatch *matches, uint32_t count);
 
 /* Checks that nothing was missed, and gives the number of matches. */
 extern size_t judge_end(const Judge *judge);

@@ -28,7 +28,7 @@ fbr_node_commit(const Tree *tree, const View *view, const double *items, int cou
 		memcpy(view_item(view, view->used), items, size);
 		pool_persist(tree->pool, view_item(view, view->used), size);
 		state |= (slot_bit(count) - 1) << view->used;
-		state += (uint64_t) count << STATE_VERSION_SHIFT;
+		state += (uint64_t) count * STATE_VERSION_STEP;
 	}
 
 	/* Before this store a crash leaves the new slots free, and after it the old ones are gone. */

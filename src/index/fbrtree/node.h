@@ -17,6 +17,7 @@
 #define STATE_BITMAP ((UINT64_C(1) << MAX_SLOTS) - 1)
 #define STATE_LEAF (UINT64_C(1) << MAX_SLOTS)
 #define STATE_VERSION_SHIFT 56
+#define STATE_VERSION_STEP (UINT64_C(1) << STATE_VERSION_SHIFT)
 #define STATE_VERSION_MASK 0x7f
 #define STATE_RETIRED (UINT64_C(1) << 63) /* set once the node's unlinking is durable */
 
@@ -93,7 +94,7 @@ typedef struct View
 static inline uint64_t
 slot_bit(uint64_t slot)
 {
-	return UINT64_C(1) << slot;
+	return UINT64_C(1) << slot % MASK_BITS;
 }
 
 /* The largest whole number of units that the bitmap can fill. */
@@ -185,6 +186,7 @@ view_link(const Tree *tree, Link link, int level, View *view)
 {
 	Node *node = pool_at(tree->pool, link_offset(link), format_at(tree, level)->size);
 
+	*view = (View){0};
 	return node == NULL ? pool_failure(tree->pool) : view_node(tree, node, level, view);
 }
 
@@ -217,7 +219,7 @@ static inline void
 tree_commit_root(const Tree *tree, Root root)
 {
 	pool_commit_root(tree->pool, (int) tree->kind,
-					 root.link == 0 ? 0 : (uint64_t) root.level << 32 | root.link);
+					 root.link == 0 ? 0 : (uint64_t) root.level * (UINT64_C(1) << 32) | root.link);
 }
 
 /* Counts a visit of a walk within one epoch.  Only damage leads to a node twice. */

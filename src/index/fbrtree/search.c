@@ -168,6 +168,7 @@ fbr_index_holds(const Tree *tree, const double *item, bool *found)
 typedef struct Pass
 {
 	Search search; /* first, so that it can be cast */
+	Tree tree;
 	FbrVisitor visit;
 	void *context;
 	WordSet shown; /* the rows that were in the lists */
@@ -197,17 +198,18 @@ show_matches(Search *search, const double *items, uint64_t matches)
 static PoolStatus
 show_values(Pass *pass, const PoolIndex *index, const FbrQuery *query)
 {
-	Tree tree = fbr_tree_of(index, TREE_FINITE);
+	Tree *tree = &pass->tree;
 
-	POOL_TRY(fbr_futures_read(&tree, query->least, query->most, &pass->listed));
-	fbr_search_listed(&pass->search, &tree, &pass->listed);
+	*tree = fbr_tree_of(index, TREE_FINITE);
+	POOL_TRY(fbr_futures_read(tree, query->least, query->most, &pass->listed));
+	fbr_search_listed(&pass->search, tree, &pass->listed);
 	for (size_t i = 0; i < pass->listed.count; i++)
-		fbr_word_set_add(&pass->shown, tree.pool->host,
-						 item_row((const double *) pass->listed.items.data + i * tree.leaf.stride,
-								  tree.leaf.length));
-	POOL_TRY(fbr_search_tree(&pass->search, &tree, query->least, query->most));
-	tree.kind = TREE_UNBOUNDED;
-	return fbr_search_tree(&pass->search, &tree, query->least, query->most);
+		fbr_word_set_add(&pass->shown, tree->pool->host,
+						 item_row((const double *) pass->listed.items.data + i * tree->leaf.stride,
+								  tree->leaf.length));
+	POOL_TRY(fbr_search_tree(&pass->search, tree, query->least, query->most));
+	tree->kind = TREE_UNBOUNDED;
+	return fbr_search_tree(&pass->search, tree, query->least, query->most);
 }
 
 PoolStatus
@@ -221,9 +223,8 @@ fbrtree_search(const PoolIndex *index, const FbrQuery *query, FbrVisitor visit, 
 	pass.shown.count = 0;
 	if (status == POOL_OK && query->nulls)
 	{
-		Tree nulls = fbr_tree_of(index, TREE_NULLS);
-
-		status = fbr_search_tree(&pass.search, &nulls, fbr_nulls_least, fbr_nulls_most);
+		pass.tree = fbr_tree_of(index, TREE_NULLS);
+		status = fbr_search_tree(&pass.search, &pass.tree, fbr_nulls_least, fbr_nulls_most);
 	}
 	return status;
 }

@@ -29,7 +29,7 @@ static PoolStatus
 verify_node(const Verifier *verifier, Link link, int level, const double *cover)
 {
 	const Tree *tree = verifier->tree;
-	double box[FBR_MAX_KEY_LENGTH];
+	double box[FBR_MAX_KEY_LENGTH] = {0};
 	View view;
 
 	tree->pool->host->check_interrupts();
