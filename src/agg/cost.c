@@ -15,6 +15,8 @@
 #include "optimizer/prep.h"
 #include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
+#include "utils/syscache.h"
 
 #include "agg/general_aggregate.h"
 #include "agg/keys.h"
@@ -24,16 +26,16 @@
 #define FEW_GROUPS 20000
 
 /* For each row: hashing a key, and starting a fast path. */
-#define PLAIN_KEY_COST 0.25
-#define OTHER_KEY_COST 1.0
-#define WORD_AGGREGATE_COST 0.25
+#define PLAIN_KEY_COST 0.1
+#define OTHER_KEY_COST 0.3
+#define WORD_AGGREGATE_COST 0.1
 /* For each row: writing an argument of another aggregate to a record, and reading it back. */
-#define ARGUMENT_COST 0.5
+#define ARGUMENT_COST 0.2
 /* For each record and level of the tree: the sort, each word, a body, and each byte of that. */
-#define SORT_COST 0.15
-#define WORD_COST 0.03
-#define BODY_COST 0.15
-#define BODY_BYTE_COST 0.004
+#define SORT_COST 0.08
+#define WORD_COST 0.015
+#define BODY_COST 0.04
+#define BODY_BYTE_COST 0.001
 
 /* A leaf is merged when it has about this many records for each of its groups. */
 #define MERGED_RECORDS_PER_GROUP 3
@@ -56,6 +58,40 @@ bool
 are_few_groups(double groups)
 {
 	return groups < FEW_GROUPS;
+}
+
+static bool
+has_slow_aggregate(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, Aggref))
+		return word_kind((Aggref *) node, STAGE_WHOLE) == WORD_NONE;
+	return expression_tree_walker(node, has_slow_aggregate, context);
+}
+
+/*
+ * A key without statistics, such as the month of a timestamp, is supposed to have as many values as
+ * its columns.  If it has few, a hash table beats the tree at aggregates without a fast path.
+ */
+bool
+is_a_gamble(PlannerInfo *root, const Grouping *grouping, List *keys, const Path *stock)
+{
+	const AggPath *top = IsA(stock, AggPath) ? (const AggPath *) stock : NULL;
+	List *known = NIL;
+	ListCell *cell;
+
+	if ((top != NULL && top->aggstrategy == AGG_SORTED && top->aggsplit == AGGSPLIT_SIMPLE) ||
+		!has_slow_aggregate((Node *) list_make2(grouping->target->exprs, grouping->having), NULL))
+		return false;
+	foreach(cell, keys)
+	{
+		VariableStatData key;
+
+		examine_variable(root, lfirst(cell), 0, &key);
+		if (HeapTupleIsValid(key.statsTuple) || key.isunique)
+			known = lappend(known, lfirst(cell));
+		ReleaseVariableStats(key);
+	}
+	return are_few_groups(estimate_num_groups(root, known, grouping->input->rows, NULL, NULL));
 }
 
 static void
@@ -92,6 +128,7 @@ static int
 describe_aggregates(Record *record, const Grouping *grouping)
 {
 	Bitmapset *replaced = NULL;
+	Bitmapset *called = NULL;
 	ListCell *cell;
 
 	foreach(cell, grouping->aggregates)
@@ -107,6 +144,9 @@ describe_aggregates(Record *record, const Grouping *grouping)
 			replaced = bms_add_member(replaced, aggref->aggtransno);
 			continue;
 		}
+		if (bms_is_member(aggref->aggtransno, called))
+			continue;
+		called = bms_add_member(called, aggref->aggtransno);
 		record->merges = false;
 		record->folds &= can_combine(aggref);
 		record->operators += ARGUMENT_COST * Max(list_length(aggref->args), 1);
@@ -116,7 +156,7 @@ describe_aggregates(Record *record, const Grouping *grouping)
 		else if (aggref->aggtranstype == INTERNALOID || !get_typbyval(aggref->aggtranstype))
 			record->shape.usual_body += get_typavgwidth(BYTEAOID, -1);
 	}
-	return bms_num_members(replaced);
+	return bms_num_members(bms_difference(replaced, called));
 }
 
 static AggClauseCosts
@@ -153,7 +193,7 @@ cost_of_tree(const Record *record, double rows, double records)
 	if (levels > 0 && rows > records)
 		levels++;
 	return rows * (1 + levels) * pass * cpu_operator_cost +
-		   rows * levels * spilled * bytes / BLCKSZ * (seq_page_cost + random_page_cost);
+		   rows * levels * spilled * bytes / BLCKSZ * 2 * seq_page_cost;
 }
 
 Estimate

@@ -67,15 +67,14 @@ owner_of(Oid function)
 /* The expression tells a polymorphic function its types.  The aggregate's owner must have rights.
  */
 static FunctionCallInfo
-prepare_call(GeneralAggregate *aggregate, Expr *expression)
+prepare_call(GeneralAggregate *aggregate, Aggref *aggref, Expr *expression)
 {
 	FuncExpr *function = castNode(FuncExpr, expression);
 	int count = list_length(function->args);
 	FunctionCallInfo call = palloc0(SizeForFunctionCallInfo(count));
 	FmgrInfo *info = palloc(sizeof(FmgrInfo));
 
-	require_execute(function->funcid, owner_of(aggregate->description.aggref->aggfnoid),
-					OBJECT_FUNCTION);
+	require_execute(function->funcid, owner_of(aggref->aggfnoid), OBJECT_FUNCTION);
 	fmgr_info(function->funcid, info);
 	fmgr_info_set_expr((Node *) function, info);
 	InitFunctionCallInfoData(*call, info, count, function->inputcollid, (Node *) aggregate->caller,
@@ -93,14 +92,14 @@ prepare_combining(GeneralAggregate *aggregate, Form_pg_aggregate form)
 	build_aggregate_transfn_expr(&aggref->aggtranstype, 1, 0, false, aggref->aggtranstype,
 								 aggref->inputcollid, form->aggcombinefn, InvalidOid, &expression,
 								 NULL);
-	aggregate->combine = prepare_call(aggregate, expression);
+	aggregate->combine = prepare_call(aggregate, aggref, expression);
 	if (aggref->aggtranstype != INTERNALOID)
 		return;
 	aggregate->exported_type = BYTEAOID;
 	build_aggregate_serialfn_expr(form->aggserialfn, &expression);
-	aggregate->serialize = prepare_call(aggregate, expression);
+	aggregate->serialize = prepare_call(aggregate, aggref, expression);
 	build_aggregate_deserialfn_expr(form->aggdeserialfn, &expression);
-	aggregate->deserialize = prepare_call(aggregate, expression);
+	aggregate->deserialize = prepare_call(aggregate, aggref, expression);
 }
 
 static Transition
@@ -138,18 +137,37 @@ general_aggregate_init(GeneralAggregate *aggregate, Aggref *aggref, Stage stage,
 		build_aggregate_transfn_expr(types, count, 0, aggref->aggvariadic, aggref->aggtranstype,
 									 aggref->inputcollid, form->aggtransfn, InvalidOid, &expression,
 									 NULL);
-		aggregate->transition = prepare_call(aggregate, expression);
-	}
-	if (stage != STAGE_PARTIAL && OidIsValid(form->aggfinalfn))
-	{
-		build_aggregate_finalfn_expr(types, form->aggfinalextra ? count + 1 : 1,
-									 aggref->aggtranstype, aggref->aggtype, aggref->inputcollid,
-									 form->aggfinalfn, &expression);
-		aggregate->final = prepare_call(aggregate, expression);
+		aggregate->transition = prepare_call(aggregate, aggref, expression);
 	}
 	if (stage != STAGE_WHOLE || can_combine(aggref))
 		prepare_combining(aggregate, form);
 	ReleaseSysCache(tuple);
+}
+
+void
+general_aggregate_add_result(GeneralAggregate *aggregate, Aggref *aggref, Stage stage, int output)
+{
+	HeapTuple tuple = look_up(AGGFNOID, aggref->aggfnoid);
+	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
+	GeneralResult *result = palloc0(sizeof(GeneralResult));
+
+	result->output = output;
+	if (stage == STAGE_PARTIAL)
+		result->final = aggregate->serialize;
+	else if (OidIsValid(form->aggfinalfn))
+	{
+		Oid types[FUNC_MAX_ARGS];
+		int count = get_aggregate_argtypes(aggref, types);
+		Expr *expression;
+
+		build_aggregate_finalfn_expr(types, form->aggfinalextra ? count + 1 : 1,
+									 aggref->aggtranstype, aggref->aggtype, aggref->inputcollid,
+									 form->aggfinalfn, &expression);
+		result->final = prepare_call(aggregate, aggref, expression);
+	}
+	ReleaseSysCache(tuple);
+	aggregate->description.aggshared = aggregate->results != NIL;
+	aggregate->results = lappend(aggregate->results, result);
 }
 
 static Datum
@@ -168,7 +186,7 @@ invoke(GeneralAggregate *aggregate, FunctionCallInfo call, bool *null)
 static Datum
 convert(GeneralAggregate *aggregate, FunctionCallInfo call, Datum value, bool *null)
 {
-	bool pads_with_null = call == aggregate->final;
+	bool pads_with_null = call != aggregate->deserialize;
 
 	if (call == NULL)
 		return value;
@@ -300,23 +318,34 @@ general_aggregate_add_state(GeneralAggregate *aggregate, Datum value, bool null)
 	combine(aggregate, value, null);
 }
 
-static Datum
-end_group(GeneralAggregate *aggregate, FunctionCallInfo call, bool *null)
+static Transition *
+whole_state(GeneralAggregate *aggregate)
 {
 	if (!aggregate->states.is_started)
-		return take(aggregate, &aggregate->rows, call, null);
+		return &aggregate->rows;
 	combine_rows(aggregate);
-	return take(aggregate, &aggregate->states, call, null);
+	return &aggregate->states;
 }
 
 Datum
 general_aggregate_export(GeneralAggregate *aggregate, bool *null)
 {
-	return end_group(aggregate, aggregate->serialize, null);
+	return take(aggregate, whole_state(aggregate), aggregate->serialize, null);
 }
 
-Datum
-general_aggregate_result(GeneralAggregate *aggregate, bool *null)
+void
+general_aggregate_output(GeneralAggregate *aggregate, TupleTableSlot *slot)
 {
-	return end_group(aggregate, aggregate->final, null);
+	bool null;
+	Datum state = take(aggregate, whole_state(aggregate), NULL, &null);
+	ListCell *cell;
+
+	foreach(cell, aggregate->results)
+	{
+		GeneralResult *result = lfirst(cell);
+
+		slot->tts_isnull[result->output] = null;
+		slot->tts_values[result->output] =
+			convert(aggregate, result->final, state, &slot->tts_isnull[result->output]);
+	}
 }

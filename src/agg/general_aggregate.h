@@ -17,10 +17,16 @@ typedef struct Transition
 	bool is_started;
 } Transition;
 
+typedef struct GeneralResult
+{
+	int output; /* its column of the scan tuple */
+	FunctionCallInfo final;
+} GeneralResult;
+
+/* One state.  Several aggregates may share it, as sum and avg of one numeric do. */
 typedef struct GeneralAggregate
 {
 	/* Its place in the node, which the caller sets. */
-	int output;
 	int first_argument_field;
 	int state_field;
 	Input *inputs;
@@ -37,7 +43,7 @@ typedef struct GeneralAggregate
 	FunctionCallInfo combine;
 	FunctionCallInfo serialize;
 	FunctionCallInfo deserialize;
-	FunctionCallInfo final;
+	List *results;
 	Transition initial;
 	int16 state_length;
 	bool state_by_value;
@@ -58,6 +64,8 @@ extern bool can_combine(const Aggref *aggref);
 
 extern void general_aggregate_init(GeneralAggregate *aggregate, Aggref *aggref, Stage stage,
 								   AggState *caller);
+extern void general_aggregate_add_result(GeneralAggregate *aggregate, Aggref *aggref, Stage stage,
+										 int output);
 
 extern void general_aggregate_add_row(GeneralAggregate *aggregate, const Datum *values,
 									  const bool *nulls);
@@ -65,6 +73,6 @@ extern void general_aggregate_add_state(GeneralAggregate *aggregate, Datum value
 
 /* Either ends the group. */
 extern Datum general_aggregate_export(GeneralAggregate *aggregate, bool *null);
-extern Datum general_aggregate_result(GeneralAggregate *aggregate, bool *null);
+extern void general_aggregate_output(GeneralAggregate *aggregate, TupleTableSlot *slot);
 
 #endif

@@ -26,6 +26,11 @@ typedef struct Grouper
 	Input *columns;
 	int last_input_column;
 
+	/* The key is in the hash and there is no other field, so it is staged like the fast paths. */
+	bool is_plain;
+	Staged staged_key;
+	int staged_count; /* the batch's last records are still to be completed */
+
 	int word_count;
 	WordAggregate *words;
 	uint64 *seen_masks; /* for each flag column, the flags that merge */
@@ -41,20 +46,26 @@ typedef struct Grouper
 	bool *nulls;
 	MemoryContext compare_memory;
 
-	/* In STAGE_ROWS, the records yet to be returned. */
+	/* The records yet to be returned, in STAGE_ROWS or of a series. */
 	CbtGroup group;
 } Grouper;
 
 /* grouper_setup.c */
 extern void grouper_init(Grouper *grouper, CustomScanState *node);
+extern void grouper_reset(Grouper *grouper);
 
-/* Reads all of the child's rows.  They are evaluated in "context", which is reset for each. */
+/* grouper_input.c.  Reads all of the child's rows, and resets "context" for each. */
 extern void grouper_fill(Grouper *grouper, PlanState *child, ExprContext *context);
 
-/* Fills in the next scan tuple, whose values may be allocated in the current context. */
-extern bool grouper_next(Grouper *grouper, TupleTableSlot *slot);
+/* grouper_merge.c: the tree's callbacks. */
+extern bool grouper_same_key(void *context, uint32_t a, uint32_t b);
+extern void grouper_merge(void *context, const CbtPair *pairs, uint32_t count);
+extern void grouper_fold(void *context, const CbtGroup *group);
 
-/* Discards the tree. */
-extern void grouper_reset(Grouper *grouper);
+/* Merges the records' fast paths into the leader, and advances the other aggregates. */
+extern void grouper_absorb(Grouper *grouper, const CbtGroup *group);
+
+/* grouper_output.c.  Fills in the next scan tuple, from the batch and the current context. */
+extern bool grouper_next(Grouper *grouper, TupleTableSlot *slot);
 
 #endif

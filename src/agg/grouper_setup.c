@@ -84,7 +84,7 @@ set_up_word(Grouper *grouper, CustomScanState *node, int number, List *arguments
 						arguments != NIL ? exprType(linitial(arguments)) : InvalidOid);
 }
 
-static void
+static GeneralAggregate *
 set_up_general(Grouper *grouper, CustomScanState *node, int number, List *arguments, Expr *filter)
 {
 	GeneralAggregate *aggregate = &grouper->generals[grouper->general_count++];
@@ -94,7 +94,6 @@ set_up_general(Grouper *grouper, CustomScanState *node, int number, List *argume
 		grouper->caller = make_aggregate_caller(node->ss.ps.state);
 	general_aggregate_init(aggregate, plan_aggregate(plan_of(node), number), grouper->stage,
 						   grouper->caller);
-	aggregate->output = plan_child_columns(plan_of(node)) + number;
 	aggregate->first_argument_field = grouper->layout.field_count;
 	aggregate->inputs = palloc(list_length(arguments) * sizeof(Input));
 	foreach(cell, arguments)
@@ -109,6 +108,17 @@ set_up_general(Grouper *grouper, CustomScanState *node, int number, List *argume
 		aggregate->filter = compile(grouper, node, filter);
 		aggregate->rejected = layout_add_flag(&grouper->layout);
 	}
+	return aggregate;
+}
+
+/* The planner has numbered the states, and given one number to those that can be shared. */
+static GeneralAggregate *
+find_shared_state(Grouper *grouper, const Aggref *aggref)
+{
+	for (int i = 0; i < grouper->general_count; i++)
+		if (grouper->generals[i].description.aggref->aggtransno == aggref->aggtransno)
+			return &grouper->generals[i];
+	return NULL;
 }
 
 static void
@@ -123,12 +133,18 @@ set_up_aggregates(Grouper *grouper, CustomScanState *node)
 	for (int i = 0; i < list_length(arguments); i++)
 	{
 		Aggref *aggref = plan_aggregate(plan, i);
+		GeneralAggregate *general = find_shared_state(grouper, aggref);
 
 		require_execute(aggref->aggfnoid, GetUserId(), OBJECT_AGGREGATE);
 		if (word_kind(aggref, grouper->stage) != WORD_NONE)
+		{
 			set_up_word(grouper, node, i, list_nth(arguments, i), list_nth(filters, i));
-		else
-			set_up_general(grouper, node, i, list_nth(arguments, i), list_nth(filters, i));
+			continue;
+		}
+		if (general == NULL)
+			general =
+				set_up_general(grouper, node, i, list_nth(arguments, i), list_nth(filters, i));
+		general_aggregate_add_result(general, aggref, grouper->stage, plan_child_columns(plan) + i);
 	}
 }
 
@@ -159,6 +175,8 @@ grouper_init(Grouper *grouper, CustomScanState *node)
 	set_up_aggregates(grouper, node);
 	set_up_folding(grouper);
 
+	grouper->is_plain =
+		grouper->keys.in_hash && layout->field_count == 1 && grouper->general_count == 0;
 	grouper->seen_masks = palloc0((layout->words + 1) * sizeof(uint64));
 	for (int i = 0; i < grouper->word_count; i++)
 		grouper->seen_masks[grouper->words[i].seen.column] |= grouper->words[i].seen.mask;
@@ -173,4 +191,15 @@ grouper_init(Grouper *grouper, CustomScanState *node)
 		.memory_limit = get_hash_memory_limit(),
 	};
 	storage_init(&grouper->storage, &grouper->host, grouper->shape.memory_limit);
+}
+
+void
+grouper_reset(Grouper *grouper)
+{
+	if (grouper->caller != NULL)
+		ReScanExprContext(grouper->caller->curaggcontext);
+	storage_reset(&grouper->storage);
+	grouper->tree = NULL;
+	grouper->staged_count = 0;
+	grouper->group.count = 0;
 }

@@ -218,7 +218,8 @@ offer_group_by(Offer *offer, GroupPathExtraData *extra)
 	offer->whole.having = (List *) extra->havingQual;
 	if (needs_rows((Node *) list_make2(offer->whole.target->exprs, offer->whole.having), NULL))
 		offer_grouped_rows(offer);
-	else
+	else if (mode == MODE_FORCE || !is_a_gamble(offer->root, &offer->whole, offer->key_expressions,
+												linitial(offer->output->pathlist)))
 	{
 		offer_path(offer, make_cbt_path(offer->root, offer->output, offer->whole));
 		offer_two_stages(offer);

@@ -12,15 +12,11 @@
 
 #include "agg/keys.h"
 #include "compat.h"
-#include "pmem/hash.h"
 
 /* The hash is stored beside the keys.  With 40 bits, a billion groups still seldom collide. */
 #define STORED_HASH_MASK (~(uint64) 0 << 24)
 /* Stands for NULL in a hash. */
 #define NULL_WORD UINT64CONST(0x9e3779b97f4a7c15)
-/* The multipliers of mix_word, inverted modulo 2^64. */
-#define FIRST_INVERSE UINT64CONST(0x96de1b173f119089)
-#define SECOND_INVERSE UINT64CONST(0x319642b2d24d8ec3)
 
 void
 require_execute(Oid function, Oid role, ObjectType type)
@@ -87,18 +83,39 @@ keys_init(Keys *keys, Layout *layout, List *expressions, List *operators, List *
 	}
 }
 
-uint64
-key_to_hash(const Keys *keys, Datum value)
+static inline uint64
+load_word(const char *bytes)
 {
-	return mix_word(sign_extended(value, keys->items[0].length) ^ keys->seed);
+	uint64 word;
+
+	memcpy(&word, bytes, sizeof(word));
+	return word;
 }
 
-Datum
-key_from_hash(const Keys *keys, uint64 hash)
+/* Unlike mix_bytes, mixes two words side by side, and reads the end without a copy. */
+static inline uint64
+hash_string(uint64 hash, const char *bytes, size_t size)
 {
-	hash = (hash ^ hash >> 31 ^ hash >> 62) * SECOND_INVERSE;
-	hash = (hash ^ hash >> 27 ^ hash >> 54) * FIRST_INVERSE;
-	return (hash ^ hash >> 30 ^ hash >> 60) ^ keys->seed;
+	const size_t word = sizeof(uint64);
+	uint64 left = hash + size;
+	uint64 right = hash ^ NULL_WORD;
+
+	if (size < word)
+	{
+		uint64 all = 0;
+
+		for (size_t i = 0; i < size; i++)
+			all = all << 8 | (uint8) bytes[i];
+		return mix_word(hash ^ (all << 8 | size));
+	}
+	for (size_t done = 0; done + 2 * word < size; done += 2 * word)
+	{
+		left = mix_word(left ^ load_word(bytes + done));
+		right = mix_word(right ^ load_word(bytes + done + word));
+	}
+	left ^= load_word(bytes + Max(size, 2 * word) - 2 * word);
+	right ^= load_word(bytes + size - word);
+	return mix_word(mix_word(left) + right);
 }
 
 static uint64
@@ -107,10 +124,10 @@ hash_bytes_of(const Key *key, Datum value, uint64 hash)
 	struct varlena *plain = (struct varlena *) DatumGetPointer(value);
 
 	if (key->length > 0)
-		return mix_bytes(hash, plain, key->length);
+		return hash_string(hash, DatumGetPointer(value), key->length);
 	if (VARATT_IS_EXTERNAL(plain) || VARATT_IS_COMPRESSED(plain))
 		plain = pg_detoast_datum_packed(plain);
-	return mix_bytes(hash, VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain));
+	return hash_string(hash, VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain));
 }
 
 uint64

@@ -7,6 +7,7 @@
 #include "fmgr.h"
 
 #include "agg/record.h"
+#include "pmem/hash.h"
 
 typedef enum KeyKind
 {
@@ -41,8 +42,20 @@ extern void keys_init(Keys *keys, Layout *layout, List *expressions, List *opera
 					  List *collations, uint64 seed);
 
 /* Of a key "in_hash" that is not null. */
-extern uint64 key_to_hash(const Keys *keys, Datum value);
-extern Datum key_from_hash(const Keys *keys, uint64 hash);
+static inline uint64
+key_to_hash(const Keys *keys, Datum value)
+{
+	return mix_word(sign_extended(value, keys->items[0].length) ^ keys->seed);
+}
+
+/* Undoes mix_word step by step; the multipliers are the inverses of its own, modulo 2^64. */
+static inline Datum
+key_from_hash(const Keys *keys, uint64 hash)
+{
+	hash = (hash ^ hash >> 31 ^ hash >> 62) * UINT64CONST(0x319642b2d24d8ec3);
+	hash = (hash ^ hash >> 27 ^ hash >> 54) * UINT64CONST(0x96de1b173f119089);
+	return (hash ^ hash >> 30 ^ hash >> 60) ^ keys->seed;
+}
 
 /* Of any other keys. */
 extern uint64 keys_hash(Keys *keys, const Datum *values, const bool *nulls);

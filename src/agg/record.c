@@ -12,7 +12,6 @@
 #include "utils/memutils.h"
 
 #include "agg/record.h"
-#include "compat.h"
 
 StaticAssertDecl(sizeof(Datum) == sizeof(uint64), "a value passed by value takes one word");
 StaticAssertDecl(MaxAllocSize <= CBT_MAX_BODY, "whatever fits a tuple must fit a body");
@@ -55,21 +54,6 @@ layout_add_field(Layout *layout, Oid type, bool in_hash)
 	layout->fields = layout->fields == NULL ? palloc(size) : repalloc(layout->fields, size);
 	layout->fields[layout->field_count] = field;
 	return layout->field_count++;
-}
-
-size_t
-stored_size(const Field *field, const char *stored)
-{
-	varattrib_4b aligned;
-
-	if (field->length > 0)
-		return field->length;
-	if (field->length == -2)
-		return strlen(stored) + 1;
-	if (VARATT_IS_1B(stored))
-		return VARSIZE_ANY(stored);
-	memcpy(&aligned, stored, VARHDRSZ);
-	return VARSIZE(&aligned);
 }
 
 Datum
@@ -135,19 +119,29 @@ void
 record_write(const Layout *layout, Cbt *tree, uint32 record, Datum *values, const bool *nulls)
 {
 	const CbtBatch *batch = cbt_batch(tree);
+	Flag changed = {.column = layout->fields[0].null.column};
+	uint64 null_bits = 0;
 	size_t size = 0;
 
 	for (int i = 0; i < layout->field_count; i++)
 	{
 		const Field *field = &layout->fields[i];
 
-		flag_assign(batch, record, field->null, nulls[i]);
+		if (field->null.column != changed.column)
+		{
+			flags_assign(batch, record, changed, null_bits);
+			changed = (Flag){.column = field->null.column};
+			null_bits = 0;
+		}
+		changed.mask |= field->null.mask;
+		null_bits |= nulls[i] ? field->null.mask : 0;
 		if (field->by_value)
 			cbt_column(batch, field->column)[record] =
 				nulls[i] ? 0 : sign_extended(values[i], field->length);
 		else if (!nulls[i])
 			size += prepare_value(field, &values[i]);
 	}
+	flags_assign(batch, record, changed, null_bits);
 	if (!layout->has_bodies)
 		return;
 	if (size > MaxAllocSize)

@@ -8,6 +8,7 @@
 #include "executor/executor.h"
 
 #include "agg/cbt/cbt.h"
+#include "compat.h"
 
 typedef struct Flag
 {
@@ -41,6 +42,15 @@ typedef struct Input
 	ExprState *expression;
 } Input;
 
+/* Values of the latest rows, which wait in the L1 cache to enter their records together. */
+#define STAGED_ROWS 128
+
+typedef struct Staged
+{
+	Datum values[STAGED_ROWS];
+	bool nulls[STAGED_ROWS];
+} Staged;
+
 extern int layout_add_word(Layout *layout);
 extern Flag layout_add_flag(Layout *layout);
 
@@ -56,8 +66,22 @@ extern void record_read(const Layout *layout, const CbtBatch *batch, uint32 reco
 						Datum *values, bool *nulls);
 
 /* For a field by reference that is not null, and begins at "stored" in a body. */
-extern size_t stored_size(const Field *field, const char *stored);
 extern Datum stored_datum(const Field *field, const char *stored);
+
+static inline size_t
+stored_size(const Field *field, const char *stored)
+{
+	varattrib_4b aligned;
+
+	if (field->length > 0)
+		return field->length;
+	if (field->length == -2)
+		return strlen(stored) + 1;
+	if (VARATT_IS_1B(stored))
+		return VARSIZE_ANY(stored);
+	memcpy(&aligned, stored, VARHDRSZ);
+	return VARSIZE(&aligned);
+}
 
 /* Raises *last_column to the last column that input_value reads without deforming the row. */
 extern Input input_compile(Expr *expression, PlanState *parent, int *last_column);
@@ -77,12 +101,42 @@ flag_is_set(const CbtBatch *batch, uint32 record, Flag flag)
 	return (cbt_column(batch, flag.column)[record] & flag.mask) != 0;
 }
 
+/* Gives the flags in the mask the values that they have in "bits". */
 static inline void
-flag_assign(const CbtBatch *batch, uint32 record, Flag flag, bool value)
+flags_assign(const CbtBatch *batch, uint32 record, Flag flags, uint64 bits)
 {
-	uint64 *word = &cbt_column(batch, flag.column)[record];
+	uint64 *word = &cbt_column(batch, flags.column)[record];
 
-	*word = (*word & ~flag.mask) | (value ? flag.mask : 0);
+	*word = (*word & ~flags.mask) | bits;
+}
+
+static inline void
+flag_set(const CbtBatch *batch, uint32 record, Flag flag)
+{
+	flags_assign(batch, record, flag, flag.mask);
+}
+
+/* Records come in an order that the cache cannot guess.  A body is found through its extent. */
+#define BODY_PREFETCH_DISTANCE 6
+#define WORD_PREFETCH_DISTANCE 12
+#define PREFETCHED_WORDS 6
+
+/* Takes the place of the record being read, and how many follow it. */
+static pg_attribute_always_inline void
+record_prefetch(const Layout *layout, const CbtBatch *batch, const uint32 *record, uint32 following)
+{
+	int words = Min(layout->words, PREFETCHED_WORDS);
+
+	if (following < WORD_PREFETCH_DISTANCE)
+		return;
+	for (int column = 0; column <= words; column++)
+		__builtin_prefetch(cbt_column(batch, column) + record[WORD_PREFETCH_DISTANCE]);
+	if (!layout->has_bodies)
+		return;
+	__builtin_prefetch(batch->extents + record[WORD_PREFETCH_DISTANCE]);
+	__builtin_prefetch(cbt_body(batch, record[BODY_PREFETCH_DISTANCE]));
+	__builtin_prefetch(cbt_body(batch, record[BODY_PREFETCH_DISTANCE]) +
+					   cbt_body_size(batch, record[BODY_PREFETCH_DISTANCE]));
 }
 
 /* Functions fill a Datum's unused bits with zeros or with the sign; equal values must be alike. */

@@ -100,72 +100,99 @@ word_aggregate_init(WordAggregate *aggregate, Layout *layout, Oid input_type)
 	aggregate->column = layout_add_word(layout);
 	for (int i = 1; i < word_state_size(aggregate->kind); i++)
 		layout_add_word(layout);
-	aggregate->input_length = aggregate->kind == WORD_COUNT ? 8 : get_typlen(input_type);
+	if (aggregate->kind != WORD_COUNT)
+		aggregate->input_length = get_typlen(input_type);
 }
 
-static inline double
-float_input(const WordAggregate *aggregate, Datum value)
+static void
+start_integers(const WordAggregate *aggregate, uint64 *state, int count)
 {
-	return aggregate->input_length == sizeof(float4) ? DatumGetFloat4(value)
-													 : DatumGetFloat8(value);
+	const Staged *staged = &aggregate->staged;
+	int length = aggregate->input_length;
+	int64 absent = aggregate->kind == WORD_MIN   ? PG_INT64_MAX
+				   : aggregate->kind == WORD_MAX ? PG_INT64_MIN
+												 : 0;
+
+	for (int i = 0; i < count; i++)
+		state[i] = staged->nulls[i] ? absent : sign_extended(staged->values[i], length);
+}
+
+static void
+start_floats(const WordAggregate *aggregate, uint64 *state, int count, double absent)
+{
+	const Staged *staged = &aggregate->staged;
+	bool single = aggregate->input_length == sizeof(float4);
+
+	for (int i = 0; i < count; i++)
+	{
+		Datum value = staged->values[i];
+		double number = single ? DatumGetFloat4(value) : DatumGetFloat8(value);
+
+		state[i] = Float8GetDatum(staged->nulls[i] ? absent : number);
+	}
+}
+
+/* As float8_accum begins: from a positive zero, and with NaN beside an infinity. */
+static void
+start_float_averages(const WordAggregate *aggregate, uint64 *sums, uint64 *squares, int count)
+{
+	start_floats(aggregate, sums, count, 0);
+	for (int i = 0; i < count; i++)
+	{
+		double sum = 0.0 + DatumGetFloat8(sums[i]);
+
+		sums[i] = Float8GetDatum(sum);
+		squares[i] = Float8GetDatum(isfinite(sum) ? 0 : get_float8_nan());
+	}
 }
 
 void
-word_aggregate_start(const WordAggregate *aggregate, const CbtBatch *batch, uint32 record,
-					 Datum value, bool null)
+word_aggregate_start(const WordAggregate *aggregate, const CbtBatch *batch, uint32 first_record,
+					 int count)
 {
-	uint64 *state = cbt_column(batch, aggregate->column) + record;
-	size_t stride = batch->stride;
-	int64 integer = null ? 0 : sign_extended(value, aggregate->input_length);
-	double number;
+	uint64 *state = cbt_column(batch, aggregate->column) + first_record;
+	uint64 *second = state + batch->stride;
+	uint64 *counts = state + (word_state_size(aggregate->kind) - 1) * batch->stride;
+	uint64 *flags = cbt_column(batch, aggregate->seen.column) + first_record;
+	uint64 seen = aggregate->seen.mask;
+	const bool *nulls = aggregate->staged.nulls;
 
 	switch (aggregate->kind)
 	{
 		case WORD_NONE:
 		case WORD_COUNT:
-			state[0] = !null;
-			return;
-		case WORD_AVG:
-			state[0] = integer;
-			state[stride] = !null;
-			return;
-		case WORD_WIDE_AVG:
-			state[0] = integer;
-			state[stride] = integer >> 63;
-			state[2 * stride] = !null;
-			return;
-		case WORD_FLOAT_AVG:
-			/* As float8_accum begins: from a positive zero, and with NaN beside an infinity. */
-			number = null ? 0 : 0.0 + float_input(aggregate, value);
-			state[0] = Float8GetDatum(number);
-			state[stride] = Float8GetDatum(isfinite(number) ? 0 : get_float8_nan());
-			state[2 * stride] = !null;
-			return;
+			break;
 		case WORD_SUM:
-			state[0] = integer;
+		case WORD_AVG:
+		case WORD_MIN:
+		case WORD_MAX:
+			start_integers(aggregate, state, count);
 			break;
 		case WORD_WIDE_SUM:
-			state[0] = integer;
-			state[stride] = integer >> 63;
-			break;
-		case WORD_MIN:
-			state[0] = null ? PG_INT64_MAX : integer;
-			break;
-		case WORD_MAX:
-			state[0] = null ? PG_INT64_MIN : integer;
+		case WORD_WIDE_AVG:
+			start_integers(aggregate, state, count);
+			for (int i = 0; i < count; i++)
+				second[i] = (int64) state[i] >> 63;
 			break;
 		case WORD_FLOAT_SUM:
-			state[0] = Float8GetDatum(null ? -0.0 : float_input(aggregate, value));
+			start_floats(aggregate, state, count, -0.0);
 			break;
 		case WORD_FLOAT_MIN:
-			state[0] = Float8GetDatum(null ? get_float8_nan() : float_input(aggregate, value));
+			start_floats(aggregate, state, count, get_float8_nan());
 			break;
 		case WORD_FLOAT_MAX:
-			state[0] =
-				Float8GetDatum(null ? -get_float8_infinity() : float_input(aggregate, value));
+			start_floats(aggregate, state, count, -get_float8_infinity());
+			break;
+		case WORD_FLOAT_AVG:
+			start_float_averages(aggregate, state, second, count);
 			break;
 	}
-	flag_assign(batch, record, aggregate->seen, !null);
+	if (keeps_count(aggregate->kind))
+		for (int i = 0; i < count; i++)
+			counts[i] = !nulls[i];
+	else
+		for (int i = 0; i < count; i++)
+			flags[i] |= nulls[i] ? 0 : seen;
 }
 
 /* Wraps on overflow, as the stock sum of integers does; that takes four billion rows. */

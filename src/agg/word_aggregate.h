@@ -35,6 +35,7 @@ typedef struct WordAggregate
 	Input input;
 	bool has_filter;
 	Input filter;
+	Staged staged; /* a row that FILTER rejects counts as null */
 } WordAggregate;
 
 /* WORD_NONE if the aggregate has no fast path at this stage. */
@@ -44,9 +45,9 @@ extern int word_state_size(WordKind kind);
 /* Takes an aggregate whose kind is set. */
 extern void word_aggregate_init(WordAggregate *aggregate, Layout *layout, Oid input_type);
 
-/* Makes the state of one row.  A row that FILTER rejects counts as null. */
+/* Makes the states of the staged rows, in records whose "seen" flag is clear. */
 extern void word_aggregate_start(const WordAggregate *aggregate, const CbtBatch *batch,
-								 uint32 record, Datum value, bool null);
+								 uint32 first_record, int count);
 
 /* Leaves "seen" to the caller, who merges all such flags at once. */
 extern void word_aggregate_merge(const WordAggregate *aggregate, const CbtBatch *batch,

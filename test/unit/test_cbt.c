@@ -180,11 +180,11 @@ write_body(Run *run, uint32_t record)
 }
 
 static void
-fold(void *context, const uint32_t *records, uint32_t count)
+fold(void *context, const CbtGroup *group)
 {
-	for (uint32_t i = 1; i < count; i++)
-		merge(context, &(CbtPair){records[0], records[i]}, 1);
-	write_body(context, records[0]);
+	for (uint32_t i = 1; i < group->count; i++)
+		merge(context, &(CbtPair){group->leader, group->records[i]}, 1);
+	write_body(context, group->leader);
 }
 
 static void
@@ -221,6 +221,26 @@ check_record(const Run *run, uint32_t record, uint64_t key)
 }
 
 static void
+check_group(const Run *run, const CbtGroup *group, Tally *tally, Tally *tallies)
+{
+	uint64_t key = *word(run, KEY, group->leader);
+
+	CHECK(group->begins == (tally->rows == 0) && key < run->trial.keys);
+	check_record(run, group->leader, key);
+	for (uint32_t i = 0; i < group->count; i++)
+	{
+		uint32_t record = group->records[i];
+
+		check_record(run, record, key);
+		add_to_tally(tally, *word(run, ROWS, record), *word(run, DIGEST, record));
+	}
+	if (!group->ends)
+		return;
+	CHECK(tally->rows == tallies[key].rows && tally->digest == tallies[key].digest);
+	*tally = tallies[key] = (Tally){0};
+}
+
+static void
 drain(Run *run, Tally *tallies)
 {
 	Tally tally = {0};
@@ -228,19 +248,16 @@ drain(Run *run, Tally *tallies)
 
 	while (cbt_read(run->tree, &group))
 	{
-		uint64_t key = *word(run, KEY, group.leader);
+		CbtGroup single = {.count = 1, .begins = true, .ends = true};
 
-		CHECK(group.begins == (tally.rows == 0) && key < run->trial.keys);
-		check_record(run, group.leader, key);
-		for (const uint32_t *record = group.records; record < group.records + group.count; record++)
+		if (!group.is_series)
+			check_group(run, &group, &tally, tallies);
+		for (uint32_t i = 0; group.is_series && i < group.count; i++)
 		{
-			check_record(run, *record, key);
-			add_to_tally(&tally, *word(run, ROWS, *record), *word(run, DIGEST, *record));
+			single.records = &group.records[i];
+			single.leader = group.records[i];
+			check_group(run, &single, &tally, tallies);
 		}
-		if (!group.ends)
-			continue;
-		CHECK(tally.rows == tallies[key].rows && tally.digest == tallies[key].digest);
-		tally = tallies[key] = (Tally){0};
 	}
 	CHECK(!cbt_read(run->tree, &group));
 	for (uint32_t key = 0; key < run->trial.keys; key++)

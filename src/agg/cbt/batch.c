@@ -63,7 +63,11 @@ cbt_create(const CbtShape *shape, const CbtHost *host)
 {
 	Cbt *tree = host->allocate(host->context, NULL, sizeof(Cbt));
 
-	*tree = (Cbt){.host = host, .shape = *shape, .limits = cbt_limits(shape), .counts.height = 1};
+	*tree = (Cbt){.host = host,
+				  .shape = *shape,
+				  .limits = cbt_limits(shape),
+				  .counts.height = 1,
+				  .batch_high = UINT64_MAX};
 	if (cbt_has_bodies(tree))
 		cbt_reserve_bodies(tree, MIN_BATCH_BODIES);
 	return tree;

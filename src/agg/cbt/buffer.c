@@ -108,7 +108,7 @@ pass_fragment(Cbt *tree, CbtAddress address)
 {
 	if (is_in_file(address))
 		return;
-	in_memory(address)->unread_span -= tree->load.high - tree->load.low + 1;
+	in_memory(address)->unread_span -= tree->batch_high - tree->batch_low + 1;
 	if (in_memory(address)->unread_span == 0)
 		tree->host->release(tree->host->context, in_memory(address));
 }
@@ -133,8 +133,8 @@ cbt_load_begin(Cbt *tree, CbtNode *node)
 {
 	CbtLoad *load = &tree->load;
 
-	load->low = node->low;
-	load->high = node->high;
+	tree->batch_low = node->low;
+	tree->batch_high = node->high;
 	load->remaining = 0;
 	while (node->newest != 0)
 	{
@@ -185,7 +185,7 @@ cbt_load_batch(Cbt *tree, uint32_t keep)
 			(tree->batch.count + source->records > tree->batch_capacity ||
 			 tree->bodies_used + source->body_bytes > tree->limits.batch_bodies))
 			return;
-		cbt_decompress(tree, fetch(tree, source), load->low, load->high);
+		cbt_decompress(tree, fetch(tree, source));
 		pass_fragment(tree, source->address);
 	}
 }

@@ -36,6 +36,18 @@ typedef struct CbtPair
 	uint16_t from;
 } CbtPair;
 
+/* Records of one key.  A group that outgrows the batch comes in several parts. */
+typedef struct CbtGroup
+{
+	const uint32_t *records;
+	uint32_t count;
+	uint32_t following; /* how many more lie behind these, for a reader that prefetches */
+	uint32_t leader;    /* the group's first record, which stays in the batch through all parts */
+	bool begins;
+	bool ends;
+	bool is_series; /* these are not one group: each record is a whole one, already merged */
+} CbtGroup;
+
 /* No callback reports failure: it may leave by longjmp, after which the tree must be discarded. */
 typedef struct CbtHost
 {
@@ -54,6 +66,9 @@ typedef struct CbtHost
 	/* Called once for each batch, so that the host can cancel. */
 	void (*poll)(void *context);
 
+	/* If set, called before the root is emptied, for a host that fills in records in bulk. */
+	void (*complete)(void *context);
+
 	/* Asked only of equal hashes.  NULL for as long as the hash decides alone. */
 	bool (*same_key)(void *context, uint32_t a, uint32_t b);
 
@@ -61,7 +76,7 @@ typedef struct CbtHost
 	void (*merge)(void *context, const CbtPair *pairs, uint32_t count);
 
 	/* Otherwise, rewrites the first of many records to stand for all.  May be unset at any time. */
-	void (*fold)(void *context, const uint32_t *records, uint32_t count);
+	void (*fold)(void *context, const CbtGroup *group);
 } CbtHost;
 
 typedef struct CbtShape
@@ -91,16 +106,6 @@ typedef struct CbtCounts
 	uint64_t fast_splits;
 	int height;
 } CbtCounts;
-
-/* Records of one key.  A group that outgrows the batch comes in several parts. */
-typedef struct CbtGroup
-{
-	const uint32_t *records;
-	uint32_t count;
-	uint32_t leader; /* the group's first record, which stays in the batch through all parts */
-	bool begins;
-	bool ends;
-} CbtGroup;
 
 extern CbtLimits cbt_limits(const CbtShape *shape);
 

@@ -1,8 +1,6 @@
 /*
  * Sorts the batch, finds its groups, and has the host merge their records.
  */
-#include <string.h>
-
 #include "agg/cbt/tree.h"
 
 /* Fewer records of a key are cheaper to keep as they are than to fold. */
@@ -114,7 +112,7 @@ merge_groups(Cbt *tree)
 		kept += begins;
 	}
 	tree->host->merge(tree->host->context, pairs, sorted.count - kept);
-	memset(sorted.begins_group, true, kept);
+
 	tree->sorted.count = kept;
 }
 
@@ -133,7 +131,9 @@ fold_groups(Cbt *tree)
 		left = to - from;
 		if (left >= MIN_FOLDED_RECORDS && tree->host->fold != NULL)
 		{
-			tree->host->fold(tree->host->context, sorted->records + from, left);
+			CbtGroup group = cbt_sorted_group(tree, from, to);
+
+			tree->host->fold(tree->host->context, &group);
 			left = 1;
 		}
 		for (uint32_t i = 0; i < left; i++, kept++)

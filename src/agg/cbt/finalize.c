@@ -4,10 +4,6 @@
  */
 #include "agg/cbt/tree.h"
 
-/* The reader visits records in an order that the cache cannot guess. */
-#define PREFETCH_DISTANCE 8
-#define PREFETCHED_WORDS 4
-
 static void
 drop_first_node(Cbt *tree)
 {
@@ -100,23 +96,15 @@ static inline void
 read_sorted(Cbt *tree, CbtGroup *group)
 {
 	const CbtSorted *sorted = &tree->sorted;
+	bool is_series = tree->host->merge != NULL;
 	uint32_t from = tree->read_position;
-	uint32_t to = from + 1;
+	uint32_t to = is_series ? sorted->count : from + 1;
 
 	while (to < sorted->count && !sorted->begins_group[to])
 		to++;
-	*group = (CbtGroup){sorted->records + from, to - from, sorted->records[from], true, true};
+	*group = cbt_sorted_group(tree, from, to);
+	group->is_series = is_series;
 	tree->read_position = to;
-	for (uint32_t i = from + PREFETCH_DISTANCE; i < to + PREFETCH_DISTANCE && i < sorted->count;
-		 i++)
-	{
-		uint32_t ahead = sorted->records[i];
-
-		for (int column = 0; column <= tree->shape.words && column <= PREFETCHED_WORDS; column++)
-			__builtin_prefetch(cbt_column(&tree->batch, column) + ahead);
-		if (cbt_has_bodies(tree))
-			__builtin_prefetch(cbt_body(&tree->batch, ahead));
-	}
 }
 
 static __attribute__((noinline)) bool

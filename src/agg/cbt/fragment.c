@@ -127,9 +127,9 @@ decompress_bodies(Cbt *tree, const CbtFragment *fragment, const char *in, uint32
 	tree->bodies_used += taken;
 }
 
-/* Adds to the batch the records whose hashes lie from "low" to "high". */
+/* Adds to the batch the records that lie in its range. */
 void
-cbt_decompress(Cbt *tree, const CbtFragment *fragment, uint64_t low, uint64_t high)
+cbt_decompress(Cbt *tree, const CbtFragment *fragment)
 {
 	CbtBatch *batch = &tree->batch;
 	uint64_t *hashes = cbt_column(batch, CBT_HASH_COLUMN) + batch->count;
@@ -137,15 +137,14 @@ cbt_decompress(Cbt *tree, const CbtFragment *fragment, uint64_t low, uint64_t hi
 	const char *in = unpack_column((const char *) (fragment + 1), count, 0, count, hashes);
 	uint64_t hash = fragment->first_hash;
 	uint32_t from = 0;
-	uint32_t to = 0;
+	uint32_t to = count;
 
 	for (uint32_t i = 0; i < count; i++)
-	{
-		hash += hashes[i];
-		hashes[i] = hash;
-		from += hash < low;
-		to += hash <= high;
-	}
+		hashes[i] = hash += hashes[i];
+	while (from < to && hashes[from] < tree->batch_low)
+		from++;
+	while (from < to && hashes[to - 1] > tree->batch_high)
+		to--;
 	if (from == to)
 		return;
 	if (from > 0)

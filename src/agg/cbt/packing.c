@@ -86,16 +86,16 @@ unpack_bits(const char *in, uint32_t from, uint32_t to, uint64_t *values, Packin
 	}
 }
 
-static Packing
+static inline __attribute__((always_inline)) Packing
 choose_packing(const uint64_t *values, uint32_t count)
 {
 	int64_t least = (int64_t) values[0];
 	int64_t most = least;
 	uint64_t changed_bits = 0;
-	uint32_t runs = 1;
+	uint64_t runs = 1;
 	Packing packing = {.base = values[0]};
 
-	for (uint32_t i = 1; i < count; i++)
+	for (size_t i = 1; i < count; i++)
 	{
 		int64_t value = (int64_t) values[i];
 		uint64_t change = values[i] ^ values[i - 1];
@@ -116,6 +116,19 @@ choose_packing(const uint64_t *values, uint32_t count)
 		packing.runs = runs;
 	return packing;
 }
+
+#if defined(__x86_64__) && !defined(__clang__)
+/* The same code, where the compiler may compare four words at once. */
+static __attribute__((target("avx2"), optimize("O3"))) Packing
+choose_packing_with_avx2(const uint64_t *values, uint32_t count)
+{
+	return choose_packing(values, count);
+}
+
+#define choose_packing(values, count)                                                              \
+	(__builtin_cpu_supports("avx2") ? choose_packing_with_avx2(values, count)                      \
+									: choose_packing(values, count))
+#endif
 
 char *
 pack_column(char *out, uint64_t *values, uint32_t count)

@@ -47,27 +47,14 @@ insertion_sort(uint64_t *hashes, uint32_t *records, uint32_t count)
 	}
 }
 
-/* Returns false if all hashes are equal. */
-static bool
-choose_digits(const uint64_t *hashes, uint32_t count, Digits *digits)
+static Digits
+choose_digits(uint64_t least, uint64_t most, uint32_t count)
 {
-	uint64_t least = hashes[0];
-	uint64_t most = hashes[0];
+	int range_bits = 64 - __builtin_clzll((most - least) | 1);
 	int bits = (32 - __builtin_clz(count) + EXTRA_BITS) / 2;
-	int range_bits;
 
-	for (uint32_t i = 1; i < count; i++)
-	{
-		least = hashes[i] < least ? hashes[i] : least;
-		most = hashes[i] > most ? hashes[i] : most;
-	}
-	if (least == most)
-		return false;
-	range_bits = 64 - __builtin_clzll(most - least);
-	digits->least = least;
-	digits->bits = bits < MAX_DIGIT_BITS ? bits : MAX_DIGIT_BITS;
-	digits->shift = range_bits > 2 * digits->bits ? range_bits - 2 * digits->bits : 0;
-	return true;
+	bits = bits < MAX_DIGIT_BITS ? bits : MAX_DIGIT_BITS;
+	return (Digits){least, range_bits > 2 * bits ? range_bits - 2 * bits : 0, bits};
 }
 
 static void
@@ -106,22 +93,17 @@ sort_by_digits(const uint64_t *hashes, uint32_t *records, uint32_t *spare, uint3
 		records[high[spare[i] >> RECORD_BITS]++] = (uint16_t) spare[i];
 }
 
+static void sort_tied(Cbt *tree, uint32_t from, uint32_t count);
+
+/* "unsorted" holds the hashes of the records as they stand. */
 static void
-sort_range(Cbt *tree, uint32_t from, uint32_t count)
+sort_range(Cbt *tree, const uint64_t *unsorted, uint32_t from, uint32_t count, Digits digits)
 {
 	const uint64_t *column = cbt_column(&tree->batch, CBT_HASH_COLUMN);
 	uint64_t *hashes = tree->sorted.hashes + from;
 	uint32_t *records = tree->sorted.records + from;
-	Digits digits;
 
-	if (count <= INSERTION_SORT_LIMIT)
-	{
-		insertion_sort(hashes, records, count);
-		return;
-	}
-	if (!choose_digits(hashes, count, &digits))
-		return;
-	sort_by_digits(hashes, records, tree->sorted.spare, count, digits);
+	sort_by_digits(unsorted, records, tree->sorted.spare, count, digits);
 	for (uint32_t i = 0; i < count; i++)
 		hashes[i] = column[records[i]];
 	for (uint32_t i = 1; i < count; i++)
@@ -136,23 +118,41 @@ sort_range(Cbt *tree, uint32_t from, uint32_t count)
 			first--;
 		while (i + 1 < count && both_digits(digits, hashes[i + 1]) == both)
 			i++;
-		sort_range(tree, from + first, i + 1 - first);
+		sort_tied(tree, from + first, i + 1 - first);
 	}
 }
 
+/* Sorts records that the digits so far did not tell apart. */
+static void
+sort_tied(Cbt *tree, uint32_t from, uint32_t count)
+{
+	uint64_t *hashes = tree->sorted.hashes + from;
+	uint64_t least = UINT64_MAX;
+	uint64_t most = 0;
+
+	if (count <= INSERTION_SORT_LIMIT)
+	{
+		insertion_sort(hashes, tree->sorted.records + from, count);
+		return;
+	}
+	for (uint32_t i = 0; i < count; i++)
+	{
+		least = hashes[i] < least ? hashes[i] : least;
+		most = hashes[i] > most ? hashes[i] : most;
+	}
+	sort_range(tree, hashes, from, count, choose_digits(least, most, count));
+}
+
+/* Takes a batch that is not empty. */
 void
 cbt_sort(Cbt *tree)
 {
-	const uint64_t *column = cbt_column(&tree->batch, CBT_HASH_COLUMN);
-	uint64_t *hashes = tree->sorted.hashes;
 	uint32_t *records = tree->sorted.records;
 	uint32_t count = tree->batch.count;
 
 	for (uint32_t i = 0; i < count; i++)
-	{
-		hashes[i] = column[i];
 		records[i] = i;
-	}
 	tree->sorted.count = count;
-	sort_range(tree, 0, count);
+	sort_range(tree, cbt_column(&tree->batch, CBT_HASH_COLUMN), 0, count,
+			   choose_digits(tree->batch_low, tree->batch_high, count));
 }

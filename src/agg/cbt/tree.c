@@ -245,6 +245,8 @@ split_root(Cbt *tree)
 void
 cbt_empty_root(Cbt *tree)
 {
+	if (tree->host->complete != NULL)
+		tree->host->complete(tree->host->context);
 	cbt_reserve_records(tree, tree->limits.batch_records);
 	cbt_collapse(tree, true);
 	if (tree->top == NULL)
@@ -260,4 +262,6 @@ cbt_empty_root(Cbt *tree)
 		tree->counts.height++;
 		split_inner(tree, inner);
 	}
+	tree->batch_low = 0;
+	tree->batch_high = UINT64_MAX;
 }

@@ -50,8 +50,6 @@ typedef struct CbtScratch
 /* The fragments of the buffer that is being emptied, newest first. */
 typedef struct CbtLoad
 {
-	uint64_t low;
-	uint64_t high;
 	CbtScratch sources;
 	size_t remaining;
 } CbtLoad;
@@ -69,6 +67,8 @@ typedef struct CbtSorted
 struct Cbt
 {
 	CbtBatch batch;
+	uint64_t batch_low; /* the range of the node that it serves */
+	uint64_t batch_high;
 	uint32_t batch_capacity;
 	size_t bodies_used;
 	size_t bodies_capacity;
@@ -105,7 +105,7 @@ extern void cbt_collapse(Cbt *tree, bool may_fold);
 
 /* fragment.c */
 extern CbtFragment *cbt_compress(Cbt *tree, uint32_t from, uint32_t count, size_t body_bytes);
-extern void cbt_decompress(Cbt *tree, const CbtFragment *fragment, uint64_t low, uint64_t high);
+extern void cbt_decompress(Cbt *tree, const CbtFragment *fragment);
 
 /* buffer.c */
 extern void cbt_buffer_append(Cbt *tree, CbtNode *node, uint32_t from, uint32_t to);
@@ -119,6 +119,17 @@ extern void cbt_spill_node(Cbt *tree, CbtNode *node);
 extern void cbt_split_loaded(Cbt *tree, CbtNode *leaf, double fill);
 extern double cbt_node_fill(const Cbt *tree, const CbtNode *node);
 extern void cbt_free_node(Cbt *tree, CbtNode *node);
+
+static inline CbtGroup
+cbt_sorted_group(const Cbt *tree, uint32_t from, uint32_t to)
+{
+	return (CbtGroup){.records = tree->sorted.records + from,
+					  .count = to - from,
+					  .following = tree->sorted.count - to,
+					  .leader = tree->sorted.records[from],
+					  .begins = true,
+					  .ends = true};
+}
 
 static inline bool
 cbt_has_bodies(const Cbt *tree)
