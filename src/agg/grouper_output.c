@@ -22,7 +22,7 @@ output_record(Grouper *grouper, uint32 record, TupleTableSlot *slot)
 	else
 		record_read(&grouper->layout, batch, record, grouper->column_count, values, nulls);
 	if (grouper->keys.in_hash)
-		values[0] = key_from_hash(&grouper->keys, cbt_column(batch, CBT_HASH_COLUMN)[record]);
+		values[0] = unmix_word(cbt_column(batch, CBT_HASH_COLUMN)[record]);
 	for (int i = 0; i < grouper->column_count; i++)
 	{
 		const Input *column = &grouper->columns[i];

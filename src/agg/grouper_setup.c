@@ -40,10 +40,9 @@ set_up_columns(Grouper *grouper, CustomScanState *node)
 	Bitmapset *carried = output_columns(plan);
 	ListCell *cell;
 
-	/* The seed differs by node, since one tree's output is in the order of its hashes. */
 	keys_init(&grouper->keys, &grouper->layout, keys,
 			  list_nth(plan->custom_private, PRIVATE_OPERATORS),
-			  list_nth(plan->custom_private, PRIVATE_COLLATIONS), plan->scan.plan.plan_node_id + 1);
+			  list_nth(plan->custom_private, PRIVATE_COLLATIONS));
 	grouper->columns = palloc((list_length(keys) + bms_num_members(carried)) * sizeof(Input));
 	foreach(cell, keys)
 	{

@@ -32,6 +32,9 @@ static int mode = MODE_AUTO;
 static create_upper_paths_hook_type next_paths_hook;
 static planner_hook_type next_planner;
 
+/* False if another library has gone round plan_query, which must finish our plans. */
+static bool is_planning = false;
+
 /* A query's grouping step, and the paths found for it. */
 typedef struct Offer
 {
@@ -95,8 +98,6 @@ static void
 offer_grouped_rows(Offer *offer)
 {
 	Grouping rows = offer->whole;
-	PathTarget *target = copy_pathtarget(offer->whole.target);
-	List *having = copyObject(offer->whole.having);
 	AggClauseCosts costs = {0};
 	Path *path;
 
@@ -106,12 +107,10 @@ offer_grouped_rows(Offer *offer)
 	path = make_cbt_path(offer->root, offer->output, rows);
 	if (path == NULL)
 		return;
-	target->exprs = copyObject(target->exprs);
-	forget_presorting((Node *) list_make2(target->exprs, having), NULL);
 	get_agg_clause_costs(offer->root, AGGSPLIT_SIMPLE, &costs);
-	offer_path(offer, (Path *) create_agg_path(offer->root, offer->output, path, target, AGG_SORTED,
-											   AGGSPLIT_SIMPLE, rows.clauses, having, &costs,
-											   rows.groups));
+	offer_path(offer, (Path *) create_agg_path(
+						  offer->root, offer->output, path, offer->whole.target, AGG_SORTED,
+						  AGGSPLIT_SIMPLE, rows.clauses, offer->whole.having, &costs, rows.groups));
 }
 
 /* Unlike fetch_upper_rel, makes none. */
@@ -253,9 +252,11 @@ offer_paths(PlannerInfo *root, UpperRelationKind step, RelOptInfo *input, RelOpt
 
 	if (next_paths_hook != NULL)
 		next_paths_hook(root, step, input, output, extra);
-	if (mode != MODE_OFF && step == UPPERREL_GROUP_AGG)
+	if (mode == MODE_OFF || !is_planning)
+		return;
+	if (step == UPPERREL_GROUP_AGG)
 		offer_group_by(&offer, extra);
-	else if (mode != MODE_OFF && step == UPPERREL_DISTINCT && input->cheapest_total_path != NULL)
+	else if (step == UPPERREL_DISTINCT && input->cheapest_total_path != NULL)
 		offer_distinct(&offer);
 }
 
@@ -263,10 +264,20 @@ static PlannedStmt *
 plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
 {
 	uint64 made_before = cbt_plans_made;
-	PlannedStmt *statement = next_planner != NULL
-								 ? next_planner(query, text, options, parameters)
-								 : standard_planner(query, text, options, parameters);
+	bool was_planning = is_planning;
+	PlannedStmt *volatile statement = NULL;
 
+	is_planning = true;
+	PG_TRY();
+	{
+		statement = next_planner != NULL ? next_planner(query, text, options, parameters)
+										 : standard_planner(query, text, options, parameters);
+	}
+	PG_FINALLY();
+	{
+		is_planning = was_planning;
+	}
+	PG_END_TRY();
 	if (cbt_plans_made != made_before)
 		finish_cbt_plans(statement);
 	return statement;

@@ -15,7 +15,7 @@
 
 /* The hash is stored beside the keys.  With 40 bits, a billion groups still seldom collide. */
 #define STORED_HASH_MASK (~(uint64) 0 << 24)
-/* Stands for NULL in a hash. */
+/* Stands for NULL in a hash.  Any word would do that is unlikely as a key. */
 #define NULL_WORD UINT64CONST(0x9e3779b97f4a7c15)
 
 void
@@ -57,12 +57,10 @@ key_kind(Oid operator, Oid collation)
 }
 
 void
-keys_init(Keys *keys, Layout *layout, List *expressions, List *operators, List *collations,
-		  uint64 seed)
+keys_init(Keys *keys, Layout *layout, List *expressions, List *operators, List *collations)
 {
 	keys->count = list_length(expressions);
 	keys->items = palloc0(keys->count * sizeof(Key));
-	keys->seed = mix_word(seed);
 	for (int i = 0; i < keys->count; i++)
 	{
 		Key *key = &keys->items[i];
@@ -133,7 +131,7 @@ hash_bytes_of(const Key *key, Datum value, uint64 hash)
 uint64
 keys_hash(Keys *keys, const Datum *values, const bool *nulls)
 {
-	uint64 hash = keys->seed;
+	uint64 hash = 0;
 
 	for (int i = 0; i < keys->count; i++)
 	{

@@ -29,7 +29,6 @@ typedef struct Keys
 {
 	int count;
 	Key *items;
-	uint64 seed;
 
 	/* A lone KEY_BITS key is not stored, since its hash can be inverted.  NULL hashes to zero. */
 	bool in_hash;
@@ -39,22 +38,13 @@ extern KeyKind key_kind(Oid operator, Oid collation);
 
 /* Adds the keys to an empty layout. */
 extern void keys_init(Keys *keys, Layout *layout, List *expressions, List *operators,
-					  List *collations, uint64 seed);
+					  List *collations);
 
-/* Of a key "in_hash" that is not null. */
+/* Of a key "in_hash" that is not null.  unmix_word gives the key back. */
 static inline uint64
 key_to_hash(const Keys *keys, Datum value)
 {
-	return mix_word(sign_extended(value, keys->items[0].length) ^ keys->seed);
-}
-
-/* Undoes mix_word step by step; the multipliers are the inverses of its own, modulo 2^64. */
-static inline Datum
-key_from_hash(const Keys *keys, uint64 hash)
-{
-	hash = (hash ^ hash >> 31 ^ hash >> 62) * UINT64CONST(0x319642b2d24d8ec3);
-	hash = (hash ^ hash >> 27 ^ hash >> 54) * UINT64CONST(0x96de1b173f119089);
-	return (hash ^ hash >> 30 ^ hash >> 60) ^ keys->seed;
+	return mix_word(sign_extended(value, keys->items[0].length));
 }
 
 /* Of any other keys. */

@@ -72,6 +72,9 @@ begin_node(CustomScanState *base, EState *estate, int flags)
 {
 	TupleTableSlot *slot = base->ss.ss_ScanTupleSlot;
 
+	if (plan_stage((CustomScan *) base->ss.ps.plan) == STAGE_ROWS &&
+		!plan_is_finished((CustomScan *) base->ss.ps.plan))
+		elog(ERROR, "the plan of CBT Aggregate was not finished");
 	flags &= ~EXEC_FLAG_REWIND;
 	outerPlanState(base) = ExecInitNode(outerPlan(base->ss.ps.plan), estate, flags);
 	grouper_init(&((NodeState *) base)->grouper, base);

@@ -108,10 +108,6 @@ make_plan(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List *targe
 			plan->custom_scan_tlist, makeTargetEntry(copyObject(lfirst(cell)),
 													 foreach_current_index(cell) + 1, NULL, false));
 	plan->custom_exprs = list_make3(list_nth(path->custom_private, PATH_KEYS), arguments, filters);
-
-	/* The Agg above has copies of its own, but a later step may hand it the query's. */
-	if (plan_stage(plan) == STAGE_ROWS)
-		forget_presorting((Node *) root->processed_tlist, NULL);
 	cbt_plans_made++;
 	return &plan->scan.plan;
 }
@@ -241,6 +237,12 @@ refer_to_child(CustomScan *plan)
 	}
 }
 
+static bool
+is_ours(const Plan *plan)
+{
+	return IsA(plan, CustomScan) && ((const CustomScan *) plan)->methods == &cbt_scan_methods;
+}
+
 static void
 finish_plans(List *plans)
 {
@@ -253,7 +255,11 @@ finish_plans(List *plans)
 
 		if (plan == NULL)
 			continue;
-		if (IsA(plan, CustomScan) && ((CustomScan *) plan)->methods == &cbt_scan_methods)
+
+		/* Rows that are only grouped are not in the order that the planner arranged for. */
+		if (IsA(plan, Agg) && is_ours(outerPlan(plan)))
+			forget_presorting((Node *) list_make2(plan->targetlist, plan->qual), NULL);
+		if (is_ours(plan))
 			refer_to_child((CustomScan *) plan);
 		else if (IsA(plan, CustomScan))
 			finish_plans(((CustomScan *) plan)->custom_plans);

@@ -53,6 +53,15 @@ plan_child_columns(const CustomScan *plan)
 		   list_length(list_nth(plan->custom_exprs, EXPRESSIONS_ARGUMENTS));
 }
 
+/* Whether finish_cbt_plans has been here, without which an Agg above might not sort. */
+static inline bool
+plan_is_finished(const CustomScan *plan)
+{
+	Expr *first = linitial_node(TargetEntry, plan->custom_scan_tlist)->expr;
+
+	return IsA(first, Var) && ((Var *) first)->varno == OUTER_VAR;
+}
+
 static inline Aggref *
 plan_aggregate(const CustomScan *plan, int number)
 {
