@@ -37,6 +37,7 @@ typedef struct Trial
 	Collapsing collapsing;
 	uint32_t hashes;      /* how many there are; zero gives each key its own */
 	bool unmixed;         /* the hashes are small numbers */
+	bool in_hash_order;   /* as the output of another tree is */
 	uint32_t hot_percent; /* of the rows have key 0 */
 	uint32_t body;        /* the most bytes in one */
 	double expected;
@@ -198,7 +199,14 @@ fill(Run *run, Tally *tallies)
 		uint64_t hash = trial->hashes > 0 ? key % trial->hashes : key;
 		uint32_t record = cbt_append(run->tree);
 
-		*word(run, CBT_HASH_COLUMN, record) = trial->unmixed ? hash : mix_word(hash) - 1;
+		if (trial->in_hash_order)
+		{
+			key = row;
+			hash = UINT64_MAX / trial->rows * row;
+		}
+		else if (!trial->unmixed)
+			hash = mix_word(hash) - 1;
+		*word(run, CBT_HASH_COLUMN, record) = hash;
 		*word(run, KEY, record) = key;
 		*word(run, ROWS, record) = 1;
 		*word(run, DIGEST, record) = row;
@@ -349,6 +357,14 @@ TEST(distinct_keys_are_split_fast_and_written_about_once)
 	CHECK(run.file_size > 0 && run.counts.plain_bytes < 200000 * 32 * 5 / 4);
 	CHECK(run.counts.compressed_bytes < run.counts.plain_bytes / 2);
 	CHECK(run.peak_memory <= run.trial.memory);
+}
+
+TEST(input_in_the_order_of_its_hashes_costs_little_more)
+{
+	Run run = try(
+		(Trial){.rows = 200000, .keys = 200000, .memory = 1024 * KILOBYTE, .in_hash_order = true});
+
+	CHECK(run.counts.plain_bytes < 200000 * 32 * 3);
 }
 
 TEST(a_deep_tree_stays_within_its_memory)
