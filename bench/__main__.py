@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import keys, places, vectors
+from bench import groups, keys, places, tpch, vectors
 from bench.method import DATABASE, SERVER_SETTINGS, Options, connect
 from bench.report import Report
 from harness import Cluster, Installation
@@ -17,6 +17,8 @@ WORKLOADS: dict[str, tuple[Callable[[Cluster, Report, Options], None], list[str]
     "K": (keys.run, list(keys.MEASURES)),
     "S": (places.run, list(places.MEASURES)),
     **vectors.WORKLOADS,
+    "G": (groups.run, list(groups.MEASURES)),
+    "TPC-H": (tpch.run, list(tpch.MEASURES)),
 }
 # With fewer rows the planner is right to ignore an index.
 LEAST_ROWS = 50_000
@@ -36,7 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     measure_help = "; ".join(f"{name}: {', '.join(WORKLOADS[name][1])}" for name in WORKLOADS)
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} (default: all)")
-    add("--all", action="store_true", help="add K's other variants and its build scaling")
+    add("--all", action="store_true", help="add K's other variants and scaling, and G tenfold")
     add("--variant", choices=keys.VARIANTS, action="append", default=[], help="K's kind of key")
     add("--measure", action="append", default=[], help=f"only this one. {measure_help}")
     add("--rows", type=at_least(LEAST_ROWS), help="default: the workload's own size")
