@@ -14,11 +14,7 @@
 #include "am/vacuum.h"
 
 static const Method *const methods[] = {
-	&b3tree_method,
-	&buckethash_method,
-	&cceh_method,
-	&fbrtree_method,
-	&sstree_method,
+	&b3tree_method, &buckethash_method, &cceh_method, &fbrtree_method, &sstree_method,
 };
 
 /* Tells the methods' routines apart. */
