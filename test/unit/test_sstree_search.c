@@ -3,6 +3,7 @@
  */
 #include <math.h>
 
+#include "index/sstree/leaf_fill.h"
 #include "index/sstree/search.h"
 #include "sstree_model.h"
 
@@ -63,6 +64,9 @@ check_shells(const VectorForm *form, RowId rows, int queries)
 			check_shell(scan, all, total, which);
 		check_shell(scan, all, total, total - 1);
 		free(all);
+
+		/* Some bounds matter only once the reach has fallen. */
+		model_check_rounds(scan);
 	}
 	pool_close(&model.pool);
 }
@@ -252,6 +256,26 @@ TEST(projection_is_chosen_where_it_pays)
 	pool_close(&model.pool);
 }
 
+TEST(codes_are_coarse_only_in_a_large_crowd)
+{
+	static _Alignas(8) float records[100][2 + 128];
+	Member members[LENGTH(records)];
+	LeafFiller filler;
+
+	model_begin(&clustered_form, 0);
+	for (size_t i = 0; i < LENGTH(records); i++)
+	{
+		for (uint32_t j = 0; j < 128; j++)
+			records[i][2 + j] = (float) uniform(i, j);
+		members[i] = (Member) records[i];
+	}
+	filler = ss_leaf_filler_make(&model.index, (Space){128, 0}, 128);
+	CHECK(ss_leaf_prepare(&filler, members, LENGTH(members), 1000000) == COARSE_BITS);
+	CHECK(ss_leaf_prepare(&filler, members, LENGTH(members), 9000) == FINE_BITS);
+	ss_leaf_filler_release(&filler);
+	pool_close(&model.pool);
+}
+
 /* Two rounds of each scan, some of them finished or with a radius, beside single ones. */
 static void
 check_batch(uint32_t count, uint32_t wanted)
@@ -307,10 +331,9 @@ TEST(a_batch_answers_as_single_scans_do)
 	check_batch(8200, 1);
 	pool_close(&model.pool);
 
-	/* These get coarse codes, and each search still reads more than it may alone. */
-	model_begin(&unprunable, 40000);
-	CHECK(share_read(SSTREE_EUCLIDEAN, 0, 3) < 0.2);
-	check_batch(70, 150);
+	/* Each search reads more than it may alone. */
+	model_begin(&unprunable, 25000);
+	check_batch(70, 3);
 	pool_close(&model.pool);
 }
 

@@ -7,7 +7,7 @@
 #define WORTHWHILE_SAVING 0.25
 
 /* What a false hit costs, in bytes of a stream of codes. */
-#define FALSE_HIT_COST 600
+#define FALSE_HIT_COST 2400
 #define FALSE_HIT_COST_PER_COORDINATE 6
 
 /* Fewer codes stay in the cache anyway. */

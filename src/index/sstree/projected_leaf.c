@@ -17,11 +17,11 @@ static PoolStatus
 take_soundings(Search *search, Lens *lens, Hits *hits)
 {
 	double wanted = SOUNDINGS_PER_NEIGHBOR * search->found.capacity;
-	SstreeNeighbor best[MOST_SOUNDINGS];
+	SstreeNeighbor best[MOST_SOUNDINGS] = {0};
 	RankHeap heap = {best, 0, (uint32_t) lesser(wanted, MOST_SOUNDINGS)};
 	uint32_t count;
 
-	if (wanted == 0 || wanted > lesser(lens->count, MOST_SOUNDINGS))
+	if (heap.capacity == 0 || wanted > lesser(lens->count, MOST_SOUNDINGS))
 		return POOL_OK;
 	count = lens_scan(lens, 0, groups_of(lens->count, CODE_LANES), hits);
 	for (uint32_t i = 0; i < count; i++)

@@ -161,7 +161,7 @@ extern void ss_search_lower_reach(Search *search, uint64_t rank);
 extern void ss_search_note_ceiling(Search *search, uint64_t rank);
 
 /* Notes a record's own distance as a ceiling, and no more. */
-extern PoolStatus ss_search_sound(Search *search, PoolOffset record);
+extern PoolStatus ss_search_sound(Search *search, PoolOffset offset);
 
 extern PoolStatus ss_search_add_candidate(Search *search, Candidate candidate);
 extern PoolStatus ss_search_resolve(Search *search, Candidate *candidates, uint32_t count);

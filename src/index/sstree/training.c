@@ -43,34 +43,36 @@ typedef struct Trainer
 	int16_t *rounded;
 } Trainer;
 
-static size_t
-place(char *memory, size_t at, void *pointer, size_t size)
+/* Without memory, this only counts. */
+static void *
+carve(char *memory, size_t *used, size_t size)
 {
-	if (memory != NULL)
-		*(void **) pointer = memory + at;
-	return at + size;
+	static char nowhere;
+
+	*used += size;
+	return memory != NULL ? memory + *used - size : &nowhere;
 }
 
-/* Gives the size of all arrays, and points them into the memory if there is any. */
+/* Gives the size of all arrays, and points them into the memory. */
 static size_t
 lay_out(Trainer *trainer, char *memory)
 {
 	size_t length = wide_length(trainer->dimensions);
 	size_t samples = trainer->samples;
 	size_t scratch = length > samples ? length : samples;
-	size_t at = 0;
+	size_t used = 0;
 
 	trainer->row_length = (size_t) groups_of(trainer->dimensions, ROW_STEP) * ROW_STEP;
-	at = place(memory, at, &trainer->rows,
-			   trainer->components * trainer->row_length * sizeof(float));
-	at = place(memory, at, &trainer->matrix, matrix_size(trainer->dimensions, trainer->components));
-	at = place(memory, at, &trainer->vectors, samples * length * sizeof(int16_t));
-	at = place(memory, at, &trainer->columns, samples * length * sizeof(int16_t));
-	at = place(memory, at, &trainer->column_units, length * sizeof(double));
-	at = place(memory, at, &trainer->sums, scratch * COMPONENT_BLOCK * sizeof(int32_t));
-	at = place(memory, at, &trainer->weights, matrix_size(trainer->samples, COMPONENT_BLOCK));
-	at = place(memory, at, &trainer->wide, scratch * sizeof(double));
-	return place(memory, at, &trainer->rounded, scratch * sizeof(int16_t));
+	trainer->rows = carve(memory, &used, trainer->components * trainer->row_length * sizeof(float));
+	trainer->matrix = carve(memory, &used, matrix_size(trainer->dimensions, trainer->components));
+	trainer->vectors = carve(memory, &used, samples * length * sizeof(int16_t));
+	trainer->columns = carve(memory, &used, samples * length * sizeof(int16_t));
+	trainer->column_units = carve(memory, &used, length * sizeof(double));
+	trainer->sums = carve(memory, &used, scratch * COMPONENT_BLOCK * sizeof(int32_t));
+	trainer->weights = carve(memory, &used, matrix_size(trainer->samples, COMPONENT_BLOCK));
+	trainer->wide = carve(memory, &used, scratch * sizeof(double));
+	trainer->rounded = carve(memory, &used, scratch * sizeof(int16_t));
+	return used;
 }
 
 static uint32_t
