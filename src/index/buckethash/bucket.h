@@ -134,8 +134,12 @@ bh_view_begin(Pool *pool, BhLink link, BhView *view)
 	return view->bucket != NULL ? POOL_OK : pool_failure(pool);
 }
 
-/* Asks for the lines that a search for a key starts with, so that their waits overlap. */
-static inline void
+/*
+ * Asks for the lines that a search for a key starts with, so that their waits overlap.  Unless
+ * it is inlined first, GCC takes a function that only prefetches to do nothing, and drops its
+ * calls.
+ */
+static ALWAYS_INLINE void
 bh_prefetch(const BhBucket *bucket, uint32_t home)
 {
 	__builtin_prefetch(bucket);

@@ -6,6 +6,7 @@
 const IndexOps buckethash_ops = {
 	.kind = INDEX_BUCKETHASH,
 	.insert = buckethash_insert,
+	.prefetch = buckethash_prefetch,
 	.tidy = buckethash_tidy,
 	.sweep = buckethash_sweep,
 	.recover = buckethash_recover,

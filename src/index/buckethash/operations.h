@@ -7,6 +7,7 @@
 #include "index/buckethash/tables.h"
 
 extern PoolStatus buckethash_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist);
+extern void buckethash_prefetch(const PoolIndex *index, uint64_t key);
 extern PoolStatus buckethash_tidy(PoolIndex *index);
 extern PoolStatus buckethash_sweep(PoolIndex *index, IndexSweep *sweep);
 extern PoolStatus buckethash_recover(PoolIndex *index, PoolMarks *marks, bool power_lost);

@@ -88,7 +88,7 @@ next_bucket(const Table *table, uint32_t bucket)
 /* The paper's four buckets of probing arrive together, in about the time of one. */
 #define PREFETCHED_BUCKETS 4
 
-static inline void
+static ALWAYS_INLINE void
 segment_prefetch(const Table *table, const Segment *segment, uint64_t hash)
 {
 	uint32_t at = home_bucket(table, hash);
