@@ -197,6 +197,27 @@ def test_deleted_rows_of_other_dimensions_do_no_harm(make_cluster):
         assert_exact(db, "{7,7,7}")
 
 
+def test_a_rebuild_passes_over_deleted_rows_that_are_no_vectors(make_cluster):
+    cluster = make_cluster({"max_prepared_transactions": 1}).start()
+    cluster.create_database("d")
+    with cluster.connect("d") as db:
+        create(db)
+        db.execute("DROP INDEX t_v")
+        load(db, ["{1,2}", "{}", "{NaN,1}", "{NULL,1}", "{{1,2}}", literal([1] * 9000)])
+        db.execute("BEGIN; SELECT pg_current_xact_id(); PREPARE TRANSACTION 'old'")
+        db.execute("DELETE FROM t WHERE id > 0")
+        db.execute("CREATE INDEX CONCURRENTLY t_v ON t USING sstree (v)")
+        [(pool,)] = db.execute("SELECT pool_path FROM pmaccel_indexes")
+    cluster.stop()
+    (cluster.datadir / pool).unlink()
+    with cluster.start().connect("d") as db:
+        db.execute("SET enable_seqscan = off; INSERT INTO t VALUES (9, '{1,3}')")
+        with pytest.raises(psycopg.errors.DataException, match="must not be empty"):
+            db.execute("INSERT INTO t VALUES (10, '{}')")
+        assert_exact(db, "{0,0}")
+        db.execute("SELECT pmaccel_check('t_v')")
+
+
 def test_disk_use_levels_off(db):
     create(db)
     load(db, map(literal, clusters(np.random.default_rng(SEED), 10000, 16)))
