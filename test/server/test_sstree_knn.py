@@ -116,3 +116,23 @@ def test_a_foreign_partition_is_searched_although_it_has_no_index(db, shared_clu
         INSERT INTO t VALUES (1, '{{5}}')""")
     found = db.execute("SELECT tableoid::regclass, distance FROM pmaccel_knn('t_v', '{{0}}', 2)")
     assert found.fetchall() == [("there", 1), ("here", 5)]
+
+
+def test_a_predicate_holds_however_the_session_prints_its_constants(db):
+    db.execute("""
+        CREATE TABLE t AS SELECT 0.1::float8 + 0.2 AS x, '{1}'::real[] AS v;
+        CREATE INDEX t_v ON t USING sstree (v) WHERE x = 0.30000000000000004;
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY everyone ON t USING (true);
+        SET ROLE pg_read_all_data; SET extra_float_digits = 0""")
+    assert db.execute("SELECT pmaccel_knn('t_v', '{{0}}', 5)").rowcount == 1
+    assert db.execute("SHOW extra_float_digits").fetchall() == [("0",)]
+
+
+def test_the_tables_schema_must_be_usable(db):
+    db.execute("CREATE SCHEMA hidden; SET search_path = hidden, public")
+    create(db)
+    [(index,)] = db.execute("SELECT 't_v'::regclass::oid")
+    db.execute("GRANT SELECT ON t TO pg_monitor; SET ROLE pg_monitor")
+    with pytest.raises(psycopg.errors.InsufficientPrivilege, match="schema hidden"):
+        db.execute(f"SELECT pmaccel_knn({index}, '{{0}}', 1)")

@@ -99,3 +99,15 @@ def test_a_dump_restores_with_the_extensions_in_other_schemas(db, database, shar
     classes = """
         SELECT amvalidate(oid) FROM pg_opclass WHERE opcnamespace = 'bridge'::regnamespace"""
     assert db.execute(classes).fetchall() == [(True,)] * 4
+
+
+def test_a_batch_under_row_security_uses_no_approximate_index(db):
+    create(db, "vector(32)")
+    load(db, [literal(v, "vector") for v in np.random.default_rng(4).random((2000, 32))])
+    db.execute("CREATE INDEX rough ON t USING ivfflat (v) WITH (lists = 60); ANALYZE t")
+    require_index(db, f"SELECT id FROM t ORDER BY v <-> '{[0.5] * 32}' LIMIT 100", "rough")
+    batch = "SELECT tid, distance FROM pmaccel_knn('t_v', array_fill(0.5, '{32}'), 100)"
+    exact = db.execute(batch).fetchall()
+    db.execute("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY everyone ON t USING (true)")
+    db.execute("SET ROLE pg_read_all_data")
+    assert db.execute(batch).fetchall() == exact

@@ -137,11 +137,16 @@ read_queries(KnnCall *call, ArrayType *array)
 		vector_raise_mismatch(POINT_DIMENSIONS, dimensions);
 }
 
-/* Privileges on columns, and row security, are left to the executor. */
+/* Refusals, privileges on columns, and row security are left to the executor. */
 static bool
 may_see_every_row(Oid table)
 {
-	return pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
+	Datum has_usage =
+		DirectFunctionCall2(has_schema_privilege_id, ObjectIdGetDatum(get_rel_namespace(table)),
+							CStringGetTextDatum("USAGE"));
+
+	return DatumGetBool(has_usage) &&
+		   pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
 		   check_enable_rls(table, InvalidOid, true) != RLS_ENABLED;
 }
 

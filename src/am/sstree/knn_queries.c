@@ -7,11 +7,13 @@
 #include "executor/spi.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 #include "utils/ruleutils.h"
 
 #include "am/sstree/knn.h"
+#include "am/sstree/paths.h"
 #include "am/sstree/validate.h"
 
 /* Keeps memory flat, whatever k is. */
@@ -24,9 +26,28 @@ enum
 	DISTANCE_COLUMN
 };
 
+static void
+set_for_now(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
+/* The session's own settings might print a constant so that it reads back as another. */
+static int
+print_constants_exactly(void)
+{
+	int level = NewGUCNestLevel();
+
+	set_for_now("extra_float_digits", "3");
+	set_for_now("DateStyle", "ISO");
+	set_for_now("IntervalStyle", "postgres");
+	return level;
+}
+
 static char *
 query_text(const KnnCall *call)
 {
+	int settings_level = print_constants_exactly();
 	Oid type = call->type.type;
 	Oid distance = get_opfamily_member(call->index->rd_opfamily[0], type, type,
 									   DISTANCE_STRATEGY(call->metric));
@@ -44,6 +65,7 @@ query_text(const KnnCall *call)
 		call->table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ? "" : "ONLY",
 		quote_qualified_identifier(get_namespace_name(RelationGetNamespace(call->table)), name),
 		deparse_expression((Node *) predicate, columns, false, false), DISTANCE_COLUMN, call->k);
+	AtEOXact_GUC(true, settings_level);
 	return text.data;
 }
 
@@ -61,12 +83,31 @@ read_match(HeapTuple row, TupleDesc columns)
 	return match;
 }
 
-/* Read-only, so that every query has the caller's snapshot. */
+/* This is where the query is planned.  It is read-only, and so has the caller's snapshot. */
+static Portal
+open_cursor(SPIPlanPtr plan, Datum query)
+{
+	bool was_exact = paths_must_be_exact;
+	Portal cursor;
+
+	paths_must_be_exact = true;
+	PG_TRY();
+	{
+		cursor = SPI_cursor_open(NULL, plan, &query, NULL, true);
+	}
+	PG_FINALLY();
+	{
+		paths_must_be_exact = was_exact;
+	}
+	PG_END_TRY();
+	return cursor;
+}
+
 static void
 answer_query(const KnnCall *call, SPIPlanPtr plan, uint32 number)
 {
 	Datum query = call->type.pack(knn_query(call, number), call->query_size);
-	Portal cursor = SPI_cursor_open(NULL, plan, &query, NULL, true);
+	Portal cursor = open_cursor(plan, query);
 	uint32 position = 0;
 
 	do

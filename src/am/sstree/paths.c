@@ -28,6 +28,8 @@ typedef struct DistanceLimit
 	Node *radius;
 } DistanceLimit;
 
+bool paths_must_be_exact;
+
 static set_rel_pathlist_hook_type next_path_hook;
 static get_relation_info_hook_type next_info_hook;
 
@@ -261,15 +263,21 @@ add_paths(PlannerInfo *root, RelOptInfo *table, Index number, RangeTblEntry *ent
  * the price of the ordered scan that it derived it from.
  */
 static void
-hide_bitmap_scans(PlannerInfo *root, Oid table_oid, bool is_parent, RelOptInfo *table)
+restrict_indexes(PlannerInfo *root, Oid table_oid, bool is_parent, RelOptInfo *table)
 {
 	ListCell *cell;
 
 	if (next_info_hook != NULL)
 		next_info_hook(root, table_oid, is_parent, table);
 	foreach(cell, table->indexlist)
-		if (index_is_sstree(lfirst(cell)))
-			((IndexOptInfo *) lfirst(cell))->amhasgetbitmap = false;
+	{
+		IndexOptInfo *index = lfirst(cell);
+
+		if (index_is_sstree(index))
+			index->amhasgetbitmap = false;
+		else if (paths_must_be_exact)
+			index->amcanorderbyop = false;
+	}
 }
 
 void
@@ -278,5 +286,5 @@ sstree_paths_init(void)
 	next_path_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = add_paths;
 	next_info_hook = get_relation_info_hook;
-	get_relation_info_hook = hide_bitmap_scans;
+	get_relation_info_hook = restrict_indexes;
 }

@@ -16,6 +16,9 @@ typedef struct DistanceCall
 	Node *query;
 } DistanceCall;
 
+/* While this is set, no other method's index may give an order: it may be approximate. */
+extern bool paths_must_be_exact;
+
 extern bool index_is_sstree(const IndexOptInfo *index);
 
 /* Is the expression one of the index's distances, with the key on either side? */
