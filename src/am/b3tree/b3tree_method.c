@@ -9,13 +9,17 @@
 
 #include "am/b3tree/b3tree_method.h"
 #include "am/b3tree/callbacks.h"
-#include "am/b3tree/keys.h"
-#include "am/b3tree/scan.h"
+#include "am/ordered/cost.h"
+#include "am/ordered/keys.h"
 #include "compat.h"
 
 #define MIN_FILL_PERCENT 10
 
 PG_FUNCTION_INFO_V1(pmaccel_b3tree_handler);
+
+/* btree is charged 50 operators for each page on the way down, which here are never pinned. */
+static const SearchEffort search_effort = {
+	.for_one_key = 50, .for_a_range = 50, .for_each_doubling = 1};
 
 static relopt_kind option_kind;
 
@@ -67,6 +71,14 @@ make_layout(Relation index)
 	return layout;
 }
 
+static void
+estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup, Cost *total,
+			  Selectivity *selectivity, double *correlation, double *pages)
+{
+	estimate_key_scan(&search_effort, root, path, loop_count, startup, total, selectivity,
+					  correlation, pages);
+}
+
 static bool
 can_return(Relation index, int column)
 {
@@ -76,7 +88,7 @@ can_return(Relation index, int column)
 static void
 describe(IndexAmRoutine *routine)
 {
-	routine->amstrategies = B3_STARTS_WITH_STRATEGY;
+	routine->amstrategies = STARTS_WITH_STRATEGY;
 	routine->amsupport = BTINRANGE_PROC; /* PostgreSQL 18 may sort and frame rows by our families */
 	routine->amcanorder = true;
 	routine->amcanbackward = true;
@@ -89,7 +101,7 @@ describe(IndexAmRoutine *routine)
 	routine->amcanparallel = true;
 	routine->amcaninclude = true;
 	routine->amcanreturn = can_return;
-	routine->amcostestimate = b3tree_cost;
+	routine->amcostestimate = estimate_cost;
 	routine->amoptions = parse_options;
 	routine->amvalidate = column_validate_class;
 	declare_btree_strategies(routine);

@@ -4,8 +4,6 @@
 #ifndef PMACCEL_B3TREE_CALLBACKS_H
 #define PMACCEL_B3TREE_CALLBACKS_H
 
-#include "nodes/pathnodes.h"
-
 #include "am/method.h"
 
 typedef struct B3Options
@@ -21,7 +19,6 @@ extern PoolStatus b3tree_load_finish(void *state);
 
 extern bool b3tree_insert_unique(Insertion *insertion, IndexUniqueCheck check);
 
-extern void b3tree_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup,
-						Cost *total, Selectivity *selectivity, double *correlation, double *pages);
+extern void b3tree_describe_scans(IndexAmRoutine *routine);
 
 #endif

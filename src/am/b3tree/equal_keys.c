@@ -4,8 +4,8 @@
 #include "postgres.h"
 
 #include "am/b3tree/callbacks.h"
-#include "am/b3tree/keys.h"
 #include "am/handle.h"
+#include "am/ordered/keys.h"
 #include "am/unique.h"
 
 #define EQUAL_BATCH 16

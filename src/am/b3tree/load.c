@@ -8,7 +8,7 @@
 #include "pgstat.h"
 
 #include "am/b3tree/callbacks.h"
-#include "am/b3tree/keys.h"
+#include "am/ordered/keys.h"
 #include "am/sorter.h"
 #include "am/unique.h"
 #include "compat.h"

@@ -8,10 +8,10 @@
 #include "pgstat.h"
 #include "utils/memutils.h"
 
-#include "am/b3tree/ranges.h"
-#include "am/b3tree/scan.h"
+#include "am/b3tree/callbacks.h"
 #include "am/check.h"
 #include "am/heap_lookahead.h"
+#include "am/ordered/ranges.h"
 #include "am/scan_hold.h"
 
 /* Most scans end within a first, small batch. */

@@ -7,10 +7,10 @@
 #include "access/reloptions.h"
 #include "utils/builtins.h"
 
-#include "am/b3tree/cost.h"
-#include "am/b3tree/keys.h"
 #include "am/buckethash/buckethash_method.h"
 #include "am/buckethash/callbacks.h"
+#include "am/ordered/cost.h"
+#include "am/ordered/keys.h"
 #include "compat.h"
 #include "index/buckethash/buckethash.h"
 

@@ -8,9 +8,9 @@
 #include "pgstat.h"
 #include "utils/memutils.h"
 
-#include "am/b3tree/ranges.h"
 #include "am/buckethash/callbacks.h"
 #include "am/heap_lookahead.h"
+#include "am/ordered/ranges.h"
 #include "am/scan_hold.h"
 #include "compat.h"
 #include "index/buckethash/buckethash.h"

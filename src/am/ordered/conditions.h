@@ -1,13 +1,13 @@
 /*
  * A scan's keys, restated as simple conditions on single columns.
  */
-#ifndef PMACCEL_B3TREE_CONDITIONS_H
-#define PMACCEL_B3TREE_CONDITIONS_H
+#ifndef PMACCEL_ORDERED_CONDITIONS_H
+#define PMACCEL_ORDERED_CONDITIONS_H
 
 #include "access/skey.h"
 
-#include "am/b3tree/keys.h"
-#include "am/b3tree/operand.h"
+#include "am/ordered/keys.h"
+#include "am/ordered/operand.h"
 
 /* The first five are btree's strategies. */
 typedef enum Test

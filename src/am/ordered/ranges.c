@@ -5,7 +5,7 @@
 
 #include "utils/memutils.h"
 
-#include "am/b3tree/ranges.h"
+#include "am/ordered/ranges.h"
 
 enum
 {

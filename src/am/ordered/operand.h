@@ -1,10 +1,10 @@
 /*
  * The arguments of scan keys, in a form that compares quickly with a column's stored values.
  */
-#ifndef PMACCEL_B3TREE_OPERAND_H
-#define PMACCEL_B3TREE_OPERAND_H
+#ifndef PMACCEL_ORDERED_OPERAND_H
+#define PMACCEL_ORDERED_OPERAND_H
 
-#include "am/b3tree/column.h"
+#include "am/ordered/column.h"
 
 /* For a word column this is a word, and else a Datum. */
 typedef uint64 Operand;

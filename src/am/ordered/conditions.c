@@ -8,8 +8,8 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "am/b3tree/conditions.h"
-#include "am/b3tree/pattern.h"
+#include "am/ordered/conditions.h"
+#include "am/ordered/pattern.h"
 
 /* A key may become a lower limit, an upper limit and a call of its operator. */
 #define MAX_CONDITIONS_PER_KEY 3

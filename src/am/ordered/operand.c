@@ -9,7 +9,7 @@
 #include "utils/datetime.h"
 #include "utils/lsyscache.h"
 
-#include "am/b3tree/operand.h"
+#include "am/ordered/operand.h"
 
 /* No zone is this far from UTC, and none has changed its offset by as much at once. */
 #define ZONE_REACH (2 * USECS_PER_DAY)
@@ -35,7 +35,7 @@ is_datetime(Oid type)
 static FmgrInfo *
 find_comparison(const Column *column, Oid left, Oid right)
 {
-	Oid function = get_opfamily_proc(column->family, left, right, B3_COMPARE_PROC);
+	Oid function = get_opfamily_proc(column->family, left, right, COMPARE_PROC);
 	FmgrInfo *info;
 
 	if (!OidIsValid(function))

@@ -1,8 +1,8 @@
 /*
- * One key column of a b3tree index: how its values compare, and their 8-byte prefixes.
+ * One key column of an ordered index: how its values compare, and their 8-byte prefixes.
  */
-#ifndef PMACCEL_B3TREE_COLUMN_H
-#define PMACCEL_B3TREE_COLUMN_H
+#ifndef PMACCEL_ORDERED_COLUMN_H
+#define PMACCEL_ORDERED_COLUMN_H
 
 #include <math.h>
 
@@ -14,14 +14,14 @@
 #include "am/byte_prefix.h"
 
 /* The operator classes have btree's first five strategies and its comparison function. */
-#define B3_COMPARE_PROC 1
+#define COMPARE_PROC 1
 
 /* Pattern classes also have these, from which a scan derives a range. */
 enum
 {
-	B3_LIKE_STRATEGY = BTMaxStrategyNumber + 1,
-	B3_REGEX_STRATEGY,
-	B3_STARTS_WITH_STRATEGY
+	LIKE_STRATEGY = BTMaxStrategyNumber + 1,
+	REGEX_STRATEGY,
+	STARTS_WITH_STRATEGY
 };
 
 /* Told by the comparison function, so that it holds for any class built on a known one. */

@@ -2,8 +2,8 @@
  * The range of strings that can match a pattern.  The planner derives this only for btree's own
  * pattern operator classes, so ours do it in the scan.
  */
-#ifndef PMACCEL_B3TREE_PATTERN_H
-#define PMACCEL_B3TREE_PATTERN_H
+#ifndef PMACCEL_ORDERED_PATTERN_H
+#define PMACCEL_ORDERED_PATTERN_H
 
 #include "access/stratnum.h"
 

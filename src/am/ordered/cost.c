@@ -10,15 +10,10 @@
 #include "utils/lsyscache.h"
 #include "utils/spccache.h"
 
-#include "am/b3tree/callbacks.h"
-#include "am/b3tree/column.h"
-#include "am/b3tree/cost.h"
-#include "am/b3tree/pattern.h"
+#include "am/ordered/column.h"
+#include "am/ordered/cost.h"
+#include "am/ordered/pattern.h"
 #include "compat.h"
-
-/* btree is charged 50 operators for each page on the way down, which here are never pinned. */
-static const SearchEffort b3tree_effort = {
-	.for_one_key = 50, .for_a_range = 50, .for_each_doubling = 1};
 
 /* A pool is read where it is mapped: no system call and no copy, but it may be out on disk. */
 #define PAGE_COST_SHARE 0.5
@@ -160,12 +155,4 @@ estimate_key_scan(const SearchEffort *effort, PlannerInfo *root, IndexPath *path
 			 page_cost(root, index, *pages, bounds.ranges * loop_count, loop_count) +
 			 entries * bounds.ranges *
 				 (cpu_index_tuple_cost + cpu_operator_cost * list_length(conditions));
-}
-
-void
-b3tree_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup, Cost *total,
-			Selectivity *selectivity, double *correlation, double *pages)
-{
-	estimate_key_scan(&b3tree_effort, root, path, loop_count, startup, total, selectivity,
-					  correlation, pages);
 }

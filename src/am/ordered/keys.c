@@ -1,5 +1,5 @@
 /*
- * Encoding, comparing and decoding the keys of a b3tree index.
+ * Encoding, comparing and decoding the keys of an ordered index.
  */
 #include "postgres.h"
 
@@ -8,8 +8,8 @@
 #include "port/pg_crc32c.h"
 #include "utils/lsyscache.h"
 
-#include "am/b3tree/keys.h"
 #include "am/handle.h"
+#include "am/ordered/keys.h"
 
 /* btree's limit, so that every key that it takes fits here too. */
 #define MAX_TUPLE_SIZE 2704

@@ -1,8 +1,8 @@
 /*
  * The cost of a scan by btree's strategies, for b3tree and buckethash.
  */
-#ifndef PMACCEL_B3TREE_COST_H
-#define PMACCEL_B3TREE_COST_H
+#ifndef PMACCEL_ORDERED_COST_H
+#define PMACCEL_ORDERED_COST_H
 
 #include "nodes/pathnodes.h"
 

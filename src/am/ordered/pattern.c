@@ -5,8 +5,8 @@
 
 #include "utils/builtins.h"
 
-#include "am/b3tree/column.h"
-#include "am/b3tree/pattern.h"
+#include "am/ordered/column.h"
+#include "am/ordered/pattern.h"
 #include "compat.h"
 
 /* In every server encoding, these three characters are never part of another. */
@@ -33,9 +33,9 @@ pattern_prefix(StrategyNumber strategy, Datum pattern, Oid collation)
 	const char *fixed;
 	bool is_whole;
 
-	if (strategy == B3_LIKE_STRATEGY)
+	if (strategy == LIKE_STRATEGY)
 		cut_at_wildcard(prefix);
-	if (strategy != B3_REGEX_STRATEGY)
+	if (strategy != REGEX_STRATEGY)
 		return prefix;
 	fixed = regexp_fixed_prefix(prefix, false, collation, &is_whole);
 	return cstring_to_text(fixed != NULL ? fixed : "");

@@ -2,13 +2,13 @@
  * The stretches of an index that a scan must read: one for each combination of the values that its
  * leading columns may equal, narrowed by limits on the column after those.
  */
-#ifndef PMACCEL_B3TREE_RANGES_H
-#define PMACCEL_B3TREE_RANGES_H
+#ifndef PMACCEL_ORDERED_RANGES_H
+#define PMACCEL_ORDERED_RANGES_H
 
 #include "access/genam.h"
 #include "access/relscan.h"
 
-#include "am/b3tree/conditions.h"
+#include "am/ordered/conditions.h"
 
 /* One end of a range: values for its leading columns. */
 typedef struct RangeEnd

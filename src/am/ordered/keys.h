@@ -1,16 +1,17 @@
 /*
- * How a b3tree index stores its keys.
+ * How an ordered index stores its keys.  This folder serves b3tree and buckethash, whose entries
+ * are those of a b3tree on one column of a word kind.
  *
  * The prefix comes from the first column, inverted if that descends.  NULL takes the least or the
  * greatest prefix, and the flag sets it apart from the value that shares that, so no value is a
  * sentinel.  The body holds what the prefix does not, in one of three forms.
  */
-#ifndef PMACCEL_B3TREE_KEYS_H
-#define PMACCEL_B3TREE_KEYS_H
+#ifndef PMACCEL_ORDERED_KEYS_H
+#define PMACCEL_ORDERED_KEYS_H
 
 #include "access/itup.h"
 
-#include "am/b3tree/column.h"
+#include "am/ordered/column.h"
 #include "index/b3tree/b3tree.h"
 
 typedef enum KeyForm

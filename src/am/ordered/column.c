@@ -17,7 +17,7 @@
 #include "utils/typcache.h"
 #include "utils/uuid.h"
 
-#include "am/b3tree/column.h"
+#include "am/ordered/column.h"
 #include "compat.h"
 
 static ColumnKind
@@ -108,7 +108,7 @@ prepare_hash(Column *column, Oid stored_type)
 void
 column_describe(Column *column, Relation index, int number)
 {
-	Oid comparison = index_getprocinfo(index, (AttrNumber) (number + 1), B3_COMPARE_PROC)->fn_oid;
+	Oid comparison = index_getprocinfo(index, (AttrNumber) (number + 1), COMPARE_PROC)->fn_oid;
 
 	*column = (Column){
 		.kind = kind_of(comparison, index->rd_indcollation[number]),
@@ -140,7 +140,7 @@ column_validate_class(Oid class)
 {
 	Oid family = get_opclass_family(class);
 	Oid type = get_opclass_input_type(class);
-	Oid comparison = get_opfamily_proc(family, type, type, B3_COMPARE_PROC);
+	Oid comparison = get_opfamily_proc(family, type, type, COMPARE_PROC);
 
 	if (!OidIsValid(comparison) ||
 		!check_amproc_signature(comparison, INT4OID, false, 2, 2, type, type))
