@@ -10,6 +10,7 @@
 #include "am/launcher.h"
 #include "am/lifecycle.h"
 #include "am/method.h"
+#include "am/on_conflict.h"
 #include "am/planner.h"
 #include "am/settings.h"
 #include "am/shared.h"
@@ -30,6 +31,7 @@ _PG_init(void)
 	settings_init();
 	shared_init();
 	lifecycle_init();
+	on_conflict_init();
 	planner_init();
 	launcher_init();
 }

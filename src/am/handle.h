@@ -46,13 +46,26 @@ extern void handle_raise(IndexHandle *handle, Relation index, PoolStatus status)
 /* Leaves the epoch, and raises the status unless it is POOL_OK. */
 extern void handle_end(IndexHandle *handle, Relation index, PoolStatus status);
 
+/* For a callback of the core that meets damage: raises it against the index now in use. */
+extern void handle_raise_damage(const char *what) __attribute__((noreturn));
+
+#define IMPOSSIBLE_ROW "an entry names an impossible row"
+
 /* Fails, and is to be raised, unless row_is_possible(). */
 static inline PoolStatus
 handle_check_row(IndexHandle *handle, RowId row)
 {
 	if (likely(row_is_possible(row)))
 		return POOL_OK;
-	return pool_fail(&handle->pool, POOL_DAMAGED, "an entry names an impossible row");
+	return pool_fail(&handle->pool, POOL_DAMAGED, IMPOSSIBLE_ROW);
+}
+
+/* The same for a callback, which raises the failure itself. */
+static inline void
+handle_require_row(RowId row)
+{
+	if (unlikely(!row_is_possible(row)))
+		handle_raise_damage(IMPOSSIBLE_ROW);
 }
 
 /* Makes a row's entry.  Its body may lie in the current memory context, or in the values. */
@@ -71,9 +84,6 @@ extern void handle_begin(IndexHandle *handle, Relation index);
 
 /* Call after handle_begin(), to write to a pool that is known to be writable. */
 extern void handle_note_write(IndexHandle *handle);
-
-/* For a callback of the core that meets damage: raises it against the index now in use. */
-extern void handle_raise_damage(const char *what) __attribute__((noreturn));
 
 /* Is the pool as this backend last found it, and was it ready then? */
 static inline bool

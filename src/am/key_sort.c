@@ -20,6 +20,9 @@
 /* Bounds the recursion on strings that keep tying. */
 #define MAX_STRING_ROUNDS 8
 
+/* A merge asks for the body so many keys ahead in each half. */
+#define PREFETCH_DISTANCE 4
+
 static void radix_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count,
 					   int round);
 
@@ -41,8 +44,8 @@ merge_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t co
 	memcpy(scratch, items, half * sizeof(SortItem));
 	while (left < half && right < count)
 	{
-		sort_item_prefetch(&scratch[Min(left + 4, half - 1)]);
-		sort_item_prefetch(&items[Min(right + 4, count - 1)]);
+		sort_item_prefetch(&scratch[Min(left + PREFETCH_DISTANCE, half - 1)]);
+		sort_item_prefetch(&items[Min(right + PREFETCH_DISTANCE, count - 1)]);
 		if (sort_item_compare(order, &scratch[left], &items[right]) <= 0)
 			items[out++] = scratch[left++];
 		else

@@ -22,6 +22,7 @@
 
 #define ROUND_MS 1000
 #define SWEEP_INTERVAL_MS 5000
+#define FIRST_RETRY_MS (ROUND_MS / 2)
 #define MAX_RETRY_MS 60000
 #define RESTART_SECONDS 1
 
@@ -141,7 +142,7 @@ list_databases(void)
 			continue;
 		database = hash_search(databases, &form->oid, HASH_ENTER, &found);
 		if (!found)
-			*database = (Database){.oid = form->oid, .wanted = true, .retry_ms = ROUND_MS / 2};
+			*database = (Database){.oid = form->oid, .wanted = true, .retry_ms = FIRST_RETRY_MS};
 		database->listed = true;
 	}
 	table_endscan(scan);
@@ -215,7 +216,7 @@ watch_worker(Database *database, TimestampTz now)
 	/* The worker's last word may have come since this round began. */
 	take_requests();
 	database->retry_ms =
-		database->failed ? Min(2 * database->retry_ms, MAX_RETRY_MS) : ROUND_MS / 2;
+		database->failed ? Min(2 * database->retry_ms, MAX_RETRY_MS) : FIRST_RETRY_MS;
 	database->not_before = TimestampTzPlusMilliseconds(now, database->retry_ms);
 }
 
@@ -247,6 +248,15 @@ tend_databases(TimestampTz now)
 	all_wanted = false;
 }
 
+/* A sweep is what finds idle pools, so there are at least two in each pmaccel.clean_after. */
+static int64
+sweep_interval_ms(void)
+{
+	int64 clean_after_ms = setting_clean_after * (int64) 1000;
+
+	return clean_after_ms > 0 ? Min(clean_after_ms / 2, SWEEP_INTERVAL_MS) : SWEEP_INTERVAL_MS;
+}
+
 static void
 run_round(void)
 {
@@ -257,9 +267,7 @@ run_round(void)
 	if (now >= next_sweep && pool_directory_is_usable())
 	{
 		pool_directory_list(sweep_file, NULL);
-		next_sweep = TimestampTzPlusMilliseconds(
-			now, Min(SWEEP_INTERVAL_MS, setting_clean_after > 0 ? setting_clean_after * (int64) 500
-																: SWEEP_INTERVAL_MS));
+		next_sweep = TimestampTzPlusMilliseconds(now, sweep_interval_ms());
 	}
 	take_requests();
 	tend_databases(now);

@@ -9,7 +9,6 @@
 #include "am/cceh/cceh_method.h"
 #include "am/fbrtree/fbrtree_method.h"
 #include "am/insert.h"
-#include "am/on_conflict.h"
 #include "am/sstree/sstree_method.h"
 #include "am/vacuum.h"
 
@@ -23,7 +22,6 @@ static ambeginscan_function scan_functions[lengthof(methods)];
 void
 methods_init(void)
 {
-	on_conflict_init();
 	for (size_t i = 0; i < lengthof(methods); i++)
 	{
 		IndexAmRoutine routine = {0};

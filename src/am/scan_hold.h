@@ -28,6 +28,17 @@ extern uint32 scan_hold(const IndexHandle *handle);
 
 extern void scan_hold_release(void);
 
+/* Does all that for an entry that was copied when "known" sweeps had finished. */
+static pg_attribute_always_inline bool
+scan_hold_entry(const IndexHandle *handle, uint32 known, IndexScanDesc scan, const void *entry,
+				bool (*is_still_there)(IndexScanDesc scan, const void *entry))
+{
+	for (uint32 finished; (finished = scan_hold(handle)) != known; known = finished)
+		if (!is_still_there(scan, entry))
+			return false;
+	return true;
+}
+
 /* Counts a sweep as finished, and waits for the scans that might still return what it removed. */
 extern void scan_hold_await(const IndexHandle *handle);
 

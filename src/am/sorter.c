@@ -19,6 +19,7 @@
 
 #define MIN_CAPACITY 1024
 #define BODY_CHUNK_SIZE 65536
+#define PREFETCH_DISTANCE 8
 #define HUGE_PAGE_SIZE ((uintptr_t) 2 << 20)
 
 /* A run being merged takes its read buffer and room for a key.  Several levels may be open. */
@@ -116,7 +117,7 @@ drain_memory(Sorter *sorter, SortedVisitor visit, void *context)
 	pfree(scratch);
 	for (size_t i = 0; i < sorter->count; i++)
 	{
-		sort_item_prefetch(&sorter->items[Min(i + 8, sorter->count - 1)]);
+		sort_item_prefetch(&sorter->items[Min(i + PREFETCH_DISTANCE, sorter->count - 1)]);
 		show(&sorter->items[i], visit, context);
 	}
 	sorter->count = 0;

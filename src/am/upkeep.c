@@ -12,6 +12,8 @@
 #include "am/upkeep.h"
 #include "compat.h"
 
+#define TURN_POLL_MS 10
+
 static _Atomic bool *group_turn;
 static int turn_depth;
 static int turn_nest_level;
@@ -46,7 +48,7 @@ upkeep_lock(Relation index)
 {
 	LockPage(index, 0, ExclusiveLock);
 	while (!try_take_turn())
-		shared_nap(10);
+		shared_nap(TURN_POLL_MS);
 }
 
 bool

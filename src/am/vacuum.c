@@ -29,8 +29,7 @@ row_is_dead(IndexSweep *sweep, RowId row)
 	const Vacuum *vacuum = (const Vacuum *) sweep;
 	ItemPointerData tid;
 
-	if (!row_is_possible(row))
-		handle_raise_damage("an entry names an impossible row");
+	handle_require_row(row);
 	row_to_tid(row, &tid);
 	return vacuum->is_dead(&tid, vacuum->dead_rows);
 }

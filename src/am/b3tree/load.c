@@ -3,27 +3,22 @@
  */
 #include "postgres.h"
 
-#include "commands/progress.h"
 #include "nodes/execnodes.h"
-#include "pgstat.h"
 
 #include "am/b3tree/callbacks.h"
+#include "am/load_progress.h"
 #include "am/ordered/keys.h"
 #include "am/sorter.h"
 #include "am/unique.h"
 #include "compat.h"
-
-#define KEYS_BETWEEN_REPORTS 4096
 
 typedef struct Load
 {
 	PoolIndex *target;
 	Relation index;
 	const KeyLayout *layout;
-	bool reports_progress;
 	Sorter *sorter;
-	int64 added;
-	int64 written;
+	LoadProgress progress;
 	B3Builder *builder;
 	PoolStatus status;
 
@@ -74,7 +69,7 @@ b3tree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info)
 	load->target = target;
 	load->index = index;
 	load->layout = target->shape;
-	load->reports_progress = info != NULL;
+	load->progress.is_shown = info != NULL;
 	load->checks_unique = info != NULL && info->ii_Unique;
 	load->sorter = sorter_begin(index, &order);
 	if (load->checks_unique)
@@ -88,7 +83,7 @@ b3tree_load_add(void *state, const IndexEntry *entry, bool alive)
 	Load *load = state;
 
 	sorter_add(load->sorter, entry, alive);
-	load->added++;
+	load->progress.added++;
 }
 
 static bool
@@ -126,11 +121,7 @@ write_entry(void *state, const IndexEntry *entry, bool alive)
 		check_unique(load, &key);
 	if (load->status == POOL_OK)
 		load->status = b3tree_build_add(load->builder, &key);
-	if (++load->written % KEYS_BETWEEN_REPORTS != 0)
-		return;
-	pool_pause(load->target->pool);
-	if (load->reports_progress)
-		pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_DONE, load->written);
+	load_progress_step(&load->progress, load->target->pool);
 }
 
 PoolStatus
@@ -139,8 +130,7 @@ b3tree_load_finish(void *state)
 	Load *load = state;
 	const B3Options *options = (const B3Options *) load->index->rd_options;
 
-	if (load->reports_progress)
-		pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_TOTAL, load->added);
+	load_progress_show(&load->progress);
 	load->builder = b3tree_build_begin(load->target, options != NULL ? options->fillfactor
 																	 : B3_DEFAULT_FILL_PERCENT);
 	sorter_drain(load->sorter, write_entry, load);

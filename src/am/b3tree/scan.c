@@ -281,8 +281,8 @@ next_batch(IndexScanDesc description)
 	return true;
 }
 
-static bool
-is_still_there(IndexScanDesc description, const B3Key *key)
+static pg_noinline bool
+is_still_there(IndexScanDesc description, const void *key)
 {
 	B3Scan *scan = description->opaque;
 	B3Place before = b3_place_before(&scan->layout->shape, key);
@@ -293,19 +293,6 @@ is_still_there(IndexScanDesc description, const B3Key *key)
 	handle_end(scan->handle, description->indexRelation,
 			   b3tree_read(&scan->handle->index, &before, &after, false, &nothing));
 	return nothing.more;
-}
-
-/* See scan_hold.h. */
-static bool
-survives_sweeps(IndexScanDesc description, const B3Key *key)
-{
-	B3Scan *scan = description->opaque;
-	uint32 known = scan->batch_sweeps;
-
-	for (uint32 finished; (finished = scan_hold(scan->handle)) != known; known = finished)
-		if (!is_still_there(description, key))
-			return false;
-	return true;
 }
 
 /* CLUSTER keeps only the rows that the scan returns, so a fault here would destroy data. */
@@ -343,7 +330,8 @@ get_tuple(IndexScanDesc description, ScanDirection direction)
 			return false;
 		}
 		key = &scan->batch.keys[scan->taken++];
-	} while ((description->xs_want_itup || !is_mvcc) && !survives_sweeps(description, key));
+	} while ((description->xs_want_itup || !is_mvcc) &&
+			 !scan_hold_entry(scan->handle, scan->batch_sweeps, description, key, is_still_there));
 
 	row_to_tid(b3_row(key), &description->xs_heaptid);
 	description->xs_recheck = false;

@@ -144,11 +144,12 @@ next_batch(IndexScanDesc description)
 	return true;
 }
 
-static __attribute__((noinline)) bool
-is_still_there(IndexScanDesc description, BhPlace entry)
+static pg_noinline bool
+is_still_there(IndexScanDesc description, const void *entry)
 {
 	BhScan *scan = description->opaque;
-	BhRange only = {entry, entry + 1};
+	BhPlace place = *(const BhPlace *) entry;
+	BhRange only = {place, place + 1};
 	BhBatch found;
 
 	found.count = 0;
@@ -156,19 +157,6 @@ is_still_there(IndexScanDesc description, BhPlace entry)
 	handle_end(scan->handle, description->indexRelation,
 			   buckethash_read(&scan->handle->index, &only, &found));
 	return found.count > 0;
-}
-
-/* See scan_hold.h. */
-static bool
-is_safe_from_sweeps(IndexScanDesc description, BhPlace entry)
-{
-	BhScan *scan = description->opaque;
-	uint32 known = scan->batch_sweeps;
-
-	for (uint32 finished; (finished = scan_hold(scan->handle)) != known; known = finished)
-		if (!is_still_there(description, entry))
-			return false;
-	return true;
 }
 
 static bool
@@ -186,7 +174,8 @@ get_tuple(IndexScanDesc description, ScanDirection direction)
 			return false;
 		}
 		entry = &scan->batch.entries[scan->taken++];
-	} while (needs_hold && !is_safe_from_sweeps(description, *entry));
+	} while (needs_hold && !scan_hold_entry(scan->handle, scan->batch_sweeps, description, entry,
+											is_still_there));
 
 	row_to_tid(bh_row(*entry), &description->xs_heaptid);
 	description->xs_recheck = false;

@@ -4,19 +4,16 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "commands/progress.h"
 #include "miscadmin.h"
-#include "pgstat.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "am/cceh/callbacks.h"
 #include "am/cceh/row_key.h"
 #include "am/handle.h"
+#include "am/load_progress.h"
 #include "am/sorter.h"
 #include "am/unique.h"
-
-#define ENTRIES_BETWEEN_PAUSES 8192
 
 /* The live rows of the latest hash.  The table is read only once there are two. */
 typedef struct Namesakes
@@ -31,10 +28,8 @@ typedef struct Load
 {
 	PoolIndex *target;
 	Relation index;
-	bool is_rebuild;
 	Sorter *sorter;
-	int64 entries;
-	int64 entries_done;
+	LoadProgress progress;
 	CcehBuilder *builder;
 	PoolStatus status;
 	Namesakes namesakes;
@@ -47,7 +42,7 @@ cceh_load_begin(PoolIndex *target, Relation index, const IndexInfo *info)
 
 	*load = (Load){.target = target,
 				   .index = index,
-				   .is_rebuild = info == NULL,
+				   .progress.is_shown = info != NULL,
 				   .sorter = sorter_begin(index, NULL)};
 	if (info == NULL || !info->ii_Unique)
 		return load;
@@ -62,7 +57,7 @@ cceh_load_add(void *state, const IndexEntry *entry, bool alive)
 {
 	Load *load = state;
 
-	load->entries++;
+	load->progress.added++;
 	sorter_add(load->sorter, entry, alive);
 }
 
@@ -127,13 +122,6 @@ check_unique(Load *load, const IndexEntry *entry)
 }
 
 static void
-report_progress(const Load *load, int parameter, int64 value)
-{
-	if (!load->is_rebuild)
-		pgstat_progress_update_param(parameter, value);
-}
-
-static void
 write_entry(void *state, const IndexEntry *entry, bool alive)
 {
 	Load *load = state;
@@ -142,11 +130,7 @@ write_entry(void *state, const IndexEntry *entry, bool alive)
 		check_unique(load, entry);
 	if (load->status == POOL_OK)
 		load->status = cceh_build_add(load->builder, entry);
-	if (++load->entries_done % ENTRIES_BETWEEN_PAUSES == 0)
-	{
-		pool_pause(load->target->pool);
-		report_progress(load, PROGRESS_CREATEIDX_TUPLES_DONE, load->entries_done);
-	}
+	load_progress_step(&load->progress, load->target->pool);
 }
 
 PoolStatus
@@ -156,8 +140,8 @@ cceh_load_finish(void *state)
 	const CcehOptions *options = (const CcehOptions *) load->index->rd_options;
 	int fill_percent = options != NULL ? options->fillfactor : CCEH_DEFAULT_FILL_PERCENT;
 
-	report_progress(load, PROGRESS_CREATEIDX_TUPLES_TOTAL, load->entries);
-	load->builder = cceh_build_begin(load->target, (uint64) load->entries, fill_percent);
+	load_progress_show(&load->progress);
+	load->builder = cceh_build_begin(load->target, (uint64) load->progress.added, fill_percent);
 	sorter_drain(load->sorter, write_entry, load);
 	return load->status == POOL_OK ? cceh_build_finish(load->builder) : load->status;
 }

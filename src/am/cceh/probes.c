@@ -7,11 +7,11 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "am/cceh/probes.h"
+#include "am/scan_key.h"
 
 #define ST_SORT sort_words
 #define ST_ELEMENT_TYPE uint64
@@ -150,29 +150,14 @@ list_make_distinct(WordList *list)
 static WordList
 fields_of_condition(const FieldColumn *column, const ScanKeyData *key, ArgumentType *argument)
 {
-	Datum *values = (Datum *) &key->sk_argument;
-	bool *isnull = NULL;
-	int count = key->sk_flags & SK_ISNULL ? 0 : 1;
-	WordList fields;
+	Datum *values;
+	int count = scan_key_arguments(key, &values);
+	WordList fields = list_with_room(count + 1);
 
-	if (count > 0 && (key->sk_flags & SK_SEARCHARRAY))
-	{
-		ArrayType *array = DatumGetArrayTypeP(key->sk_argument);
-		int16 length;
-		bool by_value;
-		char alignment;
-
-		get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &alignment);
-		deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, alignment, &values, &isnull,
-						  &count);
-	}
-	fields = list_with_room(count + 1);
 	if (key->sk_flags & SK_SEARCHNULL)
 		fields.words[fields.count++] = field_of_null(column);
 	for (int i = 0; i < count; i++)
-		if (isnull == NULL || !isnull[i])
-			fields.count +=
-				field_of_argument(column, argument, values[i], &fields.words[fields.count]);
+		fields.count += field_of_argument(column, argument, values[i], &fields.words[fields.count]);
 	list_make_distinct(&fields);
 	return fields;
 }

@@ -136,22 +136,24 @@ needs_recheck(const CcehScan *scan, const CcehKey *key)
 	return scan->probes.plain_needs_recheck || b3_flag(key);
 }
 
-/* See scan_hold.h. */
+static pg_noinline bool
+is_still_there(IndexScanDesc description, const void *key)
+{
+	CcehScan *scan = description->opaque;
+	bool is_there = false;
+
+	handle_begin_read(scan->handle, description->indexRelation);
+	handle_end(scan->handle, description->indexRelation,
+			   cceh_contains(&scan->handle->index, key, &is_there));
+	return is_there;
+}
+
 static inline bool
 outlasts_sweeps(IndexScanDesc description, const CcehKey *key)
 {
-	CcehScan *scan = description->opaque;
-	uint32 known = scan->batch_sweeps;
-	bool is_there = true;
+	const CcehScan *scan = description->opaque;
 
-	for (uint32 finished; is_there && (finished = scan_hold(scan->handle)) != known;
-		 known = finished)
-	{
-		handle_begin_read(scan->handle, description->indexRelation);
-		handle_end(scan->handle, description->indexRelation,
-				   cceh_contains(&scan->handle->index, key, &is_there));
-	}
-	return is_there;
+	return scan_hold_entry(scan->handle, scan->batch_sweeps, description, key, is_still_there);
 }
 
 static bool

@@ -26,8 +26,7 @@ write_rows(void *context, const FbrMatch *matches, uint32_t count)
 	{
 		RowId row = matches[i].row;
 
-		if (!row_is_possible(row))
-			handle_raise_damage("an entry names an impossible row");
+		handle_require_row(row);
 		BufFileWrite(rows->file, &row, sizeof(row));
 	}
 	rows->unread += count;
@@ -45,7 +44,7 @@ cluster_rows_begin(Relation heap, Relation index, const FbrQuery *query)
 	handle_begin_read(handle, index);
 	handle_end(handle, index, fbrtree_search(&handle->index, query, write_rows, rows));
 	if (BufFileSeek(rows->file, 0, 0, SEEK_SET) != 0)
-		ereport(ERROR, errcode_for_file_access(), errmsg("could not rewind a temporary file"));
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not rewind temporary file"));
 	return rows;
 }
 
@@ -57,7 +56,7 @@ cluster_rows_next(ClusterRows *rows, ItemPointer tid)
 	if (rows->unread == 0)
 		return false;
 	if (BufFileRead(rows->file, &row, sizeof(row)) != sizeof(row))
-		ereport(ERROR, errcode(ERRCODE_IO_ERROR), errmsg("a temporary file ended too soon"));
+		ereport(ERROR, errcode(ERRCODE_IO_ERROR), errmsg("unexpected end of temporary file"));
 	rows->unread--;
 	row_to_tid(row, tid);
 	return true;

@@ -6,13 +6,12 @@
  */
 #include "postgres.h"
 
-#include <float.h>
-
 #include "access/stratnum.h"
 #include "catalog/pg_type.h"
 #include "utils/fmgrprotos.h"
 
 #include "am/fbrtree/extent.h"
+#include "am/point_distance.h"
 
 #define TOLERANCE (2 * EPSILON)
 
@@ -140,16 +139,11 @@ narrow_points(Search *search, StrategyNumber strategy, Datum operand)
 
 /* Distances */
 
-/* As the operator has it, but infinite where that raises an overflow: the row may be dead. */
 static double
 distance_to_point(const FbrQuery *query, const double *key)
 {
-	double x = key[AXIS_X] - query->target[AXIS_X];
-	double y = key[AXIS_Y] - query->target[AXIS_Y];
-
-	if (unlikely(fabs(x) > DBL_MAX / 2 || fabs(y) > DBL_MAX / 2))
-		return 2 * pg_hypot(x / 2, y / 2);
-	return pg_hypot(x, y);
+	return distance_of_offset(key[AXIS_X] - query->target[AXIS_X],
+							  key[AXIS_Y] - query->target[AXIS_Y]);
 }
 
 static double

@@ -282,8 +282,7 @@ add_to_bitmap(void *context, const FbrMatch *matches, uint32_t count)
 	{
 		ItemPointerData tid;
 
-		if (!row_is_possible(matches[i].row))
-			handle_raise_damage("an entry names an impossible row");
+		handle_require_row(matches[i].row);
 		if (!search_accepts(search, &matches[i], &fill->scan->tuple.value))
 			continue;
 		row_to_tid(matches[i].row, &tid);

@@ -9,7 +9,7 @@
 
 /* Done once here, and not by the operator for each row. */
 static Datum
-detoasted_operand(const Search *search, const ScanKeyData *key)
+detoasted_operand(const ScanKeyData *key)
 {
 	if (key->sk_strategy == POINT_IN_POLYGON_STRATEGY)
 		return PointerGetDatum(PG_DETOAST_DATUM(key->sk_argument));
@@ -34,7 +34,7 @@ add_condition(Search *search, ScanKey key)
 		search->query.values = false;
 		return;
 	}
-	operand = detoasted_operand(search, key);
+	operand = detoasted_operand(key);
 	search->conditions[search->condition_count++] = (Condition){&key->sk_func, operand};
 	search->shape->type->narrow(search, key->sk_strategy, operand);
 }

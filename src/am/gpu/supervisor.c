@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include "miscadmin.h"
-#include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/dsm.h"
 #include "storage/ipc.h"
@@ -23,6 +22,7 @@
 
 #include "am/gpu/setup.h"
 #include "am/gpu/supervisor.h"
+#include "am/launcher.h"
 #include "am/shared.h"
 #include "gpu/worker.h"
 
@@ -51,16 +51,10 @@ PGDLLEXPORT void pmaccel_gpu_supervisor_main(Datum unused);
 void
 gpu_supervisor_register(void)
 {
-	BackgroundWorker supervisor = {
-		.bgw_name = "pmaccel gpu supervisor",
-		.bgw_type = "pmaccel gpu supervisor",
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_RecoveryFinished,
-		.bgw_restart_time = RESTART_SECONDS,
-		.bgw_library_name = "pmaccel",
-		.bgw_function_name = "pmaccel_gpu_supervisor_main",
-	};
+	BackgroundWorker supervisor =
+		describe_process("pmaccel gpu supervisor", "pmaccel_gpu_supervisor_main");
 
+	supervisor.bgw_restart_time = RESTART_SECONDS;
 	if (!IsBinaryUpgrade)
 		RegisterBackgroundWorker(&supervisor);
 }

@@ -4,12 +4,11 @@
 #include "postgres.h"
 
 #include "lib/qunique.h"
-#include "utils/array.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "am/ordered/conditions.h"
 #include "am/ordered/pattern.h"
+#include "am/scan_key.h"
 
 /* A key may become a lower limit, an upper limit and a call of its operator. */
 #define MAX_CONDITIONS_PER_KEY 3
@@ -123,31 +122,11 @@ add_comparison_with_any(Conditions *conditions, ScanKey key, const OperandType *
 		condition->operands += count - 1;
 }
 
-static int
-elements_not_null(Datum argument, Datum **elements)
-{
-	ArrayType *array = DatumGetArrayTypeP(argument);
-	int16 length;
-	bool by_value;
-	char alignment;
-	bool *isnull;
-	int count;
-	int kept = 0;
-
-	get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &alignment);
-	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, alignment, elements, &isnull,
-					  &count);
-	for (int i = 0; i < count; i++)
-		if (!isnull[i])
-			(*elements)[kept++] = (*elements)[i];
-	return kept;
-}
-
 static void
 add_key(Conditions *conditions, ScanKey key, const OperandType *type)
 {
-	Datum *arguments = &key->sk_argument;
-	int count = 1;
+	Datum *arguments;
+	int count;
 	Operand operand;
 
 	if (key->sk_flags & (SK_SEARCHNULL | SK_SEARCHNOTNULL))
@@ -156,11 +135,7 @@ add_key(Conditions *conditions, ScanKey key, const OperandType *type)
 					  key->sk_flags & SK_SEARCHNULL ? TEST_IS_NULL : TEST_NOT_NULL, 0);
 		return;
 	}
-	if (key->sk_flags & SK_ISNULL)
-		count = 0;
-	else if (key->sk_flags & SK_SEARCHARRAY)
-		count = elements_not_null(key->sk_argument, &arguments);
-
+	count = scan_key_arguments(key, &arguments);
 	if (count == 0)
 		conditions->is_impossible = true;
 	else if (key->sk_strategy > BTMaxStrategyNumber || !type->is_exact)

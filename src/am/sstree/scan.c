@@ -138,19 +138,12 @@ start(IndexScanDesc scan, NeighborScan *state)
 }
 
 static void
-require_possible(RowId row)
-{
-	if (unlikely(!row_is_possible(row)))
-		handle_raise_damage("an entry names an impossible row");
-}
-
-static void
 rank_by_all_orders(void *context, const IndexEntry *entry)
 {
 	NeighborScan *state = context;
 	uint64 *result;
 
-	require_possible(entry->row);
+	handle_require_row(entry->row);
 	if (state->result_count == state->result_capacity)
 	{
 		state->result_capacity *= 2;
@@ -288,7 +281,7 @@ add_to_bitmap(void *context, const IndexEntry *entry)
 	BitmapScan *scan = context;
 	ItemPointerData tid;
 
-	require_possible(entry->row);
+	handle_require_row(entry->row);
 	row_to_tid(entry->row, &tid);
 	tbm_add_tuples(scan->bitmap, &tid, 1, scan->needs_recheck);
 	scan->count++;

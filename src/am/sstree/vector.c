@@ -12,6 +12,7 @@
 #include "utils/fmgrprotos.h"
 #include "utils/geo_decls.h"
 
+#include "am/point_distance.h"
 #include "am/sstree/pgvector.h"
 #include "am/sstree/vector.h"
 #include "compat.h"
@@ -183,19 +184,13 @@ point_unpack(Datum value, uint32 *size)
 	return DatumGetPointP(value);
 }
 
-/*
- * What the built-in operator gives, but infinity where that raises an overflow.  The executor
- * evaluates the operator for each row that it returns, so the error still comes, at that row.
- */
 static double
-point_pair_distance(const void *a, const void *b, uint32_t dimensions)
+point_pair_distance(const void *left, const void *right, uint32_t dimensions)
 {
-	double x = ((const Point *) a)->x - ((const Point *) b)->x;
-	double y = ((const Point *) a)->y - ((const Point *) b)->y;
+	const Point *a = left;
+	const Point *b = right;
 
-	if (likely(fabs(x) <= DBL_MAX / 2 && fabs(y) <= DBL_MAX / 2))
-		return pg_hypot(x, y);
-	return 2 * pg_hypot(x / 2, y / 2);
+	return distance_of_offset(a->x - b->x, a->y - b->y);
 }
 
 static size_t
