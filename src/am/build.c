@@ -94,7 +94,7 @@ add_rows_by_reader(Build *build, HeapReader *reader)
 			RowState state = heap_reader_state(reader, offset);
 
 			build->result.heap_tuples += state >= least_alive;
-			if (state >= ROW_UNSETTLED && heap_reader_entry(reader, offset, &entry))
+			if (state > ROW_DEAD && heap_reader_entry(reader, offset, &entry))
 				add_entry(build, &entry, state >= least_alive);
 		}
 		report_progress(build, PROGRESS_SCAN_BLOCKS_DONE, block + 1);
@@ -124,7 +124,7 @@ fill_draft(Build *build)
 	HeapReader *reader = NULL;
 
 	if (wants_reader(build))
-		reader = heap_reader_begin(handle, build->heap, build->index);
+		reader = heap_reader_begin(handle, build->heap, build->index, build->info != NULL);
 	build->method_state = method->build_begin(&handle->index, build->index, build->info);
 	report_progress(build, PROGRESS_CREATEIDX_SUBPHASE, PHASE_SCAN);
 	if (reader != NULL)

@@ -153,7 +153,7 @@ check_index(Relation heap, Relation index)
 	upkeep_lock(index);
 	if (trust_examine_afresh(check.handle, index) != VERDICT_READY)
 		make_ready(check.handle, index);
-	check.reader = heap_reader_begin(check.handle, heap, index);
+	check.reader = heap_reader_begin(check.handle, heap, index, false);
 	for (; check.first < ROW_LIMIT; check.first = check.end)
 	{
 		check.end = ROW_LIMIT;

@@ -18,6 +18,14 @@
 
 #define BLOCKS_BETWEEN_YIELDS 256
 
+/* Can a row be indexed? */
+typedef enum Fitness
+{
+	FIT, /* or else that is an error */
+	UNTRIED,
+	UNFIT
+} Fitness;
+
 struct HeapReader
 {
 	IndexHandle *handle;
@@ -32,6 +40,7 @@ struct HeapReader
 	BlockNumber blocks;
 	uint32 blocks_read;
 	bool passed_versions;
+	bool forgives; /* rows that cannot be indexed */
 
 	Oid saved_user;
 	int saved_security;
@@ -43,6 +52,7 @@ struct HeapReader
 	BlockNumber block;
 	OffsetNumber last;
 	RowState states[MaxHeapTuplesPerPage + 1];
+	Fitness fitness[MaxHeapTuplesPerPage + 1];
 	HeapTupleData members[MaxHeapTuplesPerPage + 1];
 };
 
@@ -72,7 +82,7 @@ stored_expression(Relation index, AttrNumber column)
 }
 
 HeapReader *
-heap_reader_begin(IndexHandle *handle, Relation heap, Relation index)
+heap_reader_begin(IndexHandle *handle, Relation heap, Relation index, bool is_for_new_index)
 {
 	HeapReader *reader = palloc0(sizeof(HeapReader));
 
@@ -91,6 +101,9 @@ heap_reader_begin(IndexHandle *handle, Relation heap, Relation index)
 	reader->strategy = GetAccessStrategy(BAS_BULKREAD);
 	reader->oldest_xmin = GetOldestNonRemovableTransactionId(heap);
 	reader->blocks = RelationGetNumberOfBlocks(heap);
+
+	/* That takes a subtransaction.  If a parallel query fails for lack of it, a worker will not. */
+	reader->forgives = !is_for_new_index && !IsInParallelMode();
 	return reader;
 }
 
@@ -155,12 +168,14 @@ tuple_state(const HeapReader *reader, HeapTuple tuple)
 	{
 		case HEAPTUPLE_DEAD:
 			return ROW_DEAD;
+		case HEAPTUPLE_RECENTLY_DEAD:
+			return ROW_DELETED;
 		case HEAPTUPLE_LIVE:
 			return ROW_LIVE;
 		case HEAPTUPLE_INSERT_IN_PROGRESS:
 			return ROW_ARRIVING;
 		default:
-			return ROW_UNSETTLED;
+			return ROW_LEAVING;
 	}
 }
 
@@ -196,6 +211,15 @@ judge_chain(HeapReader *reader, OffsetNumber root)
 		offset = ItemPointerGetOffsetNumber(&tuple.t_data->t_ctid);
 	}
 	return newest;
+}
+
+static inline bool
+may_be_unfit(const HeapReader *reader, OffsetNumber offset)
+{
+	if (reader->states[offset] != ROW_ARRIVING)
+		return reader->states[offset] == ROW_DELETED;
+	return !TransactionIdIsCurrentTransactionId(
+		HeapTupleHeaderGetXmin(reader->members[offset].t_data));
 }
 
 /* Not LockHasWaitersRelation(), which crashes on a lock that was taken by the fast path. */
@@ -247,7 +271,10 @@ heap_reader_load(HeapReader *reader, BlockNumber block)
 	LockBuffer(reader->buffer, BUFFER_LOCK_SHARE);
 	reader->last = Min(PageGetMaxOffsetNumber(reader->page), MaxHeapTuplesPerPage);
 	for (OffsetNumber offset = FirstOffsetNumber; offset <= reader->last; offset++)
+	{
 		reader->states[offset] = judge_chain(reader, offset);
+		reader->fitness[offset] = reader->forgives && may_be_unfit(reader, offset) ? UNTRIED : FIT;
+	}
 	LockBuffer(reader->buffer, BUFFER_LOCK_UNLOCK);
 	return reader->last;
 }
@@ -300,27 +327,48 @@ form_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
 	return true;
 }
 
-/* Errors that a row's own values cause, and that its writer will therefore meet too. */
+/* Errors that a row's own values cause, and so come whenever anyone tries to index it. */
 static bool
 is_fault_of_row(int code)
 {
-	return ERRCODE_TO_CATEGORY(code) == ERRCODE_DATA_EXCEPTION ||
-		   code == ERRCODE_PROGRAM_LIMIT_EXCEEDED || code == ERRCODE_RAISE_EXCEPTION;
+	switch (ERRCODE_TO_CATEGORY(code))
+	{
+		case ERRCODE_DATA_EXCEPTION:
+		case ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION: /* of a domain */
+		case ERRCODE_FEATURE_NOT_SUPPORTED:
+		case ERRCODE_SQL_ROUTINE_EXCEPTION:
+		case ERRCODE_EXTERNAL_ROUTINE_EXCEPTION:
+		case ERRCODE_PLPGSQL_ERROR:
+			return true;
+		default:
+			return code == ERRCODE_PROGRAM_LIMIT_EXCEEDED || code == ERRCODE_SYNTAX_ERROR;
+	}
 }
 
-/* A row is in the table before its writer finds that it cannot be indexed.  Leave it out. */
-static bool
-form_entry_of_stranger(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
+/*
+ * Tries the block's untried rows, as far as the first that is unfit.  They share one
+ * subtransaction, which costs many times what an entry does.
+ */
+static void
+try_rows(HeapReader *reader)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
-	volatile bool formed = false;
 
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(caller);
 	PG_TRY();
 	{
-		formed = form_entry(reader, offset, entry);
+		IndexEntry entry;
+
+		for (OffsetNumber offset = FirstOffsetNumber; offset <= reader->last; offset++)
+		{
+			if (reader->fitness[offset] != UNTRIED)
+				continue;
+			reader->fitness[offset] = UNFIT;
+			form_entry(reader, offset, &entry);
+			reader->fitness[offset] = FIT;
+		}
 		ReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
@@ -331,6 +379,7 @@ form_entry_of_stranger(HeapReader *reader, OffsetNumber offset, IndexEntry *entr
 		error = CopyErrorData();
 		FlushErrorState();
 		RollbackAndReleaseCurrentSubTransaction();
+		MemoryContextSwitchTo(caller);
 		CurrentResourceOwner = owner;
 		if (!is_fault_of_row(error->sqlerrcode))
 			ReThrowError(error);
@@ -343,16 +392,12 @@ form_entry_of_stranger(HeapReader *reader, OffsetNumber offset, IndexEntry *entr
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
 	CurrentResourceOwner = owner;
-	return formed;
 }
 
 bool
 heap_reader_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
 {
-	HeapTupleHeader tuple = reader->members[offset].t_data;
-
-	if (reader->states[offset] != ROW_LIVE && !HeapTupleHeaderXminCommitted(tuple) &&
-		!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple)) && !IsInParallelMode())
-		return form_entry_of_stranger(reader, offset, entry);
-	return form_entry(reader, offset, entry);
+	while (unlikely(reader->fitness[offset] == UNTRIED))
+		try_rows(reader);
+	return reader->fitness[offset] == FIT && form_entry(reader, offset, entry);
 }

@@ -12,10 +12,11 @@
 /* What an index entry that names a line pointer would lead to. */
 typedef enum RowState
 {
-	ROW_ABSENT,    /* no row starts here, and one may come to */
-	ROW_DEAD,      /* invisible to all; VACUUM will sweep the index before the place is reused */
-	ROW_UNSETTLED, /* deleted, but perhaps still visible */
-	ROW_ARRIVING,  /* being inserted */
+	ROW_ABSENT,   /* no row starts here, and one may come to */
+	ROW_DEAD,     /* invisible to all; VACUUM will sweep the index before the place is reused */
+	ROW_DELETED,  /* for good, but perhaps still visible */
+	ROW_LEAVING,  /* being deleted */
+	ROW_ARRIVING, /* being inserted */
 	ROW_LIVE
 } RowState;
 
@@ -28,8 +29,15 @@ index_is_plain(const IndexInfo *info)
 	return info->ii_Expressions == NIL && info->ii_Predicate == NIL;
 }
 
-/* Until heap_reader_end(), code runs as the table's owner, with restricted rights. */
-extern HeapReader *heap_reader_begin(IndexHandle *handle, Relation heap, Relation index);
+/*
+ * Until heap_reader_end(), code runs as the table's owner, with restricted rights.
+ *
+ * The table of an existing index may hold rows that cannot be indexed: one whose writer is about to
+ * find that out, or one that was deleted before a concurrent build.  No scan of the index can see
+ * them, so a reader that is not for a new index leaves them out.
+ */
+extern HeapReader *heap_reader_begin(IndexHandle *handle, Relation heap, Relation index,
+									 bool is_for_new_index);
 extern void heap_reader_end(HeapReader *reader);
 
 /* As of heap_reader_begin(). */
@@ -42,7 +50,7 @@ extern RowState heap_reader_state(const HeapReader *reader, OffsetNumber offset)
 
 /*
  * The entry for a row that is neither absent nor dead, valid until the next call.  Returns false if
- * a partial index leaves the row out.
+ * the index leaves the row out.
  */
 extern bool heap_reader_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry);
 

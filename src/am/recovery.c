@@ -171,7 +171,7 @@ restore_present_rows(const Recovery *recovery)
 		RowState state = state_of_slot(recovery, i, &loaded);
 		PoolStatus status;
 
-		if (state < ROW_UNSETTLED ||
+		if (state <= ROW_DEAD ||
 			!heap_reader_entry(recovery->reader, row_offset(recovery->slots[i].row), &entry))
 			continue;
 		handle_begin(handle, recovery->index);
@@ -192,7 +192,7 @@ remove_ghosts(Recovery *recovery, Relation heap)
 	IndexHandle *handle = recovery->handle;
 	bool sound = true;
 
-	recovery->reader = heap_reader_begin(handle, heap, recovery->index);
+	recovery->reader = heap_reader_begin(handle, heap, recovery->index, false);
 	keep_only_ghosts(recovery);
 	if (recovery->count > 0)
 	{

@@ -3,8 +3,10 @@
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import pool_files
+import psycopg
 import pytest
 from pool_files import forge_stamp, pool_path
 from servers import (
@@ -352,6 +354,42 @@ def test_a_rebuild_passes_over_a_row_that_its_writer_cannot_index(db, connect):
         db.execute(OPEN_GATE)
         assert doomed.exception().sqlstate == "22012"
         expect_opened_by(db, [table], "rebuild")
+
+
+UNFIT_ROWS = [
+    # The index, the type of k, and values that it takes and refuses.
+    ("b3tree (k)", "text", "n::text", "(SELECT string_agg(md5(i::text), '') FROM thousand i)"),
+    ("buckethash ((1000 / k))", "int", "n", "0"),
+    ("cceh ((k::positive))", "int", "n", "-1"),
+    ("fbrtree (k) WHERE is_sound(k)", "point", "point(n, n)", "point(-1, 0)"),
+    ("sstree (k)", "real[]", "ARRAY[n, 1]", "'{NaN,1}'"),
+]
+
+
+def test_a_rebuild_passes_over_deleted_rows_that_cannot_be_indexed(make_cluster):
+    _, db = start_server(make_cluster, {**NO_WORKERS, "max_prepared_transactions": 1})
+    db.execute("""
+        CREATE VIEW thousand AS SELECT generate_series(1, 1000) AS n;
+        CREATE DOMAIN positive AS int CHECK (VALUE > 0);
+        CREATE FUNCTION is_sound(p point) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS
+            'BEGIN ASSERT p[0] > 0; RETURN true; END'""")
+    for index, type_name, fit, unfit in UNFIT_ROWS:
+        # It holds no snapshot for the build to wait for, and still keeps deleted rows from dying.
+        db.execute("BEGIN; SELECT pg_current_xact_id(); PREPARE TRANSACTION 'old'")
+        db.execute(f"""CREATE TABLE t (n int, k {type_name});
+            INSERT INTO t SELECT n, CASE WHEN n % 100 < 2 THEN {unfit}::{type_name} ELSE {fit} END
+            FROM thousand; DELETE FROM t WHERE n % 100 < 5""")
+        db.execute(f"CREATE INDEX CONCURRENTLY t_k ON t USING {index}")
+        Path(scalar(db, "SELECT pool_path FROM pmaccel_indexes")).unlink()
+        db.execute("SELECT pmaccel_check('t_k')")
+        assert scalar(db, "SELECT opened_by FROM pmaccel_indexes") == "rebuild"
+
+        # An older snapshot could use a new index, so that must hold every row or fail.
+        with pytest.raises(psycopg.DatabaseError) as refusal:
+            db.execute(f"CREATE INDEX ON t USING {index}")
+        assert refusal.value.sqlstate in {"54000", "22012", "23514", "P0004", "22000"}
+        db.execute("DROP TABLE t")
+        db.execute("ROLLBACK PREPARED 'old'")
 
 
 def test_a_logging_collector_that_lives_on_keeps_no_server_out(make_cluster):

@@ -134,7 +134,6 @@ pgvector_describe(Oid type, VectorType *description)
 	description->type = type;
 	description->shape.rough_distance = foreign_distance;
 	description->unpack = unpack;
-	description->is_vector = NULL;
 	description->pack = pack;
 	for (int metric = 0; metric < METRICS; metric++)
 	{

@@ -28,12 +28,6 @@ typedef struct SstreeOptions
 	int dimensions; /* zero if not given */
 } SstreeOptions;
 
-typedef struct IndexShape
-{
-	VectorType type;       /* first, since this serves as PoolIndex.shape */
-	bool build_may_refuse; /* for the build that began last */
-} IndexShape;
-
 typedef struct VectorBuild
 {
 	SstreeBuilder *builder;
@@ -112,49 +106,29 @@ static void *
 make_shape(Relation index)
 {
 	const char *fault = sstree_family_fault(index->rd_opfamily[0], index->rd_opcintype[0]);
-	IndexShape *shape = palloc(sizeof(IndexShape));
+	VectorType *type = palloc(sizeof(VectorType));
 
 	if (fault != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("operator class does not suit access method \"sstree\": %s", fault));
-	vector_type_find(index->rd_opcintype[0], &shape->type);
-	shape->build_may_refuse = true;
-	return shape;
+	vector_type_find(index->rd_opcintype[0], type);
+	return type;
 }
 
-/*
- * A rebuild may meet a row that is no vector: one deleted before a concurrent build, or one whose
- * insert is about to fail.  No scan of the index can see such a row, so it is entered as NULL.
- */
 static void
 encode(const void *shape, Relation index, Datum *values, bool *isnull, IndexEntry *entry)
 {
 	const VectorType *type = shape;
-	bool forgives = !((const IndexShape *) shape)->build_may_refuse && handle_get(index)->building;
-	Datum value = values[0];
-	const void *coordinates;
-	uint32 size;
 
 	if (isnull[0])
 		return;
-	if (forgives && type->is_vector != NULL)
-	{
-		value = PointerGetDatum(PG_DETOAST_DATUM(value));
-		if (!type->is_vector(value))
-			return;
-	}
-	coordinates = type->unpack(value, &size);
-	if (size / type->shape.coordinate_size <= SSTREE_MAX_DIMENSIONS)
-	{
-		entry->body = coordinates;
-		entry->size = size;
-	}
-	else if (!forgives)
+	entry->body = type->unpack(values[0], &entry->size);
+	if (entry->size / type->shape.coordinate_size > SSTREE_MAX_DIMENSIONS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("vector has too many dimensions for index \"%s\"",
 					   RelationGetRelationName(index)),
-				errdetail("It has %u, and the limit is %d.", size / type->shape.coordinate_size,
-						  SSTREE_MAX_DIMENSIONS));
+				errdetail("It has %u, and the limit is %d.",
+						  entry->size / type->shape.coordinate_size, SSTREE_MAX_DIMENSIONS));
 }
 
 uint32
@@ -198,7 +172,6 @@ build_begin(PoolIndex *target, Relation index, const IndexInfo *info)
 					errmsg("a point has 2 dimensions, not %u", declared));
 		declared = POINT_DIMENSIONS;
 	}
-	((IndexShape *) target->shape)->build_may_refuse = may_refuse;
 	*build = (VectorBuild){sstree_build_begin(target, declared), target->shape, index, may_refuse};
 
 	/* A rebuild may run inside any command, whose progress it must not disturb. */

@@ -66,28 +66,19 @@ is_finite_group(const float *elements)
 	return misses == 0;
 }
 
-static int
-count_leading_finite(const float *elements, int length)
+void
+vector_require_finite(const float *elements, int length)
 {
 	int i = 0;
 
 	while (i + FINITE_GROUP <= length && is_finite_group(elements + i))
 		i += FINITE_GROUP;
-	while (i < length && isfinite(elements[i]))
-		i++;
-	return i;
-}
-
-void
-vector_require_finite(const float *elements, int length)
-{
-	int i = count_leading_finite(elements, length);
-
-	if (unlikely(i < length))
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				isnan(elements[i]) ? errmsg("a vector must not contain NaN")
-								   : errmsg("a vector must not contain infinity"),
-				errdetail("Element %d of %d is not a finite number.", i + 1, length));
+	for (; i < length; i++)
+		if (unlikely(!isfinite(elements[i])))
+			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+					isnan(elements[i]) ? errmsg("a vector must not contain NaN")
+									   : errmsg("a vector must not contain infinity"),
+					errdetail("Element %d of %d is not a finite number.", i + 1, length));
 }
 
 static const float *
@@ -148,15 +139,6 @@ array_unpack(Datum value, uint32 *size)
 	return array_floats(array);
 }
 
-static bool
-array_is_vector(Datum value)
-{
-	ArrayType *array = DatumGetArrayTypeP(value);
-
-	return ARR_NDIM(array) == 1 && ARR_DIMS(array)[0] > 0 && !array_contains_nulls(array) &&
-		   count_leading_finite(array_floats(array), ARR_DIMS(array)[0]) == ARR_DIMS(array)[0];
-}
-
 static Datum
 array_pack(const void *coordinates, uint32 size)
 {
@@ -208,7 +190,6 @@ static const VectorType array_type = {
 						   [SSTREE_COSINE] = pmaccel_cosine_distance,
 						   [SSTREE_NEGATIVE_PRODUCT] = pmaccel_negative_inner_product},
 	.unpack = array_unpack,
-	.is_vector = array_is_vector,
 	.pack = array_pack,
 };
 

@@ -22,9 +22,6 @@ typedef struct VectorType
 	/* Finds a value's coordinates and their size in bytes, or raises an error.  May detoast. */
 	const void *(*unpack)(Datum value, uint32 *size);
 
-	/* Would unpack() take this detoasted value?  NULL if it takes every value of the type. */
-	bool (*is_vector)(Datum value);
-
 	/* Allocates a value with these coordinates. */
 	Datum (*pack)(const void *coordinates, uint32 size);
 } VectorType;
