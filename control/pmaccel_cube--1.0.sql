@@ -2,6 +2,7 @@
 
 CREATE FUNCTION pmaccel_cube_options(internal) RETURNS void
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION pmaccel_cube_options(internal) IS 'options of cube_ops for fbrtree';
 
 -- The type and its operators are named with cube's schema, so nothing else on the path can stand in.
 DO $$
@@ -22,3 +23,4 @@ BEGIN
             FROM pg_catalog.pg_extension WHERE extname OPERATOR(pg_catalog.=) 'cube'));
 END
 $$;
+COMMENT ON OPERATOR CLASS cube_ops USING fbrtree IS 'finds cubes by position and by distance';

@@ -29,3 +29,8 @@ BEGIN
     END LOOP;
 END
 $$;
+
+COMMENT ON OPERATOR CLASS vector_ops USING sstree IS 'orders by <->, <=> and <#>';
+COMMENT ON OPERATOR CLASS vector_l2_ops USING sstree IS 'orders by <->';
+COMMENT ON OPERATOR CLASS vector_cosine_ops USING sstree IS 'orders by <=>';
+COMMENT ON OPERATOR CLASS vector_ip_ops USING sstree IS 'orders by <#>';

@@ -1,6 +1,7 @@
 
 CREATE FUNCTION pmaccel_b3tree_handler(internal) RETURNS index_am_handler
-AS 'MODULE_PATHNAME' LANGUAGE C;
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+COMMENT ON FUNCTION pmaccel_b3tree_handler(internal) IS 'handler of b3tree';
 
 CREATE ACCESS METHOD b3tree TYPE INDEX HANDLER pmaccel_b3tree_handler;
 COMMENT ON ACCESS METHOD b3tree IS 'ordered index in a persistent-memory pool';
@@ -9,7 +10,7 @@ COMMENT ON ACCESS METHOD b3tree IS 'ordered index in a persistent-memory pool';
 -- name and schema, and each of cceh the twin of a hash one.
 -- Families are copied whole, with the functions for sorting and window frames, because
 -- PostgreSQL 18 plans with any ordered family. Returns the number of classes that it made.
-CREATE FUNCTION pmaccel_copy_operator_family(original oid, method name DEFAULT 'b3tree')
+CREATE FUNCTION pmaccel_copy_operator_family(original oid, method name)
 RETURNS integer LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target oid := (SELECT oid FROM pg_am WHERE amname = method);
@@ -80,6 +81,7 @@ END
 $$;
 COMMENT ON FUNCTION pmaccel_copy_operator_family(oid, name) IS
     'helper of pmaccel_add_operator_classes';
+REVOKE EXECUTE ON FUNCTION pmaccel_copy_operator_family(oid, name) FROM PUBLIC;
 
 CREATE FUNCTION pmaccel_add_operator_classes(type regtype DEFAULT NULL,
                                              method name DEFAULT 'b3tree')
@@ -105,9 +107,10 @@ END
 $$;
 COMMENT ON FUNCTION pmaccel_add_operator_classes(regtype, name) IS
     'gives b3tree the operator classes of btree, or cceh those of hash, for a type or for all types';
+REVOKE EXECUTE ON FUNCTION pmaccel_add_operator_classes(regtype, name) FROM PUBLIC;
 
 -- Only the built-in families, which have low OIDs: others would tie this extension to their owners.
-SELECT @extschema@.pmaccel_copy_operator_family(f.oid)
+SELECT @extschema@.pmaccel_copy_operator_family(f.oid, 'b3tree'::pg_catalog.name)
 FROM pg_catalog.pg_opfamily f JOIN pg_catalog.pg_am m ON m.oid OPERATOR(pg_catalog.=) f.opfmethod
 WHERE m.amname OPERATOR(pg_catalog.=) 'btree' AND f.oid OPERATOR(pg_catalog.<) 16384::pg_catalog.oid
 ORDER BY f.oid;

@@ -3,6 +3,7 @@
 
 CREATE FUNCTION pmaccel_fbrtree_handler(internal) RETURNS index_am_handler
     AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+COMMENT ON FUNCTION pmaccel_fbrtree_handler(internal) IS 'handler of fbrtree';
 
 CREATE ACCESS METHOD fbrtree TYPE INDEX HANDLER pmaccel_fbrtree_handler;
 
@@ -44,3 +45,8 @@ CREATE OPERATOR CLASS circle_ops DEFAULT FOR TYPE pg_catalog.circle USING fbrtre
     OPERATOR 10 pg_catalog.<<|, OPERATOR 11 pg_catalog.|>>, OPERATOR 12 pg_catalog.|&>,
     OPERATOR 15 pg_catalog.<-> (pg_catalog.circle, pg_catalog.point)
         FOR ORDER BY pg_catalog.float_ops;
+
+COMMENT ON OPERATOR CLASS point_ops USING fbrtree IS 'finds points by position and by distance';
+COMMENT ON OPERATOR CLASS box_ops USING fbrtree IS 'finds boxes by position and by distance';
+COMMENT ON OPERATOR CLASS poly_ops USING fbrtree IS 'finds polygons by position and by distance';
+COMMENT ON OPERATOR CLASS circle_ops USING fbrtree IS 'finds circles by position and by distance';

@@ -6,12 +6,12 @@
 #include "access/relation.h"
 #include "access/table.h"
 #include "access/xlog.h"
-#include "catalog/index.h"
 #include "catalog/pg_inherits.h"
 #include "fmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
+#include "am/arguments.h"
 #include "am/check.h"
 #include "am/readiness.h"
 #include "am/trust.h"
@@ -24,20 +24,15 @@ typedef void (*IndexAction)(Relation heap, Relation index);
 static void
 not_our_index(Oid relation)
 {
-	const char *name = get_rel_name(relation);
-
-	if (name == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("index with OID %u does not exist", relation));
 	ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("\"%s\" is not a pmaccel index", name),
+			errmsg("\"%s\" is not a pmaccel index", get_rel_name(relation)),
 			errhint("The view pmaccel_indexes lists them."));
 }
 
 static Oid
 table_of(Oid index)
 {
-	Oid table = IndexGetRelation(index, true);
+	Oid table = table_of_argument(index);
 
 	if (!OidIsValid(table))
 		not_our_index(index);
@@ -49,9 +44,6 @@ require_usable(Relation index)
 {
 	if (method_of(index) == NULL)
 		not_our_index(RelationGetRelid(index));
-	if (RELATION_IS_OTHER_TEMP(index))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot access temporary indexes of other sessions"));
 	if (!index->rd_index->indisvalid && index->rd_rel->relkind == RELKIND_INDEX)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("index \"%s\" is not valid", RelationGetRelationName(index)),
@@ -94,7 +86,7 @@ ready_index(Relation heap, Relation index)
 Datum
 pmaccel_ensure_ready(PG_FUNCTION_ARGS)
 {
-	Oid index = PG_GETARG_OID(0);
+	Oid index = DatumGetObjectId(required_argument(fcinfo, 0, "the index"));
 	Oid table = table_of(index);
 
 	shared_require();
@@ -108,7 +100,7 @@ pmaccel_ensure_ready(PG_FUNCTION_ARGS)
 Datum
 pmaccel_check(PG_FUNCTION_ARGS)
 {
-	Oid index = PG_GETARG_OID(0);
+	Oid index = DatumGetObjectId(required_argument(fcinfo, 0, "the index"));
 
 	shared_require();
 	if (!owns_relation(table_of(index)))

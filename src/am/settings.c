@@ -5,6 +5,9 @@
 
 #include <limits.h>
 
+#include "catalog/pg_authid.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/guc.h"
 
 #include "am/settings.h"
@@ -23,6 +26,12 @@ check_pool_directory(char **value, void **extra, GucSource source)
 		return true;
 	GUC_check_errdetail("The path must have between 1 and %d characters.", MAX_DIRECTORY_LENGTH);
 	return false;
+}
+
+bool
+may_see_paths(void)
+{
+	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS);
 }
 
 void

@@ -10,4 +10,7 @@ extern int setting_clean_after;
 
 extern void settings_init(void);
 
+/* Whether the current user may read the settings that name files. */
+extern bool may_see_paths(void);
+
 #endif

@@ -4,12 +4,12 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 
 #include "am/launcher.h"
+#include "am/settings.h"
 #include "am/trust.h"
 
 PG_FUNCTION_INFO_V1(pmaccel_index_status);
@@ -90,10 +90,16 @@ set_pool_facts(Row *row, const Pool *pool)
 static void
 describe_index(Row *row, Relation index)
 {
-	IndexHandle *handle = handle_get(index);
-	bool sees_paths = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS);
+	bool sees_paths = may_see_paths();
+	IndexHandle *handle;
 	Verdict verdict;
 
+	if (RELATION_IS_OTHER_TEMP(index))
+	{
+		set_text(row, COLUMN_STATE, "other session");
+		return;
+	}
+	handle = handle_get(index);
 	if (sees_paths)
 		set_path(row, handle);
 	if (!index->rd_index->indisvalid)
@@ -116,7 +122,10 @@ describe_index(Row *row, Relation index)
 	launcher_request_visit(false);
 }
 
-/* It waits for no lock, so that the view can be read while an index is rebuilt or altered. */
+/*
+ * It waits for no lock, so that the view can be read while an index is rebuilt or altered.  The row
+ * is all NULL for what is no index of ours, since one may be dropped while the view is read.
+ */
 Datum
 pmaccel_index_status(PG_FUNCTION_ARGS)
 {
@@ -132,11 +141,7 @@ pmaccel_index_status(PG_FUNCTION_ARGS)
 	else
 	{
 		index = try_relation_open(index_oid, NoLock);
-		if (index == NULL || index->rd_rel->relkind != RELKIND_INDEX || method_of(index) == NULL)
-			set_text(&row, COLUMN_STATE, "gone");
-		else if (RELATION_IS_OTHER_TEMP(index))
-			set_text(&row, COLUMN_STATE, "other session");
-		else
+		if (index != NULL && index->rd_rel->relkind == RELKIND_INDEX && method_of(index) != NULL)
 			describe_index(&row, index);
 		if (index != NULL)
 			relation_close(index, NoLock);

@@ -8,7 +8,6 @@
 #include "access/genam.h"
 #include "access/table.h"
 #include "access/xlog.h"
-#include "catalog/index.h"
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
@@ -19,6 +18,7 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "am/arguments.h"
 #include "am/shared.h"
 #include "am/sstree/knn.h"
 #include "am/sstree/sstree_method.h"
@@ -48,18 +48,15 @@ knn_put(const KnnCall *call, uint32 query, uint32 position, const KnnMatch *matc
 static void
 refuse_relation(Oid relation)
 {
-	const char *name = get_rel_name(relation);
-
-	ereport(ERROR, errcode(name != NULL ? ERRCODE_WRONG_OBJECT_TYPE : ERRCODE_UNDEFINED_OBJECT),
-			name != NULL ? errmsg("\"%s\" is not an sstree index", name)
-						 : errmsg("index with OID %u does not exist", relation));
+	ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("\"%s\" is not an sstree index", get_rel_name(relation)));
 }
 
 /* The table is locked first, as everywhere. */
 static void
 open_relations(KnnCall *call, Oid index)
 {
-	Oid table = IndexGetRelation(index, true);
+	Oid table = table_of_argument(index);
 
 	if (!OidIsValid(table))
 		refuse_relation(index);
@@ -155,7 +152,6 @@ static bool
 can_serve(Relation table, Relation index)
 {
 	return index->rd_index->indisvalid && RelationIsScannable(table) &&
-		   !RELATION_IS_OTHER_TEMP(table) &&
 		   (!index->rd_index->indcheckxmin ||
 			TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
 								  TransactionXmin));
@@ -223,18 +219,24 @@ Datum
 pmaccel_knn(PG_FUNCTION_ARGS)
 {
 	KnnCall call = {.result = (ReturnSetInfo *) fcinfo->resultinfo};
-	bool names_metric = PG_NARGS() > METRIC_ARGUMENT;
+	Oid index = DatumGetObjectId(required_argument(fcinfo, INDEX_ARGUMENT, "the index"));
+	int32 k = DatumGetInt32(required_argument(fcinfo, K_ARGUMENT, "k"));
+	const char *metric = NULL;
 	List *partitions = NIL;
 
 	shared_require();
 	InitMaterializedSRF(fcinfo, 0);
-	if (PG_GETARG_INT32(K_ARGUMENT) < 0)
+	if (k < 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("k must not be negative"));
-	call.k = PG_GETARG_INT32(K_ARGUMENT);
-	open_relations(&call, PG_GETARG_OID(INDEX_ARGUMENT));
-	call.metric = choose_metric(
-		call.index, names_metric ? text_to_cstring(PG_GETARG_TEXT_PP(METRIC_ARGUMENT)) : NULL);
-	read_queries(&call, PG_GETARG_ARRAYTYPE_P(QUERIES_ARGUMENT));
+	if (PG_NARGS() > METRIC_ARGUMENT)
+		metric = TextDatumGetCString(required_argument(fcinfo, METRIC_ARGUMENT, "the metric"));
+	call.k = k;
+	open_relations(&call, index);
+	call.metric = choose_metric(call.index, metric);
+
+	/* NULL is what array_agg() makes of no queries. */
+	if (!PG_ARGISNULL(QUERIES_ARGUMENT))
+		read_queries(&call, PG_GETARG_ARRAYTYPE_P(QUERIES_ARGUMENT));
 	if (may_see_every_row(RelationGetRelid(call.table)) && !RecoveryInProgress() &&
 		open_partitions(&call, &partitions))
 		knn_search_pools(&call, partitions);
