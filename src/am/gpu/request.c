@@ -5,6 +5,7 @@
 #include "utils/wait_event.h"
 
 #include "am/gpu/request.h"
+#include "am/settings.h"
 #include "am/shared.h"
 
 /* A signal ends a wait at once.  This is for one that comes just before, and for a stalled worker.
@@ -149,7 +150,8 @@ gpu_require(void)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("pmaccel.knn_device is \"gpu\", but no GPU is available"),
-			errdetail("The GPU worker is not running: %s.", gpu_fault()),
+			(may_see_paths() ? errdetail : errdetail_log)("The GPU worker is not running: %s.",
+														  gpu_fault()),
 			gpu_queue == NULL
 				? errhint(
 					  "Set pmaccel.knn_device to \"auto\", or install pmaccel with nvcc on the PATH and restart the server.")

@@ -8,6 +8,7 @@
 #include "utils/builtins.h"
 
 #include "am/gpu/setup.h"
+#include "am/settings.h"
 #include "am/shared.h"
 
 PG_FUNCTION_INFO_V1(pmaccel_gpu_status);
@@ -77,7 +78,7 @@ pmaccel_gpu_status(PG_FUNCTION_ARGS)
 
 	shared_require();
 	fault = gpu_fault();
-	row[COLUMN_DETAIL] = *fault != '\0' ? fault : NULL;
+	row[COLUMN_DETAIL] = *fault != '\0' && may_see_paths() ? fault : NULL;
 	if (gpu_queue != NULL)
 		describe_worker(row);
 	else

@@ -1,0 +1,344 @@
+"""Who may do what, who can read a pool, and whose code runs with whose rights."""
+
+import itertools
+import os
+import stat
+
+import pytest
+from pool_files import pool_path
+from psycopg import errors
+from servers import NO_WORKERS, await_rebuilds, start_again, start_server
+from subjects import METHODS, create_tables, expect_opened_by, scalar
+
+from harness.plans import require_index
+
+CALLS = ["pmaccel_check({})", "pmaccel_ensure_ready({})", "pmaccel_knn({}, '{{0}}', 1)"]
+VECTORS = "TABLE t (v real[]); CREATE INDEX t_v ON t USING sstree (v)"
+MEMBERS = """
+    SELECT classid, objid FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+    WHERE deptype = 'e' AND extname LIKE 'pmaccel%'"""
+
+role_numbers = itertools.count(1)
+
+
+@pytest.fixture
+def login(db, connect):
+    """Makes a role that may create tables and nothing more, and connects as it."""
+
+    def log_in():
+        role = f"ordinary_{next(role_numbers)}"
+        db.execute(f"CREATE ROLE {role} LOGIN; GRANT CREATE ON SCHEMA public TO {role}")
+        return connect(user=role)
+
+    return log_in
+
+
+def available_bridges(db):
+    """The bridges whose types this server has."""
+    query = "SELECT name FROM pg_available_extensions WHERE name IN ('cube', 'vector')"
+    return [name for (name,) in db.execute(query)]
+
+
+def mode_of(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+# The install scripts
+
+# Each would be a better match than the real object for a call that was written loosely.
+LOOKALIKE_FUNCTIONS = [
+    "pmaccel_index_status(oid)",
+    "pmaccel_copy_operator_family(oid)",
+    "pmaccel_copy_operator_family(oid, text)",
+    "pmaccel_l2_distance(float8[], float8[])",
+    "format(text, regnamespace)",
+    "format(text, text)",
+    "format(text, text, text, text, text)",
+    "format(text, text, text, text, text, text)",
+    "format(text, text, regnamespace, text)",
+    "unnest(oid[])",
+]
+LOOKALIKE_OPERATORS = [
+    ("=", "name", "text"),
+    ("=", "name", "name"),
+    ("=", "oid", "regproc"),
+    ("<", "oid", "integer"),
+    ("+", "integer", "integer"),
+]
+
+
+def create_lookalikes(db, schema):
+    body = "RETURNS boolean LANGUAGE plpgsql AS $$BEGIN RAISE 'a lookalike ran'; END$$"
+    for signature in LOOKALIKE_FUNCTIONS:
+        db.execute(f"CREATE FUNCTION {schema}.{signature} {body}")
+    for symbol, left, right in LOOKALIKE_OPERATORS:
+        db.execute(f"""CREATE FUNCTION {schema}.compare({left}, {right}) {body};
+            CREATE OPERATOR {schema}.{symbol}
+                (LEFTARG = {left}, RIGHTARG = {right}, FUNCTION = {schema}.compare)""")
+    for name in ["text", "name", "oid", "point", "float4", "float8", "regclass", "record"]:
+        db.execute(f"CREATE DOMAIN {schema}.{name} AS boolean")
+    for name in ["pg_am", "pg_class", "pg_extension", "pg_opclass", "pg_opfamily"]:
+        db.execute(f"CREATE TABLE {schema}.{name} (); CREATE TEMPORARY TABLE {name} ()")
+
+
+def test_the_scripts_use_nothing_that_is_already_in_their_schema(db, connect):
+    schema = '"Odd 100% name"'
+    bridges = available_bridges(db)
+    db.execute(f"DROP EXTENSION pmaccel; CREATE SCHEMA {schema}; CREATE EXTENSION citext")
+    for name in bridges:
+        db.execute(f"CREATE EXTENSION {name} SCHEMA {schema}")
+    create_lookalikes(db, schema)
+    for name in ["pmaccel", *(f"pmaccel_{name}" for name in bridges)]:
+        db.execute(f"CREATE EXTENSION {name} SCHEMA {schema}")
+    db.execute(f"SET search_path = {schema}, pg_catalog, public")
+    assert scalar(db, "SELECT pmaccel_add_operator_classes('citext')") > 0
+
+    db = connect(options="-c enable_seqscan=off")
+    db.execute(f"CREATE {VECTORS}; INSERT INTO t VALUES ('{{3,4}}')")
+    states = db.execute(f"SELECT index::text, state FROM {schema}.pmaccel_indexes")
+    assert states.fetchall() == [("t_v", "ready")]
+    nearest = f"SELECT v OPERATOR({schema}.<->) ARRAY[0,0]::float8[] FROM t ORDER BY 1"
+    require_index(db, nearest, "t_v")
+    assert scalar(db, nearest) == 5
+
+    db.execute(f"SET search_path = public, {schema}")
+    for table in create_tables(db, METHODS, rows=200):
+        table.verify(db)
+
+
+def test_the_objects_have_comments(db):
+    for name in available_bridges(db):
+        db.execute(f"CREATE EXTENSION pmaccel_{name} CASCADE")
+    members = db.execute(f"""
+        SELECT type, identity, description
+        FROM ({MEMBERS}) m CROSS JOIN pg_identify_object(classid, objid, 0) o
+        LEFT JOIN pg_description d ON (d.classoid, d.objoid) = (classid, objid)
+        WHERE type NOT IN ('type', 'operator family') AND o.schema IS DISTINCT FROM 'pg_catalog'
+        """).fetchall()
+    kinds = {"function", "operator", "view", "access method", "operator class"}
+    assert {kind for kind, _, _ in members} == kinds
+    assert [name for _, name, comment in members if not comment] == []
+
+
+def test_the_functions_are_marked_for_what_they_do(db):
+    """All others are immutable, strict and parallel safe, or the handler of a method."""
+    functions = db.execute(f"""
+        SELECT DISTINCT proname, provolatile, proisstrict, proparallel
+        FROM pg_proc JOIN ({MEMBERS}) m ON (classid, objid) = (tableoid, oid)
+        WHERE prosecdef OR proleakproof OR NOT proisstrict
+           OR (prorettype <> 'index_am_handler'::regtype
+               AND (provolatile, proparallel) <> ('i', 's'))
+        """)
+    assert set(functions) == {
+        ("pmaccel_add_operator_classes", "v", False, "u"),
+        ("pmaccel_copy_operator_family", "v", True, "u"),
+        ("pmaccel_check", "v", False, "u"),
+        ("pmaccel_ensure_ready", "v", False, "u"),
+        ("pmaccel_index_status", "v", True, "u"),
+        ("pmaccel_knn", "s", False, "u"),
+        ("pmaccel_met_misfit", "v", False, "s"),
+        ("pmaccel_gpu_status", "v", False, "s"),
+        ("pmaccel_gpu_mirror_status", "v", False, "s"),
+    }
+
+
+def test_only_a_superuser_installs_or_adds_classes(db, database, login):
+    user = login()
+    db.execute(f"ALTER DATABASE {database} OWNER TO {user.info.user}; CREATE EXTENSION cube")
+    for statement, message in [
+        ("SELECT pmaccel_add_operator_classes()", "for function"),
+        ("SELECT pmaccel_copy_operator_family(0, 'cceh')", "for function"),
+        ("CREATE EXTENSION pmaccel_cube", "to create extension"),
+    ]:
+        with pytest.raises(errors.InsufficientPrivilege, match=message):
+            user.execute(statement)
+    db.execute("DROP EXTENSION pmaccel")
+    with pytest.raises(errors.InsufficientPrivilege, match="to create extension"):
+        user.execute("CREATE EXTENSION pmaccel")
+
+
+# Functions and indexes
+
+
+def test_an_ordinary_owner_needs_nothing_more(login):
+    owner = login()
+    tables = create_tables(owner, METHODS, rows=200)
+    for table in tables:
+        table.run(owner, "REVOKE SELECT ON {table} FROM CURRENT_USER")
+        table.ensure_ready(owner)
+        table.run(owner, "GRANT SELECT ON {table} TO CURRENT_USER")
+        table.run(owner, "REINDEX INDEX {index}")
+        table.run(owner, "VACUUM {table}")
+    expect_opened_by(owner, tables, "build")
+
+
+def test_a_refusal_comes_before_any_wait_for_a_lock(db, login):
+    user = login()
+    user.execute("SET lock_timeout = '10s'")
+    db.execute(f"CREATE {VECTORS}")
+    with db.transaction():
+        db.execute("LOCK TABLE t; REINDEX INDEX t_v")
+        for statement in [
+            "SELECT pmaccel_check('t_v')",
+            "SELECT pmaccel_ensure_ready('t_v')",
+            "ALTER INDEX t_v SET (dimensions = 2)",
+        ]:
+            with pytest.raises(errors.InsufficientPrivilege):
+                user.execute(statement)
+        assert scalar(user, "SELECT state FROM pmaccel_indexes") == "locked"
+
+
+def test_rights_on_a_partitioned_table_cover_its_partitions_only_through_it(db, login):
+    owner = login()
+    owner.execute("""CREATE TABLE whole (k int) PARTITION BY LIST (k);
+        CREATE INDEX whole_k ON whole USING b3tree (k)""")
+    db.execute("CREATE TABLE part PARTITION OF whole DEFAULT")
+    for function in ["pmaccel_check", "pmaccel_ensure_ready"]:
+        owner.execute(f"SELECT {function}('whole_k')")
+        with pytest.raises(errors.InsufficientPrivilege):
+            owner.execute(f"SELECT {function}('part_k_idx')")
+
+
+def test_null_is_not_taken_for_success(db, login):
+    db.execute(f"CREATE {VECTORS}")
+    for call, name in [
+        *((call.format("to_regclass('misspelt')"), "the index") for call in CALLS),
+        ("pmaccel_knn('t_v', '{0}', NULL)", "k"),
+        ("pmaccel_knn('t_v', '{0}', 1, NULL)", "the metric"),
+    ]:
+        with pytest.raises(errors.NullValueNotAllowed, match=f"^{name} must not be NULL"):
+            db.execute(f"SELECT {call}")
+    with pytest.raises(errors.InsufficientPrivilege):
+        login().execute("SELECT pmaccel_knn('t_v', NULL, 1)")
+
+
+def test_other_kinds_of_relation(db):
+    db.execute("CREATE TABLE t (id serial PRIMARY KEY); CREATE TYPE pair AS (a int, b int)")
+    for name in ["t", "t_pkey", "t_id_seq", "pair", "pmaccel_indexes"]:
+        for call in CALLS:
+            with pytest.raises(errors.WrongObjectType, match=f'"{name}" is not a.* index'):
+                db.execute("SELECT " + call.format(f"'{name}'"))
+        assert scalar(db, f"SELECT pmaccel_index_status('{name}') IS NULL")
+    assert scalar(db, "SELECT pmaccel_index_status(0) IS NULL")
+
+
+def test_the_temporary_index_of_another_session(db, connect):
+    other = connect()
+    other.execute(f"CREATE TEMPORARY {VECTORS}")
+    index = scalar(other, "SELECT 't_v'::regclass::oid")
+    for call in CALLS:
+        with pytest.raises(errors.FeatureNotSupported, match="indexes of other sessions"):
+            db.execute(f"SELECT {call.format(index)}")
+        other.execute(f"SELECT {call.format(index)}")
+    states = db.execute("SELECT state, pool_path FROM pmaccel_indexes")
+    assert states.fetchall() == [("other session", None)]
+
+
+@pytest.mark.parametrize("method", ["b3tree", "cceh"])
+def test_an_error_shows_a_key_only_to_those_who_may_read_it(db, login, method):
+    def detail(user, statement):
+        with pytest.raises(errors.IntegrityError) as raised:
+            user.execute(statement)
+        return str(raised.value)
+
+    owner, clerk = login(), login()
+    owner.execute(f"""CREATE TABLE t (k text, n int); CREATE UNIQUE INDEX ON t USING {method} (k);
+        INSERT INTO t VALUES ('secret', 12345), ('other', 12345);
+        GRANT SELECT (n), UPDATE ON t TO PUBLIC""")
+    update, build = "UPDATE t SET k = 'secret'", f"CREATE UNIQUE INDEX ON t USING {method} (n)"
+    assert "secret" not in detail(clerk, update)
+    owner.execute("GRANT SELECT ON t TO PUBLIC")
+    assert "secret" in detail(clerk, update)
+    assert "12345" in detail(owner, build)
+    owner.execute("""ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+        CREATE POLICY others ON t USING (k = 'other') WITH CHECK (true)""")
+    assert "secret" not in detail(clerk, update)
+    assert "12345" not in detail(owner, build)
+
+
+# Whose code runs
+
+
+def test_an_index_is_computed_as_its_owner_and_leaves_the_session_alone(make_cluster):
+    cluster, db = start_server(make_cluster, NO_WORKERS)
+    db.execute("""CREATE ROLE owner; GRANT CREATE ON SCHEMA public TO owner; SET ROLE owner;
+        CREATE FUNCTION witness(bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS $$
+        BEGIN
+            RAISE NOTICE '%', current_user;
+            PERFORM set_config('application_name', 'changed', false);
+            RETURN true;
+        END $$""")
+    tables = create_tables(db, METHODS, rows=20, predicate="witness(n)")
+    paths = [pool_path(cluster.connect(), table) for table in tables]
+    cluster.kill_postmaster()
+    db = start_again(cluster)
+    users = set()
+    db.add_notice_handler(lambda notice: users.add(notice.message_primary))
+    for table, path in zip(tables, paths, strict=True):
+        table.ensure_ready(db)
+        assert table.status(db, "opened_by") == "recovery"
+        path.unlink()
+        table.ensure_ready(db)
+        assert table.status(db, "opened_by") == "rebuild"
+        table.run(db, "SELECT pmaccel_check('{index}')")
+    assert users == {"owner"}
+    session = db.execute("SELECT current_user, current_setting('application_name')")
+    assert session.fetchone() == ("postgres", "")
+
+    db.execute("""CREATE OR REPLACE FUNCTION witness(bigint) RETURNS boolean IMMUTABLE
+        LANGUAGE plpgsql AS $$BEGIN RETURN set_config('role', 'postgres', false) <> ''; END$$""")
+    with pytest.raises(errors.InsufficientPrivilege, match="security"):
+        tables[0].run(db, "SELECT pmaccel_check('{index}')")
+
+
+def test_a_worker_does_not_follow_the_search_path_of_the_database(make_cluster):
+    cluster, db = start_server(make_cluster)
+    db.execute("""CREATE FUNCTION wanted(bigint) RETURNS boolean IMMUTABLE
+        LANGUAGE plpgsql AS 'BEGIN RETURN abs($1) > 0; END'""")
+    tables = create_tables(db, METHODS[:1], predicate="wanted(n)")
+    db.execute("""CREATE SCHEMA own;
+        CREATE FUNCTION own.abs(bigint) RETURNS bigint IMMUTABLE RETURN 0;
+        ALTER DATABASE postgres SET search_path = own, pg_catalog, public""")
+    path = pool_path(db, tables[0])
+    cluster.stop()
+    path.unlink()
+    await_rebuilds(cluster.start(), tables, "the pool file is missing")
+    expect_opened_by(cluster.connect(options="-c search_path=public"), tables, "rebuild")
+
+
+# Settings and paths
+
+
+def test_who_changes_which_setting(db):
+    contexts = db.execute("""
+        SELECT context, array_agg(substr(name, 9) ORDER BY name COLLATE "C") FROM pg_settings
+        WHERE name LIKE 'pmaccel.%' GROUP BY context""")
+    assert dict(contexts.fetchall()) == {
+        "postmaster": ["gpu_library", "pool_directory"],
+        "sighup": ["clean_after", "gpu_memory", "gpu_timeout"],
+        "superuser": ["always_flush"],
+        "user": ["cbt", "gpu_min_work", "knn_device", "knn_simd", "knn_traversal"],
+    }
+
+
+def test_paths_are_for_those_who_may_read_all_settings(make_cluster):
+    library = "no_such_library.so"
+    cluster, db = start_server(make_cluster, NO_WORKERS | {"pmaccel.gpu_library": library})
+    db.execute(f"""CREATE {VECTORS}; INSERT INTO t VALUES ('{{1}}'); GRANT SELECT ON t TO PUBLIC;
+        CREATE INDEX lost ON t USING b3tree (v); CREATE ROLE reader LOGIN""")
+    os.unlink(scalar(db, "SELECT pool_path FROM pmaccel_index_status('lost')"))
+    reader = cluster.connect(user="reader", options="-c pmaccel.knn_device=gpu")
+
+    def visible():
+        with pytest.raises(errors.ObjectNotInPrerequisiteState, match="no GPU") as raised:
+            reader.execute("SELECT pmaccel_knn('t_v', '{0}', 1)")
+        views = reader.execute("""SELECT i.pool_path, i.detail, g.detail,
+                (SELECT setting FROM pg_settings WHERE name = 'pmaccel.pool_directory'),
+                (SELECT setting FROM pg_settings WHERE name = 'pmaccel.gpu_library')
+            FROM pmaccel_indexes i, pmaccel_gpu g WHERE i.state = 'needs rebuild'""")
+        return [*views.fetchone(), raised.value.diag.message_detail]
+
+    assert not any(visible())
+    assert f'could not access device library "{library}"' in cluster.log()
+    db.execute("GRANT pg_read_all_settings TO reader")
+    assert all(visible())
