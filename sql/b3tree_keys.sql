@@ -48,7 +48,6 @@ SELECT type, (times_found).* FROM (VALUES
 ) AS cases (type, samples), times_found(type, samples);
 
 -- Two spellings are one key: either finds both, they make one group, and UNIQUE takes only one.
-CREATE COLLATION any_case (provider = icu, locale = '@colStrength=secondary', deterministic = false);
 CREATE FUNCTION one_key(type text, a text, b text, OUT matches text, OUT groups text, OUT refused bool)
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -75,18 +74,9 @@ SELECT type, (one_key).* FROM (VALUES
     ('interval', '1 day', '24 hours'),
     ('char(4)', 'ab', 'ab  '),
     ('bpchar COLLATE "C"', 'ab', 'ab  '),
-    ('text COLLATE any_case', 'Word', 'wORD'),
-    ('varchar(9) COLLATE any_case', 'Word', 'wORD'),
     ('varchar(2)', 'ab', 'ab'),
     ('numeric[]', '{1.0}', '{1.00}'),
     ('jsonb', '[1.0]', '[1.00]')
 ) AS cases (type, a, b), one_key(type, a, b);
 
--- Pattern classes order by bytes, which such a collation's equality contradicts.
-CREATE TABLE sample (key text COLLATE any_case, padded char(4) COLLATE any_case);
-CREATE INDEX ON sample USING b3tree (key text_pattern_ops);
-CREATE INDEX ON sample USING b3tree (key, padded bpchar_pattern_ops);
-
-DROP TABLE sample;
-DROP COLLATION any_case;
 DROP FUNCTION through_index, times_found, one_key;

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-SETUP = """
+from collations import CREATE_COLLATIONS, available
+
+SETUP = f"""
     CREATE EXTENSION citext;
     SELECT pmaccel_add_operator_classes('citext');
-    CREATE COLLATION swedish (provider = icu, locale = 'sv');
-    CREATE COLLATION loose (provider = icu, locale = '@colStrength=primary', deterministic = false);
+    {CREATE_COLLATIONS}
     CREATE TYPE mood AS ENUM ('sad', 'glad');
     ALTER TYPE mood ADD VALUE 'calm' BEFORE 'glad';
     ALTER TYPE mood ADD VALUE 'grim' BEFORE 'sad';
@@ -229,6 +230,7 @@ KINDS = [
     CITEXT,
     replace(CITEXT, opclass="citext_pattern_ops", operators=BYTEWISE),
 ]
+KINDS = [replace(kind, collation=available(kind.collation)) for kind in KINDS]
 
 
 def kind_of_type(name):

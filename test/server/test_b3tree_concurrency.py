@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 from b3tree_plans import index_nodes, steer
+from collations import CREATE_COLLATIONS, case_of
 
 from harness import wait_until
 
@@ -17,7 +18,7 @@ SPELLINGS = {
     "int8": ["i"],
     "numeric": ["i", "i + 0.00"],
     "interval": ["i * interval '1 day'", "i * interval '24 hours'"],
-    "text COLLATE any_case": ["'key ' || i", "'KEY ' || i"],
+    "text COLLATE loose": ["'key ' || i", "'KEY ' || i"],
     "varbit": ["i::bit(20)"],  # has no hash function
 }
 
@@ -27,12 +28,11 @@ def in_parallel(connections, work):
         return list(threads.map(work, range(len(connections)), connections))
 
 
-@pytest.mark.parametrize("key_type", SPELLINGS)
+@pytest.mark.parametrize("key_type", [case_of(key_type) for key_type in SPELLINGS])
 def test_racing_inserts_leave_one_row_for_each_key(db, connect, key_type, soak):
     keys = 20000 if soak else 1000
     db.execute(f"""
-        CREATE COLLATION any_case
-            (provider = icu, locale = '@colStrength=secondary', deterministic = false);
+        {CREATE_COLLATIONS}
         CREATE TABLE claim (key {key_type});
         CREATE UNIQUE INDEX claim_key ON claim USING b3tree (key);
     """)

@@ -5,6 +5,7 @@ import math
 import psycopg
 import pytest
 from cbt_plans import NODE, PARALLEL, analyzed_nodes, compare, force, stock_rows, use_mode
+from collations import CREATE_COLLATIONS, case_of
 
 from harness.plans import plan_text
 
@@ -167,14 +168,14 @@ def test_cbt_for_each_partition(db, t):
         ("real", "'NaN', '-NaN'"),
         ("interval", "'1 day', '24 hours'"),
         ("bpchar", "'a', 'a  '"),
-        ("text COLLATE caseless", "'Straße', 'STRASSE', 'strasse'"),
-        ("varchar COLLATE caseless", "'a', 'A'"),
+        case_of("text COLLATE loose", "'Straße', 'STRASSE', 'strasse'"),
+        case_of("varchar COLLATE loose", "'a', 'A'"),
         ("jsonb", "'[1.0]', '[1]'"),
     ],
 )
 def test_cbt_makes_one_group_of_equal_keys(db, column, spellings):
     db.execute(f"""
-        CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level1', deterministic = off);
+        {CREATE_COLLATIONS}
         CREATE TABLE e (k {column}, v int);
         INSERT INTO e SELECT unnest(ARRAY[{spellings}]::{column.split()[0]}[]), v
             FROM generate_series(1, 1500) AS v;

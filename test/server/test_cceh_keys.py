@@ -8,6 +8,7 @@ import pytest
 from b3tree_plans import index_nodes, steer
 from b3tree_values import KINDS, SETUP, Kind, Source, kind_of_type, natural
 from cceh_support import ALL_SCANS, COLLIDING_CLASS, SCANS, check, compare, pool_bytes
+from collations import HAS_ICU, available
 from psycopg.sql import Literal
 from traffic import seeded_random
 
@@ -22,7 +23,7 @@ UNHASHED_CLASSES = {"record_image_ops", "citext_pattern_ops"}
 LONE_TYPES = {"date", "timestamp", "timestamptz"}
 HASHED_KINDS = [
     *(k for k in KINDS if k.type not in UNHASHED_TYPES and k.opclass not in UNHASHED_CLASSES),
-    replace(kind_of_type("name"), collation="loose"),
+    replace(kind_of_type("name"), collation=available("loose")),
     Kind("xid", ("0", "4294967295"), lambda source: str(natural(source))),
     Kind("cid", ("0", "4294967295"), lambda source: str(natural(source))),
     Kind("aclitem", ("=r/pg_monitor", "pg_monitor=r/pg_monitor", "=w/pg_monitor")),
@@ -136,11 +137,14 @@ EQUAL_SPELLINGS = {
     "float4": ("NaN", "-NaN"),
     "interval": ("1 day", "24 hours"),
     "bpchar": ("a", "a  "),
-    "text COLLATE loose": ("Äpple", "apple"),
-    "varchar COLLATE loose": ("A", "a"),
     "citext": ("Kim", "KIM"),
     "jsonb": ("[1.0]", "[1.00]"),
 }
+if HAS_ICU:
+    EQUAL_SPELLINGS |= {
+        "text COLLATE loose": ("Äpple", "apple"),
+        "varchar COLLATE loose": ("A", "a"),
+    }
 
 
 def test_equal_keys_in_different_bytes_are_one_key(db, source):
