@@ -60,6 +60,9 @@ typedef RelFileNode RelFileLocator;
 #define UNIQUE_INDEXES_ARE_FIRST_CLASS false
 #endif
 
+/* 17 knows the equality strategy of btree and hash only.  Older ones assume 3, and newer ask. */
+#define SUBSCRIBER_NEEDS_BTREE (PG_VERSION_NUM >= 170000 && PG_VERSION_NUM < 180000)
+
 #if PG_VERSION_NUM >= 160000
 #define function_execute_check(function, role)                                                     \
 	object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)

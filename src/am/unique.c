@@ -149,7 +149,10 @@ unique_warn_of_limits(Relation index, const IndexInfo *info)
 			   RelationGetRelationName(index)),
 		errdetail(
 			"Before version 18, PostgreSQL expects every unique index to be a btree. Foreign keys to the table may be refused too, unless its primary key is older than this index."),
-		errhint("Use btree for this index if you need either."));
+		SUBSCRIBER_NEEDS_BTREE
+			? errhint(
+				  "Use btree for this index if you need either, or if it is to be the replica identity on a subscriber.")
+			: errhint("Use btree for this index if you need either."));
 }
 
 void

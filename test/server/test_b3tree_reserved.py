@@ -47,6 +47,13 @@ def test_a_unique_index_draws_one_warning_before_18(db, version):
     assert warnings == ([("WARNING", message)] if version < 18 else [])
 
 
+def test_the_warning_speaks_of_subscribers_on_17(db, version):
+    hints = []
+    db.add_notice_handler(lambda notice: hints.append(notice.message_hint))
+    db.execute(ACCOUNTS)
+    assert any("replica identity" in hint for hint in hints) == (version == 17)
+
+
 def test_no_constraint_takes_the_index(db):
     db.execute(ACCOUNTS)
     for constraint in ("PRIMARY KEY", "UNIQUE"):
@@ -195,7 +202,8 @@ def test_estimates_beyond_the_last_analyze(db, version):
 
 
 def test_replica_identity(make_cluster):
-    cluster = make_cluster({"wal_level": "logical"}).start()
+    """On 17 the subscriber stops, and loses nothing, until its identity is a btree."""
+    cluster = make_cluster({"wal_level": "logical", "wal_retrieve_retry_interval": "100ms"}).start()
     for name in ("source", "replica"):
         cluster.create_database(name)
     with cluster.connect("source") as source, cluster.connect("replica") as replica:
@@ -215,7 +223,10 @@ def test_replica_identity(make_cluster):
         """)
         if replica.info.server_version // 10000 == 17:
             wait_until(lambda: "missing operator 0" in cluster.log(), "the subscriber's error")
-            return
+            replica.execute("""
+                CREATE UNIQUE INDEX by_btree ON account (id);
+                ALTER TABLE account REPLICA IDENTITY USING INDEX by_btree;
+            """)
         rows = "SELECT * FROM account ORDER BY id + 0"
         expected = source.execute(rows).fetchall()
         wait_until(lambda: replica.execute(rows).fetchall() == expected, "the replica to catch up")

@@ -132,12 +132,10 @@ def test_what_else_postgresql_reserves_for_btree(db):
 
 
 def test_a_subscriber_changes_the_right_one_of_colliding_rows(make_cluster):
-    cluster = make_cluster({"wal_level": "logical"}).start()
+    cluster = make_cluster({"wal_level": "logical", "wal_retrieve_retry_interval": "100ms"}).start()
     for name in ("source", "target"):
         cluster.create_database(name)
     source, target = cluster.connect("source"), cluster.connect("target")
-    if source.info.server_version // 10000 == 17:
-        pytest.skip("PostgreSQL 17 applies changes only through btree and hash indexes")
     for db in (source, target):
         db.execute(f"""{create_table(db, "colliding")}; DELETE FROM t WHERE k IS NULL;
             ALTER TABLE t ALTER k SET NOT NULL; ALTER TABLE t REPLICA IDENTITY USING INDEX t_k""")
@@ -147,6 +145,9 @@ def test_a_subscriber_changes_the_right_one_of_colliding_rows(make_cluster):
     target.execute(f"""CREATE SUBSCRIPTION changes CONNECTION '{address}'
         PUBLICATION changes WITH (create_slot = false, copy_data = false)""")
     source.execute("UPDATE t SET n = 0 WHERE k = '177'; DELETE FROM t WHERE k = '55'")
+    if target.info.server_version // 10000 == 17:
+        wait_until(lambda: "missing operator 0" in cluster.log(), "the subscriber's error")
+        target.execute("ALTER TABLE t ADD PRIMARY KEY (k), REPLICA IDENTITY DEFAULT")
     wait_until(lambda: scalar(target, "SELECT count(*) FROM t") == 199, "the changes")
     everything = "SELECT * FROM t ORDER BY k"
     assert target.execute(everything).fetchall() == source.execute(everything).fetchall()

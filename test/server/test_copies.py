@@ -3,7 +3,16 @@
 import psycopg
 import pytest
 from servers import SETTINGS, await_rebuilds, new_server, start_again, start_server
-from subjects import METHODS, answer, churn, create_tables, expect_opened_by, scalar, tables_of
+from subjects import (
+    METHODS,
+    SUBJECTS,
+    answer,
+    churn,
+    create_tables,
+    expect_opened_by,
+    scalar,
+    tables_of,
+)
 from traffic import Traffic, create_busy_tables, seeded_random, vacuum, write
 
 from harness import wait_until
@@ -170,3 +179,30 @@ def test_logical_replication(make_cluster):
     target = start_again(subscriber)
     await_equal_tables()
     assert {table.status(target, "opened_by") for table in tables} == {"recovery"}
+
+
+def test_a_subscriber_finds_whole_rows(make_cluster):
+    """From version 18 it looks for them in any index that has an equality, NULL keys included."""
+    publisher, source = start_server(make_cluster, {"wal_level": "logical"})
+    _, target = start_server(make_cluster)
+    subjects = [subject for subject in SUBJECTS if subject.method not in ("fbrtree", "sstree")]
+    for db in (source, target):
+        tables = create_tables(db, subjects, rows=300)
+        for table in tables:
+            table.run(db, "ALTER TABLE {table} REPLICA IDENTITY FULL")
+    source.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    target.execute(f"""CREATE SUBSCRIPTION s CONNECTION $${publisher.conninfo()}$$
+        PUBLICATION everything WITH (copy_data = false)""")
+    for table in tables:
+        table.churn(source)
+        table.run(source, "UPDATE {table} SET note = -1 WHERE k IS NULL")
+
+    for table in tables:
+        query = f"TABLE {table.name}"
+        wait_until(lambda query=query: answer(target, query) == answer(source, query), query)
+    if target.info.server_version >= 180000:
+        searched = "SELECT bool_and(idx_scan > 0) FROM pg_stat_user_indexes"
+        target.execute("ALTER SUBSCRIPTION s DISABLE")
+        wait_until(lambda: scalar(target, searched), "the searches to be counted")
+    for table in tables:
+        table.verify(target)
