@@ -13,6 +13,9 @@ TEST_SETTINGS = {"fsync": False}
 # What the postmaster logs when a child dies of anything but the SIGKILL that tests send.
 CRASH_REPORT = re.compile(r".*was terminated by signal (?!9\b)\d+.*")
 
+# Copying it is quicker than CREATE EXTENSION.
+TEMPLATE = "with_pmaccel"
+
 database_numbers = itertools.count(1)
 
 
@@ -53,6 +56,9 @@ def installation():
 def shared_cluster(installation):
     """One cluster for all tests that neither stop it nor change its settings."""
     with Cluster(installation, TEST_SETTINGS).start() as cluster:
+        cluster.create_database(TEMPLATE)
+        with cluster.connect() as connection:
+            connection.execute(f"ALTER DATABASE {TEMPLATE} ALLOW_CONNECTIONS false")
         yield cluster
 
 
@@ -61,7 +67,8 @@ def database(shared_cluster):
     """The name of a fresh database in the shared cluster, with the extension created."""
     name = f"test_{next(database_numbers)}"
     with watching_log(shared_cluster):
-        shared_cluster.create_database(name)
+        with shared_cluster.connect() as connection:
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {TEMPLATE} STRATEGY file_copy")
         yield name
         shared_cluster.wait_until_ready()
         with shared_cluster.connect() as connection:
@@ -92,7 +99,7 @@ def make_cluster(installation):
     """Makes clusters of the test's own, not yet started, from Cluster's arguments."""
     with contextlib.ExitStack() as clusters:
 
-        def make(settings=None, **options):
+        def make(settings=None, *, installation=installation, **options):
             cluster = Cluster(installation, {**TEST_SETTINGS, **(settings or {})}, **options)
             clusters.enter_context(cluster)
             clusters.enter_context(watching_log(cluster))
