@@ -25,6 +25,7 @@ LINK = re.compile(r"\]\(([^)\s]+)\)")
 # A semicolon ends a statement unless it is in a comment, a string or a dollar quote.
 STATEMENT = re.compile(r"(?:--[^\n]*|'[^']*'|(\$\w*\$).*?\1|[^;])*+;", re.DOTALL)
 LEADING_COMMENTS = re.compile(r"\A(?:\s|--[^\n]*)*")
+PATH = re.compile(r"(?:bench|control|docs|harness|scripts|src|test)/[a-z0-9_./-]*")
 NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -49,7 +50,7 @@ class Example:
     def shows(self, output):
         """Whether psql's output is what the page shows."""
         shown, output = (self._comparable(text) for text in (self.shown, output))
-        pattern = ".*".join(map(re.escape, shown.split("...")))
+        pattern = ".*".join(map(re.escape, re.split(r"\.\.\.\n?", shown)))
         return re.fullmatch(pattern, output, re.DOTALL) is not None
 
     def _comparable(self, text):
@@ -107,6 +108,12 @@ def anchors(page):
     """As GitHub makes them from headings."""
     titles = (title for _, title in HEADING.findall(prose(page)))
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def missing_paths(page):
+    """Files and folders of the repository that a page names, but that are not there."""
+    paths = filter(PATH.fullmatch, codes(prose(page)))
+    return [path for path in paths if not (REPOSITORY / path).exists()]
 
 
 def broken_links(page):
