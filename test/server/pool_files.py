@@ -8,6 +8,7 @@ from harness import wait_until
 HEADER_SIZE = 4096
 MAGIC = 0
 VERSION = 8
+STAMP = 16
 TOKEN = 24
 SYSTEM = 48
 TIMELINE = 56
@@ -53,6 +54,10 @@ def _mix(word):
 def forge_stamp(path, offset):
     """Changes a field of the stamp, and gives that a right checksum."""
     flip_bits(path, offset)
+    sign_stamp(path)
+
+
+def sign_stamp(path):
     checksum = STAMP_CHECKSUM
     for at in range(0, STAMP_CHECKSUM, WORD.size):
         checksum = _mix(checksum ^ read_word(path, at))
