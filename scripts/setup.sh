@@ -22,7 +22,7 @@ as_root() {
 
 # Installs Debian packages. Without apt it leaves that to the user, and what is missing fails later.
 need_packages() {
-	local package missing=()
+	local package output missing=()
 	command -v apt-get >/dev/null || return 0
 	for package; do
 		[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
@@ -30,8 +30,10 @@ need_packages() {
 	done
 	((${#missing[@]})) || return 0
 	echo "Installing ${missing[*]}" >&2
-	as_root sh -c "apt-get -qq update && DEBIAN_FRONTEND=noninteractive \
-apt-get -qq install --no-install-recommends ${missing[*]}" >&2
+	# Even when apt is quiet, dpkg prints several lines for each package.
+	output=$(as_root sh -c "exec 2>&1; apt-get -qq update && DEBIAN_FRONTEND=noninteractive \
+apt-get -qq install --no-install-recommends ${missing[*]}") ||
+		fail "could not install ${missing[*]}${output:+$'\n'$output}"
 }
 
 # Installs requirements/$1.txt into the virtual environment, and puts that on the PATH.
