@@ -3,11 +3,14 @@
 top := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 sources := $(wildcard $(top)/src/*.c $(top)/src/*/*.c $(top)/src/*/*/*.c)
 script_parts := $(sort $(wildcard $(top)/control/install/*.sql))
+# PGXS sets this too, except conda-forge's.
+VPATH = $(top)
 
 MODULE_big = pmaccel
 OBJS = $(sources:$(top)/%.c=%.o)
 EXTENSION = $(patsubst $(top)/%.control,%,$(wildcard $(top)/control/*.control))
 DATA = $(patsubst $(top)/%,%,$(wildcard $(top)/control/*.sql))
+# Every later version is this script followed by those in control/ that update it.
 DATA_built = build/pmaccel--1.0.sql
 REGRESS = $(sort $(basename $(notdir $(wildcard $(top)/sql/*.sql))))
 REGRESS_OPTS = --load-extension=pmaccel
@@ -23,10 +26,22 @@ SHLIB_LINK = -Wl,-Bsymbolic -lpmem2 -llz4 -ldl -lm
 
 PG_CONFIG ?= pg_config
 override with_llvm = no
-# The goals that start with "gpu-" work on a machine without PostgreSQL.
-ifneq ($(filter-out gpu-%,$(or $(MAKECMDGOALS),all)),)
-PGXS := $(shell $(PG_CONFIG) --pgxs)
+# These goals work on a machine without PostgreSQL.
+ifneq ($(filter-out gpu-% dist freeze-sql,$(or $(MAKECMDGOALS),all)),)
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs))
+ifeq ($(PGXS),)
+$(error "$(PG_CONFIG)" leads to no PGXS; install the server's development files, or set PG_CONFIG)
+endif
 include $(PGXS)
+
+# A server from conda-forge names a compiler of its own.  That one knows newer warnings than the
+# system's may, and its C library has xlocale.h.
+ifeq ($(shell command -v $(firstword $(shell $(PG_CONFIG) --cc))),)
+CC = gcc
+unknown_warnings := $(shell for flag in $(filter -W%,$(CFLAGS)); do \
+	$(CC) $$flag -fsyntax-only -x c /dev/null 2>/dev/null || echo $$flag; done)
+override CFLAGS := $(filter-out $(unknown_warnings),$(CFLAGS)) -idirafter $(top)/harness/include
+endif
 endif
 
 include $(top)/src/gpu/gpu.mk
@@ -57,5 +72,21 @@ object-directories:
 $(DATA_built): $(script_parts)
 	@mkdir -p $(@D)
 	cat $^ > $@
+
+# The archive for PGXN, from the last commit.
+release = pmaccel-$(shell sed -n 's/^  "version": "\(.*\)",$$/\1/p' $(top)/META.json)
+
+.PHONY: dist
+dist:
+	@test -e $(top)/.git || { echo "make dist needs a git clone" >&2; exit 1; }
+	@git -C $(top) diff --quiet HEAD || { echo "make dist: commit your changes first" >&2; exit 1; }
+	@mkdir -p build
+	git -C $(top) archive --prefix=$(release)/ --output='$(CURDIR)/build/$(release).zip' HEAD
+
+# Records today's scripts as released.  A test then fails if one of them changes.
+.PHONY: freeze-sql
+freeze-sql:
+	cd $(top)/control && sha256sum $(sort $(script_parts:$(top)/control/%=%) $(DATA:control/%=%)) \
+		> released.sha256
 
 -include $(OBJS:.o=.d)

@@ -1,11 +1,9 @@
 """Building the extension outside the source tree, in one folder for each server."""
 
 import fcntl
-import functools
 import hashlib
 import os
 import re
-import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -59,23 +57,11 @@ class Build:
             fcntl.flock(lock, fcntl.LOCK_EX)
             self.make("-s", f"-j{CORES}", "all", *more_arguments)
 
-    @functools.cached_property
+    @property
     def _make_command(self) -> list[Argument]:
         # PGXS's own VPATH would also pick up objects from a "make" in the source tree, which may
         # be for another server. Look there for sources only.
         search = [f"--eval=vpath {pattern} {REPOSITORY}" for pattern in SOURCE_PATTERNS]
         command: list[Argument] = ["make", "-f", REPOSITORY / "Makefile", "VPATH=", *search]
         # Without the device library, a private cluster never takes the machine's GPU unasked.
-        command += [f"PG_CONFIG={self.server.pg_config}", "NVCC="]
-        if shutil.which(shlex.split(self.server.config["CC"])[0]):
-            return [*command, f"COPT={self._flags}"]
-        # conda-forge's server names a compiler of its own. That one knows newer warnings than the
-        # system's may, and its C library has xlocale.h.
-        flags = [flag for flag in shlex.split(self.server.config["CFLAGS"]) if _gcc_accepts(flag)]
-        flags += ["-idirafter", str(REPOSITORY / "harness/include")]
-        return [*command, "CC=gcc", f"CFLAGS={shlex.join(flags)} {self._flags}"]
-
-
-def _gcc_accepts(flag: str) -> bool:
-    probe = ["gcc", flag, "-fsyntax-only", "-x", "c", os.devnull]
-    return not flag.startswith("-W") or run(probe, check=False).returncode == 0
+        return [*command, f"PG_CONFIG={self.server.pg_config}", "NVCC=", f"COPT={self._flags}"]
