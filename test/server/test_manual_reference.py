@@ -87,6 +87,15 @@ def test_functions(db):
     }
 
 
+def test_the_functions_for_superusers(db):
+    withheld = f"""SELECT proname FROM {OURS.format("pg_proc")}
+        WHERE NOT has_function_privilege('public', o.oid, 'EXECUTE')"""
+    rows = [row for row in table(PAGE, "Functions") if row["Who may call it"] == "a superuser"]
+    assert {codes(row["Function"])[0].partition("(")[0] for row in rows} == (
+        set(column(db, withheld)) - set(listed("Internal functions", "Functions"))
+    )
+
+
 def test_the_columns_of_a_batch(db):
     db.execute("CREATE VIEW batch AS SELECT * FROM pmaccel_knn('t', '{}', 1)")
     assert listed_columns("pmaccel_knn") == columns_of(db, "batch")
