@@ -9,11 +9,24 @@
 #include "am/check.h"
 #include "am/heap_reader.h"
 #include "am/readiness.h"
-#include "am/row_notes.h"
 #include "am/trust.h"
 #include "am/upkeep.h"
 
 #define FIRST_CAPACITY 1024
+
+typedef struct Note
+{
+	RowId row;
+	uint64 fingerprint;
+} Note;
+
+#define ST_SORT sort_by_row
+#define ST_ELEMENT_TYPE Note
+#define ST_COMPARE(a, b) (((a)->row > (b)->row) - ((a)->row < (b)->row))
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
 
 typedef struct Check
 {
@@ -24,7 +37,7 @@ typedef struct Check
 	/* The entries for rows from "first" up to "end", which falls as room runs out. */
 	RowId first;
 	RowId end;
-	GhostSlot *notes;
+	Note *notes;
 	size_t count;
 	size_t capacity;
 	size_t max_capacity;
@@ -46,12 +59,12 @@ make_room(Check *check)
 	if (check->capacity < check->max_capacity)
 	{
 		check->capacity = Min(check->capacity * 2, check->max_capacity);
-		check->notes = repalloc_huge(check->notes, check->capacity * sizeof(GhostSlot));
+		check->notes = repalloc_huge(check->notes, check->capacity * sizeof(Note));
 		return;
 	}
 
 	/* Keep the lower half, and leave the rest to the next pass. */
-	row_notes_sort(check->notes, check->count);
+	sort_by_row(check->notes, check->count);
 	check->count /= 2;
 	check->end = check->notes[check->count].row;
 	if (check->notes[check->count - 1].row == check->end)
@@ -66,7 +79,7 @@ note_entry(void *context, const IndexEntry *entry)
 	if (check->count == check->capacity)
 		make_room(check);
 	if (entry->row >= check->first && entry->row < check->end)
-		check->notes[check->count++] = entry_note(entry);
+		check->notes[check->count++] = (Note){entry->row, entry_fingerprint(entry)};
 }
 
 static PoolStatus
@@ -88,7 +101,7 @@ verify_structure(Check *check)
 
 /* "note" is the index's entry for the row, or NULL. */
 static void
-compare_row(const Check *check, RowId row, const GhostSlot *note)
+compare_row(const Check *check, RowId row, const Note *note)
 {
 	RowState state = heap_reader_state(check->reader, row_offset(row));
 	IndexEntry entry;
@@ -113,8 +126,8 @@ compare_row(const Check *check, RowId row, const GhostSlot *note)
 static void
 compare_with_table(const Check *check)
 {
-	const GhostSlot *note = check->notes;
-	const GhostSlot *end = note + check->count;
+	const Note *note = check->notes;
+	const Note *end = note + check->count;
 	BlockNumber blocks = heap_reader_blocks(check->reader);
 
 	for (BlockNumber block = row_block(check->first);
@@ -145,9 +158,9 @@ check_index(Relation heap, Relation index)
 	Check check = {
 		.handle = handle_get(index),
 		.index = index,
-		.notes = palloc(FIRST_CAPACITY * sizeof(GhostSlot)),
+		.notes = palloc(FIRST_CAPACITY * sizeof(Note)),
 		.capacity = FIRST_CAPACITY,
-		.max_capacity = (size_t) maintenance_work_mem * 1024 / sizeof(GhostSlot),
+		.max_capacity = (size_t) maintenance_work_mem * 1024 / sizeof(Note),
 	};
 
 	upkeep_lock(index);
@@ -160,7 +173,7 @@ check_index(Relation heap, Relation index)
 		check.count = 0;
 		handle_begin_read(check.handle, index);
 		handle_end(check.handle, index, verify_structure(&check));
-		row_notes_sort(check.notes, check.count);
+		sort_by_row(check.notes, check.count);
 		compare_with_table(&check);
 	}
 	heap_reader_end(check.reader);

@@ -13,7 +13,6 @@
 #include "am/heap_reader.h"
 #include "am/metapage.h"
 #include "am/recovery.h"
-#include "am/row_notes.h"
 #include "am/run.h"
 #include "am/trust.h"
 
@@ -64,13 +63,22 @@ state_of_slot(const Recovery *recovery, size_t slot, BlockNumber *loaded)
 	return heap_reader_state(recovery->reader, row_offset(row));
 }
 
+static int
+compare_rows(const void *left, const void *right)
+{
+	const GhostSlot *a = left;
+	const GhostSlot *b = right;
+
+	return (a->row > b->row) - (a->row < b->row);
+}
+
 static void
 keep_only_ghosts(Recovery *recovery)
 {
 	BlockNumber loaded = InvalidBlockNumber;
 	size_t ghosts = 0;
 
-	row_notes_sort(recovery->slots, recovery->count);
+	qsort(recovery->slots, recovery->count, sizeof(GhostSlot), compare_rows);
 	for (size_t i = 0; i < recovery->count; i++)
 	{
 		GhostSlot slot = recovery->slots[i];
