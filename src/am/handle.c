@@ -132,6 +132,17 @@ handle_end(IndexHandle *handle, Relation index, PoolStatus status)
 	active.handle = NULL;
 }
 
+bool
+handle_try_end(IndexHandle *handle, Relation index, PoolStatus status)
+{
+	bool is_gone = unlikely(status == POOL_DAMAGED) && !pool_is_linked(&handle->pool);
+
+	if (is_gone)
+		shared_advance_generation(handle->tag);
+	handle_end(handle, index, is_gone ? POOL_OK : status);
+	return !is_gone;
+}
+
 /* The checks follow the announcement, so whoever changes what they test can drain the pool. */
 void
 handle_begin_read(IndexHandle *handle, Relation index)

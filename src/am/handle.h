@@ -46,6 +46,12 @@ extern void handle_raise(IndexHandle *handle, Relation index, PoolStatus status)
 /* Leaves the epoch, and raises the status unless it is POOL_OK. */
 extern void handle_end(IndexHandle *handle, Relation index, PoolStatus status);
 
+/*
+ * The same for work that can be repeated.  Returns false if it failed because the pool's file is
+ * gone: then begin again, which makes a new one.
+ */
+extern bool handle_try_end(IndexHandle *handle, Relation index, PoolStatus status);
+
 /* For a callback of the core that meets damage: raises it against the index now in use. */
 extern void handle_raise_damage(const char *what) __attribute__((noreturn));
 

@@ -50,8 +50,9 @@ insertion_apply(Insertion *insertion)
 void
 insertion_run(Insertion *insertion)
 {
-	handle_begin_write(insertion->handle, insertion->index);
-	handle_end(insertion->handle, insertion->index, insertion_apply(insertion));
+	do
+		handle_begin_write(insertion->handle, insertion->index);
+	while (!handle_try_end(insertion->handle, insertion->index, insertion_apply(insertion)));
 }
 
 /* Whoever holds the lock is at work on the pool already, and a later insert will ask again. */
@@ -61,8 +62,9 @@ tidy_if_free(IndexHandle *handle, Relation index)
 	handle->index.wants_tidy = false;
 	if (!upkeep_try_lock(index))
 		return;
-	handle_begin_write(handle, index);
-	handle_end(handle, index, handle->method->ops->tidy(&handle->index));
+	do
+		handle_begin_write(handle, index);
+	while (!handle_try_end(handle, index, handle->method->ops->tidy(&handle->index)));
 	upkeep_unlock(index);
 }
 

@@ -125,7 +125,8 @@ unique_insert(const UniqueKeys *keys, Insertion *insertion, IndexUniqueCheck che
 		LWLockAcquire(lock, LW_EXCLUSIVE);
 		status = try_insert(keys, insertion, check, &search);
 		LWLockRelease(lock);
-		handle_end(handle, insertion->index, status);
+		if (!handle_try_end(handle, insertion->index, status))
+			continue;
 		if (search.has_doubts)
 			keys->settle_doubts(insertion);
 		else if (!search.has_conflict || check == UNIQUE_CHECK_PARTIAL)

@@ -224,6 +224,15 @@ def test_pools_removed_under_a_running_server_come_back(make_cluster, removed):
     expect_opened_by(start_again(cluster), tables, "clean start")
 
 
+def test_a_writer_that_must_grow_a_removed_pool_rebuilds_it(make_cluster):
+    cluster, db = start_server(make_cluster, NO_WORKERS)
+    tables = create_tables(db)
+    for table in tables:
+        pool_path(db, table).unlink()
+        table.insert(db, 1001, 12_000)
+    expect_rebuilds(cluster, tables, "the pool file is missing")
+
+
 def test_sessions_agree_on_a_clean_pool_that_was_replaced_by_its_copy(make_cluster):
     cluster, db = start_server(make_cluster)
     tables = create_tables(db, METHODS)
