@@ -58,7 +58,7 @@ equality_function(Relation index, int number)
 	if (!OidIsValid(equals))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-			errmsg("the operator class of column %d of index \"%s\" lacks operator %d", number + 1,
+			errmsg("operator class of column %d of index \"%s\" lacks operator %d", number + 1,
 				   RelationGetRelationName(index), CCEH_EQUAL_STRATEGY),
 			errhint("A cceh operator class has its equality as operator %d.", CCEH_EQUAL_STRATEGY));
 	return get_opcode(equals);

@@ -1,3 +1,6 @@
+/*
+ * ALTER INDEX on an sstree.
+ */
 #ifndef PMACCEL_SSTREE_ALTER_H
 #define PMACCEL_SSTREE_ALTER_H
 

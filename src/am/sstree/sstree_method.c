@@ -105,12 +105,9 @@ describe(IndexAmRoutine *routine)
 static void *
 make_shape(Relation index)
 {
-	const char *fault = sstree_family_fault(index->rd_opfamily[0], index->rd_opcintype[0]);
 	VectorType *type = palloc(sizeof(VectorType));
 
-	if (fault != NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-				errmsg("operator class does not suit access method \"sstree\": %s", fault));
+	sstree_require_valid(index);
 	vector_type_find(index->rd_opcintype[0], type);
 	return type;
 }

@@ -10,11 +10,14 @@
 #include "catalog/pg_type.h"
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "am/sstree/ball.h"
 #include "am/sstree/sort_key.h"
 #include "am/sstree/validate.h"
+
+#define UNSUITED_CLASS "operator class does not suit access method \"sstree\": %s"
 
 static bool
 is_implemented_by(Oid function_oid, PGFunction expected)
@@ -42,8 +45,9 @@ is_known_operator(Form_pg_amop member, const VectorType *type)
 		   is_implemented_by(function, type->distance_operators[metric]);
 }
 
-const char *
-sstree_family_fault(Oid family, Oid type_oid)
+/* Why an index of this family would not give the order that it promises, or NULL. */
+static const char *
+family_fault(Oid family, Oid type_oid)
 {
 	Oid support = get_opfamily_proc(family, type_oid, type_oid, MET_MISFIT_SUPPORT);
 	const char *fault = NULL;
@@ -71,11 +75,19 @@ sstree_family_fault(Oid family, Oid type_oid)
 bool
 sstree_validate(Oid operator_class)
 {
-	const char *fault = sstree_family_fault(get_opclass_family(operator_class),
-											get_opclass_input_type(operator_class));
+	const char *fault =
+		family_fault(get_opclass_family(operator_class), get_opclass_input_type(operator_class));
 
 	if (fault != NULL)
-		ereport(INFO, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-				errmsg("operator class does not suit access method \"sstree\": %s", fault));
+		ereport(INFO, errcode(ERRCODE_INVALID_OBJECT_DEFINITION), errmsg(UNSUITED_CLASS, fault));
 	return fault == NULL;
+}
+
+void
+sstree_require_valid(Relation index)
+{
+	const char *fault = family_fault(index->rd_opfamily[0], index->rd_opcintype[0]);
+
+	if (fault != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION), errmsg(UNSUITED_CLASS, fault));
 }

@@ -17,9 +17,9 @@
 /* The one support function, which is optional: see sort_key.c. */
 #define MET_MISFIT_SUPPORT 1
 
-/* Why an index of this operator family would not give the order that it promises, or NULL. */
-extern const char *sstree_family_fault(Oid family, Oid type);
-
 extern bool sstree_validate(Oid operator_class);
+
+/* Raises an error unless the index's class is valid. */
+extern void sstree_require_valid(Relation index);
 
 #endif
