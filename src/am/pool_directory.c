@@ -9,6 +9,7 @@
 
 #include "common/file_perm.h"
 #include "common/relpath.h"
+#include "miscadmin.h"
 #include "storage/fd.h"
 
 #include "am/pool_directory.h"
@@ -91,6 +92,23 @@ is_unlocked(int fd, off_t start, off_t length)
 	return lock.l_type == F_UNLCK;
 }
 
+/*
+ * Pools hold keys, and their names can be foreseen, so nobody else may read the directory or put
+ * files in it.  CREATE TABLESPACE takes a directory over in the same way.
+ */
+static bool
+make_private(int fd)
+{
+	const mode_t others = S_IRWXG | S_IRWXO;
+	struct stat facts;
+
+	if (fstat(fd, &facts) != 0)
+		return false;
+	errno = EPERM;
+	return facts.st_uid == geteuid() &&
+		   ((facts.st_mode & others) == 0 || fchmod(fd, facts.st_mode & S_IRWXU) == 0);
+}
+
 /* Leaves the reason for a failure in errno. */
 static bool
 lock_directory(void)
@@ -106,7 +124,8 @@ lock_directory(void)
 	fd = BasicOpenFile(setting_pool_directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (fd < 0)
 		return false;
-	if (lock_own_byte(fd) && is_unlocked(fd, 0, own_byte) && is_unlocked(fd, own_byte + 1, 0))
+	if (lock_own_byte(fd) && is_unlocked(fd, 0, own_byte) && is_unlocked(fd, own_byte + 1, 0) &&
+		make_private(fd))
 	{
 		directory_fd = fd;
 		ReserveExternalFD();
@@ -125,9 +144,11 @@ report_unusable(int error_level)
 		ereport(Max(error_level, IsUnderPostmaster ? ERROR : FATAL), errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("pool directory \"%s\" is in use by another server", setting_pool_directory),
 				errhint("Give each server its own pmaccel.pool_directory."));
-	ereport(error_level, errcode_for_file_access(),
-			errmsg("could not use pool directory \"%s\": %m", setting_pool_directory),
-			errhint("Set pmaccel.pool_directory to a directory that the server can write to."));
+	ereport(
+		error_level, errcode_for_file_access(),
+		errmsg("could not use pool directory \"%s\": %m", setting_pool_directory),
+		errhint(
+			"Set pmaccel.pool_directory to a directory that the server's user owns and can write to."));
 }
 
 void
@@ -136,8 +157,11 @@ pool_directory_claim(uint64 random)
 	if (own_byte == 0)
 		own_byte = (off_t) (random >> 2) + 1;
 
-	/* Unless another server has it, the rest of the database can serve without us. */
-	if (!lock_directory())
+	/*
+	 * Unless another server has it, the rest of the database can serve without us.  pg_upgrade
+	 * --check starts the new server while the old one, which may have the same directory, runs.
+	 */
+	if (!lock_directory() && !IsBinaryUpgrade)
 		report_unusable(WARNING);
 }
 

@@ -7,8 +7,8 @@ import stat
 import pytest
 from pool_files import pool_path
 from psycopg import errors
-from servers import NO_WORKERS, await_rebuilds, start_again, start_server
-from subjects import METHODS, create_tables, expect_opened_by, scalar
+from servers import NO_WORKERS, await_rebuilds, new_server, start_again, start_server
+from subjects import METHODS, SUBJECTS, create_tables, expect_opened_by, scalar, tables_of
 
 from harness.plans import require_index
 
@@ -342,3 +342,40 @@ def test_paths_are_for_those_who_may_read_all_settings(make_cluster):
     assert f'could not access device library "{library}"' in cluster.log()
     db.execute("GRANT pg_read_all_settings TO reader")
     assert all(visible())
+
+
+def test_pools_are_private_where_the_data_directory_is_not(make_cluster):
+    cluster = new_server(make_cluster)
+    cluster.datadir.chmod(0o750)
+    pools = cluster.datadir / "pmaccel"
+    pools.rmdir()
+    db = start_again(cluster)
+    assert scalar(db, "SHOW data_directory_mode") == "0750"
+    create_tables(db, SUBJECTS, rows=20)
+    assert mode_of(pools) == 0o700
+    assert [mode_of(path) for path in pools.iterdir()] == [0o600] * len(SUBJECTS)
+
+
+def test_a_pool_directory_is_closed_to_others(make_cluster):
+    cluster = new_server(make_cluster)
+    pools = cluster.make_directory("pools")
+    pools.chmod(0o777)
+    cluster.configure({"pmaccel.pool_directory": pools})
+    cluster.start()
+    assert mode_of(pools) == 0o700
+
+
+def test_a_pool_directory_of_another_user_is_refused(make_cluster):
+    if os.geteuid() != 0:
+        pytest.skip("only root can make a directory that is not the server's")
+    cluster = new_server(make_cluster)
+    pools = cluster.directory / "pools"
+    pools.mkdir()
+    pools.chmod(0o777)
+    db = start_again(cluster, {"pmaccel.pool_directory": pools})
+    [table] = tables_of(METHODS[:1])
+    table.create(db, indexed=False)
+    with pytest.raises(errors.InsufficientPrivilege, match="pool directory") as raised:
+        table.run(db, "{create_index}")
+    assert "owns" in raised.value.diag.message_hint
+    assert (mode_of(pools), list(pools.iterdir())) == (0o777, [])
