@@ -19,6 +19,8 @@ typedef struct PoolBlock
 	uint32_t freed_at;
 } PoolBlock;
 
+STORED_SIZE(PoolBlock, 8);
+
 /* What a request of this size really takes; at most a quarter more. */
 extern uint64_t pool_block_size(uint64_t size);
 

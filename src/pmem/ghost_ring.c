@@ -23,6 +23,8 @@ typedef struct RingBlock
 	_Alignas(CACHE_LINE) GhostSlot slots[];
 } RingBlock;
 
+STORED_SIZE(RingBlock, 64);
+
 typedef struct Ring
 {
 	PoolOffset offset; /* zero if there is no ring */

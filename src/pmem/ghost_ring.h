@@ -18,6 +18,8 @@ typedef struct GhostSlot
 	uint64_t prefix; /* helps to find the entry */
 } GhostSlot;
 
+STORED_SIZE(GhostSlot, 24);
+
 /*
  * Call before inserting the entry, whose own fence makes the slot durable in time.  "logged_at" is
  * where the row's log record ends.

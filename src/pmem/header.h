@@ -14,6 +14,10 @@
 #define POOL_FORMAT_VERSION 1
 #define POOL_HEADER_SIZE 4096
 
+/* Follows each struct that pools hold.  To change one is to need a new POOL_FORMAT_VERSION. */
+#define STORED_SIZE(type, size)                                                                    \
+	_Static_assert(sizeof(type) == (size), "the pool format fixes the size of " #type)
+
 /* Blocks are multiples of this, and 31 bits number them: a pool holds up to 2 TB. */
 #define POOL_UNIT 1024
 #define POOL_MAX_SIZE ((uint64_t) POOL_UNIT << 31)
@@ -63,6 +67,8 @@ typedef struct PoolStamp
 	FileIdentity file;
 } PoolStamp;
 
+STORED_SIZE(PoolStamp, 80);
+
 /* Freed blocks of one size, oldest first, by unit number. */
 typedef struct FreeQueue
 {
@@ -78,6 +84,8 @@ typedef struct PoolSpace
 	uint64_t used;         /* nothing at or past this was ever handed out */
 	FreeQueue queues[POOL_SIZE_CLASSES];
 } PoolSpace;
+
+STORED_SIZE(PoolSpace, 928);
 
 /* Means something only in the server run that zeroed it.  No checksum covers it. */
 typedef struct PoolLive
@@ -119,6 +127,10 @@ typedef struct PoolHeader
 	PoolLive live;
 } PoolHeader;
 
+STORED_SIZE(PoolHeader, 1344);
+_Static_assert(offsetof(PoolHeader, roots) == 128 && offsetof(PoolHeader, space) == 192 &&
+				   offsetof(PoolHeader, live) == 1152,
+			   "the pool format fixes the header's parts");
 _Static_assert(sizeof(PoolHeader) <= POOL_HEADER_SIZE, "the header fits its page");
 
 /* Why these bytes are no sound header, or NULL. */

@@ -10,9 +10,6 @@
 /* PoolLive word that is set while a committing store may be visible but not durable. */
 #define COMMIT_IN_FLIGHT 0
 
-/* How much deeper than a full, balanced page an inner page's search tree may grow. */
-#define DEPTH_SLACK 2
-
 PoolStatus
 path_find(const Tree *tree, const B3Place *place, int level, Path *path)
 {
@@ -197,10 +194,10 @@ commit_by_new_node(const Tree *tree, const PathStep *parent, const Replacement *
 	Page *page = parent->page;
 	uint32_t used = page_used(tree, page);
 	uint32_t size = node_size(1, &replacement->separator);
-	uint32_t full_depth = 32 - (uint32_t) __builtin_clz(tree->page_size / sizeof(InnerNode));
 	InnerNode *node;
 
-	if (used == 0 || used + size > tree->page_size || parent->depth >= full_depth + DEPTH_SLACK)
+	if (used == 0 || used + size > tree->page_size ||
+		parent->depth >= MAX_INNER_DEPTH(tree->page_size))
 		return false;
 	node = (InnerNode *) node_write(page, 1, used, &replacement->separator, 0);
 	atomic_init(&node->child[0], replacement->links[0]);

@@ -12,9 +12,6 @@
 /* Enough for 2 TB of the longest keys, which give a page two or three children. */
 #define B3_MAX_LEVELS 40
 
-/* An inner page is rebalanced before its search tree grows deeper than this. */
-#define B3_MAX_INNER_DEPTH 12
-
 /* In a leaf, a link is a node's offset in units of LEAF_ALIGNMENT, or zero. */
 #define LEAF_ALIGNMENT 16
 #define LEAF_LINK_BITS 9
@@ -40,11 +37,15 @@ typedef struct Page
 	_Atomic uint8_t retired; /* a copy has replaced this page, and writers must go there */
 } Page;
 
+STORED_SIZE(Page, 16);
+
 typedef struct Node
 {
 	uint64_t prefix;
 	_Atomic uint64_t word;
 } Node;
+
+STORED_SIZE(Node, 16);
 
 /* Keys before the separator go to the left, child[0].  Without a body it precedes its ties. */
 typedef struct InnerNode
@@ -52,6 +53,15 @@ typedef struct InnerNode
 	Node separator;
 	_Atomic Link child[2];
 } InnerNode;
+
+STORED_SIZE(InnerNode, 24);
+
+/* How much deeper than a full, balanced page an inner page's search tree may grow. */
+#define INNER_DEPTH_SLACK 2
+
+/* An inner page is rebalanced before its search tree grows deeper than this. */
+#define MAX_INNER_DEPTH(page_size)                                                                 \
+	(32U - __builtin_clz((page_size) / sizeof(InnerNode)) + INNER_DEPTH_SLACK)
 
 /* What every operation needs at hand. */
 typedef struct Tree

@@ -14,7 +14,7 @@ typedef struct Turn
 	uint32_t offset;
 } Turn;
 
-#define MAX_TURNS (B3_MAX_LEVELS * B3_MAX_INNER_DEPTH)
+#define MAX_TURNS (B3_MAX_LEVELS * MAX_INNER_DEPTH(B3_MAX_PAGE_SIZE))
 
 typedef struct Reader
 {

@@ -22,6 +22,8 @@ typedef struct BhTable
 	_Atomic BhLink cells[];
 } BhTable;
 
+STORED_SIZE(BhTable, 40);
+
 /* Far deeper than tables get.  It stops a search that damage has led into a cycle. */
 #define BH_MAX_DEPTH 128
 

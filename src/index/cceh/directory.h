@@ -83,6 +83,8 @@ typedef struct SegmentHead
 	SegmentLink built_before; /* during a build */
 } SegmentHead;
 
+STORED_SIZE(SegmentHead, 24);
+
 extern uint64_t cceh_span_pack(Span span);
 
 /* Gives an empty span for a damaged word. */
@@ -98,6 +100,8 @@ typedef struct Directory
 
 	_Alignas(CACHE_LINE) _Atomic SegmentLink links[];
 } Directory;
+
+STORED_SIZE(Directory, 64);
 
 static inline uint64_t
 directory_size(int depth)

@@ -23,6 +23,8 @@ typedef struct Directory
 	_Atomic Link lists[LIST_COUNT]; /* zero until first used */
 } Directory;
 
+STORED_SIZE(Directory, 272);
+
 /* A ring of leaf items.  Its counters never wrap.  An item whose row is zero has been swept. */
 typedef struct ListBlock
 {
@@ -32,6 +34,8 @@ typedef struct ListBlock
 	_Atomic uint64_t tail;
 	_Alignas(CACHE_LINE) double items[];
 } ListBlock;
+
+STORED_SIZE(ListBlock, 64);
 
 /* A list as it was at one moment.  One that does not exist is empty. */
 typedef struct List

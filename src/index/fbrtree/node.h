@@ -55,11 +55,15 @@ typedef struct Node
 	double items[];
 } Node;
 
+STORED_SIZE(Node, 16);
+
 typedef struct Child
 {
 	Link link;
 	uint32_t swept; /* the number of the last sweep to finish all that is below; never flushed */
 } Child;
+
+STORED_SIZE(Child, 8);
 
 typedef struct Format
 {

@@ -48,6 +48,8 @@ typedef struct StoredRecord
 	char body[];
 } StoredRecord;
 
+STORED_SIZE(StoredRecord, 8);
+
 /* Stored in pools: never renumber. */
 typedef enum RunKind
 {
@@ -74,6 +76,8 @@ typedef struct Run
 	uint64_t probed_bytes; /* that a typical search of a tree reads */
 } Run;
 
+STORED_SIZE(Run, 80);
+
 typedef struct Manifest
 {
 	PoolBlock block;
@@ -86,6 +90,8 @@ typedef struct Manifest
 	PoolOffset basis;    /* a chain of one page, if any tree is projected */
 	Run runs[];          /* the largest first */
 } Manifest;
+
+STORED_SIZE(Manifest, 48);
 
 static inline uint64_t
 record_size(uint32_t body_size)

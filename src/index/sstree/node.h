@@ -49,6 +49,8 @@ typedef struct Node
 	PoolOffset parent;
 } Node;
 
+STORED_SIZE(Node, 16);
+
 typedef struct InnerNode
 {
 	Node node;
@@ -64,6 +66,8 @@ typedef struct InnerNode
 
 	double centres[]; /* see centre_slot() */
 } InnerNode;
+
+STORED_SIZE(InnerNode, 768);
 
 /* Followed by the arrays that leaf_arrays() finds. */
 typedef struct Leaf
@@ -83,6 +87,8 @@ typedef struct CodeGroup
 	float squares[CODE_LANES]; /* each code's squared length */
 	uint32_t codes[];          /* see code_slot() */
 } CodeGroup;
+
+STORED_SIZE(CodeGroup, 64);
 
 #define DETAIL_COMPONENTS 56
 
