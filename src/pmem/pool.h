@@ -37,7 +37,7 @@ typedef enum PoolStatus
 
 /*
  * Locks are short, exclusive, and striped: two objects may share one, even across pools.  Take
- * them in the order of this list, and several of one class in order of pool_stripe(), each once.
+ * them in the order of this list, and several of one class through a LockSet.
  */
 typedef enum PoolLockClass
 {

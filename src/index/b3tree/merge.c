@@ -3,6 +3,8 @@
  */
 #include "index/b3tree/merge.h"
 
+#include "pmem/lock_set.h"
+
 typedef struct Run
 {
 	int level;
@@ -25,8 +27,7 @@ find_run(const Tree *tree, const Contents *parent, int level, Run *run)
 {
 	uint32_t total = 0;
 
-	run->level = level;
-	run->count = 0;
+	*run = (Run){.level = level};
 	for (uint32_t i = 0; i <= parent->count && run->count < B3_MAX_MERGE; i++)
 	{
 		Page *page = page_at(tree, parent->links[i], level);
@@ -55,30 +56,6 @@ find_run(const Tree *tree, const Contents *parent, int level, Run *run)
 		run->pages[run->count++] = page;
 	}
 	return POOL_OK;
-}
-
-/* Takes or releases the locks of a run of leaves: each stripe once, in order. */
-static void
-for_each_stripe(const Tree *tree, const Run *run, void (*action)(PoolLockClass, uint32_t))
-{
-	uint32_t from = 0;
-
-	while (run->level == 0)
-	{
-		uint32_t lowest = POOL_LOCK_STRIPES;
-
-		for (int i = 0; i < run->count; i++)
-		{
-			uint32_t stripe = pool_stripe(tree->pool, link_offset(run->links[i]));
-
-			if (stripe >= from && stripe < lowest)
-				lowest = stripe;
-		}
-		if (lowest == POOL_LOCK_STRIPES)
-			return;
-		action(POOL_LOCK_PAGE, lowest);
-		from = lowest + 1;
-	}
 }
 
 /* Leaves *fits false if writers have retired or filled the pages since the run was found. */
@@ -131,6 +108,7 @@ merge_locked(Change *change, const Path *path, const Run *run, MergeOutcome *out
 PoolStatus
 merge_some_children(const Tree *tree, const Path *path, int level, MergeOutcome *outcome)
 {
+	LockSet leaves = lock_set_empty(tree->pool, POOL_LOCK_PAGE);
 	Contents parent;
 	Change change;
 	PoolStatus status;
@@ -144,11 +122,13 @@ merge_some_children(const Tree *tree, const Path *path, int level, MergeOutcome 
 		return POOL_OK;
 
 	change_begin(&change, tree);
-	for_each_stripe(tree, &run, tree->pool->host->lock);
+	for (int i = 0; run.level == 0 && i < run.count; i++)
+		lock_set_add(&leaves, link_offset(run.links[i]));
+	lock_set_take(&leaves);
 	pool_lock(tree->pool, POOL_LOCK_STRUCTURE, 0);
 	status = merge_locked(&change, path, &run, outcome);
 	pool_unlock(tree->pool, POOL_LOCK_STRUCTURE, 0);
-	for_each_stripe(tree, &run, tree->pool->host->unlock);
+	lock_set_release(&leaves);
 	POOL_TRY(change_end(&change, *outcome == MERGE_MADE));
 	return status;
 }

@@ -2,6 +2,7 @@
  * Merging a bucket into the one before it, which the paper leaves out.  It needs no new space.
  */
 #include "index/buckethash/operations.h"
+#include "pmem/lock_set.h"
 
 /* Until the commit, the copies lie past the bucket's end, where nobody takes them for entries. */
 static void
@@ -66,22 +67,17 @@ merge_locked(Pool *pool, BhView *left, BhView *right, uint32_t limit, bool *merg
 PoolStatus
 bh_merge(Pool *pool, BhLink left, BhLink right, uint32_t limit, bool *merged)
 {
-	uint32_t left_stripe = pool_stripe(pool, bh_offset(left));
-	uint32_t right_stripe = pool_stripe(pool, bh_offset(right));
-	PoolOffset first = bh_offset(left_stripe < right_stripe ? left : right);
-	PoolOffset second = bh_offset(left_stripe < right_stripe ? right : left);
+	LockSet both = lock_set_empty(pool, POOL_LOCK_PAGE);
 	BhView views[2];
 	PoolStatus status;
 
 	*merged = false;
 	POOL_TRY(bh_view_begin(pool, left, &views[0]));
 	POOL_TRY(bh_view_begin(pool, right, &views[1]));
-	pool_lock(pool, POOL_LOCK_PAGE, first);
-	if (left_stripe != right_stripe)
-		pool_lock(pool, POOL_LOCK_PAGE, second);
+	lock_set_add(&both, bh_offset(left));
+	lock_set_add(&both, bh_offset(right));
+	lock_set_take(&both);
 	status = merge_locked(pool, &views[0], &views[1], limit, merged);
-	if (left_stripe != right_stripe)
-		pool_unlock(pool, POOL_LOCK_PAGE, second);
-	pool_unlock(pool, POOL_LOCK_PAGE, first);
+	lock_set_release(&both);
 	return *merged ? pool_free(pool, bh_offset(right), sizeof(BhBucket)) : status;
 }

@@ -3,6 +3,7 @@
  * locked with the others, because its links are set one by one and a writer needs them all.
  */
 #include "index/cceh/operations.h"
+#include "pmem/lock_set.h"
 
 /* The segments of a change, the fresh one first. */
 typedef struct Reshape
@@ -32,14 +33,17 @@ static PoolStatus
 run_reshape(Reshape *reshape, PoolStatus (*change)(Reshape *reshape))
 {
 	Table *table = reshape->table;
+	LockSet segments = lock_set_empty(table->pool, POOL_LOCK_SEGMENT);
 	PoolStatus status;
 	PoolOffset fresh;
 
 	POOL_TRY(pool_allocate(table->pool, table->segment_size, &fresh));
 	reshape->links[0] = segment_link(fresh);
-	cceh_segments_lock(table, reshape->links, reshape->count);
+	for (int i = 0; i < reshape->count; i++)
+		lock_set_add(&segments, segment_offset(reshape->links[i]));
+	lock_set_take(&segments);
 	status = change(reshape);
-	cceh_segments_unlock(table, reshape->links, reshape->count);
+	lock_set_release(&segments);
 	if (!reshape->is_installed && status != POOL_DAMAGED)
 		POOL_TRY(pool_free(table->pool, fresh, table->segment_size));
 	return status;

@@ -112,28 +112,3 @@ cceh_segment_tighten(const Table *table, Segment *segment, Span span)
 				atomic_store_explicit(word, tight, memory_order_release);
 		}
 }
-
-static void
-for_each_stripe(const Table *table, const SegmentLink *links, int count,
-				void (*action)(PoolLockClass, uint32_t))
-{
-	bool is_wanted[POOL_LOCK_STRIPES] = {false};
-
-	for (int i = 0; i < count; i++)
-		is_wanted[pool_stripe(table->pool, segment_offset(links[i]))] = true;
-	for (uint32_t stripe = 0; stripe < POOL_LOCK_STRIPES; stripe++)
-		if (is_wanted[stripe])
-			action(POOL_LOCK_SEGMENT, stripe);
-}
-
-void
-cceh_segments_lock(const Table *table, const SegmentLink *links, int count)
-{
-	for_each_stripe(table, links, count, table->pool->host->lock);
-}
-
-void
-cceh_segments_unlock(const Table *table, const SegmentLink *links, int count)
-{
-	for_each_stripe(table, links, count, table->pool->host->unlock);
-}

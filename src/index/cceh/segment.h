@@ -183,8 +183,4 @@ extern void cceh_segment_write(const Table *table, Segment *segment, const CcehK
 /* Sets every reach to what the entries in the span need.  Needs the segment's lock. */
 extern void cceh_segment_tighten(const Table *table, Segment *segment, Span span);
 
-/* Takes or releases the locks of a few segments. */
-extern void cceh_segments_lock(const Table *table, const SegmentLink *links, int count);
-extern void cceh_segments_unlock(const Table *table, const SegmentLink *links, int count);
-
 #endif

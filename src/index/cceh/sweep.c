@@ -129,11 +129,11 @@ sweep_run(Pass *pass, uint64_t position, bool *done)
 	POOL_TRY(choose_leaving(pass));
 	if (pass->leaving.count == 0 && !(pass->link & LINK_OVERFLOWED))
 		return POOL_OK;
-	cceh_segments_lock(table, &pass->link, 1);
+	pool_lock(table->pool, POOL_LOCK_SEGMENT, segment_offset(pass->link));
 	*done = cceh_still_runs(table, pass->run, pass->link);
 	if (*done)
 		status = remove_locked(pass);
-	cceh_segments_unlock(table, &pass->link, 1);
+	pool_unlock(table->pool, POOL_LOCK_SEGMENT, segment_offset(pass->link));
 	return status;
 }
 

@@ -2,6 +2,7 @@
  * Choosing sparse siblings, and replacing them with one node or none.
  */
 #include "index/fbrtree/operations.h"
+#include "pmem/lock_set.h"
 
 /* A node is sparse below the first share of its slots.  A merge fills at most the second. */
 #define SPARSE_PERCENT 35
@@ -74,26 +75,6 @@ choose_group(const Siblings *siblings, bool may_allocate)
 	return 0;
 }
 
-/* Locks or unlocks the stripes of a group of leaves, in ascending order, each once. */
-static void
-apply_to_stripes(const Siblings *siblings, uint64_t group, void (*apply)(PoolLockClass, uint32_t))
-{
-	uint64_t stripes[POOL_LOCK_STRIPES / 64] = {0};
-
-	if (siblings->level > 0)
-		return;
-	FOR_EACH_SLOT(slot, group)
-	{
-		uint32_t stripe =
-			pool_stripe(siblings->tree->pool, link_offset(sibling_link(siblings, slot)));
-
-		stripes[stripe / 64] |= slot_bit(stripe % 64);
-	}
-	for (uint32_t word = 0; word < POOL_LOCK_STRIPES / 64; word++)
-		FOR_EACH_SLOT(bit, stripes[word])
-			apply(POOL_LOCK_PAGE, word * 64 + (uint32_t) bit);
-}
-
 /* Does nothing if writers have changed the group too much since it was chosen. */
 static PoolStatus
 merge_locked(Change *change, const Siblings *siblings, const Path *path, uint64_t group)
@@ -123,6 +104,7 @@ PoolStatus
 fbr_merge_children(const Tree *tree, const Path *path, int level, bool may_allocate, bool *tried)
 {
 	Siblings siblings = {tree, &path->steps[level].view, level - 1, {0}};
+	LockSet leaves = lock_set_empty(tree->pool, POOL_LOCK_PAGE);
 	PoolStatus status;
 	uint64_t group;
 	Change change;
@@ -140,10 +122,12 @@ fbr_merge_children(const Tree *tree, const Path *path, int level, bool may_alloc
 		return POOL_OK;
 
 	fbr_change_begin(&change, tree);
-	apply_to_stripes(&siblings, group, tree->pool->host->lock);
+	FOR_EACH_SLOT(slot, siblings.level == 0 ? group : 0)
+		lock_set_add(&leaves, link_offset(sibling_link(&siblings, slot)));
+	lock_set_take(&leaves);
 	structure_lock(tree->pool);
 	status = merge_locked(&change, &siblings, path, group);
 	structure_unlock(tree->pool);
-	apply_to_stripes(&siblings, group, tree->pool->host->unlock);
+	lock_set_release(&leaves);
 	return fbr_change_end(&change, status);
 }
