@@ -36,12 +36,6 @@ class_holding(uint64_t size)
 	return size_class;
 }
 
-uint64_t
-pool_block_size(uint64_t size)
-{
-	return (uint64_t) class_units(class_holding(size)) * POOL_UNIT;
-}
-
 static PoolBlock *
 block_at(Pool *pool, uint32_t unit, int size_class)
 {

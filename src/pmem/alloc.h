@@ -21,10 +21,10 @@ typedef struct PoolBlock
 
 STORED_SIZE(PoolBlock, 8);
 
-/* What a request of this size really takes; at most a quarter more. */
-extern uint64_t pool_block_size(uint64_t size);
-
-/* Gives a mapped block of unspecified contents, aligned to POOL_UNIT. */
+/*
+ * Gives a mapped block of unspecified contents, aligned to POOL_UNIT.  It takes whole units, and
+ * up to a quarter more than was asked for.
+ */
 extern PoolStatus pool_allocate(Pool *pool, uint64_t size, PoolOffset *offset);
 
 /* Frees a block once its unlinking is durable.  Readers may use it until their epochs end. */

@@ -8,6 +8,9 @@
 #include <stdint.h>
 #include <string.h>
 
+/* 2^64 divided by the golden ratio.  Its multiples spread evenly in their high bits. */
+#define GOLDEN_WORD UINT64_C(0x9e3779b97f4a7c15)
+
 /* A bijection on 64-bit words: the finalizer of SplitMix64 (Steele, Lea and Flood, 2014). */
 static inline uint64_t
 mix_word(uint64_t x)

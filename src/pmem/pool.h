@@ -12,6 +12,7 @@
 
 #include "pmem/epoch.h"
 #include "pmem/flush.h"
+#include "pmem/hash.h"
 #include "pmem/header.h"
 
 #define LIKELY(x) __builtin_expect(!!(x), 1)
@@ -184,7 +185,7 @@ pool_pause(Pool *pool)
 static inline uint32_t
 pool_stripe(const Pool *pool, PoolOffset object)
 {
-	return (uint32_t) (((object + pool->tag) * 0x9e3779b97f4a7c15U) >> 40) % POOL_LOCK_STRIPES;
+	return (uint32_t) (((object + pool->tag) * GOLDEN_WORD) >> 40) % POOL_LOCK_STRIPES;
 }
 
 /* A lock on the pool as a whole is the lock on object zero. */

@@ -2,6 +2,8 @@
  * A host for the core, made of threads.
  */
 #include <pthread.h>
+#include <signal.h>
+#include <sys/resource.h>
 
 #include "pmem/ghost_ring.h"
 #include "support.h"
@@ -97,6 +99,16 @@ test_pool_create(Pool *pool, const char *name, uint64_t size)
 	CHECK_OK(pool, pool_reserve(pool, size));
 	CHECK(pool_at(pool, pool_header(pool)->space.size - 1, 1) != NULL);
 	pool_drop_outgrown(pool);
+}
+
+void
+test_limit_file_size(uint64_t size)
+{
+	struct rlimit limit;
+
+	CHECK(signal(SIGXFSZ, SIG_IGN) != SIG_ERR && getrlimit(RLIMIT_FSIZE, &limit) == 0);
+	limit.rlim_cur = size < limit.rlim_max ? size : limit.rlim_max;
+	CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
 }
 
 Pool

@@ -55,7 +55,7 @@ random_reseed(uint64_t seed)
 uint64_t
 random_word(void)
 {
-	return mix_word(random_state += 0x9e3779b97f4a7c15U);
+	return mix_word(random_state += GOLDEN_WORD);
 }
 
 static int

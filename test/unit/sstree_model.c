@@ -14,7 +14,7 @@ model_begin(const VectorForm *chosen, RowId rows)
 	memset(model.present, 0, sizeof(model.present));
 	test_pool_create(&model.pool, "pool", 0);
 	pool_enter(&model.pool);
-	sstree_allow_simd(true);
+	sstree_limit_simd(SSTREE_AVX512);
 	builder = sstree_build_begin(&model.index, 0);
 	for (model.last_row = 0; model.last_row < rows; model.present[model.last_row] = true)
 	{
@@ -158,7 +158,7 @@ check_rounds(SstreeScan scan, const SstreeNeighbor *expected, size_t total)
 		done += count;
 	}
 	CHECK(done == total);
-	sstree_allow_simd(true);
+	sstree_limit_simd(SSTREE_AVX512);
 	free(found);
 }
 

@@ -113,7 +113,7 @@ TEST(readers_run_through_packing_and_sweeping)
 	PoolIndex index = {.pool = &pool, .shape = &clustered_form};
 
 	last_row = 7 * (RowId) test_size(3000, 30000);
-	sstree_allow_simd(true);
+	sstree_limit_simd(SSTREE_AVX512);
 	test_pool_create(&pool, "pool", POOL_SIZE);
 	CHECK_OK(&pool, vector_build(&index, NULL, 0));
 	for (int i = 0; i < (int) LENGTH(workers); i++)

@@ -59,6 +59,9 @@ extern _Atomic uint64_t test_flushed_log;
 /* Makes a stamped pool under host 0, in the working directory, with at least "size" mapped. */
 extern void test_pool_create(Pool *pool, const char *name, uint64_t size);
 
+/* Stands in for a full disk: no file of this process grows past the size.  UINT64_MAX lifts it. */
+extern void test_limit_file_size(uint64_t size);
+
 /* Another host's view of the same mapping.  Do not close it, nor let the pool outgrow its size. */
 extern Pool test_pool_view(const Pool *pool, int host);
 

@@ -1,9 +1,6 @@
 /*
  * Bucket Hash against a sorted array, and what it promises about space and work.
  */
-#include <signal.h>
-#include <sys/resource.h>
-
 #include "buckethash_keys.h"
 #include "index/buckethash/tables.h"
 #include "support.h"
@@ -318,14 +315,6 @@ TEST(an_emptied_index_shrinks_to_one_bucket_and_reuses_its_space)
 	model_end(&model);
 }
 
-static void
-limit_file_size(rlim_t size)
-{
-	struct rlimit limit = {size, RLIM_INFINITY};
-
-	CHECK(signal(SIGXFSZ, SIG_IGN) != SIG_ERR && setrlimit(RLIMIT_FSIZE, &limit) == 0);
-}
-
 /* The limit rises slowly, so that both buckets and tables are refused. */
 TEST(a_pool_that_cannot_grow_refuses_inserts_and_still_sweeps)
 {
@@ -337,14 +326,14 @@ TEST(a_pool_that_cannot_grow_refuses_inserts_and_still_sweeps)
 	{
 		PoolStatus status;
 
-		limit_file_size(pool_header(&model.pool)->space.size);
+		test_limit_file_size(pool_header(&model.pool)->space.size);
 		status = try_insert(&model, row);
 		if (status != POOL_OK)
 		{
 			CHECK(status == POOL_SYSTEM_ERROR);
 			refusals++;
 			check_contents(&model);
-			limit_file_size(pool_header(&model.pool)->space.size + POOL_HEADER_SIZE);
+			test_limit_file_size(pool_header(&model.pool)->space.size + POOL_HEADER_SIZE);
 			CHECK_OK(&model.pool,
 					 pool_reserve(&model.pool, pool_header(&model.pool)->space.size + 1));
 		}
@@ -352,7 +341,7 @@ TEST(a_pool_that_cannot_grow_refuses_inserts_and_still_sweeps)
 	}
 	sweep(&model, BH_EVERYTHING, 80);
 	check_contents(&model);
-	limit_file_size(RLIM_INFINITY);
+	test_limit_file_size(UINT64_MAX);
 	CHECK(refusals > 20);
 	model_end(&model);
 }

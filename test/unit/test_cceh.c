@@ -1,9 +1,6 @@
 /*
  * CCEH against a model: a plain array that says which rows are in.
  */
-#include <sys/resource.h>
-#include <signal.h>
-
 #include "cceh_keys.h"
 #include "index/cceh/segment.h"
 #include "support.h"
@@ -431,14 +428,11 @@ TEST(the_verifier_names_each_fault)
 
 TEST(a_pool_that_cannot_grow_refuses_inserts_and_still_sweeps)
 {
-	struct rlimit limit;
 	Model model;
 	int refused = 0;
 
 	model_begin(&model, &hashes_colliding, 20000, 2000);
-	CHECK(getrlimit(RLIMIT_FSIZE, &limit) == 0 && signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
-	limit.rlim_cur = pool_header(&model.pool)->space.size;
-	CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
+	test_limit_file_size(pool_header(&model.pool)->space.size);
 	for (RowId row = 2001; row <= model.rows; row++)
 	{
 		PoolStatus status = try_insert(&model, row);
@@ -446,10 +440,9 @@ TEST(a_pool_that_cannot_grow_refuses_inserts_and_still_sweeps)
 		CHECK(status == POOL_OK || status == POOL_SYSTEM_ERROR);
 		refused += status != POOL_OK;
 	}
-	limit.rlim_cur = limit.rlim_max;
 	check_contents(&model);
 	sweep(&model, 90);
-	CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
+	test_limit_file_size(UINT64_MAX);
 	CHECK(refused > 0);
 	check_contents(&model);
 	model_end(&model);

@@ -1,9 +1,6 @@
 /*
  * The FBR-tree against a pass over all rows, in every shape, and on the data that trouble R-trees.
  */
-#include <signal.h>
-#include <sys/resource.h>
-
 #include "fbrtree_model.h"
 
 #define AMPLE (64U << 20)
@@ -456,9 +453,7 @@ TEST(space_is_reused_after_sweeps)
 
 TEST(a_pool_that_cannot_grow_loses_nothing_and_can_be_swept)
 {
-	struct rlimit limit = {256U << 10, RLIM_INFINITY};
-
-	CHECK(signal(SIGXFSZ, SIG_IGN) != SIG_ERR && setrlimit(RLIMIT_FSIZE, &limit) == 0);
+	test_limit_file_size(256U << 10);
 	for (int futures = 0; futures < 2; futures++)
 	{
 		Spatial *model = spatial_create(shapes[3], 20000);

@@ -2,8 +2,6 @@
  * The pool: its file, header, allocator, epochs and ghost ring.
  */
 #include <errno.h>
-#include <signal.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "pmem/ghost_ring.h"
@@ -93,16 +91,14 @@ TEST(a_short_or_missing_file_does_not_open)
 
 TEST(a_file_that_cannot_grow_gives_an_error_and_recovers)
 {
-	struct rlimit limit;
 	PoolOffset offset;
 	Pool pool;
 
 	test_pool_create(&pool, "pool", 0);
-	CHECK(signal(SIGXFSZ, SIG_IGN) != SIG_ERR && getrlimit(RLIMIT_FSIZE, &limit) == 0);
-	CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){100 << 10, limit.rlim_max}) == 0);
+	test_limit_file_size(100 << 10);
 	while (pool_allocate(&pool, POOL_UNIT, &offset) == POOL_OK)
 		memset(pool_at(&pool, offset, POOL_UNIT), 1, POOL_UNIT);
-	CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
+	test_limit_file_size(UINT64_MAX);
 	CHECK(pool.fault_errno == EFBIG && pool_header(&pool)->space.used == 100 << 10);
 	CHECK(allocate(&pool, POOL_UNIT) == 100 << 10);
 	pool_close(&pool);
@@ -151,6 +147,21 @@ TEST(a_freed_block_waits_for_the_readers_of_its_own_pool)
 	pool_close(&pool);
 }
 
+TEST(a_block_takes_at_most_a_quarter_more_than_its_size)
+{
+	Pool pool;
+
+	test_pool_create(&pool, "pool", 0);
+	for (uint64_t size = 1; size < 1U << 20; size += 1 + size / 16)
+	{
+		PoolOffset offset = allocate(&pool, size);
+		uint64_t taken = pool_header(&pool)->space.used - offset;
+
+		CHECK(taken >= size && taken <= size + size / 4 + POOL_UNIT);
+	}
+	pool_close(&pool);
+}
+
 #define BLOCKS 200
 
 TEST(blocks_never_overlap_and_space_levels_off)
@@ -172,8 +183,6 @@ TEST(blocks_never_overlap_and_space_levels_off)
 		if (offsets[i] != 0)
 			CHECK_OK(&pool, pool_free(&pool, offsets[i], sizes[i]));
 		sizes[i] = 1 + random_below(UINT64_C(1) << (10 + random_below(8)));
-		CHECK(pool_block_size(sizes[i]) >= sizes[i]);
-		CHECK(pool_block_size(sizes[i]) <= sizes[i] + sizes[i] / 4 + POOL_UNIT);
 		offsets[i] = allocate(&pool, sizes[i]);
 		used_early = step == 10000 ? pool_header(&pool)->space.used : used_early;
 	}

@@ -1,9 +1,6 @@
 /*
  * sstree under change, against a sorted list of the rows that it should hold.
  */
-#include <signal.h>
-#include <sys/resource.h>
-
 #include "sstree_model.h"
 
 static void
@@ -129,22 +126,12 @@ TEST(cancelled_upkeep_loses_nothing_and_leaks_nothing)
 	pool_close(&model.pool);
 }
 
-static void
-limit_file_size(rlim_t size)
-{
-	struct rlimit limit;
-
-	CHECK(signal(SIGXFSZ, SIG_IGN) != SIG_ERR && getrlimit(RLIMIT_FSIZE, &limit) == 0);
-	limit.rlim_cur = size < limit.rlim_max ? size : limit.rlim_max;
-	CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
-}
-
 TEST(a_full_disk_stops_inserts_but_not_removal)
 {
 	PoolStatus status = POOL_OK;
 
 	model_begin(&clustered_form, 4000);
-	limit_file_size(pool_header(&model.pool)->space.size + 200000);
+	test_limit_file_size(pool_header(&model.pool)->space.size + 200000);
 	while (status == POOL_OK)
 		status = model_insert(model.last_row + 1, false);
 	CHECK(status == POOL_SYSTEM_ERROR && sstree_ops.tidy(&model.index) == POOL_SYSTEM_ERROR);
@@ -152,7 +139,7 @@ TEST(a_full_disk_stops_inserts_but_not_removal)
 	model_check_structure();
 	model_check_scan();
 
-	limit_file_size(RLIM_INFINITY);
+	test_limit_file_size(UINT64_MAX);
 	model_insert_and_tidy(1000);
 	model_check_structure();
 	pool_close(&model.pool);

@@ -1,5 +1,5 @@
 /*
- * The verifier: the invariants of README.md, as code.  Also the census.
+ * The verifier: the invariants of README.md, as code.
  */
 #include <inttypes.h>
 
@@ -138,32 +138,4 @@ cceh_verify(PoolIndex *index, PoolMarks *marks, EntryVisitor visit, void *contex
 	if (spill_exists(index->pool))
 		POOL_TRY(b3tree_ops.verify(&tree, marks, visit_spilled, &verifier));
 	return verifier.status;
-}
-
-PoolStatus
-cceh_census(const PoolIndex *index, uint64_t first_hash, uint64_t last_hash, CcehCensus *census)
-{
-	Table table = table_of(index);
-
-	*census = (CcehCensus){0};
-	for (Span span = {0, position_of(first_hash)}; span.end <= position_of(last_hash);)
-	{
-		SegmentKeys slots;
-		SegmentLink link;
-		Segment *segment;
-
-		POOL_TRY(segment_find(&table, span.end, &link, &segment));
-		span = cceh_span_at(&table, span.end, link);
-		slots.count = cceh_segment_gather(&table, segment, span, slots.keys);
-		census->depth = table.depth;
-		census->segments++;
-		census->overflowed_segments += link & LINK_OVERFLOWED;
-		census->slots += table_slots(&table);
-		census->used_slots += slots.count;
-		for (const CcehKey *key = slots.keys; key < slots.keys + slots.count; key++)
-			census->lookup_lines +=
-				2 +
-				reach_of(&table, &segment->buckets[home_bucket(&table, key->prefix)], key->prefix);
-	}
-	return POOL_OK;
 }

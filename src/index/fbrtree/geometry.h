@@ -7,19 +7,8 @@
 #ifndef PMACCEL_FBRTREE_GEOMETRY_H
 #define PMACCEL_FBRTREE_GEOMETRY_H
 
+#include "index/doubles.h"
 #include "index/fbrtree/node.h"
-
-static ALWAYS_INLINE double
-lesser(double a, double b)
-{
-	return a < b ? a : b;
-}
-
-static ALWAYS_INLINE double
-greater(double a, double b)
-{
-	return a > b ? a : b;
-}
 
 /* The high corner of a point is its low one. */
 static ALWAYS_INLINE const double *

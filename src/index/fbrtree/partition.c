@@ -75,7 +75,7 @@ choose_pivot(const Run *run, size_t cut)
 		double value;
 		size_t hole = i;
 
-		noise = noise * UINT64_C(0x9e3779b97f4a7c15) + 1;
+		noise = noise * GOLDEN_WORD + 1;
 		value = position(run, item_at(run, (size_t) ((unsigned __int128) noise * run->count >> 64)),
 						 run->axis);
 		for (; hole > 0 && value < sample[hole - 1]; hole--)

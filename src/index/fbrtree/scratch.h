@@ -45,7 +45,7 @@ static inline uint64_t *
 word_set_place(const WordSet *set, uint64_t word)
 {
 	uint64_t *table = set->table.data;
-	uint64_t at = (word * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - set->bits);
+	uint64_t at = (word * GOLDEN_WORD) >> (64 - set->bits);
 
 	while (table[at] != word && table[at] != 0)
 		at = (at + 1) & ((UINT64_C(1) << set->bits) - 1);

@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#include "index/doubles.h"
 #include "index/sstree/kernels.h"
 
 /* For what is computed in doubles, and for what is computed in floats. */
@@ -39,19 +40,6 @@ static inline double
 round_down(double length)
 {
 	return length * (1 - RELATIVE_MARGIN) - ABSOLUTE_MARGIN;
-}
-
-/* Unlike fmin() and fmax(), these are one instruction.  They give b if either is NaN. */
-static inline double
-lesser(double a, double b)
-{
-	return a < b ? a : b;
-}
-
-static inline double
-greater(double a, double b)
-{
-	return a > b ? a : b;
 }
 
 /* The most that rounding a direction moves a vector, as a share of its length. */

@@ -66,12 +66,6 @@ typedef enum SstreeSimd
 /* Lets this process use its CPU's vector instructions up to a limit.  Until then it uses none. */
 extern SstreeSimd sstree_limit_simd(SstreeSimd most);
 
-static inline void
-sstree_allow_simd(bool allow)
-{
-	sstree_limit_simd(allow ? SSTREE_AVX512 : SSTREE_PORTABLE);
-}
-
 /* Building */
 
 typedef struct SstreeBuilder SstreeBuilder;
