@@ -75,8 +75,7 @@ struct IndexSweep
 	bool (*is_doomed)(IndexSweep *sweep, RowId row);
 	/* If not NULL, has the last word on each entry of a doomed row. */
 	bool (*confirm)(IndexSweep *sweep, const IndexEntry *entry);
-	/* If not NULL, every doomed entry has one of these ascending prefixes, and no other need be
-	 * seen. */
+	/* If not NULL, every doomed entry has one of these ascending prefixes: no others matter. */
 	const uint64_t *prefixes;
 	size_t prefix_count;
 	uint64_t removed;

@@ -101,6 +101,8 @@ raise_watermark(Pool *pool, uint64_t position)
 
 	if (position <= header->watermark)
 		return;
+
+	/* The log is durable this far already, so a crash may leave either value. */
 	header->watermark = position;
 	pool_persist(pool, &header->watermark, sizeof(header->watermark));
 }

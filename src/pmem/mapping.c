@@ -18,7 +18,7 @@
 /* Growing by an eighth, a pool fills its reservation in twelve steps. */
 #define MAX_PIECES 16
 
-/* Unmapping takes about 0.15 ms for each megabyte that was touched. */
+/* Unmapping takes time for each page that was touched.  So many bytes go unnoticed in one call. */
 #define SHED_STEP (256U << 10)
 
 struct Mapping
@@ -207,7 +207,7 @@ pool_drop_outgrown(Pool *pool)
 	}
 }
 
-/* All at once, a large mapping would hold one operation up for a tenth of a second and more. */
+/* All at once, a large mapping would stall the one operation that happened to give it up. */
 void
 pool_shed_outgrown(Pool *pool)
 {

@@ -287,8 +287,8 @@ pool_reserve(Pool *pool, uint64_t size)
 
 /*
  * Left to itself, the kernel answers a run of faults with ever larger folios, and it dirties and
- * writes a folio whole.  On ext4 each scattered insert then wrote over 300 KB to disk, and its
- * fault cost five times as much.  Pages that are asked for beforehand come singly.
+ * writes a folio whole.  A scattered insert would then pay for a large folio, in its fault and in
+ * bytes written.  Pages that are asked for beforehand come singly.
  */
 void
 pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size)

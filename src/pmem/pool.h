@@ -172,8 +172,7 @@ pool_leave(Pool *pool)
 		pool_shed_outgrown(pool);
 }
 
-/* For long work, between steps: lets freed blocks be reused and the user cancel.  Drops pointers.
- */
+/* Between steps of long work: lets freed blocks be reused and the user cancel.  Drops pointers. */
 static inline void
 pool_pause(Pool *pool)
 {

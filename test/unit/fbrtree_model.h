@@ -32,8 +32,7 @@ extern void spatial_destroy(Spatial *model);
 extern double *spatial_key(const Spatial *model, RowId row);
 extern IndexEntry spatial_entry(const Spatial *model, RowId row);
 
-/* Gives the next row a key, or that of fbr_test_entry() if there is none.  Leaves the tree alone.
- */
+/* Gives the next row a key, or that of fbr_test_entry() for NULL.  Leaves the tree alone. */
 extern RowId spatial_add(Spatial *model, const double *key);
 
 /* The same, and inserts it.  Tidies if asked to. */

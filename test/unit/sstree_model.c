@@ -1,3 +1,6 @@
+/*
+ * The oracle of sstree's tests: all rows, sorted by rank.  Also a host that counts its memory.
+ */
 #include "sstree_model.h"
 
 #include <malloc.h>

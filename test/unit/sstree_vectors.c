@@ -1,3 +1,6 @@
+/*
+ * Vectors and distances for sstree's tests.
+ */
 #include "sstree_vectors.h"
 
 #include <math.h>

@@ -156,7 +156,10 @@ change_write(Change *change, int level, const Contents *contents, uint32_t limit
 					   &written->links[1]);
 }
 
-/* The committing store: to a link in a page, or to the root if "place" is NULL. */
+/*
+ * The committing store: to a link in a page, or to the root if "place" is NULL.  A crash before it
+ * leaves the old pages linked, and one after it the new.  Recovery frees the others.
+ */
 static void
 commit_link(const Tree *tree, _Atomic Link *place, Link link)
 {
@@ -208,8 +211,7 @@ commit_by_new_node(const Tree *tree, const PathStep *parent, const Replacement *
 	return true;
 }
 
-/* Copies the parent with the replacement in place of the siblings, and makes that the replacement.
- */
+/* Copies the parent with the replacement in the siblings' place.  The copy is the next one. */
 static PoolStatus
 rewrite_parent(Change *change, const Page *parent, Link first, uint32_t siblings,
 			   Replacement *replacement)

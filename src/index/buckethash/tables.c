@@ -165,6 +165,8 @@ replace_tables(Pool *pool, const Cell *cell, const Starts *starts)
 		POOL_TRY(free_tables(pool, &fresh));
 		return status;
 	}
+
+	/* This commits for readers only: recovery drops the tables, old or new. */
 	if (cell->stored == NULL)
 		pool_commit_root(pool, BH_LOOKUP, fresh.link);
 	else

@@ -168,8 +168,7 @@ table_link(const Table *table, uint64_t position)
 		&table->directory->links[position >> (POSITION_BITS - table->depth)], memory_order_acquire);
 }
 
-/* A link never returns to a segment that it has left, so if it leads there now, it did all along.
- */
+/* A link never returns to a segment that it has left: if it leads there now, it did all along. */
 static inline bool
 table_still_links(const Table *table, uint64_t position, SegmentLink link)
 {

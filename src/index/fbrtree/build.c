@@ -182,6 +182,8 @@ packer_finish(Packer *packer)
 		return pool_fail(packer->tree.pool, POOL_REJECTED, "nodes so empty make the tree too tall");
 	POOL_TRY(pack_node(packer, packer->items.data, packer->count, level, item));
 	pool_fence(packer->tree.pool);
+
+	/* Before this store the tree is empty, and after it whole. */
 	tree_commit_root(&packer->tree, (Root){item_child(&packer->tree, item)->link, level});
 	return POOL_OK;
 }

@@ -179,8 +179,7 @@ read_list(const Tree *tree, const List *list, const double *least, const double 
 			copy_run(tree, items,
 					 fbr_items_within(items, (int) run, tree->leaf.length, least, most), listed);
 
-		/* Slots that the head has passed may have been reused, but their entries are in the tree.
-		 */
+		/* Slots behind the head may have been reused, but their entries are in the tree. */
 		atomic_thread_fence(memory_order_acquire);
 		head = atomic_load(&list->block->head);
 		if (head <= position)
@@ -222,6 +221,8 @@ fbr_futures_sweep(const Tree *tree, IndexSweep *sweep)
 				sweep->kept += entry.row != 0;
 				continue;
 			}
+
+			/* A crash before this store leaves the entry in, and one after it leaves it out. */
 			fbr_store_under_readers(item + tree->leaf.length, &(RowId){0}, 1);
 			pool_persist(tree->pool, item + tree->leaf.length, sizeof(RowId));
 			sweep->removed++;

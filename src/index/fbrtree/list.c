@@ -80,6 +80,8 @@ create_directory(Pool *pool)
 		return pool_failure(pool);
 	directory->list_count = LIST_COUNT;
 	pool_persist(pool, directory, sizeof(Directory));
+
+	/* Before this store a crash leaves no directory, and after it one without lists. */
 	pool_commit_root(pool, ROOT_FUTURES, link);
 	return POOL_OK;
 }

@@ -17,7 +17,7 @@
 /* A split that misses its aim by a share s counts as 1 + MISS_PENALTY s² times as bad. */
 #define MISS_PENALTY 1.0
 
-/* So many children are weighed for a box that none holds.  More gained nothing. */
+/* So many children are weighed for a box that none holds.  More give no better tree. */
 #define CHILDREN_TRIED 4
 
 /* The margin of what two boxes share. */
@@ -66,8 +66,7 @@ added_overlap(const View *view, int dimensions, int slot, const double *box, uin
 	return added;
 }
 
-/* Of some children, the one that must grow least to take a box, or the smallest if none is given.
- */
+/* Of some children, the one that must grow least to take a box, or without one the smallest. */
 static ALWAYS_INLINE int
 cheapest_child(const View *view, int dimensions, uint64_t slots, const double *box)
 {

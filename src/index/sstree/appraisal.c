@@ -24,8 +24,7 @@
 /* A projected tree must promise this share of a plain one's cost, or less. */
 #define WORTHWHILE_SHARE 0.8
 
-/* Vectors are unlike the basis if their points miss this multiple of its leftover, and some more.
- */
+/* Vectors are unlike the basis if their points miss this multiple of its leftover, and more. */
 #define UNLIKE_FACTOR 1.5
 #define UNLIKE_SHARE 0.01
 

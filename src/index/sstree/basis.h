@@ -39,8 +39,7 @@ typedef struct Projection
 	int32_t sums[MAX_COMPONENTS + DETAIL_COMPONENTS]; /* zeros past the components */
 } Projection;
 
-/* Takes up to MULTIPLIED_TOGETHER.  The scratch is a wide_length() of doubles, and of integers for
- * each. */
+/* Up to MULTIPLIED_TOGETHER.  The scratch is a wide_length() of doubles, and of integers each. */
 extern void ss_project(const BasisView *basis, const void *const *vectors, uint32_t count,
 					   double *wide, int16_t *rounded, Projection *projections);
 

@@ -1,3 +1,6 @@
+/*
+ * Which run a vector belongs in, and its code on a leaf's grid.
+ */
 #include "index/sstree/geometry.h"
 
 /* In steps of a grid: more than the rounding of (point - origin) * scale inside its limits. */

@@ -13,6 +13,7 @@
 /* Fewer codes stay in the cache anyway. */
 #define LEAST_COARSE_CROWD 8192
 
+/* For the estimate: what a search asks for, and how the distances and the error are guessed. */
 #define USUAL_NEIGHBORS 10
 #define DEVIATION_SAMPLES 63
 #define WORST_TO_MEAN_ERROR 1.15

@@ -69,8 +69,7 @@ extern void ss_leaf_filler_release(const LeafFiller *filler);
 extern uint8_t ss_leaf_prepare(LeafFiller *filler, const Member *members, uint32_t count,
 							   uint32_t crowd);
 
-/* Fills that leaf, which is zero but for its header, and appends its records unless the run has
- * them. */
+/* Fills that leaf, which is zero but for its header.  Appends its records if the run lacks them. */
 extern PoolStatus ss_leaf_fill(LeafFiller *filler, Leaf *leaf, const Member *members);
 
 #endif

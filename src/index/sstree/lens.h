@@ -20,10 +20,9 @@ typedef struct Lens
 	double longest; /* of the leaf's vectors; not in steps */
 
 	double query_length;
-	double
-		query_square; /* from the origin; with a score, a code's squared distance from the query */
-	double noise;     /* what rounding can do to that sum */
-	double slack;     /* what codes and blur can do to a distance */
+	double query_square; /* from the origin; plus a score, a code's squared distance */
+	double noise;        /* what rounding can do to that sum */
+	double slack;        /* what codes and blur can do to a distance */
 
 	Sieve sieve;
 	double reach; /* the true distance that the sieve lets through */

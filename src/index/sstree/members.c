@@ -1,3 +1,6 @@
+/*
+ * The list of members, and the chunks that hold their copies.
+ */
 #include "index/sstree/members.h"
 
 #include "index/sstree/chain.h"

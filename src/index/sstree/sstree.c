@@ -1,3 +1,6 @@
+/*
+ * The forest as the adapter sees it.
+ */
 #include "index/sstree/sstree.h"
 
 #include "index/sstree/buffer.h"

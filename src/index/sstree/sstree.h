@@ -210,8 +210,7 @@ sstree_rank_distance(uint64_t rank)
 
 /* Listing, for whoever keeps a copy */
 
-/* Each entry is in one part.  A part with an id gains no entry, and no id is used twice in a pool.
- */
+/* Each entry is in one part.  A part with an id gains no entry, and a pool uses no id twice. */
 typedef struct SstreePart
 {
 	uint64_t id;         /* zero for the recent inserts, which are few */

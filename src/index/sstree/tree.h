@@ -31,9 +31,8 @@ typedef struct TreePlan
 	uint32_t dimensions;
 	const BasisView *basis; /* NULL for a plain tree */
 	Progress *progress;
-	const Run
-		*placed;      /* unless NULL, the members are this run's records, and stay where they are */
-	const char *base; /* of the mapping that those members point into */
+	const Run *placed; /* unless NULL, the members are this run's records, and stay there */
+	const char *base;  /* of the mapping that those members point into */
 } TreePlan;
 
 extern PoolStatus ss_tree_write(PoolIndex *index, const TreePlan *plan, Run *run);
