@@ -166,7 +166,7 @@ move_centres(Clusterer *clusterer, const Sample *sample, uint32_t parts)
 			set_centre(clusterer, part, clusterer->sums + part * length, 1.0 / counts[part]);
 }
 
-static void
+static ALWAYS_INLINE void
 prefetch_member(Member member)
 {
 	for (size_t at = 0; at < PREFETCH_MEMBER_BYTES; at += CACHE_LINE)

@@ -123,7 +123,8 @@ search_tolerance(const Search *search, double distance, double longest)
 	return search->tolerance * (search->metric == SSTREE_COSINE ? 1 : search->length * longest);
 }
 
-static inline void
+/* GCC drops the calls to a function that only prefetches, unless it is inlined first. */
+static ALWAYS_INLINE void
 search_prefetch(const Search *search, PoolOffset offset, uint64_t size)
 {
 	if (offset >= search->pool->mapped)
