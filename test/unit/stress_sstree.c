@@ -118,8 +118,8 @@ TEST(readers_run_through_packing_and_sweeping)
 	CHECK_OK(&pool, vector_build(&index, NULL, 0));
 	for (int i = 0; i < (int) LENGTH(workers); i++)
 	{
-		workers[i] =
-			(Worker){i, test_pool_view(&pool, i), {&workers[i].pool, &clustered_form, false}};
+		workers[i] = (Worker){
+			i, test_pool_view(&pool, i), {.pool = &workers[i].pool, .shape = &clustered_form}};
 		CHECK(pthread_create(&threads[i], NULL, work, &workers[i]) == 0);
 	}
 	for (size_t i = 0; i < LENGTH(threads); i++)
