@@ -7,10 +7,11 @@ from harness.cluster import Connection
 from harness.process import HarnessError
 
 
-def _nodes(plan: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def walk(plan: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A node of EXPLAIN (FORMAT JSON), and all below it."""
     yield plan
     for child in plan.get("Plans", []):
-        yield from _nodes(child)
+        yield from walk(child)
 
 
 def plan_text(connection: Connection, query: str) -> str:
@@ -25,7 +26,7 @@ def require_index(
     A scan of the whole index, with neither a condition nor an ordering, does not count.
     """
     [(explained,)] = connection.execute(f"EXPLAIN (FORMAT JSON) {query}").fetchall()
-    for node in _nodes(explained[0]["Plan"]):
+    for node in walk(explained[0]["Plan"]):
         searches = "Index Cond" in node or "Order By" in node
         if searches and node.get("Index Name") == index and node_type in (None, node["Node Type"]):
             return

@@ -1,5 +1,7 @@
 """Running a query through CBT Aggregate and through the stock plan."""
 
+from scans import plan_nodes
+
 from harness.plans import plan_text
 
 NODE = "CBT Aggregate"
@@ -47,16 +49,9 @@ def compare(db, query, *wanted):
 
 def analyzed_nodes(db, query):
     """Run the query under force, and return what EXPLAIN says of each of our nodes."""
-
-    def nodes(plan):
-        if plan.get("Custom Plan Provider") == NODE:
-            yield plan
-        for child in plan.get("Plans", []):
-            yield from nodes(child)
-
     force(db, query)
-    [(explained,)] = db.execute(f"EXPLAIN (ANALYZE, VERBOSE, BUFFERS, FORMAT JSON) {query}")
-    return list(nodes(explained[0]["Plan"]))
+    nodes = plan_nodes(db, query, "ANALYZE, VERBOSE, BUFFERS")
+    return [node for node in nodes if node.get("Custom Plan Provider") == NODE]
 
 
 def create_colliding_type(db, hashes):

@@ -1,6 +1,6 @@
 """What the tests of cceh share: the comparison with a sequential scan, and colliding classes."""
 
-from b3tree_plans import steer
+from scans import steer
 
 from harness.plans import require_index
 
@@ -33,8 +33,3 @@ def compare(db, queries, index, node_types=SCANS):
 
 def check(db, index):
     db.execute("SELECT pmaccel_check(%s::regclass)", [index])
-
-
-def pool_bytes(db, index):
-    query = "SELECT pool_bytes FROM pmaccel_indexes WHERE index = %s::regclass"
-    return db.execute(query, [index]).fetchone()[0]

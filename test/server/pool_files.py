@@ -28,6 +28,11 @@ def pool_path(db, table):
     return Path(table.status(db, "pool_path"))
 
 
+def pool_bytes(db, index):
+    query = "SELECT pool_bytes FROM pmaccel_indexes WHERE index = %s::regclass"
+    return db.execute(query, [index]).fetchone()[0]
+
+
 def read_word(path, offset):
     with path.open("rb") as file:
         file.seek(offset)

@@ -9,9 +9,11 @@ import threading
 from concurrent.futures import Future
 from pathlib import Path
 
+import pytest
 from subjects import scalar
 
 from harness import Cluster, wait_until
+from harness.process import give_to_server, run
 
 # Small segments make a data directory quick to copy. The WAL buffers hold all that a test writes.
 INITDB_OPTIONS = ["--data-checksums", "--wal-segsize=1"]
@@ -57,6 +59,24 @@ def start_server(make_cluster, settings=None):
     return cluster, cluster.connect()
 
 
+@contextlib.contextmanager
+def small_file_system(cluster, size):
+    """Yields the path of one that the server owns, or skips the test."""
+    disk = cluster.make_directory("disk")
+    mounting = run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", disk], check=False)
+    if mounting.returncode != 0:
+        pytest.skip(f"this user cannot mount a small file system: {mounting.stderr.strip()}")
+    try:
+        give_to_server(disk)
+        yield disk
+    finally:
+        run(["umount", "--lazy", disk])
+
+
+def offers_extension(db, name):
+    return db.execute("SELECT FROM pg_available_extensions WHERE name = %s", [name]).rowcount > 0
+
+
 def crash(cluster, settings=None):
     """Kills every process, starts the server again, and connects."""
     cluster.kill_postmaster()
@@ -89,13 +109,13 @@ def in_background(work, *arguments):
     """Unlike an executor's, this thread cannot keep a failed test from ending."""
     future = Future()
 
-    def run():
+    def work_and_report():
         try:
             future.set_result(work(*arguments))
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=work_and_report, daemon=True).start()
     return future
 
 

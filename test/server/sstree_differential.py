@@ -4,10 +4,10 @@ The data is full of ties, duplicates, multiples of one another, zero vectors and
 is compared with the stock plan under one snapshot, with distances as text, bit for bit.
 """
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from seeds import choose_seed
 from sstree_support import literal
 
 from harness.plans import plan_text, require_index
@@ -17,10 +17,6 @@ FILTERS = ("true", "true", "tag < 3", "id % 97 = 0", "false OR tag = 7 AND id % 
 LIMITS = (1, 2, 10, 10, 32, 150)
 BATCH_QUERIES = 4
 INDEX_PLANS = ("enable_indexscan", "enable_bitmapscan")
-
-
-def choose_seed():
-    return int(os.environ.get("PMACCEL_SEED") or int.from_bytes(os.urandom(4)))
 
 
 class Source:
@@ -162,13 +158,13 @@ class Reader:
         self.db.execute("COMMIT")
 
 
-def run(connect, operator, seed, rounds, *, settings=None, rows=3000, column_type="real[]"):
+def run(connect, operator, rounds, *, settings=None, rows=3000, column_type="real[]"):
     """Creates table t with so many rows, builds its index, and searches it while it changes.
 
     `connect` opens a connection to a database that has the extension, and the settings apply to the
     one that searches. A round runs nine searches, and adds a sixth of `rows`.
     """
-    print(f"PMACCEL_SEED={seed}")
+    seed = choose_seed()
     db, *writers = (connect() for _ in range(3))
     own, *sources = (Source(seed, stream, column_type) for stream in range(3))
     db.execute(

@@ -2,7 +2,7 @@
 
 import psycopg
 import pytest
-from b3tree_plans import steer
+from scans import steer
 
 from harness.plans import require_index
 

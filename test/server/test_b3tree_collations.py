@@ -2,8 +2,8 @@
 
 import psycopg
 import pytest
-from b3tree_plans import index_nodes, steer
 from collations import CREATE_COLLATIONS, needs_icu
+from scans import index_nodes, steer
 
 pytestmark = needs_icu
 

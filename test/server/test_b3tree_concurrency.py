@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
-from b3tree_plans import index_nodes, steer
 from collations import CREATE_COLLATIONS, case_of
+from scans import index_nodes, steer
 
 from harness import wait_until
 

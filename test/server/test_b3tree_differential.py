@@ -4,9 +4,9 @@ import random
 from collections import Counter
 
 import pytest
-from b3tree_plans import parallel_plans, plan_nodes, steer
 from b3tree_schemas import Schema
 from b3tree_values import KINDS, SETUP
+from scans import parallel_plans, plan_nodes, steer
 
 SHARDS = 4
 QUERIES_PER_SCHEMA = 10

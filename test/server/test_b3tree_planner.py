@@ -1,7 +1,7 @@
 """With default settings, b3tree is chosen where btree would be, and disturbs nothing else."""
 
 import pytest
-from b3tree_plans import plan_nodes
+from scans import plan_nodes
 
 # Small enough for ANALYZE to read every row, so that plans do not depend on its sample.
 ORDERS = """

@@ -4,7 +4,7 @@ import contextlib
 
 import psycopg
 import pytest
-from b3tree_plans import index_nodes, plan_nodes, steer
+from scans import index_nodes, plan_nodes, steer
 
 from harness import wait_until
 

@@ -1,20 +1,21 @@
 """buckethash against sequential scans, and the room and memory that it takes."""
 
-import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from b3tree_plans import index_nodes, steer
 from b3tree_values import ORDINARY
+from backend_memory import MEGABYTE, peak_growth
+from pool_files import pool_bytes
+from scans import index_nodes, steer
+from seeds import choose_seed
 from subjects import scalar
-from test_b3tree_boundaries import (
+from value_pairs import (
     compare_across_types,
     compare_all_pairs,
     compare_around_changes_of_the_clocks,
     fill,
 )
-from test_b3tree_resources import MEGABYTE, peak_growth
 
 from harness.plans import require_index
 
@@ -32,13 +33,6 @@ PATTERNS = {
     "few": "r % 3 * 1000000007",
     "extremes": "(ARRAY[-9223372036854775808, -1, 0, 9223372036854775807])[1 + i % 4]",
 }
-
-
-@pytest.fixture
-def seed():
-    chosen = int(os.environ.get("PMACCEL_SEED", random.getrandbits(31)))
-    print(f"PMACCEL_SEED={chosen}")
-    return chosen
 
 
 def rows_of(pattern, first, last, seed):
@@ -84,7 +78,8 @@ def compare_scans(db, condition):
 
 
 @pytest.mark.parametrize("pattern", PATTERNS.values(), ids=PATTERNS)
-def test_scans_match_the_table_through_inserts_and_vacuums(db, soak, seed, pattern):
+def test_scans_match_the_table_through_inserts_and_vacuums(db, soak, pattern):
+    seed = choose_seed()
     generator = random.Random(seed)
     step = 3000
     db.execute(f"""
@@ -128,10 +123,6 @@ def test_equal_values_written_differently_are_one_key(db, type_name, spellings):
         compare_all_pairs(db, operator)
 
 
-def pool_bytes(db):
-    return scalar(db, "SELECT pool_bytes FROM pmaccel_indexes WHERE index = 't_k'::regclass")
-
-
 def test_one_key_many_times_takes_linear_room(db, soak):
     """The unit tests always take it to a million."""
     quarter = 250_000 if soak else 50_000
@@ -139,7 +130,7 @@ def test_one_key_many_times_takes_linear_room(db, soak):
     for quarters in range(1, 5):
         db.execute(f"INSERT INTO t SELECT 7 FROM generate_series(1, {quarter})")
         # The file grows by doubling at first.
-        assert pool_bytes(db) < 42 * quarters * quarter
+        assert pool_bytes(db, "t_k") < 42 * quarters * quarter
     db.execute("INSERT INTO t VALUES (6), (8)")
     steer(db, "Bitmap Index Scan")
     for key, count in [(6, 1), (7, 4 * quarter), (8, 1)]:
@@ -147,7 +138,7 @@ def test_one_key_many_times_takes_linear_room(db, soak):
         require_index(db, query, "t_k")
         assert scalar(db, query) == count
     db.execute("REINDEX INDEX t_k")
-    assert pool_bytes(db) < 28 * 4 * quarter
+    assert pool_bytes(db, "t_k") < 28 * 4 * quarter
 
 
 def test_a_build_holds_to_maintenance_work_mem(db):

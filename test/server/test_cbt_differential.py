@@ -1,11 +1,8 @@
 """Random groupings through CBT Aggregate, against the stock plan."""
 
-import os
-import random
-import time
-
 import pytest
 from cbt_plans import PARALLEL, analyzed_nodes, compare, create_colliding_type
+from seeds import seeded_random
 
 from bench import tpch
 
@@ -64,13 +61,6 @@ FILTERS = ["", "", "", "FILTER (WHERE truth)", "FILTER (WHERE id % 10 = 0)"]
 WORK_MEMS = ["64kB", "64kB", "128kB", "512kB", "4MB", "1GB"]
 
 
-@pytest.fixture
-def rng():
-    seed = int(os.environ.get("PMACCEL_SEED") or time.time_ns() % 1_000_000_007)
-    print(f"PMACCEL_SEED={seed}")
-    return random.Random(seed)
-
-
 def random_column(rng, rows, expression):
     draw = f"(hashint4(id # {rng.getrandbits(30)}) & 1073741823)"
     values = rng.choice([3, 300, rows // 3, rows * 10])
@@ -108,7 +98,8 @@ def random_query(rng):
 
 
 @pytest.mark.parametrize("parallel", [False, True], ids=["serial", "parallel"])
-def test_cbt_random_groupings(db, rng, soak, parallel):
+def test_cbt_random_groupings(db, soak, parallel):
+    rng = seeded_random()
     create_rows(db, rng, 100_000 if soak else 5000)
     db.execute(PARALLEL if parallel else "SET max_parallel_workers_per_gather = 0")
     for _ in range(500 if soak else 25 if parallel else 70):

@@ -3,9 +3,9 @@
 import psycopg
 import pytest
 from cbt_plans import analyzed_nodes, compare, force
-from servers import in_background, new_server
+from servers import in_background, new_server, small_file_system
 
-from harness.process import give_to_server, run, wait_until
+from harness.process import wait_until
 
 LIMIT_KB = 256
 # A hash and an integer, compressed, with their share of a fragment's header.
@@ -112,12 +112,7 @@ def test_cbt_obeys_temp_file_limit(db):
 
 def test_cbt_leaves_no_file_on_a_full_disk(make_cluster):
     cluster = new_server(make_cluster)
-    disk = cluster.make_directory("disk")
-    mounting = run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk], check=False)
-    if mounting.returncode != 0:
-        pytest.skip(f"this user cannot mount a small file system: {mounting.stderr.strip()}")
-    try:
-        give_to_server(disk)
+    with small_file_system(cluster, "1m") as disk:
         db = cluster.start().connect()
         db.execute(f"CREATE TABLESPACE small LOCATION '{disk}'")
         db.execute(f"{SMALL_MEMORY}; SET temp_tablespaces = small")
@@ -125,5 +120,3 @@ def test_cbt_leaves_no_file_on_a_full_disk(make_cluster):
         with pytest.raises(psycopg.errors.DiskFull, match="could not write to file"):
             db.execute(query)
         assert [path for path in disk.rglob("*") if path.is_file()] == []
-    finally:
-        run(["umount", "--lazy", disk])

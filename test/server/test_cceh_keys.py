@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import psycopg
 import pytest
-from b3tree_plans import index_nodes, steer
 from b3tree_values import KINDS, SETUP, Kind, Source, kind_of_type, natural
-from cceh_support import ALL_SCANS, COLLIDING_CLASS, SCANS, check, compare, pool_bytes
+from cceh_support import ALL_SCANS, COLLIDING_CLASS, SCANS, check, compare
 from collations import HAS_ICU, available
+from pool_files import pool_bytes
 from psycopg.sql import Literal
-from traffic import seeded_random
+from scans import index_nodes, steer
+from seeds import seeded_random
 
 PACKED_TYPES = {
     *("int2", "int4", "int8", "counter", "float4", "float8", "bool", '"char"', "oid", "xid8"),

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
-from b3tree_plans import index_nodes, plan_nodes, steer
-from cceh_support import COLLIDING_CLASS, check, compare, pool_bytes
+from cceh_support import COLLIDING_CLASS, check, compare
+from pool_files import pool_bytes
 from psycopg.errors import ExclusionViolation, UniqueViolation
+from scans import index_nodes, plan_nodes, steer
 from subjects import scalar
 
 from harness import wait_until

@@ -2,6 +2,7 @@
 
 import psycopg
 import pytest
+from seeds import seeded_random
 from servers import SETTINGS, await_rebuilds, new_server, start_again, start_server
 from subjects import (
     METHODS,
@@ -13,7 +14,7 @@ from subjects import (
     scalar,
     tables_of,
 )
-from traffic import Traffic, create_busy_tables, seeded_random, vacuum, write
+from traffic import Traffic, create_busy_tables, vacuum, write
 
 from harness import wait_until
 from harness.plans import plan_text

@@ -11,6 +11,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from pool_files import STRUCTURE_WORDS, await_no_stray_files, pool_path, read_word, stray_files
+from seeds import seeded_random
 from servers import (
     CLOSE_GATE,
     GATE,
@@ -34,7 +35,7 @@ from subjects import (
     expect_opened_by,
     scalar,
 )
-from traffic import Traffic, create_busy_tables, seeded_random, vacuum, write
+from traffic import Traffic, create_busy_tables, vacuum, write
 
 from harness import wait_until
 

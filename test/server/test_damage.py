@@ -7,9 +7,10 @@ import pool_files
 import psycopg
 import pytest
 from pool_files import HEADER_SIZE, flip_bits, overwrite, pool_path, read_word
+from seeds import seeded_random
 from servers import NO_WORKERS, await_rebuilds, start_again, start_server
 from subjects import METHODS, SUBJECTS, choose_scans, create_tables, expect_opened_by, scalar
-from traffic import seeded_random, vacuum
+from traffic import vacuum
 
 HEADER_DAMAGE = {
     "missing": (os.unlink, "the pool file is missing"),

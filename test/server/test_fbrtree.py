@@ -3,9 +3,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from backend_memory import MEGABYTE, peak_growth
 from spatial_values import assert_as_scanned, scanned, searched
 from subjects import scalar
-from test_b3tree_resources import MEGABYTE, peak_growth
 
 from harness.plans import plan_text, require_index
 

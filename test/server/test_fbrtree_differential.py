@@ -1,8 +1,8 @@
 """fbrtree against a sequential scan, over every type and operator."""
 
 import pytest
+from seeds import seeded_random
 from spatial_values import KINDS, Values, assert_as_scanned, scanned, searched
-from traffic import seeded_random
 
 ROWS = 900
 PROBES = 16

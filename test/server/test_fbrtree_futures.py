@@ -9,6 +9,7 @@ from servers import NO_WORKERS, WORKERS, crash, in_background, start_again, star
 from subjects import scalar
 
 from harness import wait_until
+from harness.plans import require_index
 
 LIST_SLOTS = 1024
 UNIT = 1024
@@ -58,7 +59,7 @@ def assert_right(db):
             expected = db.execute(query, prepare=False).fetchall()
         with db.transaction():
             db.execute("SET LOCAL enable_seqscan = off")
-            assert "places_p" in str(db.execute(f"EXPLAIN {query}").fetchall())
+            require_index(db, query, "places_p")
             assert db.execute(query, prepare=False).fetchall() == expected != []
     db.execute("SELECT pmaccel_check('places_p')")
 

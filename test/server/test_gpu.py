@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import sstree_differential
 from gpu_support import GpuServer
-from servers import in_background, stop_process
+from servers import in_background, offers_extension, stop_process
 from sstree_support import OPERATORS, assert_exact, literal, load
 
 from harness import wait_until
@@ -23,8 +23,8 @@ def server(make_cluster):
 
 
 def run_differential(server, soak, operator, **options):
-    seed, rounds = sstree_differential.choose_seed(), 60 if soak else 4
-    sstree_differential.run(server.cluster.connect, operator, seed, rounds, rows=1200, **options)
+    rounds = 60 if soak else 4
+    sstree_differential.run(server.cluster.connect, operator, rounds, rows=1200, **options)
     after = server.status
     assert after.queries > after.fallbacks / 10
     assert after.restarts == 0
@@ -37,7 +37,7 @@ def test_searches_beside_writers_match_a_scan(server, soak, operator):
 
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_searches_match_pgvector(server, soak, operator):
-    if not server.db.execute("SELECT FROM pg_available_extensions WHERE name = 'vector'").rowcount:
+    if not offers_extension(server.db, "vector"):
         pytest.skip("this server has no pgvector; that of --postgres 18 has")
     server.db.execute("CREATE EXTENSION pmaccel_vector CASCADE")
     run_differential(server, soak, operator, column_type="vector")

@@ -6,6 +6,7 @@ import dataclasses
 import psycopg
 import pytest
 from pool_files import await_no_stray_files, files_of_database, pool_path, stray_files
+from seeds import seeded_random
 from servers import (
     CLOSE_GATE,
     GATE,
@@ -27,7 +28,7 @@ from subjects import (
     scalar,
     tables_of,
 )
-from traffic import Traffic, seeded_random, write
+from traffic import Traffic, write
 
 from harness import wait_until
 

@@ -8,20 +8,22 @@ import time
 import psycopg
 import pytest
 from pool_files import pool_path, stray_files
+from seeds import seeded_random
 from servers import (
     NO_WORKERS,
     await_rebuilds,
     crash,
     in_background,
     new_server,
+    small_file_system,
     start_again,
     start_server,
 )
 from subjects import METHODS, Table, choose_scans, create_tables, expect_opened_by, scalar
-from traffic import seeded_random, vacuum
+from traffic import vacuum
 
 from harness import wait_until
-from harness.process import give_to_server, run
+from harness.process import run
 
 by_method = pytest.mark.parametrize("subject", METHODS, ids=lambda subject: subject.method)
 
@@ -30,16 +32,9 @@ by_method = pytest.mark.parametrize("subject", METHODS, ids=lambda subject: subj
 def small_disk(make_cluster):
     """A running server whose pools are on a file system of 4 MB, and the path of that."""
     cluster = new_server(make_cluster)
-    disk = cluster.make_directory("disk")
-    mounting = run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], check=False)
-    if mounting.returncode != 0:
-        pytest.skip(f"this user cannot mount a small file system: {mounting.stderr.strip()}")
-    try:
-        give_to_server(disk)
+    with small_file_system(cluster, "4m") as disk:
         cluster.configure({"pmaccel.pool_directory": disk / "pools"})
         yield cluster.start(), disk
-    finally:
-        run(["umount", "--lazy", disk])
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from manual import examples
 from psycopg import errors, sql
 
 from harness import Cluster, wait_until
+from harness.plans import walk
 
 PAGE = "docs/shards.md"
 K = 10
@@ -61,14 +62,10 @@ class Outcome:
         return [plan for [plan] in self.plans]
 
 
-def flatten(node):
-    return [node, *(below for child in node.get("Plans", []) for below in flatten(child))]
-
-
 def logged_plans(log):
     for start in re.finditer(r"plan:\s+(?=\{)", log):
         plan, _ = json.JSONDecoder().raw_decode(log, start.end())
-        yield RemotePlan(plan["Query Text"], flatten(plan["Plan"]))
+        yield RemotePlan(plan["Query Text"], list(walk(plan["Plan"])))
 
 
 class Site:

@@ -1,11 +1,10 @@
 """Builds of sstree: their memory, their progress, and cancelling them."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor, wait
-from pathlib import Path
 
 import psycopg
 import pytest
+from backend_memory import MEGABYTE, private_memory
 from sstree_support import assert_exact, literal
 
 ROWS = 60000
@@ -40,14 +39,9 @@ def watch(db, statement, look):
 @pytest.mark.parametrize("megabytes", [2, 16])
 def test_a_build_keeps_to_its_memory(db, megabytes):
     db.execute(f"SET maintenance_work_mem = '{megabytes}MB'")
-    status = Path(f"/proc/{db.info.backend_pid}/status")
-
-    def private_kilobytes():
-        return int(re.search(r"RssAnon:\s*(\d+)", status.read_text())[1])
-
-    before = private_kilobytes()
-    peak = max(watch(db, CREATE_INDEX, private_kilobytes))
-    assert peak - before < (megabytes + 3) * 1024, "the vectors take 48 MB"
+    before = private_memory(db)
+    peak = max(watch(db, CREATE_INDEX, lambda: private_memory(db)))
+    assert peak - before < (megabytes + 3) * MEGABYTE, "the vectors take 48 MB"
     assert_exact(db, literal([500.25] * 200), limit=100)
 
 

@@ -7,5 +7,4 @@ from sstree_support import OPERATORS
 
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_searches_beside_writers_match_a_sequential_scan(connect, soak, operator):
-    seed = sstree_differential.choose_seed()
-    sstree_differential.run(connect, operator, seed, rounds=150 if soak else 8)
+    sstree_differential.run(connect, operator, rounds=150 if soak else 8)

@@ -4,6 +4,7 @@ import numpy as np
 import psycopg
 import pytest
 import sstree_differential
+from servers import offers_extension
 from sstree_support import OPERATORS, assert_exact, create, literal, load
 
 from harness.plans import plan_text, require_index
@@ -13,15 +14,14 @@ CLASSES = {"<->": "vector_l2_ops", "<=>": "vector_cosine_ops", "<#>": "vector_ip
 
 @pytest.fixture(autouse=True)
 def bridge(db):
-    if not db.execute("SELECT FROM pg_available_extensions WHERE name = 'vector'").rowcount:
+    if not offers_extension(db, "vector"):
         pytest.skip("this server has no pgvector; that of --postgres 18 has")
     db.execute("CREATE EXTENSION pmaccel_vector CASCADE")
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_searches_beside_writers_match_pgvector(connect, soak, operator):
-    seed = sstree_differential.choose_seed()
-    sstree_differential.run(connect, operator, seed, 100 if soak else 4, column_type="vector")
+    sstree_differential.run(connect, operator, 100 if soak else 4, column_type="vector")
 
 
 @pytest.mark.parametrize("operator", OPERATORS)

@@ -2,9 +2,10 @@
 
 import pytest
 from pool_files import MAGIC, flip_bits, pool_path
+from seeds import seeded_random
 from servers import crash, in_background, start_again, start_server
 from subjects import METHODS, SUBJECTS, create_tables, expect_opened_by, scalar
-from traffic import Traffic, create_busy_tables, read, seeded_random, vacuum, write
+from traffic import Traffic, create_busy_tables, read, vacuum, write
 
 WRITERS = 8
 

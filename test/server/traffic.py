@@ -1,7 +1,6 @@
 """Seeded random transactions from several connections."""
 
 import contextlib
-import os
 import random
 import threading
 
@@ -16,13 +15,6 @@ LONGEST_INSERT = 40
 WIDEST_RANGE = 400
 # What random writers do to each other.
 CONFLICTS = (errors.UniqueViolation, errors.DeadlockDetected)
-
-
-def seeded_random():
-    """pytest shows the seed if the test fails. PMACCEL_SEED repeats it."""
-    seed = int(os.environ.get("PMACCEL_SEED") or random.SystemRandom().getrandbits(32))
-    print(f"PMACCEL_SEED={seed}")
-    return random.Random(seed)
 
 
 def random_statement(chance, table):

@@ -2,6 +2,8 @@
 
 import contextlib
 
+from harness.plans import walk
+
 SWITCHES = ("seqscan", "indexscan", "indexonlyscan", "bitmapscan", "sort", "incremental_sort")
 JOIN_SWITCHES = ("nestloop", "mergejoin", "hashjoin", "material", "memoize")
 
@@ -19,12 +21,6 @@ def steer(db, node_type, *also):
     switches = (f"SET enable_{name} = {name in enabled}" for name in SWITCHES + JOIN_SWITCHES)
     # Disabled nodes cost so much that they would set off the compiler.
     db.execute("; ".join([*switches, "SET jit = off"]))
-
-
-def walk(plan):
-    yield plan
-    for child in plan.get("Plans", []):
-        yield from walk(child)
 
 
 def plan_nodes(db, query, options="COSTS OFF"):
