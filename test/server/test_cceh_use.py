@@ -106,6 +106,25 @@ def test_on_conflict_and_foreign_keys_wait_for_postgresql_18(db):
         db.execute("INSERT INTO child VALUES ('y')")
 
 
+@by_key_form
+def test_on_conflict_finds_a_null_that_is_not_distinct(db, form):
+    if db.info.server_version < 180000:
+        pytest.skip("ON CONFLICT needs btree before PostgreSQL 18")
+    create_index = create_table(db, form)
+    db.execute(f"""DELETE FROM t WHERE k IS NULL; {create_index} NULLS NOT DISTINCT;
+        CREATE TABLE pair (k int, j text, n int);
+        CREATE UNIQUE INDEX ON pair USING cceh (k, j) NULLS NOT DISTINCT;
+        INSERT INTO t VALUES (NULL, 0);
+        INSERT INTO pair VALUES (1, NULL, 0), (2, NULL, 0)""")
+    # A conflict that the insert meets and the search before it misses is retried for ever.
+    db.execute("SET statement_timeout = '30s'")
+    assert db.execute("INSERT INTO t VALUES (NULL, 1) ON CONFLICT DO NOTHING").rowcount == 0
+    db.execute("""INSERT INTO pair VALUES (2, NULL, 5), (3, NULL, 5)
+        ON CONFLICT (k, j) DO UPDATE SET n = -1""")
+    assert db.execute("SELECT k, n FROM pair ORDER BY k").fetchall() == [(1, 0), (2, -1), (3, 5)]
+    check(db, "t_k")
+
+
 def test_what_else_postgresql_reserves_for_btree(db):
     db.execute(f"""{create_table(db, "packed")};
         CREATE TABLE parts (k int) PARTITION BY HASH (k);

@@ -202,8 +202,9 @@ consult_table(IndexScanDesc description, RowId row)
 }
 
 /*
- * An index-only scan needs the table for the values of a flagged entry.  A logical replication
- * worker, which scans with a dirty snapshot, does not recheck, so that is done for it here.
+ * An index-only scan needs the table for the values of a flagged entry.  A scan with a dirty
+ * snapshot is rechecked here and not by its caller: a logical replication worker would not do it,
+ * and the recheck of ON CONFLICT rejects every NULL, even where NULLs are not distinct.
  */
 static inline bool
 prepare_entry(IndexScanDesc description, const CcehKey *key)
@@ -238,7 +239,7 @@ get_tuple(IndexScanDesc description, ScanDirection direction)
 	} while (!prepare_entry(description, key));
 
 	row_to_tid(b3_row(key), &description->xs_heaptid);
-	description->xs_recheck = needs_recheck(scan, key);
+	description->xs_recheck = needs_recheck(scan, key) && IsMVCCSnapshot(description->xs_snapshot);
 	if (description->xs_want_itup)
 		return true;
 	if (scan->batch.count == 1)
