@@ -33,6 +33,20 @@ methods_init(void)
 	}
 }
 
+/*
+ * PostgreSQL works out every property from the routine but this one.  Every operator class of a
+ * method that orders by distance has such an operator.
+ */
+static bool
+distance_property(Oid index, int column, IndexAMProperty property, const char *name, bool *result,
+				  bool *is_null)
+{
+	if (property != AMPROP_DISTANCE_ORDERABLE || column == 0)
+		return false;
+	*result = true;
+	return true;
+}
+
 IndexAmRoutine *
 method_routine(const Method *method)
 {
@@ -46,6 +60,8 @@ method_routine(const Method *method)
 	routine->ambulkdelete = adapter_bulk_delete;
 	routine->amvacuumcleanup = adapter_vacuum_cleanup;
 	method->describe(routine);
+	if (routine->amcanorderbyop)
+		routine->amproperty = distance_property;
 	return routine;
 }
 
