@@ -1,27 +1,30 @@
 """Measure pmaccel's indexes beside their peers, and print the ratios."""
 
 import argparse
-import platform
-import re
 from collections.abc import Callable
 from pathlib import Path
 
 from bench import groups, keys, places, tpch, vectors
+from bench.machine import describe_machine
 from bench.method import DATABASE, SERVER_SETTINGS, Options, connect
 from bench.report import Report
+from bench.results import Results
 from harness import Cluster, Installation
 from harness.command import add_settings_option, command_parser, exit_with
-from harness.process import CORES
 
 WORKLOADS: dict[str, tuple[Callable[[Cluster, Report, Options], None], list[str]]] = {
-    "K": (keys.run, list(keys.MEASURES)),
-    "S": (places.run, list(places.MEASURES)),
+    "K": (keys.run, keys.MEASURES),
+    "S": (places.run, places.MEASURES),
     **vectors.WORKLOADS,
     "G": (groups.run, list(groups.MEASURES)),
     "TPC-H": (tpch.run, list(tpch.MEASURES)),
 }
 # With fewer rows the planner is right to ignore an index.
-LEAST_ROWS = 50_000
+LEAST_ROWS = 5000
+LEGEND = (
+    "Figures are medians. 2x is twice as fast as the peer, with the range over the rounds in"
+    " brackets; 50% is half its bytes."
+)
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -33,6 +36,10 @@ def at_least(least: int) -> Callable[[str], int]:
     return integer
 
 
+def names(text: str) -> list[str]:
+    return text.split(",")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = command_parser("bench", __doc__)
     add = parser.add_argument
@@ -40,11 +47,12 @@ def parse_arguments() -> argparse.Namespace:
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} (default: all)")
     add("--all", action="store_true", help="add K's other variants and scaling, and G tenfold")
     add("--variant", choices=keys.VARIANTS, action="append", default=[], help="K's kind of key")
-    add("--measure", action="append", default=[], help=f"only this one. {measure_help}")
+    add("--measure", type=names, action="extend", default=[], help=f"only these. {measure_help}")
     add("--rows", type=at_least(LEAST_ROWS), help="default: the workload's own size")
     add("--dimensions", type=at_least(1), default=64, help="of V1's vectors (default: 64)")
     add("--seed", type=at_least(0), default=1)
-    add("--rounds", type=at_least(1), help="turns for each side (default: 3 or 5)")
+    add("--rounds", type=at_least(1), help="turns for each side (default: 3 to 12, by the measure)")
+    add("--json", type=Path, metavar="FILE", help="also write the results there")
     add(
         "--method", default="b3tree", help="K's methods, with commas; btree or hash shows the noise"
     )
@@ -63,20 +71,13 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def describe(cluster: Cluster, options: Options) -> None:
-    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+def describe(cluster: Cluster) -> str:
     with connect(cluster) as connection, connection.transaction(force_rollback=True):
         connection.execute("CREATE TABLE probe (k int); CREATE INDEX ON probe USING b3tree (k)")
         [(medium,)] = connection.execute("SELECT medium FROM pmaccel_indexes").fetchall()
         version = connection.info.parameter_status("server_version")
-    print(f"PostgreSQL {version}; {model[1] if model else platform.machine()}, {CORES} cores")
-    print(
-        f"Seed {options.seed}. Figures are medians; in brackets, the ratio's range over the rounds."
-    )
-    print(f"Pools are on the medium '{medium}'.", end=" ")
-    if medium != "pmem":
-        print("No figure here measures persistent memory, with or without always_flush.", end="")
-    print(flush=True)
+    place = "persistent memory" if medium == "pmem" else f"'{medium}', not persistent memory"
+    return f"PostgreSQL {version}; {describe_machine()}; pools on {place}"
 
 
 def main() -> int:
@@ -94,15 +95,20 @@ def main() -> int:
     settings = {**SERVER_SETTINGS, **dict(arguments.settings)}
     with Cluster(Installation.build(), settings).start() as cluster:
         cluster.create_database(DATABASE)
-        describe(cluster, options)
-        report = Report(cluster)
-        for name in arguments.workloads:
-            run, _ = WORKLOADS[name]
-            with report.attempt(name):
-                run(cluster, report, options)
-        if report.failures:
-            print(f"\n{report.failures} failed. The server's log ends:\n{cluster.log_tail()}")
-    return 1 if report.failures else 0
+        results = Results(describe(cluster))
+        print(f"{results.machine}. Seed {options.seed}.\n{LEGEND}", flush=True)
+        report = Report(cluster, results)
+        try:
+            for name in arguments.workloads:
+                run, _ = WORKLOADS[name]
+                with report.attempt(name):
+                    run(cluster, report, options)
+        finally:
+            if arguments.json:
+                results.save(arguments.json)
+        if results.failures:
+            print(f"\n{len(results.failures)} failed. The server's log ends:\n{cluster.log_tail()}")
+    return 1 if results.failures else 0
 
 
 if __name__ == "__main__":

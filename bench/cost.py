@@ -4,12 +4,11 @@ import contextlib
 import os
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench.method import connect, timed
-from bench.report import Report
 from harness import Cluster, Connection
 
 MEMORY_POLL_INTERVAL_S = 0.005
@@ -37,20 +36,6 @@ def measure_write(cluster: Cluster, statement: str, index: str, *, always_flush:
         disk_after = _bytes_written(cluster)
         disk_bytes = None if disk_before is None or not disk_after else disk_after - disk_before
         return Cost(seconds, _index_bytes(connection, index), wal_bytes, disk_bytes, max(memory))
-
-
-def report_costs(report: Report, name: str, peer: Sequence[Cost], ours: Sequence[Cost]) -> None:
-    def column(costs: Sequence[Cost], field: str) -> list[float]:
-        return [value for cost in costs if (value := getattr(cost, field)) is not None]
-
-    report.times(name, column(peer, "seconds"), column(ours, "seconds"))
-    for label, field in (
-        ("index size", "index_bytes"),
-        ("WAL", "wal_bytes"),
-        ("written to disk", "disk_bytes"),
-        ("peak private memory", "memory_bytes"),
-    ):
-        report.sizes(f"  {label}", column(peer, field), column(ours, field))
 
 
 def write_everything_out(cluster: Cluster, connection: Connection) -> None:

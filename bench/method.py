@@ -25,10 +25,11 @@ SERVER_SETTINGS: Settings = {
 }
 # A join is then a nested loop in which every outer row searches the index.
 NESTED_LOOPS_ONLY = ("hashjoin", "mergejoin", "bitmapscan", "memoize", "material")
-FLUSH_SUFFIX = ", always_flush"
 
 Rows = list[tuple[Any, ...]]
 Sample = TypeVar("Sample")
+Side = TypeVar("Side")
+Measure = TypeVar("Measure")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ class Options:
     seed: int
     rounds: int | None
 
+    def chosen(self, measures: Mapping[str, Measure]) -> dict[str, Measure]:
+        return {name: measures[name] for name in measures if name in (self.measures or measures)}
+
 
 def connect(cluster: Cluster, *, always_flush: bool = False) -> Connection:
     return cluster.connect(DATABASE, options=session_options(always_flush=always_flush))
@@ -56,9 +60,9 @@ def session_options(*, always_flush: bool) -> str:
     return " ".join(f"-c {setting}" for setting in settings)
 
 
-def take_turns(turns: Mapping[str, Callable[[], Sample]], rounds: int) -> dict[str, list[Sample]]:
+def take_turns(turns: Mapping[Side, Callable[[], Sample]], rounds: int) -> dict[Side, list[Sample]]:
     """Give each side one turn a round, so that a slow spell of the machine hits all alike."""
-    samples: dict[str, list[Sample]] = {side: [] for side in turns}
+    samples: dict[Side, list[Sample]] = {side: [] for side in turns}
     for _ in range(rounds):
         for side, turn in turns.items():
             samples[side].append(turn())
@@ -73,6 +77,22 @@ def timed(work: Callable[[], Sample]) -> tuple[float, Sample]:
 
 def timed_query(connection: Connection, query: str) -> tuple[float, Rows]:
     return timed(lambda: connection.execute(query).fetchall())
+
+
+class Agreement:
+    """Requires every answer to be the same as the first, which should be the peer's."""
+
+    def __init__(self) -> None:
+        self._first: list[object] = []
+
+    def check(self, answer: object, who: str) -> None:
+        self._first = self._first or [answer]
+        require_equal(answer, self._first[0], who)
+
+    def time(self, connection: Connection, query: str, who: str) -> float:
+        seconds, answer = timed_query(connection, query)
+        self.check(answer, who)
+        return seconds
 
 
 def require_equal(answer: object, expected: object, what: str) -> None:

@@ -1,64 +1,53 @@
-"""The table of results, printed a row at a time."""
+"""Collects the results of a run, and prints each as it comes."""
 
 import contextlib
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
-from statistics import median
+from collections.abc import Iterator
 
 import psycopg
 
+from bench.results import Comparison, Results, Samples, SideCosts, format_amount
 from harness import Cluster, HarnessError
 
-ROW = "  {:<52}{:>11}{:>11}   {}"
-TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
-BYTE_UNITS = ((1e6, "MB"), (1e3, "kB"), (1.0, "B"))
-
-Samples = Sequence[float]
+# A side's name, and its samples.
+Series = tuple[str, Samples]
+NO_PEER: Series = ("", ())
 
 
-def _in_units(value: float, units: Sequence[tuple[float, str]]) -> str:
-    size, name = next((unit for unit in units if value >= unit[0]), units[-1])
-    scaled = value / size
-    return f"{scaled:.{0 if scaled >= 100 else 1 if scaled >= 10 else 2}f} {name}"
-
-
-def format_time(seconds: float) -> str:
-    return _in_units(seconds, TIME_UNITS)
-
-
-def format_bytes(count: float) -> str:
-    return _in_units(count, BYTE_UNITS)
-
-
-def _ratio(above: Samples, below: Samples, meaning: str) -> str:
-    """The ratio of the medians, and the least and greatest ratio within one round."""
-    if not above or not below or min(below) <= 0:
-        return ""
-    rounds = [a / b for a, b in zip(above, below, strict=True)]
-    low, high = f"{min(rounds):.2f}", f"{max(rounds):.2f}"
-    spread = f" ({low} to {high})" if low != high else ""
-    return f"{median(above) / median(below):6.2f}x {meaning}{spread}"
+def _rounded(samples: Samples) -> list[float]:
+    return [float(f"{sample:.5g}") for sample in samples]
 
 
 class Report:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, results: Results) -> None:
         self._cluster = cluster
-        self.failures = 0
+        self.results = results
 
-    def heading(self, title: str, peer: str, ours: str) -> None:
-        print(f"\n{title}\n{ROW.format('', peer, ours, '').rstrip()}", flush=True)
+    def heading(self, title: str) -> None:
+        print(f"\n{title}", flush=True)
 
-    def times(self, name: str, peer: Samples, ours: Samples) -> None:
-        self._row(name, peer, ours, format_time, _ratio(peer, ours, "as fast"))
+    def times(self, work: str, peer: Series, ours: Series, flushing: Samples = ()) -> None:
+        sides = (peer[0], _rounded(peer[1]), ours[0], _rounded(ours[1]))
+        self._add(Comparison(work, "seconds", *sides, _rounded(flushing)))
 
-    def sizes(self, name: str, peer: Samples, ours: Samples) -> None:
-        self._row(name, peer, ours, format_bytes, _ratio(ours, peer, "as much"))
+    def sizes(self, work: str, peer: Series, ours: Series) -> None:
+        self._add(Comparison(work, "bytes", *peer, *ours))
 
-    def _row(
-        self, name: str, peer: Samples, ours: Samples, show: Callable[[float], str], ratio: str
-    ) -> None:
-        cells = [show(median(samples)) if samples else "-" for samples in (peer, ours)]
-        print(ROW.format(name, *cells, ratio).rstrip(), flush=True)
+    def _add(self, row: Comparison) -> None:
+        self.results.comparisons.append(row)
+        peer = f"{row.peer} {row.amount_text(row.peer_samples)}"
+        ours = f"{row.ours} {row.amount_text(row.our_samples)}"
+        flushing = f"; always_flush {row.flushing_text()}" if row.flushing else ""
+        print(f"  {row.work:<34} {peer:>22} {ours:>22}   {row.ratio_text()}{flushing}", flush=True)
+
+    def costs(self, costs: SideCosts) -> None:
+        self.results.costs.append(costs)
+        parts = (f"{name} {format_amount(count, 'bytes')}" for name, count in costs.bytes.items())
+        print(f"    {costs.side}: {', '.join(parts)}", flush=True)
+
+    def fact(self, what: str, finding: str) -> None:
+        self.results.facts[what] = finding
+        print(f"  {what}: {finding}", flush=True)
 
     @contextlib.contextmanager
     def attempt(self, name: str) -> Iterator[None]:
@@ -66,7 +55,7 @@ class Report:
         try:
             yield
         except (HarnessError, psycopg.Error) as error:
-            self.failures += 1
+            self.results.failures.setdefault(name, str(error))
             print(f"  {name}: FAILED\n{textwrap.indent(str(error), ' ' * 4)}", flush=True)
             # The error may have been a crash.
             self._cluster.wait_until_ready()

@@ -57,9 +57,7 @@ insert_row(Side *side, RowId row)
 {
 	IndexEntry entry = {.row = row, .prefix = mix_word(mix_word(test_seed) + row)};
 
-	pool_enter(&side->pool);
-	CHECK_OK(&side->pool, side->structure->ops->insert(&side->index, &entry, false));
-	pool_leave(&side->pool);
+	bench_insert(side->structure->ops, &side->index, &entry);
 }
 
 static void
@@ -96,10 +94,10 @@ BENCHMARK(writes)
 	double of_table = lines_per_insert(&hash_table, rows);
 
 	bench_report("cache lines flushed for an insert", "%.2f", ours);
-	bench_report("  by b3tree", "%.2f; buckethash has %+.0f%%", of_tree,
-				 100 * (ours / of_tree - 1));
-	bench_report("  by cceh", "%.2f; buckethash has %+.0f%%", of_table,
-				 100 * (ours / of_table - 1));
+	bench_report("lines flushed, beside b3tree", "%+.0f%% (%.2f against %.2f)",
+				 100 * (ours / of_tree - 1), ours, of_tree);
+	bench_report("lines flushed, beside cceh", "%+.0f%% (%.2f against %.2f)",
+				 100 * (ours / of_table - 1), ours, of_table);
 }
 
 /* These return the sum of the rows whose keys lie from one up to another. */
@@ -140,13 +138,6 @@ read_tree(Side *side, uint64_t from, uint64_t to)
 	return sum;
 }
 
-static int
-compare_seconds(const void *a, const void *b)
-{
-	return (*(const double *) a > *(const double *) b) -
-		   (*(const double *) a < *(const double *) b);
-}
-
 static void
 compare_ranges(Side *sides, uint64_t rows, uint64_t entries, const char *what)
 {
@@ -173,10 +164,11 @@ compare_ranges(Side *sides, uint64_t rows, uint64_t entries, const char *what)
 		}
 		CHECK(sums[0] == sums[1] && sums[0] > 0);
 	}
-	qsort(seconds[0], TURNS, sizeof(double), compare_seconds);
-	qsort(seconds[1], TURNS, sizeof(double), compare_seconds);
-	bench_report(what, "%.2f us; b3tree %.2f us; %.2f times its time", seconds[0][TURNS / 2] * 1e6,
-				 seconds[1][TURNS / 2] * 1e6, seconds[0][TURNS / 2] / seconds[1][TURNS / 2]);
+	qsort(seconds[0], TURNS, sizeof(double), bench_compare_doubles);
+	qsort(seconds[1], TURNS, sizeof(double), bench_compare_doubles);
+	bench_report(what, "%.2f times b3tree's time (%.2f us against %.2f)",
+				 seconds[0][TURNS / 2] / seconds[1][TURNS / 2], seconds[0][TURNS / 2] * 1e6,
+				 seconds[1][TURNS / 2] * 1e6);
 }
 
 BENCHMARK(ranges)
@@ -206,8 +198,8 @@ enum
 BENCHMARK(slowest_insert)
 {
 	static const char *const names[EVENTS] = {"slowest insert that extended the file",
-											  "  that laid out all lookup tables anew",
-											  "  of the others"};
+											  "slowest insert that laid out all lookup tables anew",
+											  "slowest other insert"};
 	uint64_t rows = bench_rows(GROWTH_ROWS);
 	uint64_t counts[EVENTS] = {0};
 	double slowest[EVENTS] = {0};
@@ -235,7 +227,7 @@ BENCHMARK(slowest_insert)
 	bench_report("mean insert, with a reading of the clock", "%.0f ns",
 				 total / (double) rows * 1e9);
 	for (int event = 0; event < EVENTS; event++)
-		bench_report(names[event], "%.1f ms, of %.0f", slowest[event] * 1e3,
+		bench_report(names[event], "%.2f ms, of %.0f inserts", slowest[event] * 1e3,
 					 (double) counts[event]);
 	bench_report("bytes for an entry", "%.1f",
 				 (double) pool_header(&side.pool)->space.used / (double) rows);

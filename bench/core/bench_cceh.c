@@ -32,9 +32,7 @@ insert(Bench *bench, RowId row)
 {
 	IndexEntry entry = hashed_entry(bench->form, row, NULL);
 
-	pool_enter(&bench->pool);
-	CHECK_OK(&bench->pool, cceh_ops.insert(&bench->index, &entry, false));
-	pool_leave(&bench->pool);
+	bench_insert(&cceh_ops, &bench->index, &entry);
 }
 
 /* Returns the seconds for each. */
@@ -64,8 +62,9 @@ typedef enum Event
 	EVENTS
 } Event;
 
-static const char *const event_names[EVENTS] = {"did nothing else", "split a segment",
-												"doubled the directory", "grew the file"};
+static const char *const event_names[EVENTS] = {
+	"slowest other insert", "slowest insert that split a segment",
+	"slowest insert that doubled the directory", "slowest insert that extended the file"};
 
 typedef struct Landmarks
 {
@@ -128,8 +127,8 @@ BENCHMARK(growth)
 	for (int decade = 0, micros = 1; decade < DECADES; decade++, micros *= 10)
 		bench_report("inserts that took", "%6d us or more: %lu", micros, at_least[decade]);
 	for (int event = 0; event < EVENTS; event++)
-		bench_report("slowest insert", "%8.3f ms, of %lu that %s", slowest[event] * 1e3,
-					 counts[event], event_names[event]);
+		bench_report(event_names[event], "%.2f ms, of %lu inserts", slowest[event] * 1e3,
+					 counts[event]);
 	bench_report("lookup, independent of the one before", "%.0f ns",
 				 look_up_sample(&bench, rows) * 1e9);
 	pool_close(&bench.pool);

@@ -77,6 +77,18 @@ report(const Side *side, const char *what, double figure, const char *unit)
 	bench_report(label, "%.2f %s", figure, unit);
 }
 
+/* Each side did half as many operations as there are rows. */
+static void
+report_rates(const char *what, int threads, double ours, double theirs)
+{
+	double millions = (double) rows / 2 / 1e6;
+	char label[100];
+
+	(void) snprintf(label, sizeof(label), "%s: %d", what, threads);
+	bench_report(label, "%.2f times as fast (%.2f million a second against %.2f)", theirs / ours,
+				 millions / ours, millions / theirs);
+}
+
 static void
 build(Side *side)
 {
@@ -181,13 +193,6 @@ compare_searches(Side *sides, int count)
 	}
 }
 
-static int
-compare_points(const void *a, const void *b)
-{
-	return (*(const double *) a > *(const double *) b) -
-		   (*(const double *) a < *(const double *) b);
-}
-
 BENCHMARK(packed_and_grown)
 {
 	Side sides[3];
@@ -203,7 +208,7 @@ BENCHMARK(packed_and_grown)
 	for (int i = 1; i < 3; i++)
 	{
 		if (i == 2)
-			qsort(points + 1, rows, sizeof(*points), compare_points);
+			qsort(points + 1, rows, sizeof(*points), bench_compare_doubles);
 		report(&sides[i], "insert",
 			   insert_rows(&sides[i], fbrtree_ops.insert, 0, rows) / (double) rows * 1e9,
 			   "ns a row");
@@ -314,7 +319,6 @@ BENCHMARK(lock_free_search)
 		double seconds[2] = {0};
 		Side sides[2];
 
-		bench_report("threads", "%d", threads);
 		for (int i = 0; i < 2; i++)
 		{
 			open_side(&sides[i], i == 0 ? "lock-free" : "shared locks", false, true);
@@ -323,12 +327,10 @@ BENCHMARK(lock_free_search)
 		for (int turn = 0; turn < 2 * TURNS; turn++)
 			seconds[turn % 2] +=
 				run_threads(&sides[turn % 2], search_and_insert, threads, turn / 2, turn % 2);
+		report_rates("lock-free search beside shared locks, threads", threads, seconds[0],
+					 seconds[1]);
 		for (int i = 0; i < 2; i++)
-		{
-			report(&sides[i], "mixed load", (double) rows / 2 / seconds[i] / 1e6,
-				   "million a second");
 			pool_close(&sides[i].pool);
-		}
 	}
 }
 
@@ -409,7 +411,6 @@ BENCHMARK(futures)
 		double seconds[2] = {0};
 		Side sides[2];
 
-		bench_report("writers", "%d", writers[run]);
 		for (int i = 0; i < 2; i++)
 		{
 			open_side(&sides[i], i == 0 ? "direct" : "futures and a worker", i, true);
@@ -417,10 +418,9 @@ BENCHMARK(futures)
 		}
 		for (int turn = 0; turn < 2 * TURNS; turn++)
 			seconds[turn % 2] += insert_turn(&sides[turn % 2], writers[run], turn / 2);
+		report_rates("futures beside direct inserts, writers", writers[run], seconds[1],
+					 seconds[0]);
 		for (int i = 0; i < 2; i++)
-		{
-			report(&sides[i], "inserts", (double) rows / 2 / seconds[i] / 1e6, "million a second");
 			pool_close(&sides[i].pool);
-		}
 	}
 }

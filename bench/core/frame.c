@@ -28,12 +28,27 @@ bench_report(const char *what, const char *format, ...)
 {
 	va_list arguments;
 
-	printf("  %-56s ", what);
+	printf("  %-56s  ", what);
 	va_start(arguments, format);
 	(void) vprintf(format, arguments);
 	va_end(arguments);
 	printf("\n");
 	(void) fflush(stdout);
+}
+
+void
+bench_insert(const IndexOps *ops, PoolIndex *index, const IndexEntry *entry)
+{
+	pool_enter(index->pool);
+	CHECK_OK(index->pool, ops->insert(index, entry, false));
+	pool_leave(index->pool);
+}
+
+int
+bench_compare_doubles(const void *a, const void *b)
+{
+	return (*(const double *) a > *(const double *) b) -
+		   (*(const double *) a < *(const double *) b);
 }
 
 static void

@@ -64,12 +64,13 @@ def zipf(connection: Connection, rows: int, seed: int) -> Table:
     return Table(name, f"{rows:,} rows, bigint keys by Zipf's law with exponent 1", query, query, 3)
 
 
-def trigrams(connection: Connection) -> Table:
+def trigrams(connection: Connection, most_rows: int) -> Table:
     name = "trigrams"
     if not DICTIONARY.exists():
         raise HarnessError(f"{DICTIONARY} is missing: install Debian's dict-gcide")
     if not _exists(connection, name):
         words = re.findall(rb"[a-z]+", gzip.decompress(DICTIONARY.read_bytes()).lower())
+        del words[most_rows + 2 :]
         connection.execute(f"CREATE UNLOGGED TABLE {name} (k text)")
         with connection.cursor().copy(f"COPY {name} FROM STDIN") as copy:
             copy.write(b"\n".join(map(b" ".join, zip(words, words[1:], words[2:], strict=False))))

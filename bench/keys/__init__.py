@@ -1,29 +1,35 @@
 """Workload K: an index on one column of keys, beside btree or hash."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from bench.keys import opening, pgbench, reads, writes
 from bench.keys.data import DEFAULT_ROWS, VARIANTS, Keys
-from bench.keys.sides import usual_peer
+from bench.keys.sides import Side, usual_peer
 from bench.method import Options
 from bench.report import Report
+from bench.writes import Lineup, measure_writes
 from harness import Cluster
 
 __all__ = ["MEASURES", "VARIANTS", "run"]
 
-# In an order that seldom has to restore a table between one and the next.
-MEASURES: dict[str, Callable[[Keys, Report, int | None], None]] = {
-    "build": writes.build,
+Measures = Mapping[str, Callable[[Keys, Report, int | None], None]]
+
+WRITES = {"build": writes.build, "insert": writes.insert}
+QUERIES: Measures = {
     "join": reads.join,
     "index-only": reads.index_only,
     "range": reads.ranges,
     "first-query": reads.first_query,
     "pgbench-lookup": pgbench.lookup,
-    "insert": writes.insert,
+}
+# These leave the tables changed or gone, so they come last.
+OTHERS: Measures = {
     "pgbench-insert": pgbench.insert,
     "open": opening.opening,
     "scaling": writes.scaling,
 }
+MEASURES = [*WRITES, *QUERIES, *OTHERS]
 MAIN_VARIANT = "random"
 EVERY_VARIANT_MEASURES = ("build", "join", "insert")
 # These count rows by keys.
@@ -46,20 +52,35 @@ def _methods(variant: str, options: Options) -> list[str]:
     return [method for method in named if is_integer or method not in INTEGER_METHODS]
 
 
+def _lineup(methods: list[str]) -> Lineup[Side]:
+    peers = dict.fromkeys(Side("peer", usual_peer(method)) for method in methods)
+    ours = (Side("ours", method) for method in methods)
+    return Lineup(list(peers), {side: side.flushing for side in ours})
+
+
+def _measure(keys: Keys, report: Report, options: Options, chosen: list[str]) -> None:
+    def run_each(measures: Measures) -> None:
+        for name, measure in measures.items():
+            if name in chosen and keys.matches(name):
+                with report.attempt(name):
+                    measure(keys, report, options.rounds)
+
+    lineup = _lineup(keys.methods)
+    turns = {name: partial(write, keys) for name, write in WRITES.items() if name in chosen}
+    # Loading first also leaves WAL segments for the first turns to reuse.
+    for side in lineup.sides if turns else ():
+        keys.load(side)
+    measure_writes(report, options, lineup, turns, partial(run_each, QUERIES))
+    run_each(OTHERS)
+
+
 def run(cluster: Cluster, report: Report, options: Options) -> None:
     rows = options.rows or DEFAULT_ROWS
     for variant in options.variants or (VARIANTS if options.everything else [MAIN_VARIANT]):
-        methods = _methods(variant, options)
-        keys = Keys(cluster, VARIANTS[variant], methods, rows, options.seed)
-        title = f"K: {rows:,} rows, {keys.variant.description}"
-        if not methods:
-            print(f"\n{title}: {options.method} does not take such keys")
+        keys = Keys(cluster, VARIANTS[variant], _methods(variant, options), rows, options.seed)
+        report.heading(f"K: {rows:,} rows, {keys.variant.description}")
+        if not keys.methods:
+            report.fact(options.method, "does not take such keys")
             continue
-        columns = (usual_peer(methods[0]), methods[0]) if len(methods) == 1 else ("peer", "ours")
-        report.heading(title, *columns)
-        for name in _chosen(variant, options):
-            if not keys.matches(name):
-                continue
-            with report.attempt(name):
-                MEASURES[name](keys, report, options.rounds)
+        _measure(keys, report, options, _chosen(variant, options))
         keys.drop()

@@ -1,11 +1,14 @@
 """The tables of workload K. A row's key is a function of its number and the seed."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 
 from bench.keys.sides import Match, Side, matches_for, sides_of
-from bench.method import Sample, connect, require_equal, take_turns
+from bench.method import Rows, connect, require_equal, take_turns
+from bench.report import Report
 from harness import Cluster, Connection
 from harness.plans import require_index
 
@@ -59,6 +62,8 @@ class Keys:
         self.methods = methods
         self._tables: set[str] = set()
         self._changed: set[Side] = set()
+        # What a full scan answered, by the number of rows that the table had.
+        self._scanned: dict[int, Rows] = {}
 
     def matches(self, measure: str) -> list[Match]:
         return matches_for(measure, self.methods)
@@ -82,9 +87,33 @@ class Keys:
             self._tables.add(name)
         return name
 
-    def _numbered_rows(self, name: str, first: int, last: int) -> str:
-        query = f"SELECT {self.key('i')}, i FROM (SELECT generate_series({first}, {last}) i) s"
-        return self.table(name, f"k {self.variant.column_type}, v int", query)
+    def _numbered_rows(self, first: int, last: int) -> str:
+        return f"SELECT {self.key('i')}, i FROM (SELECT generate_series({first}, {last}) i) s"
+
+    @property
+    def _columns(self) -> str:
+        return f"k {self.variant.column_type}, v int"
+
+    @cached_property
+    def _original_rows(self) -> Path:
+        """A file that each side's table is copied from; synced now, and not in someone's turn."""
+        path = self.cluster.directory / f"keys-{self.rows}"
+        rows = f"SELECT k, i::int FROM ({self._numbered_rows(1, self.rows)}) AS numbered (k, i)"
+        self.execute(f"COPY ({rows}) TO '{path}' (FORMAT binary)")
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+        return path
+
+    def load(self, side: Side) -> None:
+        """Make the side's table, frozen and in shared buffers, unless it exists."""
+        if side.table not in self._tables:
+            self.execute(
+                f"CREATE TABLE {side.table} ({self._columns});"
+                f" COPY {side.table} FROM '{self._original_rows}' (FORMAT binary, FREEZE)",
+                f"VACUUM (FREEZE, ANALYZE) {side.table}",
+                f"CREATE EXTENSION IF NOT EXISTS pg_prewarm; SELECT pg_prewarm('{side.table}')",
+            )
+            self._tables.add(side.table)
 
     def _sampled_keys(self, name: str, count: int, among_rows: int) -> str:
         row = f"1 + abs(mod(hashint8extended(n, {self.seed + 1}), {among_rows}))"
@@ -97,7 +126,8 @@ class Keys:
 
     def insert_statement(self, side: Side) -> str:
         """The side's table counts as changed from here on."""
-        more = self._numbered_rows("more", self.rows + 1, self.rows + self.more_rows)
+        rows = self._numbered_rows(self.rows + 1, self.rows + self.more_rows)
+        more = self.table("more", self._columns, rows)
         self.mark_changed(side)
         return f"INSERT INTO {side.table} SELECT * FROM {more}"
 
@@ -106,7 +136,7 @@ class Keys:
 
     def without_index(self, side: Side) -> None:
         """Leave the side with just its original rows, frozen."""
-        self._numbered_rows(side.table, 1, self.rows)
+        self.load(side)
         self.execute(f"DROP INDEX IF EXISTS {side.index}")
         if side in self._changed:
             delete = f"DELETE FROM {side.table} WHERE v > {self.rows}"
@@ -122,8 +152,11 @@ class Keys:
                     self.without_index(side)
                     connection.execute(side.create_index)
 
-    def verify(self, side: Side) -> None:
-        """Look up a sample of the original and inserted keys, and compare with a full scan."""
+    def verify(self, side: Side, rows: int | None = None) -> None:
+        """Look up a sample of the original and inserted keys, and compare with a full scan.
+
+        Tables that are known to hold the same first so many rows share one scan.
+        """
         count = min(CHECK_KEYS, self.probes // 10)
         sample = self._sampled_keys("check_keys", count, self.rows + self.more_rows)
         query = side.join("count(*), sum(v)", sample)
@@ -133,17 +166,29 @@ class Keys:
             answer = connection.execute(query).fetchall()
             connection.execute("SET enable_seqscan = on; SET enable_hashjoin = on")
             connection.execute("SET enable_indexscan = off")
-            require_equal(answer, connection.execute(query).fetchall(), side.method)
+            expected = self._scanned.get(rows or 0) or connection.execute(query).fetchall()
+        if rows:
+            self._scanned[rows] = expected
+        require_equal(answer, expected, side.method)
 
     def drop(self) -> None:
         self.execute(*(f"DROP TABLE {name}" for name in self._tables))
         self._tables.clear()
         self._changed.clear()
+        if path := self.__dict__.pop("_original_rows", None):
+            path.unlink()
 
 
 def play(
-    matches: list[Match], turn: Callable[[Side], Sample], rounds: int
-) -> list[tuple[Match, list[Sample], list[Sample]]]:
+    report: Report,
+    work: str,
+    matches: list[Match],
+    turn: Callable[[Side], float],
+    rounds: int,
+    twins: Iterable[Side] = (),
+) -> None:
     """All sides take turns, so a side that is in several matches is measured only once."""
-    samples = take_turns({side.table: partial(turn, side) for side in sides_of(matches)}, rounds)
-    return [(match, samples[match.peer.table], samples[match.ours.table]) for match in matches]
+    samples = take_turns({s: partial(turn, s) for s in (*sides_of(matches), *twins)}, rounds)
+    for match in matches:
+        peer, ours = ((side.name, samples[side]) for side in (match.peer, match.ours))
+        report.times(work, peer, ours, samples.get(match.ours.flushing, ()))

@@ -79,6 +79,6 @@ def opening(keys: Keys, report: Report, rounds: int | None) -> None:
         ways = (_recovery, _rebuild, _clean_start)
         turns = {way.__name__: partial(way, keys, match.ours) for way in ways}
         recovery, rebuild, clean_start = take_turns(turns, rounds or ROUNDS).values()
-        name = f"open{f' {match.ours.method}' if match.is_named else ''}: rebuild (left)"
-        report.times(f"{name}, recovery (right)", rebuild, recovery)
-        report.times(f"{name}, clean start (right)", rebuild, clean_start)
+        work = f"open a {match.ours.method} index"
+        report.times(work, ("rebuild", rebuild), ("recovery", recovery))
+        report.times(work, ("rebuild", rebuild), ("clean start", clean_start))

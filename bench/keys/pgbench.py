@@ -5,17 +5,18 @@ from functools import partial
 
 from bench.cost import write_everything_out
 from bench.keys.data import Keys, play
-from bench.keys.sides import Side, sides_of, with_flushing
+from bench.keys.sides import Side, sides_of
 from bench.method import DATABASE, require_equal, session_options
 from bench.report import Report
 from harness import HarnessError
 from harness.plans import require_index
 from harness.process import CORES
 
-ROUNDS = 3
+LOOKUP_ROUNDS = 11
+INSERT_ROUNDS = 5
 CLIENTS = (1, 2, 8)
 # Statements in one turn, over all clients: about a second of each. Every insert waits for a commit.
-LOOKUPS = 24_000
+LOOKUPS = 12_000
 INSERTS = 4_000
 
 
@@ -71,13 +72,14 @@ def lookup(keys: Keys, report: Report, rounds: int | None) -> None:
             # Brings the whole table into shared buffers, as a plain scan would not.
             connection.execute(side.join("sum(v)", keys.probe_table()))
     for clients in CLIENTS:
-        for match, peer, ours in play(matches, partial(_lookups, keys, clients), rounds or ROUNDS):
-            report.times(match.label(_name("lookup", clients)), peer, ours)
+        turn = partial(_lookups, keys, clients)
+        play(report, _name("lookup", clients), matches, turn, rounds or LOOKUP_ROUNDS)
 
 
 def insert(keys: Keys, report: Report, rounds: int | None) -> None:
-    matches = with_flushing(keys.matches("pgbench-insert"))
-    sides = sides_of(matches)
+    matches = keys.matches("pgbench-insert")
+    twins = [match.ours.flushing for match in matches]
+    sides = [*sides_of(matches), *twins]
     keys.with_fresh_index(*sides)
     for side in sides:
         keys.mark_changed(side)
@@ -86,8 +88,7 @@ def insert(keys: Keys, report: Report, rounds: int | None) -> None:
             f"SELECT setval('{side.table}_row', {keys.rows})",
         )
     for clients in CLIENTS:
-        results = play(matches, partial(_inserts, keys, clients), rounds or ROUNDS)
-        for side in sides:
-            keys.verify(side)
-        for match, peer, ours in results:
-            report.times(match.label(_name("insert", clients)), peer, ours)
+        turn = partial(_inserts, keys, clients)
+        play(report, _name("insert", clients), matches, turn, rounds or INSERT_ROUNDS, twins)
+    for side in sides:
+        keys.verify(side)

@@ -5,17 +5,17 @@ from collections.abc import Callable
 
 from bench.keys.data import Keys, play
 from bench.keys.sides import Side, sides_of
-from bench.method import require_equal, timed_query
+from bench.method import Agreement
 from bench.report import Report
 from harness import Connection
 from harness.plans import require_index
 
-ROUNDS = 5
+ROUNDS = 11
 RANGE_ROWS = 100
 # At the default size, 10,000 ranges.
 PROBES_PER_RANGE = 20
 # A single lookup is so short that it takes more turns to get a steady median.
-LOOKUPS_PER_ROUND = 5
+LOOKUPS_PER_ROUND = 3
 
 
 class Query:
@@ -29,38 +29,31 @@ class Query:
         self._matches = keys.matches(measure)
         self._sides = sides_of(self._matches)
         keys.with_fresh_index(*self._sides)
-        answers = {}
-        for side in self._sides:
-            with keys.connect() as connection:
+        self._agreement = Agreement()
+        with keys.connect() as connection:
+            for side in self._sides:
                 require_index(connection, text(side), side.index, node_type)
-                answers[side] = connection.execute(text(side)).fetchall()
-        self._expected = answers[self._sides[0]]
-        for side, answer in answers.items():
-            require_equal(answer, self._expected, side.method)
 
     def _time(self, side: Side, connection: Connection, divisor: int) -> float:
-        seconds, answer = timed_query(connection, self._text(side))
-        require_equal(answer, self._expected, side.method)
-        return seconds / divisor
+        return self._agreement.time(connection, self._text(side), side.method) / divisor
 
-    def warm(self, report: Report, name: str, rounds: int, divisor: int) -> None:
+    def _play(self, report: Report, work: str, turn: Callable[[Side], float], rounds: int) -> None:
+        # A first turn warms the caches, and does not count.
+        for side in self._sides:
+            turn(side)
+        play(report, work, self._matches, turn, rounds)
+
+    def warm(self, report: Report, work: str, rounds: int, divisor: int) -> None:
         with contextlib.ExitStack() as stack:
             connections = {side: stack.enter_context(self._keys.connect()) for side in self._sides}
+            self._play(report, work, lambda s: self._time(s, connections[s], divisor), rounds)
 
-            def turn(side: Side) -> float:
-                return self._time(side, connections[side], divisor)
-
-            play(self._matches, turn, 1)
-            for match, peer, ours in play(self._matches, turn, rounds):
-                report.times(match.label(name), peer, ours)
-
-    def in_new_connections(self, report: Report, name: str, rounds: int, divisor: int) -> None:
+    def in_new_connections(self, report: Report, work: str, rounds: int, divisor: int) -> None:
         def turn(side: Side) -> float:
             with self._keys.connect() as connection:
                 return self._time(side, connection, divisor)
 
-        for match, peer, ours in play(self._matches, turn, rounds):
-            report.times(match.label(f"new connection: {name}"), peer, ours)
+        self._play(report, f"new connection: {work}", turn, rounds)
 
 
 def _joining(keys: Keys, aggregate: str) -> Callable[[Side], str]:

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from bench.method import FLUSH_SUFFIX
-
 HASH_METHODS = ("hash", "cceh", "buckethash")
 # The peers in the measures where these methods do not meet PostgreSQL's hash index alone.
 OTHER_PEERS: dict[str, dict[str, tuple[str, ...]]] = {
@@ -21,14 +19,24 @@ class Side:
     role: str
     method: str
     always_flush: bool = False
+    # Where copies would be too large, the sides take turns at one table.
+    shares_table: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.method
 
     @property
     def table(self) -> str:
-        return f"{self.role}_{self.method}"
+        return "shared" if self.shares_table else f"{self.role}_{self.method}"
 
     @property
     def index(self) -> str:
-        return f"{self.table}_k"
+        return f"{self.role}_{self.method}_k"
+
+    @property
+    def flushing(self) -> "Side":
+        return replace(self, role="flushing", always_flush=True)
 
     @property
     def create_index(self) -> str:
@@ -44,16 +52,6 @@ class Match:
 
     peer: Side
     ours: Side
-    # Whether the row must say who they are, since the heading does not.
-    is_named: bool
-
-    def label(self, measure: str) -> str:
-        flush = FLUSH_SUFFIX if self.ours.always_flush else ""
-        names = f" [{self.peer.method}, {self.ours.method}]" if self.is_named else ""
-        return measure + flush + names
-
-    def flushing(self) -> "Match":
-        return replace(self, ours=Side("flushing", self.ours.method, always_flush=True))
 
 
 def usual_peer(method: str) -> str:
@@ -62,16 +60,10 @@ def usual_peer(method: str) -> str:
 
 def matches_for(measure: str, methods: list[str]) -> list[Match]:
     return [
-        Match(
-            Side("peer", peer), Side("ours", method), len(methods) > 1 or peer != usual_peer(method)
-        )
+        Match(Side("peer", peer), Side("ours", method))
         for method in methods
         for peer in OTHER_PEERS.get(measure, {}).get(method, (usual_peer(method),))
     ]
-
-
-def with_flushing(matches: list[Match]) -> list[Match]:
-    return [form for match in matches for form in (match, match.flushing())]
 
 
 def sides_of(matches: Iterable[Match]) -> list[Side]:

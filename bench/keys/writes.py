@@ -1,61 +1,62 @@
 """Workload K's builds and bulk inserts."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
-from bench.cost import Cost, measure_write, report_costs
-from bench.keys.data import Keys, play
-from bench.keys.sides import Side, with_flushing
-from bench.report import Report
+from bench.cost import Cost, measure_write
+from bench.keys.data import Keys
+from bench.keys.sides import Side, sides_of
+from bench.method import take_turns
+from bench.report import Report, Series
 
-ROUNDS = 3
-# At the default size, 5 to 50 million rows.
-SCALING_FACTORS = (1, 2, 4, 10)
+# At the default size, 50 million rows.
+SCALING_FACTOR = 10
 
 
-def _write(keys: Keys, side: Side, statement: str) -> Cost:
+def _write(keys: Keys, side: Side, statement: str, rows_after: int) -> Cost:
     cost = measure_write(keys.cluster, statement, side.index, always_flush=side.always_flush)
-    keys.verify(side)
+    keys.verify(side, rows_after)
     return cost
 
 
-def _build(keys: Keys, side: Side) -> Cost:
+def build(keys: Keys, side: Side) -> Cost:
     keys.without_index(side)
-    return _write(keys, side, side.create_index)
+    return _write(keys, side, side.create_index, keys.rows)
 
 
-def _insert(keys: Keys, side: Side) -> Cost:
+def insert(keys: Keys, side: Side) -> Cost:
     keys.with_fresh_index(side)
-    return _write(keys, side, keys.insert_statement(side))
+    return _write(keys, side, keys.insert_statement(side), keys.rows + keys.more_rows)
 
 
-def _compare(
-    name: str, turn: Callable[[Keys, Side], Cost], keys: Keys, report: Report, rounds: int | None
-) -> None:
-    matches = with_flushing(keys.matches(name))
-    for match, peer, ours in play(matches, partial(turn, keys), rounds or ROUNDS):
-        if match.ours.always_flush:
-            seconds = ([cost.seconds for cost in costs] for costs in (peer, ours))
-            report.times(match.label(name), *seconds)
-        else:
-            report_costs(report, match.label(name), peer, ours)
+def _builds_on(keys: Keys, rows: int, rounds: int) -> dict[Side, list[Cost]]:
+    sized = Keys(keys.cluster, keys.variant, keys.methods, rows, keys.seed)
 
+    def turn(side: Side) -> Cost:
+        cost = build(sized, side)
+        sized.without_index(side)
+        return cost
 
-build = partial(_compare, "build", _build)
-insert = partial(_compare, "insert", _insert)
+    sides = sides_of(keys.matches("scaling"))
+    try:
+        return take_turns({s: partial(turn, replace(s, shares_table=True)) for s in sides}, rounds)
+    finally:
+        sized.drop()
 
 
 def scaling(keys: Keys, report: Report, rounds: int | None) -> None:
     """Time and size are given per row, so that growth in proportion shows as equal figures."""
     keys.drop()
-    for factor in SCALING_FACTORS:
-        larger = Keys(keys.cluster, keys.variant, keys.methods, keys.rows * factor, keys.seed)
-        try:
-            results = play(keys.matches("scaling"), partial(_build, larger), rounds or 1)
-        finally:
-            larger.drop()
-        for match, *sides in results:
-            seconds = ([cost.seconds / larger.rows for cost in costs] for costs in sides)
-            report.times(match.label(f"build of {larger.rows:,} rows, per row"), *seconds)
-            sizes = ([cost.index_bytes / larger.rows for cost in costs] for costs in sides)
-            report.sizes("  index size, per row", *sizes)
+    sizes = (keys.rows, keys.rows * SCALING_FACTOR)
+    costs = {rows: _builds_on(keys, rows, rounds or 1) for rows in sizes}
+
+    def per_row(side: Side, field: str) -> list[Series]:
+        return [
+            (f"{rows:,} rows", [getattr(cost, field) / rows for cost in costs[rows][side]])
+            for rows in sizes
+        ]
+
+    for side in sides_of(keys.matches("scaling")):
+        smaller, larger = per_row(side, "seconds")
+        report.times(f"{side.name} build, per row", smaller, larger)
+        report.sizes(f"{side.name} size, per row", *per_row(side, "index_bytes"))

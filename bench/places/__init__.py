@@ -1,31 +1,42 @@
 """Workload S: fbrtree on a column of points, beside GiST and SP-GiST."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 
-from bench.method import Options
+from bench.method import Agreement, Options
 from bench.places import reads, writes
-from bench.places.data import DEFAULT_ROWS, Places
+from bench.places.data import DEFAULT_ROWS, FLUSHING, OURS, PEERS, Places
 from bench.report import Report
+from bench.writes import Lineup, measure_writes
 from harness import Cluster
 
-# In an order that seldom has to restore a table between one and the next.
-MEASURES: dict[str, Callable[[Places, Report, int | None], None]] = {
-    "build": writes.build,
+Measures = Mapping[str, Callable[[Places, Report, int | None], None]]
+
+WRITES = {"build": writes.build, "insert": writes.insert}
+QUERIES: Measures = {
     "box": reads.box,
     "index-only": reads.index_only,
     "nearest": reads.nearest,
     "first-query": reads.first_query,
     "grown": reads.grown,
-    "insert": writes.insert,
-    "writers": writes.writers,
 }
+OTHERS: Measures = {"writers": writes.writers}
+MEASURES = [*WRITES, *QUERIES, *OTHERS]
 
 
 def run(cluster: Cluster, report: Report, options: Options) -> None:
     places = Places(cluster, options.rows or DEFAULT_ROWS, options.seed)
-    report.heading(f"S: {places.rows:,} points near GeoNames' places", "the peer", "fbrtree")
-    for name, measure in MEASURES.items():
-        if not options.measures or name in options.measures:
+
+    def run_each(measures: Measures) -> None:
+        for name, measure in options.chosen(measures).items():
             with report.attempt(name):
                 measure(places, report, options.rounds)
+
+    report.heading(f"S: {places.rows:,} points near GeoNames' places")
+    turns = {
+        name: partial(write, places, Agreement()) for name, write in options.chosen(WRITES).items()
+    }
+    lineup = Lineup(PEERS, {OURS: FLUSHING})
+    measure_writes(report, options, lineup, turns, partial(run_each, QUERIES))
+    run_each(OTHERS)
     places.drop()

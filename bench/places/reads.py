@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from bench.method import Rows, connect, require_equal, take_turns, timed_query
+from bench.method import Agreement, Rows, connect, take_turns
 from bench.places.data import OURS, PEERS, QUERIES, Places, Side
-from bench.report import Report
+from bench.report import Report, Series
 from harness import Connection
 from harness.plans import require_index
 
-ROUNDS = 5
+ROUNDS = 7
 IN_BOX = "t.p <@ box(q.p - point(0.05, 0.05), q.p + point(0.05, 0.05))"
 
 
@@ -45,17 +45,15 @@ def answer(places: Places, side: Side) -> Rows:
 
 def _race(
     places: Places, search: Search, sides: Sequence[Side], rounds: int | None, *, warm: bool = True
-) -> list[list[float]]:
+) -> list[Series]:
     """Seconds per query, for each side. Every answer must be the first side's."""
-    answers: list[Rows] = []
+    agreement = Agreement()
 
     def turn(side: Side, connection: Connection | None) -> float:
         with contextlib.ExitStack() as stack:
             connection = connection or stack.enter_context(connect(places.cluster))
-            seconds, rows = timed_query(connection, search.text.format(table=side.table))
-        answers.append(rows)
-        require_equal(rows, answers[0], side.index)
-        return seconds / QUERIES
+            query = search.text.format(table=side.table)
+            return agreement.time(connection, query, side.index) / QUERIES
 
     with contextlib.ExitStack() as connections:
         turns = {}
@@ -64,16 +62,16 @@ def _race(
             connection = connections.enter_context(connect(places.cluster))
             search.prepare(connection, side)
             turn(side, connection)
-            turns[side.table] = partial(turn, side, connection if warm else None)
-        return list(take_turns(turns, rounds or ROUNDS).values())
+            turns[side.name] = partial(turn, side, connection if warm else None)
+        return list(take_turns(turns, rounds or ROUNDS).items())
 
 
 def _against_peers(
     search: Search, places: Places, report: Report, rounds: int | None, *, warm: bool = True
 ) -> None:
-    *peers, ours = _race(places, search, [*PEERS.values(), OURS], rounds, warm=warm)
-    for name, peer in zip(PEERS, peers, strict=True):
-        report.times(f"{'new connection: ' * (not warm)}{search.name}, against {name}", peer, ours)
+    *peers, ours = _race(places, search, [*PEERS, OURS], rounds, warm=warm)
+    for peer in peers:
+        report.times("new connection: " * (not warm) + search.name, peer, ours)
 
 
 box = partial(_against_peers, BOX)
@@ -83,6 +81,7 @@ first_query = partial(_against_peers, BOX, warm=False)
 
 
 def grown(places: Places, report: Report, rounds: int | None) -> None:
+    sides = [OURS, replace(OURS, name="grown by inserts", grown=True)]
     for search in (BOX, INDEX_ONLY, NEAREST):
-        samples = _race(places, search, [OURS, replace(OURS, grown=True)], rounds)
-        report.times(f"{search.name}: grown, against packed", *samples)
+        packed, by_inserts = _race(places, search, sides, rounds)
+        report.times(search.name, ("packed", packed[1]), by_inserts)

@@ -1,69 +1,41 @@
 """Workload S's builds and inserts."""
 
 import contextlib
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
-from bench.cost import Cost, measure_write, report_costs, write_everything_out
-from bench.method import Rows, connect, require_equal, take_turns, timed
-from bench.places.data import OURS, PEERS, Places, Side
+from bench.cost import Cost, measure_write, write_everything_out
+from bench.method import Agreement, connect, take_turns, timed
+from bench.places.data import FLUSHING, OURS, Places, Side
 from bench.places.reads import answer
 from bench.report import Report
 
 ROUNDS = 3
 WRITERS = (2, 8)
-FLUSHING = replace(OURS, always_flush=True)
 
 
-def _verify(places: Places, side: Side, answers: list[Rows]) -> None:
-    """Every side of a measure must be left with an index that answers as the first one's did."""
-    answers.append(answer(places, side))
-    require_equal(answers[-1], answers[0], side.index)
+def _write(places: Places, agreement: Agreement, side: Side, statement: str) -> Cost:
+    """Every side must be left with an index that answers as the first one's did."""
+    cost = measure_write(places.cluster, statement, side.index, always_flush=side.always_flush)
+    agreement.check(answer(places, side), side.index)
+    return cost
 
 
-def _build(places: Places, side: Side) -> Cost:
+def build(places: Places, agreement: Agreement, side: Side) -> Cost:
     places.without_index(side)
+    cost = _write(places, agreement, side, side.create_index)
     places.mark_fresh(side)
-    return measure_write(
-        places.cluster, side.create_index, side.index, always_flush=side.always_flush
-    )
+    return cost
 
 
-def _insert(places: Places, side: Side) -> Cost:
+def insert(places: Places, agreement: Agreement, side: Side) -> Cost:
     places.with_fresh_index(side)
     [statement] = places.insert_statements(side, 1)
-    return measure_write(places.cluster, statement, side.index, always_flush=side.always_flush)
+    return _write(places, agreement, side, statement)
 
 
-def _against_peers(
-    name: str,
-    write: Callable[[Places, Side], Cost],
-    places: Places,
-    report: Report,
-    rounds: int | None,
-) -> None:
-    answers: list[Rows] = []
-
-    def turn(side: Side) -> Cost:
-        cost = write(places, side)
-        _verify(places, side, answers)
-        return cost
-
-    turns = {repr(side): partial(turn, side) for side in (*PEERS.values(), FLUSHING, OURS)}
-    *peers, flushing, ours = take_turns(turns, rounds or ROUNDS).values()
-    for peer_name, peer in zip(PEERS, peers, strict=True):
-        report_costs(report, f"{name}, against {peer_name}", peer, ours)
-        seconds = ([cost.seconds for cost in costs] for costs in (peer, flushing))
-        report.times(FLUSHING.label(f"{name}, against {peer_name}"), *seconds)
-
-
-build = partial(_against_peers, "build", _build)
-insert = partial(_against_peers, "insert", _insert)
-
-
-def _insert_together(places: Places, writers: int, answers: list[Rows], side: Side) -> float:
+def _insert_together(places: Places, writers: int, agreement: Agreement, side: Side) -> float:
     places.with_fresh_index(side)
     statements = places.insert_statements(side, writers)
     with contextlib.ExitStack() as stack, ThreadPoolExecutor(writers) as threads:
@@ -75,17 +47,16 @@ def _insert_together(places: Places, writers: int, answers: list[Rows], side: Si
         seconds, _ = timed(
             lambda: list(threads.map(lambda c, sql: c.execute(sql), connections, statements))
         )
-    _verify(places, side, answers)
+    agreement.check(answer(places, side), side.index)
     return seconds
 
 
 def writers(places: Places, report: Report, rounds: int | None) -> None:
-    answers: list[Rows] = []
+    agreement = Agreement()
     for plain in (OURS, FLUSHING):
+        sides = {"futures off": plain, "futures on": replace(plain, futures=True)}
         for count in WRITERS:
-            turns = {
-                repr(side): partial(_insert_together, places, count, answers, side)
-                for side in (plain, replace(plain, futures=True))
-            }
-            samples = take_turns(turns, rounds or ROUNDS).values()
-            report.times(plain.label(f"{count} writers: futures on, against off"), *samples)
+            turn = partial(_insert_together, places, count, agreement)
+            turns = {name: partial(turn, side) for name, side in sides.items()}
+            off, on = take_turns(turns, rounds or ROUNDS).items()
+            report.times(f"{count} writers" + ", always_flush" * plain.always_flush, off, on)

@@ -5,7 +5,7 @@ from functools import partial
 from statistics import median
 
 from bench.group_plans import NODE, OURS, STOCK, open_session, require_in_plan
-from bench.method import Options, Rows, require_equal, take_turns, timed_query
+from bench.method import Agreement, Options, Rows, require_equal, take_turns, timed_query
 from bench.report import Report
 from bench.tpch import data
 from harness import Cluster, Connection
@@ -15,8 +15,10 @@ __all__ = ["MEASURES", "run"]
 
 ANSWERS_SCALE = 0.1
 SPEED_SCALE = 1
+# Of lineitem, the largest table.
+ROWS_PER_SCALE = 6_000_000
 WORK_MEMS = ("4MB", "64MB")
-ROUNDS = 3
+ROUNDS = 5
 PLANNING_TURNS = 30
 
 
@@ -43,51 +45,74 @@ def compare_answers(stock: Connection, forced: Connection) -> None:
         require_equal(ours, expected, f"query {number}")
 
 
-def answers(cluster: Cluster, report: Report, rounds: int) -> None:
-    tables = _tables(cluster, ANSWERS_SCALE)
+def _scale(usual: float, options: Options) -> float:
+    return max(round(options.rows / ROWS_PER_SCALE, 2), 0.01) if options.rows else usual
+
+
+def answers(cluster: Cluster, report: Report, options: Options) -> None:
+    scale = _scale(ANSWERS_SCALE, options)
+    tables = _tables(cluster, scale)
     with (
         open_session(cluster, tables, STOCK) as stock,
         open_session(cluster, tables, {"pmaccel.cbt": "force"}) as forced,
     ):
         compare_answers(stock, forced)
-    print(f"\nTPC-H at scale {ANSWERS_SCALE}: all queries give the stock answers under force")
+    report.fact(f"Under force, at scale {scale}", "all queries give the stock answers")
 
 
-def _race(report: Report, name: str, query: str, sessions: list[Connection], rounds: int) -> None:
-    def turns(statement: str, count: int) -> list[list[tuple[float, Rows]]]:
-        sides = {str(i): partial(timed_query, s, statement) for i, s in enumerate(sessions)}
-        return list(take_turns(sides, count).values())
+def _race(query: str, sessions: Mapping[str, Connection], rounds: int) -> dict[str, list[float]]:
+    agreement = Agreement()
 
-    # Where the plans are the same, only planning can differ.
-    if len({plan_text(session, query) for session in sessions}) == 1:
-        samples = turns(f"EXPLAIN {query}", PLANNING_TURNS * rounds)
-        times = ([median(seconds for seconds, _ in side)] for side in samples)
-        report.times(f"{name}, the same plan: planning", *times)
-        return
-    stock, ours = turns(query, rounds)
-    require_equal(_in_any_order(ours[0][1]), _in_any_order(stock[0][1]), name)
-    report.times(name, [seconds for seconds, _ in stock], [seconds for seconds, _ in ours])
+    def turn(side: str) -> float:
+        seconds, rows = timed_query(sessions[side], query)
+        agreement.check(_in_any_order(rows), side)
+        return seconds
+
+    return take_turns({side: partial(turn, side) for side in sessions}, rounds)
 
 
-def speed(cluster: Cluster, report: Report, rounds: int) -> None:
-    tables = _tables(cluster, SPEED_SCALE)
+def _time_queries(
+    report: Report, work_mem: str, sessions: Mapping[str, Connection], rounds: int
+) -> None:
+    """Where both sides have the same plan, only planning can differ."""
+    same_plan = []
+    planning = dict.fromkeys(sessions, 0.0)
+    for number, query in data.queries().items():
+        if len({plan_text(session, query) for session in sessions.values()}) == 1:
+            same_plan.append(str(number))
+            explain = f"EXPLAIN (COSTS OFF) {query}"
+            for side, samples in _race(explain, sessions, PLANNING_TURNS).items():
+                planning[side] += median(samples)
+        else:
+            stock, ours = _race(query, sessions, rounds).items()
+            plan = "CBT" if NODE in plan_text(sessions["auto"], query) else "a stock plan"
+            report.times(f"query {number}, {work_mem}", stock, (plan, ours[1]))
+    if same_plan:
+        stock, ours = ((side, [seconds]) for side, seconds in planning.items())
+        report.times(f"planning the other {len(same_plan)}, {work_mem}", stock, ours)
+        report.fact(f"Queries that keep the stock plan at {work_mem}", ", ".join(same_plan))
+
+
+def speed(cluster: Cluster, report: Report, options: Options) -> None:
+    scale = _scale(SPEED_SCALE, options)
+    tables = _tables(cluster, scale)
+    report.heading(f"TPC-H at scale {scale}")
     for work_mem in WORK_MEMS:
-        report.heading(f"TPC-H at scale {SPEED_SCALE}, work_mem {work_mem}", "stock", "auto")
         with (
             open_session(cluster, tables, STOCK, {"work_mem": work_mem}) as stock,
             open_session(cluster, tables, OURS, {"work_mem": work_mem}) as ours,
         ):
-            for number, query in data.queries().items():
-                _race(report, f"query {number}", query, [stock, ours], rounds)
+            sessions = {"stock": stock, "auto": ours}
+            _time_queries(report, work_mem, sessions, options.rounds or ROUNDS)
 
 
-MEASURES: dict[str, Callable[[Cluster, Report, int], None]] = {
+MEASURES: dict[str, Callable[[Cluster, Report, Options], None]] = {
     "tpch-answers": answers,
     "tpch-speed": speed,
 }
 
 
 def run(cluster: Cluster, report: Report, options: Options) -> None:
-    for name in [name for name in MEASURES if name in (options.measures or MEASURES)]:
+    for name, measure in options.chosen(MEASURES).items():
         with report.attempt(name):
-            MEASURES[name](cluster, report, options.rounds or ROUNDS)
+            measure(cluster, report, options)

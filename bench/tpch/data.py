@@ -3,13 +3,15 @@
 import re
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 from harness import Connection
+from harness.build import BUILD_ROOT
 from harness.process import run
-from harness.scratch import scratch
 
 FOLDER = Path(__file__).parent
+CACHE = BUILD_ROOT / "tpch"
 PRIMARY_KEYS = {
     "region": "r_regionkey",
     "nation": "n_nationkey",
@@ -30,21 +32,35 @@ def queries() -> dict[int, str]:
     return {int(n): query for n, query in re.findall(r"^-- (\d+)\n([^;]*);", text, re.MULTILINE)}
 
 
+def generated(scale: float) -> Path:
+    """A folder with a CSV file for each table. Tests that run at once may each make it."""
+    directory = CACHE / f"scale-{scale}"
+    if not directory.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(prefix="draft-", dir=CACHE))
+        generator = Path(sys.executable).with_name("tpchgen-cli")
+        try:
+            run([generator, "csv", f"--scale-factor={scale}", f"--output-dir={draft}"])
+            if not directory.exists():
+                draft.rename(directory)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return directory
+
+
 def load(connection: Connection, scale: float) -> None:
     """Creates the tables in the first schema of the search path."""
-    directory = scratch().new_directory("tpch-")
-    generator = Path(sys.executable).with_name("tpchgen-cli")
-    run([generator, "csv", f"--scale-factor={scale}", f"--output-dir={directory}"])
-    connection.execute((FOLDER / "schema.sql").read_text())
-    for table, key in PRIMARY_KEYS.items():
-        statement = f"COPY {table} FROM STDIN (FORMAT csv, HEADER)"
-        with (
-            (directory / f"{table}.csv").open("rb") as file,
-            connection.cursor().copy(statement) as copy,
-        ):
-            while chunk := file.read(CHUNK_BYTES):
-                copy.write(chunk)
-        connection.execute(f"ALTER TABLE {table} ADD PRIMARY KEY ({key})")
-    shutil.rmtree(directory)
+    directory = generated(scale)
+    with connection.transaction():
+        connection.execute((FOLDER / "schema.sql").read_text())
+        for table, key in PRIMARY_KEYS.items():
+            statement = f"COPY {table} FROM STDIN (FORMAT csv, HEADER, FREEZE)"
+            with (
+                (directory / f"{table}.csv").open("rb") as file,
+                connection.cursor().copy(statement) as copy,
+            ):
+                while chunk := file.read(CHUNK_BYTES):
+                    copy.write(chunk)
+            connection.execute(f"ALTER TABLE {table} ADD PRIMARY KEY ({key})")
     connection.execute(FOREIGN_KEY_INDEX)
     connection.execute(f"VACUUM (FREEZE, ANALYZE) {', '.join(PRIMARY_KEYS)}")

@@ -7,17 +7,14 @@ from functools import partial
 from bench.method import Options
 from bench.report import Report
 from bench.vectors import data, measures, peers
-from bench.vectors.workload import NEIGHBOURS, PAPER_NEIGHBOURS, Workload
+from bench.vectors.workload import Workload
+from bench.writes import Lineup, measure_writes
 from harness import Cluster
 
 __all__ = ["WORKLOADS"]
 
-MEASURES: dict[str, Callable[[Workload], None]] = {
-    "build": measures.build,
-    "join": partial(measures.join, k=NEIGHBOURS),
-    "k32": partial(measures.join, k=PAPER_NEIGHBOURS),
-    "prepared": measures.prepared,
-    "first-query": measures.first_query,
+QUERIES: dict[str, Callable[[Workload], None]] = {
+    "k32": measures.paper_join,
     "batch": measures.batch,
     "traversals": measures.traversals,
     "filled": measures.filled,
@@ -33,22 +30,30 @@ CHOICES: dict[str, tuple[Callable[[Options], data.Dataset], list[Callable[[Workl
 }
 
 
-def _measures(name: str) -> dict[str, Callable[[Workload], None]]:
-    return MEASURES | {peer.__name__: peer for peer in CHOICES[name][1]}
+def _peers(name: str) -> dict[str, Callable[[Workload], None]]:
+    return {peer.__name__: peer for peer in CHOICES[name][1]}
 
 
 def _run(name: str, cluster: Cluster, report: Report, options: Options) -> None:
+    def run_queries() -> None:
+        if ways := options.chosen(measures.WAYS):
+            with report.attempt(", ".join(ways)):
+                measures.beside_flat(workload, ways)
+        for measure_name, measure in options.chosen(QUERIES | _peers(name)).items():
+            with report.attempt(measure_name):
+                measure(workload)
+
     dataset = CHOICES[name][0](options)
     size = f"{len(dataset.vectors):,} vectors of {dataset.dimensions} dimensions"
-    title = f"{name}: {size}, {dataset.description}. A search's time is for one query."
-    report.heading(title, "peer", "sstree")
+    report.heading(f"{name}: {size}, {dataset.description}. A search's time is for one query.")
     with contextlib.closing(Workload(cluster, report, options, dataset)) as workload:
-        for measure_name, measure in _measures(name).items():
-            if not options.measures or measure_name in options.measures:
-                with report.attempt(measure_name):
-                    measure(workload)
+        # A flat index has nothing to build, so the build has no peer.
+        lineup = Lineup([], {measures.Builder(False): measures.Builder(True)})
+        writes = options.chosen({"build": partial(measures.build, workload)})
+        measure_writes(report, options, lineup, writes, run_queries)
 
 
 WORKLOADS: dict[str, tuple[Callable[[Cluster, Report, Options], None], list[str]]] = {
-    name: (partial(_run, name), list(_measures(name))) for name in CHOICES
+    name: (partial(_run, name), ["build", *measures.WAYS, *QUERIES, *_peers(name)])
+    for name in CHOICES
 }

@@ -1,47 +1,49 @@
 """sstree beside Faiss's flat index, and beside itself."""
 
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 
-from bench.cost import Cost, measure_write, report_costs
-from bench.method import FLUSH_SUFFIX, connect, take_turns, timed
+from bench.cost import Cost, measure_write
+from bench.method import connect, timed
 from bench.vectors import tables
 from bench.vectors.oracle import Found
 from bench.vectors.workload import (
     CREATE_INDEX,
     INDEX,
+    JOIN,
     NEIGHBOURS,
+    OURS,
+    PAPER_NEIGHBOURS,
     Side,
     Workload,
     by_query,
     run_join,
 )
-from harness import HarnessError
+from harness import Connection, HarnessError
 from harness.plans import require_index
 
+FLAT = "Faiss flat"
 # Through BLAS, Faiss subtracts large squares in float32, and so gets a few neighbours wrong.
 BATCHED_FAISS_RECALL = 0.9
 DEFAULT_MAINTENANCE_MEMORY = "64MB"
 BINARY = 1
 
-
-def join(workload: Workload, k: int) -> None:
-    with workload.connect_to_index() as connection:
-        ours = {f"Faiss flat: LATERAL join, k = {k}": workload.join_side(connection, k)}
-        workload.compare(workload.flat_side(k), ours, k)
+# A way to ask for the nearest ten: its name in the report, and how to set it up on a connection.
+Way = tuple[str, Callable[[Workload, Connection], Side]]
 
 
-def first_query(workload: Workload) -> None:
+def _in_new_connections(workload: Workload, connection: Connection) -> Side:
     def search() -> tuple[float, Found]:
-        with connect(workload.cluster) as connection:
-            return run_join(connection, workload.join_query(NEIGHBOURS))
+        with connect(workload.cluster) as new:
+            return run_join(new, workload.join_query(NEIGHBOURS))
 
-    with workload.connect_to_index() as connection:
-        require_index(connection, workload.join_query(NEIGHBOURS), INDEX, "Index Scan")
-    ours = {"Faiss flat: the join in a new connection": Side(search)}
-    workload.compare(workload.flat_side(NEIGHBOURS), ours)
+    require_index(connection, workload.join_query(NEIGHBOURS), INDEX, "Index Scan")
+    return Side(search)
 
 
-def prepared(workload: Workload) -> None:
+def _prepared(workload: Workload, connection: Connection) -> Side:
     arrays = [tables.binary_array(query) for query in workload.dataset.queries]
     example = ",".join(map(str, workload.dataset.queries[0]))
 
@@ -58,10 +60,32 @@ def prepared(workload: Workload) -> None:
         require_index(connection, f"EXECUTE nearest ('{{{example}}}')", INDEX, "Index Scan")
         return timing
 
+    connection.execute(f"PREPARE nearest (real[]) AS {workload.nearest('$1', NEIGHBOURS)}")
+    return Side(search)
+
+
+WAYS: dict[str, Way] = {
+    "join": (JOIN, Workload.join_side),
+    "prepared": ("prepared statement", _prepared),
+    "first-query": ("new connection: join", _in_new_connections),
+}
+
+
+def beside_flat(workload: Workload, ways: Mapping[str, Way]) -> None:
+    """The ways share Faiss's turns, which are by far the longest."""
+    with contextlib.ExitStack() as stack:
+        ours = {
+            (work, OURS): set_up(workload, stack.enter_context(workload.connect_to_index()))
+            for work, set_up in ways.values()
+        }
+        workload.compare(FLAT, workload.flat_side(NEIGHBOURS), ours)
+
+
+def paper_join(workload: Workload) -> None:
+    k = PAPER_NEIGHBOURS
     with workload.connect_to_index() as connection:
-        connection.execute(f"PREPARE nearest (real[]) AS {workload.nearest('$1', NEIGHBOURS)}")
-        ours = {"Faiss flat: a prepared statement for each query": Side(search)}
-        workload.compare(workload.flat_side(NEIGHBOURS), ours)
+        ours = {(f"{JOIN}, k = {k}", OURS): workload.join_side(connection, k)}
+        workload.compare(FLAT, workload.flat_side(k), ours, k)
 
 
 def batch(workload: Workload) -> None:
@@ -80,7 +104,7 @@ def batch(workload: Workload) -> None:
     peer = Side(partial(workload.flat.batched, NEIGHBOURS), BATCHED_FAISS_RECALL, warms_up=False)
     with workload.connect_to_index() as connection:
         connection.execute("SET enable_seqscan = off")
-        workload.compare(peer, {"Faiss batched: pmaccel_knn": Side(search)})
+        workload.compare("Faiss batched", peer, {("pmaccel_knn", OURS): Side(search)})
 
 
 def filled(workload: Workload) -> None:
@@ -89,28 +113,27 @@ def filled(workload: Workload) -> None:
         later.execute(f"CREATE TABLE vectors (LIKE public.vectors); {CREATE_INDEX}")
         later.execute("INSERT INTO vectors TABLE public.vectors")
         tables.settle(later, "vectors")
-        ours = {"bulk-built: filled after CREATE INDEX": workload.join_side(later)}
-        workload.compare(workload.join_side(built), ours)
+        ours = {(JOIN, "filled by inserts"): workload.join_side(later)}
+        workload.compare("bulk-built", workload.join_side(built), ours)
 
 
 def traversals(workload: Workload) -> None:
     with workload.connect_to_index() as nearest_first, connect(workload.cluster) as psb:
         psb.execute("SET pmaccel.knn_traversal = psb")
-        ours = {"nearest_first: psb": workload.join_side(psb)}
-        workload.compare(workload.join_side(nearest_first), ours)
+        ours = {(JOIN, "psb"): workload.join_side(psb)}
+        workload.compare("nearest_first", workload.join_side(nearest_first), ours)
 
 
-def build(workload: Workload) -> None:
-    """A flat index has nothing to build, so these figures have no peer."""
+@dataclass(frozen=True)
+class Builder:
+    always_flush: bool
+    name: str = OURS
 
-    def turn(always_flush: bool) -> Cost:
-        with connect(workload.cluster) as connection:
-            connection.execute(f"DROP INDEX IF EXISTS {INDEX}")
-            cost = measure_write(workload.cluster, CREATE_INDEX, INDEX, always_flush=always_flush)
-            workload.checked_turn("sstree", workload.join_side(connection))
-        return cost
 
-    turns = {"flushing": partial(turn, True), "plain": partial(turn, False)}
-    flushing, plain = take_turns(turns, workload.rounds).values()
-    report_costs(workload.report, "build", [], plain)
-    workload.report.times("build" + FLUSH_SUFFIX, [], [cost.seconds for cost in flushing])
+def build(workload: Workload, builder: Builder) -> Cost:
+    with connect(workload.cluster) as connection:
+        connection.execute(f"DROP INDEX IF EXISTS {INDEX}")
+        flushes = builder.always_flush
+        cost = measure_write(workload.cluster, CREATE_INDEX, INDEX, always_flush=flushes)
+        workload.checked_turn(OURS, workload.join_side(connection))
+    return cost

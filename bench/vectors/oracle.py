@@ -1,16 +1,20 @@
 """The true nearest neighbours, by brute force in float64."""
 
+import hashlib
+
 import numpy as np
 from numpy.typing import NDArray
 
 from bench.vectors.data import Dataset, Vectors
 from harness import HarnessError
+from harness.build import BUILD_ROOT
 
 # Faiss and pgvector sum in float32, so they may swap neighbours whose distances agree this closely.
 DISTANCE_TOLERANCE = 1e-5
 BLOCK_ROWS = 10_000
 # The first pass rounds, by far less than the gap that this many more neighbours span.
 SHORTLIST_MARGIN = 32
+CACHE = BUILD_ROOT / "neighbours"
 
 Doubles = NDArray[np.float64]
 Ids = NDArray[np.int64]
@@ -22,7 +26,7 @@ class Oracle:
     def __init__(self, dataset: Dataset, most_neighbours: int) -> None:
         self._dataset = dataset
         self._queries = self._widen(dataset.queries)
-        shortlists = self._shortlists(most_neighbours + SHORTLIST_MARGIN)
+        shortlists = self._cached_shortlists(most_neighbours + SHORTLIST_MARGIN)
         self._nearest = np.sort(self._distances(shortlists))
 
     def _widen(self, vectors: Vectors) -> Doubles:
@@ -31,6 +35,19 @@ class Oracle:
         if self._dataset.by_cosine:
             wide /= np.linalg.norm(wide, axis=1, keepdims=True)
         return wide
+
+    def _cached_shortlists(self, length: int) -> Ids:
+        """The file is named after all that its contents depend on."""
+        dataset = self._dataset
+        digest = hashlib.sha256(repr((dataset.vectors.shape, dataset.by_cosine, length)).encode())
+        for vectors in (dataset.vectors, dataset.queries):
+            digest.update(np.ascontiguousarray(vectors).data)
+        path = CACHE / f"{digest.hexdigest()}.npy"
+        if not path.exists():
+            CACHE.mkdir(parents=True, exist_ok=True)
+            np.save(draft := path.with_suffix(".draft.npy"), self._shortlists(length))
+            draft.rename(path)
+        return np.asarray(np.load(path), np.int64)
 
     def _shortlists(self, length: int) -> Ids:
         """A score is the squared distance, less the query's own norm, which orders nothing."""

@@ -2,11 +2,13 @@
 
 from bench.method import connect, timed
 from bench.vectors import tables
-from bench.vectors.workload import CREATE_INDEX, INDEX, NEIGHBOURS, Side, Workload
+from bench.vectors.workload import CREATE_INDEX, INDEX, JOIN, NEIGHBOURS, OURS, Side, Workload
 from harness import Connection, HarnessError
 
 HNSW_RECALL = 0.99
 MOST_EF_SEARCH = 1000
+# A peer's build takes too long to repeat.
+PEER_BUILDS = 1
 
 
 def _has_extension(connection: Connection, name: str) -> bool:
@@ -23,25 +25,28 @@ def _copy_tables(connection: Connection, column_type: str, conversion: str) -> N
         tables.settle(connection, table)
 
 
-def _time_build(connection: Connection, statement: str) -> list[float]:
-    """Once only: a peer's build takes too long to repeat."""
-    connection.execute("CHECKPOINT")
-    return [timed(lambda: connection.execute(statement))[0]]
+def _time_builds(connection: Connection, statement: str, index: str, turns: int) -> list[float]:
+    def turn() -> float:
+        connection.execute(f"DROP INDEX IF EXISTS {index}")
+        connection.execute("CHECKPOINT")
+        return timed(lambda: connection.execute(statement))[0]
+
+    return [turn() for _ in range(turns)]
 
 
-def _time_own_build(connection: Connection) -> list[float]:
-    connection.execute(f"DROP INDEX IF EXISTS public.{INDEX}")
-    return _time_build(connection, CREATE_INDEX)
+def _time_own_builds(workload: Workload, connection: Connection) -> list[float]:
+    return _time_builds(connection, CREATE_INDEX, f"public.{INDEX}", workload.rounds)
 
 
 def cube(workload: Workload) -> None:
+    name = "cube with GiST"
     with connect(workload.cluster) as ours, workload.schema("cubes") as peer:
         ours.execute("CREATE EXTENSION IF NOT EXISTS cube")
         _copy_tables(peer, "cube", "cube(v::float8[])")
-        gist = _time_build(peer, f"CREATE INDEX {INDEX} ON vectors USING gist (v)")
-        workload.report.times("cube with GiST: build", gist, _time_own_build(ours))
-        sides = {"cube with GiST: LATERAL join": workload.join_side(ours)}
-        workload.compare(workload.join_side(peer), sides)
+        create = f"CREATE INDEX {INDEX} ON vectors USING gist (v)"
+        gist = _time_builds(peer, create, f"cubes.{INDEX}", PEER_BUILDS)
+        workload.report.times("build", (name, gist), (OURS, _time_own_builds(workload, ours)))
+        workload.compare(name, workload.join_side(peer), {(JOIN, OURS): workload.join_side(ours)})
 
 
 def _tune_hnsw(workload: Workload, connection: Connection, side: Side) -> str:
@@ -60,14 +65,14 @@ def _tune_hnsw(workload: Workload, connection: Connection, side: Side) -> str:
     while enough - too_few > max(1, enough // 20):
         middle = (too_few + enough) // 2
         too_few, enough = (middle, enough) if recall(middle) < HNSW_RECALL else (too_few, middle)
-    return f"HNSW, ef_search {enough}, recall {recall(enough):.3f}"
+    return f"HNSW (ef_search {enough}, recall {recall(enough):.3f})"
 
 
 def hnsw(workload: Workload) -> None:
     """With pgvector's default m and ef_construction."""
     with connect(workload.cluster) as ours:
         if not _has_extension(ours, "vector"):
-            print("  HNSW: left out, as this server has no pgvector; that of --postgres 18 has")
+            workload.report.fact("HNSW", "left out for lack of pgvector; use --postgres 18")
             return
         ours.execute("CREATE EXTENSION IF NOT EXISTS pmaccel_vector CASCADE")
         operator_class = "vector_cosine_ops" if workload.dataset.by_cosine else "vector_l2_ops"
@@ -75,12 +80,17 @@ def hnsw(workload: Workload) -> None:
         with workload.schema("graph") as peer, workload.schema("bridge") as bridge:
             for connection in (peer, bridge):
                 _copy_tables(connection, f"vector({workload.dataset.dimensions})", "v")
-            graph = _time_build(peer, create.format("hnsw"))
-            workload.report.times("HNSW: build, on real[]", graph, _time_own_build(ours))
-            bridged = _time_build(bridge, create.format("sstree"))
-            workload.report.times("HNSW: build, on vector", graph, bridged)
+            graph = _time_builds(peer, create.format("hnsw"), f"graph.{INDEX}", PEER_BUILDS)
+            builds = {
+                f"{OURS} on real[]": _time_own_builds(workload, ours),
+                f"{OURS} on vector": _time_builds(
+                    bridge, create.format(OURS), f"bridge.{INDEX}", workload.rounds
+                ),
+            }
+            for series in builds.items():
+                workload.report.times("build", ("HNSW", graph), series)
             peer.execute("SET enable_seqscan = off")
             side = workload.join_side(peer, least_recall=HNSW_RECALL)
-            name = _tune_hnsw(workload, peer, side)
-            sides = {"real[]": workload.join_side(ours), "vector": workload.join_side(bridge)}
-            workload.compare(side, {f"{name}: {column}": sides[column] for column in sides})
+            connections = zip(builds, (ours, bridge), strict=True)
+            sides = {(JOIN, name): workload.join_side(session) for name, session in connections}
+            workload.compare(_tune_hnsw(workload, peer, side), side, sides)

@@ -1,9 +1,8 @@
 """Vectors in PostgreSQL's binary format, and tables of them."""
 
-import struct
-
 import numpy as np
 
+from bench.loading import load_frozen
 from bench.vectors.data import Vectors
 from harness import Connection
 
@@ -11,20 +10,14 @@ from harness import Connection
 BLOCK_ROWS = 20_000
 
 FLOAT4_OID = 700
-COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + struct.pack("!ii", 0, 0)
-COPY_TRAILER = struct.pack("!h", -1)
 ROW_HEADER = [("fields", ">i2"), ("id_size", ">i4"), ("id", ">i4"), ("array_size", ">i4")]
 
 
 def load(connection: Connection, table: str, vectors: Vectors) -> None:
     """Create a frozen table (id, v) in which id is the vector's position."""
-    with connection.transaction():
-        connection.execute(f"CREATE TABLE {table} (id int, v real[])")
-        with connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT binary, FREEZE)") as copy:
-            copy.write(COPY_HEADER)
-            for first in range(0, len(vectors), BLOCK_ROWS):
-                copy.write(_binary_rows(first, vectors[first : first + BLOCK_ROWS]))
-            copy.write(COPY_TRAILER)
+    firsts = range(0, len(vectors), BLOCK_ROWS)
+    blocks = (_binary_rows(first, vectors[first : first + BLOCK_ROWS]) for first in firsts)
+    load_frozen(connection, table, "id int, v real[]", blocks)
     settle(connection, table)
 
 

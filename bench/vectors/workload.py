@@ -17,6 +17,8 @@ from harness.plans import require_index
 ROUNDS = 3
 NEIGHBOURS = 10
 PAPER_NEIGHBOURS = 32
+OURS = "sstree"
+JOIN = "join"
 INDEX = "vectors_v"
 CREATE_INDEX = f"CREATE INDEX IF NOT EXISTS {INDEX} ON vectors USING sstree (v)"
 
@@ -106,12 +108,21 @@ class Workload:
             raise HarnessError(f"{who} has a recall of only {recall:.3f}")
         return seconds / len(found)
 
-    def compare(self, peer: Side, ours: Mapping[str, Side], k: int = NEIGHBOURS) -> None:
-        sides = {"the peer": peer, **ours}
-        turns = {name: partial(self.checked_turn, name, side, k) for name, side in sides.items()}
-        for name, side in sides.items():
+    def compare(
+        self,
+        peer_name: str,
+        peer: Side,
+        ours: Mapping[tuple[str, str], Side],
+        k: int = NEIGHBOURS,
+    ) -> None:
+        """Each of our sides is known by its work and its name, and gets a row beside the peer."""
+        sides = {("", peer_name): peer, **ours}
+        turns = {key: partial(self.checked_turn, key[1], side, k) for key, side in sides.items()}
+        for key, side in sides.items():
             if side.warms_up:
-                turns[name]()
+                turns[key]()
         samples = take_turns(turns, self.rounds)
-        for name in ours:
-            self.report.times(name, samples["the peer"], samples[name])
+        for work, name in ours:
+            self.report.times(
+                work, (peer_name, samples["", peer_name]), (name, samples[work, name])
+            )

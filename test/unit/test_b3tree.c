@@ -302,7 +302,7 @@ ignore_fence(const Flusher *self, const char *site)
 {
 }
 
-/* The paper's measure.  The figures in docs/benchmarks.md are the ones printed here. */
+/* The paper's measure. */
 TEST(an_insert_or_a_delete_flushes_few_lines)
 {
 	static const Flusher counter = {count_lines, ignore_fence};

@@ -1,0 +1,87 @@
+"""Rewriting the page between its markers, from the stored results.
+
+The page says which sections share a table: <!-- figures: NAME... --> opens a block, and
+<!-- end --> closes it. Results and plots lie in a folder that is named like the page.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from bench.page.plot import plot
+from bench.page.section import Section
+from bench.page.tables import Measured, claim_table, cost_table, figure_table, figures_of
+from bench.results import Results
+from harness import HarnessError
+
+BLOCK = re.compile(r"(<!-- figures: ([^>]*) -->\n).*?(<!-- end -->)", re.DOTALL)
+# Fewer are as easily read from the table.
+LEAST_PLOTTED = 3
+
+
+def results_path(page: Path, section: Section) -> Path:
+    return page.with_suffix("") / f"{section.name}.json"
+
+
+def _commands(sections: Sequence[Section]) -> str:
+    width = max(len(section.command) for section in sections)
+    lines = (f"{section.command:<{width}}  # {section.name}" for section in sections)
+    return "\n".join(["```sh", *lines, "```"])
+
+
+def _machines(measured: Measured) -> str:
+    names: dict[str, list[str]] = {}
+    for section, results in measured:
+        if results.machine:
+            names.setdefault(results.machine, []).append(section.name)
+    if len(names) == 1:
+        return f"{next(iter(names))}."
+    return "\n".join(f"- {', '.join(names[machine])}: {machine}." for machine in names)
+
+
+def _findings(measured: Measured) -> str:
+    lines = []
+    for section, results in measured:
+        lines += [f"- **FAILED** ({section.name}): {text}" for text in section.problems(results)]
+        if not section.is_core:
+            lines += [f"- {what}: {finding}." for what, finding in results.facts.items()]
+    return "\n".join(lines)
+
+
+def _picture(page: Path, name: str, measured: Measured) -> str:
+    path = page.with_suffix("") / f"{name}.svg"
+    figures = [f for f in figures_of(measured) if f.target and f.row.unit == "seconds"]
+    if len(figures) < LEAST_PLOTTED:
+        path.unlink(missing_ok=True)
+        return ""
+    path.write_text(plot(figures))
+    return f"![The ratios of speed that have targets]({path.relative_to(page.parent)})"
+
+
+def _block(page: Path, sections: Sequence[Section]) -> str:
+    paths = [(section, results_path(page, section)) for section in sections]
+    measured = [(section, Results.load(path)) for section, path in paths if path.exists()]
+    absent = ", ".join(section.name for section, path in paths if not path.exists())
+    parts = (
+        _commands(sections),
+        _machines(measured),
+        _picture(page, sections[0].name, measured),
+        figure_table(figures_of(measured)),
+        cost_table(measured),
+        claim_table(measured),
+        _findings(measured),
+        absent and f"Not measured: {absent}.",
+    )
+    return "".join(f"\n{part}\n" for part in parts if part) + "\n"
+
+
+def draw(page: Path, sections: Mapping[str, Section]) -> None:
+    text = page.read_text()
+    placed = [name for _, names, _ in BLOCK.findall(text) for name in names.split()]
+    if unmatched := set(placed) ^ set(sections):
+        raise HarnessError(f"{page}'s markers and the sections differ in {sorted(unmatched)}")
+
+    def redrawn(block: re.Match[str]) -> str:
+        return block[1] + _block(page, [sections[name] for name in block[2].split()]) + block[3]
+
+    page.write_text(BLOCK.sub(redrawn, text))

@@ -1,0 +1,187 @@
+"""The sections in the order that they run: those with targets, and then the rest."""
+
+from collections.abc import Sequence
+
+from bench.page.section import Claim, Row, Section
+
+NO_SLOWER = 1
+FEW_KEYS = 50_000
+FEW_POINTS = 20_000
+FEW_VECTORS = 5000
+# With fewer rows, the planner has no use for CBT Aggregate.
+FEW_GROUPED = 2_000_000
+FEW_IN_CORE = 100_000
+
+SEARCHES = "build,join,prepared,first-query,k32,batch,filled"
+SEARCH_ROWS = (
+    Row("prepared statement"),
+    Row("join, k = 32"),
+    Row("join", 1 / 2, peer="bulk-built"),
+)
+SLOWEST_INSERTS = (Claim("slowest insert that extended the file"), Claim("slowest other insert"))
+
+
+def _spatial(peer: str, *targets: float) -> list[Row]:
+    works = ("insert", "box", "index-only", "nearest 10", "build")
+    return [Row(work, target, peer) for work, target in zip(works, targets, strict=True)]
+
+
+def _vectors(name: str, more_measures: str, *rows: Row) -> Section:
+    command = f"scripts/bench {name} --measure {SEARCHES}{more_measures}"
+    return Section(name.lower(), command, FEW_VECTORS, (*rows, *SEARCH_ROWS), label=name)
+
+
+def _variant(name: str, label: str, rows: Sequence[Row] = ()) -> Section:
+    rows = rows or [Row(work, NO_SLOWER) for work in ("build", "insert", "join, per key")]
+    return Section(name, f"scripts/bench K --variant {name}", FEW_KEYS, rows, label=label)
+
+
+def _core(name: str, label: str, *claims: Claim) -> Section:
+    command = f"scripts/bench-core {name}"
+    return Section(f"core-{name}", command, FEW_IN_CORE, claims=claims, label=label)
+
+
+SECTIONS = (
+    Section(
+        "hash",
+        "scripts/bench K --method cceh,buckethash --measure build,insert,join,index-only,range",
+        FEW_KEYS,
+        (
+            Row("insert", 2.5, ours="cceh"),
+            Row("join, per key", 1.8, "hash", "cceh"),
+            Row("join, per key", NO_SLOWER, "b3tree", "cceh"),
+            Row("build", 4, ours="cceh"),
+            Row("size", 1, ours="cceh"),
+            Row("insert", 2, ours="buckethash"),
+            Row("join, per key", 1.5, ours="buckethash"),
+            Row("build", 3, ours="buckethash"),
+            Row("range of 100 rows", 1 / 4, "b3tree", "buckethash"),
+        ),
+    ),
+    _core(
+        "cceh",
+        "CCEH",
+        Claim("cache lines read by a lookup, directory included", "2 at best"),
+        Claim("slowest insert that doubled the directory", "no pause to rehash the whole table"),
+        Claim("slowest insert that split a segment"),
+        *SLOWEST_INSERTS,
+        Claim("fill of a segment when it splits", "(our target: at least 80%)"),
+    ),
+    Section(
+        "places",
+        "scripts/bench S --measure build,insert,box,index-only,nearest,first-query,grown",
+        FEW_POINTS,
+        (
+            *_spatial("SP-GiST", 1.5, 1.3, 2, 1.7, 2.5),
+            *_spatial("GiST", 5, 1.5, 2.5, 4, 1.5),
+            Row("*", 1 / 1.5, peer="packed"),
+        ),
+    ),
+    Section(
+        "groups",
+        "scripts/bench G --measure g1,g2,g3,small,resources",
+        FEW_GROUPED,
+        (
+            Row("G1, *MB", 3),
+            Row("G2, *", 2),
+            Row("G3, *", 0.95),
+            Row("1,000 rows", 0.95),
+            Row("G1, 2GB: peak memory", 1 / 5),
+            Row("G1, 4MB: temporary *", 1 / 3),
+        ),
+    ),
+    Section(
+        "tpch", "scripts/bench TPC-H", FEW_KEYS, (Row("query *", NO_SLOWER, may_be_absent=True),)
+    ),
+    _vectors("V1", ",traversals", Row("join", 100, "Faiss flat"), Row("pmaccel_knn", 20)),
+    _vectors("V2", "", Row("join", 25, "Faiss flat")),
+    _vectors("V3", ",cube", Row("join", 20, "cube with GiST")),
+    _vectors("V4", "", Row("join", 3, "Faiss flat")),
+    Section(
+        "hnsw",
+        "scripts/bench V2 --measure hnsw --postgres 18",
+        FEW_VECTORS,
+        (Row("join", NO_SLOWER, "HNSW *"), Row("build", 10, "HNSW")),
+        label="V2",
+    ),
+    Section(
+        "keys",
+        "scripts/bench K",
+        # Enough that the insert lasts until the server is killed.
+        10 * FEW_KEYS,
+        (
+            Row("insert", 3),
+            Row("join, per key", 2.2),
+            Row("index-only join, per key", 4),
+            Row("build", 2.5),
+            Row("range of 100 rows", NO_SLOWER),
+            Row("pgbench lookup, *", NO_SLOWER),
+            Row("pgbench insert, *", NO_SLOWER),
+            Row("size", 1.1),
+            Row("new connection: *"),
+            Row("open *", 10, ours="recovery"),
+        ),
+    ),
+    _variant("uuid", "uuid", [Row("insert", 3)]),
+    _variant("ascending", "ascending"),
+    _variant("duplicates", "1,000 values"),
+    _variant("url", "URLs"),
+    Section(
+        "scaling",
+        "scripts/bench K --measure scaling",
+        FEW_KEYS,
+        (Row("b3tree build, per row"), Row("b3tree size, per row")),
+    ),
+    _core(
+        "b3tree",
+        "B³-tree",
+        Claim("cache lines flushed for an insert, splits included", "about 2"),
+        Claim("cache lines flushed for a delete, merges included", "about 2.5"),
+    ),
+    _core(
+        "buckethash",
+        "Bucket Hash",
+        Claim("lines flushed, beside b3tree", "53% fewer writes than a B+-tree"),
+        Claim("lines flushed, beside cceh", "30% fewer than a standard hash table"),
+        Claim("a range of 100 entries", "about 4 times a B+-tree's time"),
+        Claim("a range of 1% of the entries"),
+        Claim("slowest insert that laid out all lookup tables anew"),
+        *SLOWEST_INSERTS,
+    ),
+    _core(
+        "fbrtree",
+        "FBR-tree",
+        Claim("lock-free search beside shared locks, threads: 2", "up to 9.4 times, on many cores"),
+        Claim("lock-free search beside shared locks, threads: 8"),
+        Claim("futures beside direct inserts, writers: 2", "MPR-tree: about twice, on many cores"),
+        Claim("futures beside direct inserts, writers: 7"),
+        Claim("copy-on-write: insert with flushes", "(the split that fbrtree uses)"),
+        Claim("in place: insert with flushes", "(the paper's other split)"),
+    ),
+    _core(
+        "cbt",
+        "CBT",
+        Claim("peak memory, beside the sparse hash table", "21 to 42% less"),
+        Claim("time, beside the sparse hash table"),
+    ),
+    Section("writers", "scripts/bench S --measure writers", FEW_POINTS, (Row("? writers"),)),
+    Section(
+        "text",
+        "scripts/bench text --measure join,batch,hnsw --postgres 18",
+        FEW_VECTORS,
+        (Row("join", peer="Faiss flat"), Row("join", peer="HNSW *")),
+        label="text",
+    ),
+    Section(
+        "groups-other",
+        "scripts/bench G --measure zipf,parallel,duckdb",
+        FEW_GROUPED,
+        (Row("Zipf, *"), Row("G1 in parallel, *"), Row("G1, *", peer="DuckDB")),
+    ),
+    Section(
+        "tenfold",
+        "scripts/bench G --measure tenfold --rounds 1",
+        FEW_GROUPED // 10,
+        (Row("G1 tenfold, *"),),
+    ),
+)
