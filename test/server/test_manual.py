@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from gpu_support import GpuServer
 from manual import PAGES, broken_links, examples, missing_paths, parse_examples, read
+from servers import offers_extension
 
 from harness.build import REPOSITORY
 
@@ -76,8 +77,7 @@ def check_examples(cluster, database, chosen):
 
 @pytest.mark.parametrize(("page", "need"), [run for run in RUNS if run[1] != "gpu"])
 def test_the_examples_run_as_shown(shared_cluster, database, db, page, need):
-    available = db.execute("SELECT FROM pg_available_extensions WHERE name = %s", [need]).rowcount
-    if need and not available:
+    if need and not offers_extension(db, need):
         pytest.skip(f"this server lacks the extension {need}")
     check_examples(shared_cluster, database, RUNS[page, need])
 

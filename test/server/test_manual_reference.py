@@ -5,6 +5,7 @@ import re
 import psycopg
 import pytest
 from manual import codes, section, table
+from servers import offers_extension
 
 from harness.build import REPOSITORY
 
@@ -23,7 +24,7 @@ def whole(shared_cluster):
     shared_cluster.create_database("reference")
     with shared_cluster.connect("reference") as db:
         db.execute("CREATE EXTENSION pmaccel_cube CASCADE")
-        if has_vector(db):
+        if offers_extension(db, "vector"):
             db.execute("CREATE EXTENSION pmaccel_vector CASCADE")
         db.execute("CREATE TABLE t (n int, p point, v real[], c cube)")
         yield db
@@ -35,10 +36,6 @@ def whole(shared_cluster):
 def db(whole):
     with whole.transaction(force_rollback=True):
         yield whole
-
-
-def has_vector(db):
-    return bool(db.execute("SELECT FROM pg_available_extensions WHERE name = 'vector'").rowcount)
 
 
 def column(db, query, parameters=()):
@@ -120,7 +117,7 @@ def test_the_other_operator_classes(db):
         [method] = codes(row["Method"])
         operators = [sorted(codes(row[heading])) for heading in ("Conditions", "ORDER BY")]
         for name, type_name in zip(codes(row["Class"]), codes(row["Type"]), strict=True):
-            if has_vector(db) or type_name != "vector":
+            if offers_extension(db, "vector") or type_name != "vector":
                 [key] = column(db, "SELECT %s::regtype::oid", [type_name])
                 is_first = (method, key) not in {(m, t) for m, _, t in documented}
                 documented[method, name, key] = (is_first, *operators)
