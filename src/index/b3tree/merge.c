@@ -14,10 +14,13 @@ typedef struct Run
 	Page *pages[B3_MAX_MERGE];
 } Run;
 
+/* Counts what page_gather() will take, even if damage has marked an inner node dead. */
 static PoolStatus
 add_live_size(void *context, const B3Key *key, uint32_t offset, bool dead, Link left)
 {
-	*(uint32_t *) context += dead ? 0 : node_size(link_is_page(left), key);
+	bool is_inner = link_is_page(left);
+
+	*(uint32_t *) context += dead && !is_inner ? 0 : node_size(is_inner, key);
 	return POOL_OK;
 }
 
