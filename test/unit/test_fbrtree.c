@@ -169,7 +169,7 @@ TEST(a_recheck_drops_just_what_a_sweep_removed)
 		count = batch.count;
 		memcpy(before, batch.matches, count * sizeof(FbrMatch));
 		spatial_sweep(model, 20);
-		CHECK_OK(&model->pool, fbrtree_cursor_recheck(cursor, &model->index, &batch, count / 3));
+		CHECK_OK(&model->pool, fbrtree_batch_recheck(&model->index, &batch, count / 3));
 		for (uint32_t i = 0; i < count; i++)
 			if (i < count / 3 || model->rows[before[i].row].present)
 				CHECK(batch.matches[kept++].row == before[i].row);

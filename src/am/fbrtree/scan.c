@@ -163,7 +163,7 @@ static PoolStatus
 drop_swept_matches(SpatialScan *scan)
 {
 	scan->batch_sweeps = sweeps_finished(scan->handle);
-	return fbrtree_cursor_recheck(scan->cursor, &scan->handle->index, &scan->batch, scan->taken);
+	return fbrtree_batch_recheck(&scan->handle->index, &scan->batch, scan->taken);
 }
 
 static void

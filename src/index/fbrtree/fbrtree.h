@@ -126,8 +126,7 @@ extern void fbrtree_cursor_start(FbrCursor *cursor, const FbrQuery *query);
 extern PoolStatus fbrtree_cursor_next(FbrCursor *cursor, const PoolIndex *index, FbrBatch *batch);
 
 /* For after a sweep: drops the matches from "first" on that have left the index.  Keeps order. */
-extern PoolStatus fbrtree_cursor_recheck(FbrCursor *cursor, const PoolIndex *index, FbrBatch *batch,
-										 uint32_t first);
+extern PoolStatus fbrtree_batch_recheck(const PoolIndex *index, FbrBatch *batch, uint32_t first);
 
 /* The matches' keys are good only during the call.  It holds no lock, and may leave by longjmp. */
 typedef void (*FbrVisitor)(void *context, const FbrMatch *matches, uint32_t count);

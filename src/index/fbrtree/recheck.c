@@ -34,7 +34,7 @@ note_found(void *context, const FbrMatch *matches, uint32_t count)
 }
 
 PoolStatus
-fbrtree_cursor_recheck(FbrCursor *cursor, const PoolIndex *index, FbrBatch *batch, uint32_t first)
+fbrtree_batch_recheck(const PoolIndex *index, FbrBatch *batch, uint32_t first)
 {
 	int length = fbr_key_length(index->shape);
 	Recheck recheck = {.host = index->pool->host, .key_size = (size_t) length * sizeof(double)};
