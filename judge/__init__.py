@@ -1,0 +1,1 @@
+"""PostgreSQL's own regression suite, as a judge of pmaccel's answers."""
