@@ -15,7 +15,11 @@ CREATES_EXTENSION = re.compile(r"CREATE EXTENSION (IF NOT EXISTS )?pmaccel\b")
 ERROR = re.compile(r"^ERROR:", re.MULTILINE)
 COMPLAINT = re.compile(r"^(ERROR|FATAL|WARNING):", re.MULTILINE)
 QUERY = re.compile(r"(SELECT|WITH)\b")
-SOURCE_PAGES = sorted(str(path.relative_to(REPOSITORY)) for path in REPOSITORY.glob("src/**/*.md"))
+SOURCE_PAGES = sorted(
+    str(path.relative_to(REPOSITORY))
+    for pattern in ("src/**/*.md", "judge/*.md")
+    for path in REPOSITORY.glob(pattern)
+)
 
 
 def runs():
