@@ -204,7 +204,7 @@ split_inner(Cbt *tree, CbtNode *node)
 
 	if (count <= tree->limits.fanout)
 		return;
-	for (uint32_t i = 1; i < count / 2; i++)
+	for (uint32_t i = 1; i < count / 2 && last->next != NULL; i++)
 		last = last->next;
 	sibling = split_at(tree, node, last->high + 1);
 	sibling->children = last->next;
