@@ -18,8 +18,13 @@ def test_a_truncated_pool_gives_an_error_and_a_rebuild(db, size, work):
     tables = create_tables(db, METHODS)
     for table in tables:
         table.compare(db)
-        os.truncate(pool_path(db, table), size)
-        with pytest.raises(psycopg.errors.IoError, match="could not access a page of pool file"):
+        refusal = pytest.raises(
+            psycopg.errors.IoError, match="could not access a page of pool file"
+        )
+        with refusal, db.transaction():
+            # Else a worker may find the damage first, and mend it.
+            table.run(db, "LOCK TABLE {table}")
+            os.truncate(pool_path(db, table), size)
             getattr(table, work)(db)
     expect_opened_by(db, tables, "rebuild")
 

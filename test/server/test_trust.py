@@ -270,17 +270,19 @@ def test_a_cached_plan_makes_its_index_ready(make_cluster, parallel):
     db.execute(forcing, [str(parallel)])
     db.execute("SET enable_seqscan = off; SET jit = off")
     for table in tables:
-        db.execute(f"PREPARE {table.name} AS {next(table.queries())}")
-        execute = f"EXECUTE {table.name}"
+        query = next(table.queries())
+        db.execute(f"PREPARE {table.name} AS {query}")
+        # The comment tells answer() whether the order counts.
+        execute = f"EXECUTE {table.name} -- {query}"
         plan = plan_text(db, execute)
         assert table.index in plan
         assert ("Gather" in plan) == parallel
-        expected = db.execute(execute).fetchall()
+        expected = answer(db, execute)
         pool_path(db, table).unlink()
 
         # A parallel worker is new, but this backend has to be made to look at the file.
         assert parallel or table.status(db, "state") == "needs rebuild"
-        assert db.execute(execute).fetchall() == expected
+        assert answer(db, execute) == expected
         assert table.status(db, "opened_by") == "rebuild"
     expect_opened_by(db, tables, "rebuild")
 
