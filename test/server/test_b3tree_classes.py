@@ -2,7 +2,7 @@
 
 import psycopg
 import pytest
-from scans import steer
+from scans import plan_nodes, steer
 
 from harness.plans import require_index
 
@@ -49,6 +49,8 @@ def test_added_classes_survive_dump_and_restore(db, database, shared_cluster):
         CREATE UNIQUE INDEX by_title ON book USING b3tree (title);
         CREATE INDEX by_isbn ON book USING b3tree (isbn);
         CREATE INDEX by_shelf ON book USING b3tree (shelf magnitude_ops);
+        CREATE TABLE plain (shelf int);
+        CREATE INDEX by_btree ON plain USING btree (shelf magnitude_ops);
     """)
 
     dump = shared_cluster.run("pg_dump", database).stdout
@@ -63,6 +65,10 @@ def test_added_classes_survive_dump_and_restore(db, database, shared_cluster):
     assert search(db, f"SELECT title FROM book WHERE {across_types}", "by_isbn") == ["Emma"]
     with pytest.raises(psycopg.errors.UniqueViolation):
         db.execute("INSERT INTO book VALUES ('KIM')")
+
+    # PostgreSQL 18 would sort by the twin family if the dump had made it first.
+    in_order = plan_nodes(db, "TABLE plain ORDER BY shelf USING |<")
+    assert [node.get("Index Name") for node in in_order] == ["by_btree"]
 
 
 def test_a_type_has_no_class_until_it_is_added(db):

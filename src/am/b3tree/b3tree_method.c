@@ -9,6 +9,7 @@
 
 #include "am/b3tree/b3tree_method.h"
 #include "am/b3tree/callbacks.h"
+#include "am/b3tree/twins.h"
 #include "am/ordered/cost.h"
 #include "am/ordered/keys.h"
 #include "compat.h"
@@ -104,6 +105,7 @@ describe(IndexAmRoutine *routine)
 	routine->amcostestimate = estimate_cost;
 	routine->amoptions = parse_options;
 	routine->amvalidate = column_validate_class;
+	routine->amadjustmembers = b3tree_follow_original;
 	declare_btree_strategies(routine);
 	b3tree_describe_scans(routine);
 }
