@@ -1,4 +1,7 @@
-"""Run the test suites and count their results. Unknown arguments go to pytest."""
+"""Run the test suites and count their results. Unknown arguments go to pytest.
+
+--upgrade-from N, or the variable OLD_PG_CONFIG, gives the tests of pg_upgrade their old server.
+"""
 
 import os
 import re
@@ -22,6 +25,8 @@ SUITES = ("unit", "regress", "isolation", "server")
 # Outside a soak, a program or a server test that takes this long has hung.
 HANG_TIMEOUT_S = 300
 SHOWN_OUTPUT_LINES = 200
+# Many server tests spend their time waiting for a background worker's next round.
+PYTEST_PROCESSES = 2 * CORES
 
 # The unit tests print TAP, as pg_regress does from PostgreSQL 16. Before, it printed "... ok".
 PASS_LINE = re.compile(r"^ok\b|^test \S+ +\.\.\. ok\b", re.MULTILINE)
@@ -125,7 +130,7 @@ def run_pytest(soak: bool, arguments: list[str]) -> Outcome:
     Installation.build()
     results = scratch().new_directory("pytest-") / "results.xml"
     command = [sys.executable, "-m", "pytest", "-q", "-ra", f"--junitxml={results}"]
-    command += [f"--numprocesses={CORES}", "--dist=worksteal"]
+    command += [f"--numprocesses={PYTEST_PROCESSES}", "--dist=worksteal"]
     command += ["--soak"] if soak else [f"--timeout={HANG_TIMEOUT_S}"]
     status = subprocess.call([*command, *arguments], cwd=REPOSITORY)
     cases = ElementTree.parse(results).iter("testcase") if results.exists() else []

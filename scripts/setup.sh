@@ -65,18 +65,12 @@ distribution_version() {
 	/usr/share/postgresql-common/supported-versions 2>/dev/null | tail -n 1
 }
 
-# Sets PG_CONFIG to major version $1: the distribution's if it ships that, or else conda-forge's.
-use_server_version() {
-	local prefix=$repository/build/postgresql-$1 extras=()
-	[[ $1 =~ ^1[5-8]$ ]] ||
-		fail "cannot install PostgreSQL \"$1\": give --postgres a version from 15 to 18, or set PG_CONFIG"
-	PG_CONFIG=/usr/lib/postgresql/$1/bin/pg_config
-	has_server_and_headers "$PG_CONFIG" && return
-	if [[ $1 == "$(distribution_version)" ]]; then
-		need_packages "postgresql-$1" "postgresql-server-dev-$1"
-		return
-	fi
+# Sets PG_CONFIG to conda-forge's build of major version $1.
+use_conda_server() {
+	local prefix=$repository/build/postgresql-$1 version=$1 extras=()
 	PG_CONFIG=$prefix/bin/pg_config
+	# pg_upgrade may fail on a server that was released after it: that of 18.6 does on 15.20.
+	[[ $1 != 15 ]] || version=15.18
 	# conda-forge builds its current pgvector for the newest server only.
 	[[ $1 != 18 ]] || extras=(pgvector)
 	has_server_and_headers "$PG_CONFIG" &&
@@ -85,7 +79,20 @@ use_server_version() {
 		fail "PostgreSQL $1 comes from conda-forge, and micromamba is not on the PATH;" \
 			"install micromamba, or set PG_CONFIG to a PostgreSQL $1 of your own"
 	echo "Installing PostgreSQL $1 from conda-forge in $prefix" >&2
-	micromamba create -q -y -p "$prefix" -c conda-forge "postgresql=$1" "${extras[@]}" >&2
+	micromamba create -q -y -p "$prefix" -c conda-forge "postgresql=$version" "${extras[@]}" >&2
+}
+
+# Sets PG_CONFIG to major version $1: the distribution's if it ships that, or else conda-forge's.
+use_server_version() {
+	[[ $1 =~ ^1[5-8]$ ]] ||
+		fail "cannot install PostgreSQL \"$1\": give --postgres a version from 15 to 18, or set PG_CONFIG"
+	PG_CONFIG=/usr/lib/postgresql/$1/bin/pg_config
+	has_server_and_headers "$PG_CONFIG" && return
+	if [[ $1 == "$(distribution_version)" ]]; then
+		need_packages "postgresql-$1" "postgresql-server-dev-$1"
+	else
+		use_conda_server "$1"
+	fi
 }
 
 # Installs a compiler, the libraries and a server, and exports PG_CONFIG. Takes "--postgres N" out of
