@@ -1,6 +1,6 @@
 """The measures of workload G that are more than a race at each work_mem."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from statistics import median
@@ -49,13 +49,15 @@ def small(workload: Workload) -> None:
         with open_session(workload.cluster, plans[side]) as session:
             return agreement.time(session, table.query, side)
 
+    # One backend serves both sides, since where it runs would weigh more than the difference.
+    def in_one_connection(side: str) -> float:
+        for setting, value in plans[side].items():
+            shared.execute(f"SET {setting} = {value}")
+        return agreement.time(shared, table.query, side)
+
     name = f"{SMALL_ROWS:,} rows"
-    with (
-        open_session(workload.cluster, STOCK) as stock,
-        open_session(workload.cluster, OURS) as ours,
-    ):
-        sessions = {"stock": stock, "auto": ours}
-        race(name, lambda side: agreement.time(sessions[side], table.query, side), SMALL_TURNS)
+    with open_session(workload.cluster) as shared:
+        race(name, in_one_connection, SMALL_TURNS)
     race(f"new connection: {name}", in_new_connection, NEW_CONNECTION_TURNS)
 
 
@@ -82,12 +84,13 @@ def parallel(workload: Workload) -> None:
     table = workload.uniform()
     workload.heading("G1 with a leader and one worker", table)
     # Without these costs each side's planner takes a parallel plan, whether or not it pays.
-    settings: Mapping[str, str] = {
+    settings = {
         "max_parallel_workers_per_gather": "1",
         "parallel_tuple_cost": "0",
         "work_mem": WORK_MEMS[-1],
     }
-    workload.race("G1 in parallel", table, settings, f"(?s)Gather.*{NODE}")
+    # The planner may group below the Gather or above it.
+    workload.race("G1 in parallel", table, settings, f"(?s)(?=.*Gather).*{NODE}")
 
 
 def tenfold(workload: Workload) -> None:

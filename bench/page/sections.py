@@ -9,7 +9,7 @@ FEW_KEYS = 50_000
 FEW_POINTS = 20_000
 FEW_VECTORS = 5000
 # With fewer rows, the planner has no use for CBT Aggregate.
-FEW_GROUPED = 2_000_000
+FEW_GROUPED = 1_000_000
 FEW_IN_CORE = 100_000
 
 SEARCHES = "build,join,prepared,first-query,k32,batch,filled"
