@@ -174,7 +174,7 @@ SECTIONS = (
     ),
     Section(
         "groups-other",
-        "scripts/bench G --measure zipf,parallel,duckdb",
+        "scripts/bench G --measure zipf,parallel,duckdb --rounds 2",
         FEW_GROUPED,
         (Row("Zipf, *"), Row("G1 in parallel, *"), Row("G1, *", peer="DuckDB")),
     ),

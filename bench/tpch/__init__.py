@@ -18,7 +18,7 @@ SPEED_SCALE = 1
 # Of lineitem, the largest table.
 ROWS_PER_SCALE = 6_000_000
 WORK_MEMS = ("4MB", "64MB")
-ROUNDS = 5
+ROUNDS = 3
 PLANNING_TURNS = 30
 
 
