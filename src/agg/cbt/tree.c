@@ -202,7 +202,7 @@ split_inner(Cbt *tree, CbtNode *node)
 	CbtNode *last = node->children;
 	CbtNode *sibling;
 
-	if (count <= tree->limits.fanout)
+	if (last == NULL || count <= tree->limits.fanout)
 		return;
 	for (uint32_t i = 1; i < count / 2 && last->next != NULL; i++)
 		last = last->next;

@@ -175,7 +175,7 @@ try_axis(Split *split, int dimensions, int axis)
 	double overlap_cost;
 
 	box_clear(box, dimensions);
-	for (int i = count - 1; i >= 0; i--)
+	for (int i = count; i-- > 0;)
 	{
 		box_extend(box, dimensions, split->boxes[order[i]], split->boxes[order[i]] + dimensions);
 		tail_margins[i] = box_margin(box, dimensions);
