@@ -92,8 +92,9 @@ typedef struct View
 } View;
 
 #define FOR_EACH_SLOT(slot, mask)                                                                  \
-	for (uint64_t left_ = (mask), (slot); left_ != 0 && ((slot) = __builtin_ctzll(left_), true);   \
-		 left_ &= left_ - 1)
+	for (uint64_t slot##_left = (mask), (slot);                                                    \
+		 slot##_left != 0 && ((slot) = __builtin_ctzll(slot##_left), true);                        \
+		 slot##_left &= slot##_left - 1)
 
 static inline uint64_t
 slot_bit(uint64_t slot)
