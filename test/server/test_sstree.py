@@ -131,7 +131,7 @@ def test_a_cursor_outlasts_packing_and_vacuum(db, connect):
         db.execute(f"DECLARE c CURSOR FOR {query}")
         for count in (1, 30, 300, "ALL"):
             found += db.execute(f"FETCH {count} FROM c").fetchall()
-            other.execute("VACUUM (INDEX_CLEANUP ON) t")
+            other.execute("VACUUM (INDEX_CLEANUP ON, TRUNCATE OFF) t")
             load(other, vectors)
     assert found == expected
 
