@@ -1,6 +1,6 @@
 /*
- * Each function is called only as a stock plan would call it: rows advance a fresh state, and such
- * a state is serialized and deserialized before it is combined into another fresh one.
+ * As in a stock plan, rows advance a fresh state, and such a state is serialized and deserialized
+ * before it is combined into another fresh one.  Unlike there, that one may be serialized in turn.
  */
 #include "postgres.h"
 
@@ -281,6 +281,14 @@ general_aggregate_add_row(GeneralAggregate *aggregate, const Datum *values, cons
 static void
 combine(GeneralAggregate *aggregate, Datum value, bool null)
 {
+	start(aggregate, &aggregate->states);
+
+	/*
+	 * In some releases, such as 16.14 and 17.10, numeric_avg_combine and its kin make of two nulls
+	 * a null pointer that is not marked as null.  Their serializers crash on it.
+	 */
+	if (null && aggregate->states.null)
+		return;
 	value = convert(aggregate, aggregate->deserialize, value, &null);
 	aggregate->combine->args[1] = (NullableDatum){value, null};
 	advance(aggregate, &aggregate->states, aggregate->combine);

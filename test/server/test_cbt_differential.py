@@ -119,6 +119,17 @@ def test_cbt_with_more_colliding_records_than_memory(db, hashes, aggregates):
     assert len(compare(db, f"SELECT k, {aggregates} FROM t GROUP BY k")) == 60
 
 
+@pytest.mark.parametrize("parallel", [False, True], ids=["serial", "parallel"])
+def test_cbt_merges_states_that_no_row_has_reached(db, parallel):
+    aggregates = ("sum(v::bigint)", "avg(v::numeric)", "var_pop(v)", "avg(v * interval '1 s')")
+    outputs = ", ".join(f"{aggregate} FILTER (WHERE k % 7 = 0)" for aggregate in aggregates)
+    db.execute("""
+        CREATE TABLE t AS SELECT v / 20 % 500 AS k, v FROM generate_series(1, 60000) AS v;
+        ANALYZE t; SET work_mem = '64kB'; SET jit = off""")
+    db.execute(PARALLEL if parallel else "SET max_parallel_workers_per_gather = 0")
+    assert len(compare(db, f"SELECT k, {outputs} FROM t GROUP BY k")) == 500
+
+
 def test_cbt_with_many_keys_and_aggregates(db):
     """Their null flags take several words."""
     keys = ", ".join(f"nullif(v % {n}, 0)" for n in range(100, 170))
