@@ -8,6 +8,7 @@
 
 #include <math.h>
 
+#include "catalog/pg_statistic.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
@@ -24,6 +25,7 @@
 #include "agg/word_aggregate.h"
 
 #define FEW_GROUPS 20000
+#define TABLE_ORDER_CORRELATION 0.99F
 
 /* For each row: hashing a key, and starting a fast path. */
 #define PLAIN_KEY_COST 0.1
@@ -68,20 +70,13 @@ has_slow_aggregate(Node *node, void *context)
 	return expression_tree_walker(node, has_slow_aggregate, context);
 }
 
-/*
- * A key without statistics, such as the month of a timestamp, is supposed to have as many values as
- * its columns.  If it has few, a hash table beats the tree at aggregates without a fast path.
- */
-bool
-is_a_gamble(PlannerInfo *root, const Grouping *grouping, List *keys, const Path *stock)
+/* A key without statistics, such as the month of a timestamp, is supposed to have many values. */
+static bool
+may_have_few_groups(PlannerInfo *root, List *keys, double rows)
 {
-	const AggPath *top = IsA(stock, AggPath) ? (const AggPath *) stock : NULL;
 	List *known = NIL;
 	ListCell *cell;
 
-	if ((top != NULL && top->aggstrategy == AGG_SORTED && top->aggsplit == AGGSPLIT_SIMPLE) ||
-		!has_slow_aggregate((Node *) list_make2(grouping->target->exprs, grouping->having), NULL))
-		return false;
 	foreach(cell, keys)
 	{
 		VariableStatData key;
@@ -91,7 +86,49 @@ is_a_gamble(PlannerInfo *root, const Grouping *grouping, List *keys, const Path 
 			known = lappend(known, lfirst(cell));
 		ReleaseVariableStats(key);
 	}
-	return are_few_groups(estimate_num_groups(root, known, grouping->input->rows, NULL, NULL));
+	return are_few_groups(estimate_num_groups(root, known, rows, NULL, NULL));
+}
+
+/* The stock model overcharges such a scan if the index has several columns. */
+static bool
+reads_index_in_table_order(PlannerInfo *root, const Path *path)
+{
+	const TargetEntry *first;
+	VariableStatData column;
+	AttStatsSlot slot;
+	bool is_in_order = false;
+
+	if (IsA(path, ProjectionPath))
+		path = ((const ProjectionPath *) path)->subpath;
+	if (!IsA(path, IndexPath))
+		return false;
+	first = linitial(((const IndexPath *) path)->indexinfo->indextlist);
+	examine_variable(root, (Node *) first->expr, 0, &column);
+	if (HeapTupleIsValid(column.statsTuple) &&
+		get_attstatsslot(&slot, column.statsTuple, STATISTIC_KIND_CORRELATION, InvalidOid,
+						 ATTSTATSSLOT_NUMBERS))
+	{
+		is_in_order = slot.nnumbers == 1 && fabsf(slot.numbers[0]) >= TABLE_ORDER_CORRELATION;
+		free_attstatsslot(&slot);
+	}
+	ReleaseVariableStats(column);
+	return is_in_order;
+}
+
+/*
+ * At aggregates without a fast path, two plans beat the tree: a small hash table, and a pass over
+ * rows that lie in the order of their groups.
+ */
+bool
+is_a_gamble(PlannerInfo *root, const Grouping *grouping, List *keys, const Path *stock)
+{
+	const AggPath *top = IsA(stock, AggPath) ? (const AggPath *) stock : NULL;
+
+	if (!has_slow_aggregate((Node *) list_make2(grouping->target->exprs, grouping->having), NULL))
+		return false;
+	if (top != NULL && top->aggstrategy == AGG_SORTED && top->aggsplit == AGGSPLIT_SIMPLE)
+		return reads_index_in_table_order(root, top->subpath);
+	return may_have_few_groups(root, keys, grouping->input->rows);
 }
 
 static void

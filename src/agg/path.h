@@ -44,7 +44,7 @@ extern Estimate estimate_cbt(PlannerInfo *root, const Grouping *grouping);
 /* A hash table of so few groups stays in the cache, and there is nothing to gain. */
 extern bool are_few_groups(double groups);
 
-/* Whether the node could lose to the best stock path, and only a guess says that it will not. */
+/* Whether the node could lose to the best stock path, whatever their costs say. */
 extern bool is_a_gamble(PlannerInfo *root, const Grouping *grouping, List *keys, const Path *stock);
 
 #endif

@@ -307,3 +307,16 @@ def test_cbt_is_chosen_by_cost(db):
     assert NODE not in plan_text(db, "SELECT many % 9, sum(few::numeric) FROM c GROUP BY 1")
     db.execute("SET enable_hashagg = off")
     assert NODE not in plan_text(db, many)
+
+
+def test_cbt_leaves_slow_aggregates_to_an_index_in_table_order(db):
+    db.execute("""
+        CREATE TABLE lines AS SELECT i / 4 AS invoice, i % 4 AS line, i::numeric AS price
+            FROM generate_series(1, 200000) AS i;
+        CREATE INDEX ON lines (invoice, line);
+        ANALYZE lines; SET work_mem = '1MB'; SET random_page_cost = 8""")
+    query = "SELECT invoice, sum(price) FROM lines GROUP BY 1"
+    assert "Index Scan" in plan_text(db, query)
+    assert NODE in plan_text(db, "SELECT invoice, sum(line) FROM lines GROUP BY 1")
+    db.execute("DROP INDEX lines_invoice_line_idx")
+    assert NODE in plan_text(db, query)
