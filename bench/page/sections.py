@@ -44,7 +44,8 @@ def _core(name: str, label: str, *claims: Claim) -> Section:
 SECTIONS = (
     Section(
         "hash",
-        "scripts/bench K --method cceh,buckethash --measure build,insert,join,index-only,range",
+        "scripts/bench K --method cceh,buckethash --measure build,insert,join,index-only,range"
+        " --rounds 9",
         FEW_KEYS,
         (
             Row("insert", 2.5, ours="cceh"),

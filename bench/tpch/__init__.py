@@ -18,7 +18,8 @@ SPEED_SCALE = 1
 # Of lineitem, the largest table.
 ROWS_PER_SCALE = 6_000_000
 WORK_MEMS = ("4MB", "64MB")
-ROUNDS = 3
+# Where grouping is a small part of a query, the sides are close.
+ROUNDS = 11
 PLANNING_TURNS = 30
 
 
