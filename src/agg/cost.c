@@ -8,7 +8,6 @@
 
 #include <math.h>
 
-#include "catalog/pg_statistic.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
@@ -23,6 +22,7 @@
 #include "agg/keys.h"
 #include "agg/path.h"
 #include "agg/word_aggregate.h"
+#include "statistics.h"
 
 #define FEW_GROUPS 20000
 #define TABLE_ORDER_CORRELATION 0.99F
@@ -70,7 +70,10 @@ has_slow_aggregate(Node *node, void *context)
 	return expression_tree_walker(node, has_slow_aggregate, context);
 }
 
-/* A key without statistics, such as the month of a timestamp, is supposed to have many values. */
+/*
+ * The planner supposes that a key without statistics, such as the month of a timestamp, has as many
+ * values as its columns.
+ */
 static bool
 may_have_few_groups(PlannerInfo *root, List *keys, double rows)
 {
@@ -93,26 +96,14 @@ may_have_few_groups(PlannerInfo *root, List *keys, double rows)
 static bool
 reads_index_in_table_order(PlannerInfo *root, const Path *path)
 {
-	const TargetEntry *first;
-	VariableStatData column;
-	AttStatsSlot slot;
-	bool is_in_order = false;
+	const IndexOptInfo *index;
 
 	if (IsA(path, ProjectionPath))
 		path = ((const ProjectionPath *) path)->subpath;
 	if (!IsA(path, IndexPath))
 		return false;
-	first = linitial(((const IndexPath *) path)->indexinfo->indextlist);
-	examine_variable(root, (Node *) first->expr, 0, &column);
-	if (HeapTupleIsValid(column.statsTuple) &&
-		get_attstatsslot(&slot, column.statsTuple, STATISTIC_KIND_CORRELATION, InvalidOid,
-						 ATTSTATSSLOT_NUMBERS))
-	{
-		is_in_order = slot.nnumbers == 1 && fabsf(slot.numbers[0]) >= TABLE_ORDER_CORRELATION;
-		free_attstatsslot(&slot);
-	}
-	ReleaseVariableStats(column);
-	return is_in_order;
+	index = ((const IndexPath *) path)->indexinfo;
+	return fabs(first_column_correlation(root, index, InvalidOid)) >= TABLE_ORDER_CORRELATION;
 }
 
 /*

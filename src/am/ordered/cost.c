@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_statistic.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
@@ -14,6 +13,7 @@
 #include "am/ordered/cost.h"
 #include "am/ordered/pattern.h"
 #include "compat.h"
+#include "statistics.h"
 
 /* A pool is read where it is mapped: no system call and no copy, but it may be out on disk. */
 #define PAGE_COST_SHARE 0.5
@@ -94,24 +94,12 @@ share_matching(PlannerInfo *root, IndexOptInfo *index, List *conditions)
 }
 
 static double
-first_column_correlation(PlannerInfo *root, const IndexOptInfo *index)
+index_correlation(PlannerInfo *root, const IndexOptInfo *index)
 {
 	Oid less = get_opfamily_member(index->opfamily[0], index->opcintype[0], index->opcintype[0],
 								   BTLessStrategyNumber);
-	double correlation = 0;
-	VariableStatData variable;
-	AttStatsSlot slot;
+	double correlation = OidIsValid(less) ? first_column_correlation(root, index, less) : 0;
 
-	examine_variable(root, (Node *) linitial_node(TargetEntry, index->indextlist)->expr,
-					 (int) index->rel->relid, &variable);
-	if (HeapTupleIsValid(variable.statsTuple) && OidIsValid(less) &&
-		get_attstatsslot(&slot, variable.statsTuple, STATISTIC_KIND_CORRELATION, less,
-						 ATTSTATSSLOT_NUMBERS))
-	{
-		correlation = slot.numbers[0];
-		free_attstatsslot(&slot);
-	}
-	ReleaseVariableStats(variable);
 	return index->nkeycolumns > 1 ? correlation * MULTICOLUMN_CORRELATION_SHARE : correlation;
 }
 
@@ -149,7 +137,7 @@ estimate_key_scan(const SearchEffort *effort, PlannerInfo *root, IndexPath *path
 	entries =
 		bounds.finds_one_row ? 1 : clamp_row_est(share_read * index->rel->tuples / bounds.ranges);
 	*pages = ceil(Min(1, entries / indexed) * index->pages);
-	*correlation = first_column_correlation(root, index);
+	*correlation = index_correlation(root, index);
 	*startup = index_other_operands_eval_cost(root, conditions) + descent;
 	*total = *startup + (bounds.ranges - 1) * descent +
 			 page_cost(root, index, *pages, bounds.ranges * loop_count, loop_count) +
