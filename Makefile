@@ -34,6 +34,12 @@ $(error "$(PG_CONFIG)" leads to no PGXS; install the server's development files,
 endif
 include $(PGXS)
 
+# The core's assertions follow the server's.  The core cannot include pg_config.h to find out.
+ifneq ($(shell grep '^.define USE_ASSERT_CHECKING' '$(includedir_server)/pg_config.h'),)
+assertion_flags = -DCORE_ASSERT_CHECKING
+override CPPFLAGS += $(assertion_flags)
+endif
+
 # A server from conda-forge names a compiler of its own.  That one knows newer warnings than the
 # system's may, and its C library has xlocale.h.
 ifeq ($(shell command -v $(firstword $(shell $(PG_CONFIG) --cc))),)

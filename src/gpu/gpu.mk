@@ -6,7 +6,7 @@ GPU_LIBRARY = $(GPU_BUILD)/pmaccel_cuda.so
 # Machine code for these, and PTX from which the driver compiles for any other.
 GPU_CODE ?= -arch=compute_75 -code=sm_75,sm_80,sm_86,sm_89,sm_90,compute_75
 # No fast math: the bounds rely on correctly rounded square roots.
-gpu_flags = -std=c++17 -O2 -I$(top)/src -I$(top)/test $(GPU_CODE) \
+gpu_flags = -std=c++17 -O2 -I$(top)/src -I$(top)/test $(GPU_CODE) $(assertion_flags) \
 	-Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra $(NVCCFLAGS)
 
 gpu_objects_of = $(patsubst $(top)/%,$(GPU_BUILD)/%.o,$(wildcard $(addprefix $(top)/,$1)))

@@ -11,7 +11,7 @@ emulated_library := $(BUILD)/gpu/pmaccel_emulated.so
 emulated_checks := $(BUILD)/gpu/check_kernels $(BUILD)/gpu/check_shim
 
 SHIM_FLAGS = -std=c++17 -Wall -Wextra -Wno-unknown-pragmas -Werror -fno-strict-aliasing \
-	-MMD -MP -I$(top)/src -I$(top)/test -I$(top)/test/gpu/shim
+	-MMD -MP -I$(top)/src -I$(top)/test -I$(top)/test/gpu/shim -DCORE_ASSERT_CHECKING
 plain_flags = -O2 -fPIC -fvisibility=hidden
 sanitized_flags = -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 # The compiler reports each load and store to the shim, which stands in for ThreadSanitizer.

@@ -17,7 +17,7 @@ stress := $(patsubst %.c,$(BUILD)/tsan/%,$(call in_tree,test/unit/stress_*.c))
 
 FLAGS = -std=gnu11 -O2 -g -pthread -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Werror \
 	-ffp-contract=off -fno-strict-aliasing -MMD -MP -I$(top)/src -I$(top)/test/unit \
-	-I$(top)/test/crash -DSOURCE_ROOT='"$(top)"'
+	-I$(top)/test/crash -DSOURCE_ROOT='"$(top)"' -DCORE_ASSERT_CHECKING
 ASAN = -fsanitize=address,undefined -fno-sanitize-recover=all
 TSAN = -fsanitize=thread -Wno-tsan
 LIBS = -lpmem2 -llz4 -lm
