@@ -1,0 +1,1 @@
+\echo Use "ALTER EXTENSION pmaccel UPDATE" to load this file. \quit
