@@ -272,8 +272,11 @@ mark_queue(PoolMarks *marks, int size_class)
 PoolStatus
 marks_check_free_space(PoolMarks *marks, uint64_t *leaked)
 {
-	uint64_t frontier = pool_header(marks->pool)->space.used / POOL_UNIT;
+	const PoolSpace *space = &pool_header(marks->pool)->space;
+	uint64_t frontier = space->used / POOL_UNIT;
 
+	if (space->used % POOL_UNIT != 0 || space->used > space->size)
+		return pool_fail(marks->pool, POOL_DAMAGED, "the allocator's frontier is out of place");
 	for (int size_class = 0; size_class < POOL_SIZE_CLASSES; size_class++)
 		POOL_TRY(mark_queue(marks, size_class));
 	*leaked = 0;

@@ -1,63 +1,23 @@
 /*
- * Damages pools at random.  Opening, verifying and using one may fail, but never crashes or hangs;
- * and if the verifier finds all entries in order, so does a search.
+ * Damages pools at random.  Opening, verifying and using one may fail, but never crashes or hangs.
+ * A pool that passes its verifier and has the right digest must be as good as an undamaged one:
+ * every search gives the right answer, and inserts and a sweep leave the right entries.
  */
-#include <fcntl.h>
-#include <unistd.h>
+#include <inttypes.h>
 
-#include "subject.h"
+#include "sample.h"
 
-#define SEARCHES 40
+/* In a pool that was found damaged, searches only have to end. */
+#define SEARCHES_OF_DAMAGED 20
 #define INSERTS 70
+#define LATER_SWEPT_PERCENT 90
 
-typedef struct Sample
+typedef struct Tally
 {
-	const Subject *subject;
-	char *bytes;
-	size_t size;
-	RowId last_row;
-	uint64_t digest;
-} Sample;
-
-#define SWEPT_PERCENT 40
-
-static void
-add_to_digest(void *digest, const IndexEntry *entry)
-{
-	*(uint64_t *) digest += mix_word(entry_fingerprint(entry) ^ mix_word(entry->row));
-}
-
-static PoolStatus
-insert_row(const Subject *subject, PoolIndex *index, RowId row)
-{
-	uint64_t body[SUBJECT_BODY_WORDS];
-	IndexEntry entry = subject->entry(subject->shape, row, body);
-
-	POOL_TRY(subject_insert(subject, index, &entry));
-	return subject_tidy(subject, index);
-}
-
-static Sample
-make_sample(const Subject *subject)
-{
-	Sample sample = {.subject = subject, .last_row = (RowId) subject->rows};
-	Pool pool;
-	PoolIndex index = {.pool = &pool, .shape = subject->shape};
-	uint64_t leaked;
-
-	test_pool_create(&pool, "pool", 0);
-	CHECK_OK(&pool, subject_build(subject, &index, sample.last_row / 2));
-	for (RowId row = sample.last_row / 2 + 1; row <= sample.last_row; row++)
-		CHECK_OK(&pool, insert_row(subject, &index, row));
-	CHECK_OK(&pool, subject_sweep(subject, &index, sample.last_row, SWEPT_PERCENT));
-	CHECK_OK(&pool, test_verify(subject->ops, &index, add_to_digest, &sample.digest, &leaked));
-	CHECK_OK(&pool, pool_close_trimmed(&pool));
-	CHECK_OK(&pool, pool_open(&pool, test_host(0), 1, "pool"));
-	sample.size = pool.mapped;
-	sample.bytes = memcpy(test_allocate(sample.size), pool.base, sample.size);
-	pool_close(&pool);
-	return sample;
-}
+	int rounds;
+	int refused; /* by pool_open() */
+	int noticed; /* by the verifier, or the digest */
+} Tally;
 
 /* Headers, of the pool and of its blocks, are where damage does most. */
 static size_t
@@ -99,73 +59,131 @@ damage(char *bytes, size_t size)
 static void
 write_damaged(const Sample *sample, char *scratch)
 {
-	int fd = open("pool", O_WRONLY);
 	size_t size = random_below(50) == 0 ? random_below(sample->size) : sample->size;
 
 	memcpy(scratch, sample->bytes, sample->size);
 	for (uint64_t times = 1 + random_below(random_below(4) ? 2 : 30); times > 0; times--)
 		damage(scratch, sample->size);
-	CHECK(fd >= 0 && write(fd, scratch, size) == (ssize_t) size &&
-		  ftruncate(fd, (off_t) size) == 0);
-	close(fd);
+	sample_write(scratch, size);
 }
 
-/* Returns true if the verifier noticed. */
-static bool
+static void
 use_damaged(const Sample *sample, PoolIndex *index)
 {
 	const Subject *subject = sample->subject;
-	uint64_t digest = 0;
-	uint64_t leaked;
-	bool sound = test_verify(subject->ops, index, add_to_digest, &digest, &leaked) == POOL_OK &&
-				 digest == sample->digest;
+	uint64_t digest;
+	bool found;
 
-	for (int i = 0; i < SEARCHES; i++)
-	{
-		RowId row = 1 + random_below(sample->last_row);
-		bool found = false;
-		PoolStatus status = subject_search(subject, index, row, &found);
-
-		CHECK(!sound || (status == POOL_OK && found == !row_is_swept(row, SWEPT_PERCENT)));
-	}
+	for (int i = 0; i < SEARCHES_OF_DAMAGED; i++)
+		subject_search(subject, index, 1 + random_below(sample->last_row), &found);
 	if (random_below(2) == 0 && test_recover(subject->ops, index, random_below(2)) != POOL_OK)
-		return !sound;
+		return;
 	for (RowId row = 1; row <= INSERTS; row++)
 		insert_row(subject, index, sample->last_row + row);
-	subject_sweep(subject, index, sample->last_row, 90);
-	test_verify(subject->ops, index, add_to_digest, &digest, &leaked);
-	return !sound;
+	subject_sweep(subject, index, sample->last_row, LATER_SWEPT_PERCENT);
+	verify_and_digest(subject, index, &digest);
 }
 
+/* Returns what went wrong, or NULL.  "later_digest" is that of the entries after the writes. */
+static const char *
+use_sound(const Sample *sample, PoolIndex *index, uint64_t later_digest)
+{
+	const Subject *subject = sample->subject;
+	Pool *pool = index->pool;
+	uint64_t digest;
+
+	for (RowId row = 1; row <= sample->last_row; row++)
+	{
+		bool found = false;
+
+		if (subject_search(subject, index, row, &found) != POOL_OK)
+			return pool->fault;
+		if (found == row_is_swept(row, SAMPLE_SWEPT_PERCENT))
+			return "a search gave the wrong answer";
+	}
+
+	/* No verifier covers PoolLive, because the host zeroes it before the first write. */
+	memset(&pool_header(pool)->live, 0, sizeof(PoolLive));
+	if (random_below(2) == 0 && test_recover(subject->ops, index, random_below(2)) != POOL_OK)
+		return pool->fault;
+	for (RowId row = 1; row <= INSERTS; row++)
+		if (insert_row(subject, index, sample->last_row + row) != POOL_OK)
+			return pool->fault;
+	if (subject_sweep(subject, index, sample->last_row, LATER_SWEPT_PERCENT) != POOL_OK ||
+		verify_and_digest(subject, index, &digest) != POOL_OK)
+		return pool->fault;
+	return digest == later_digest ? NULL : "writes left the wrong entries";
+}
+
+static void
+show_damage(const Sample *sample, const char *damaged)
+{
+	const uint64_t *before = (const uint64_t *) sample->bytes;
+	const uint64_t *after = (const uint64_t *) damaged;
+
+	for (size_t i = 0; i < sample->size / sizeof(uint64_t); i++)
+		if (before[i] != after[i])
+			printf("# at %zu, %016" PRIx64 " became %016" PRIx64 "\n", i * sizeof(uint64_t),
+				   before[i], after[i]);
+}
+
+/* Returns the number of pools that passed for sound and were not. */
+static int
+fuzz(const Subject *subject, int rounds, Tally *tally)
+{
+	Sample sample = sample_make(subject);
+	char *damaged = test_allocate(sample.size);
+	uint64_t later_digest =
+		digest_of_rows(subject, 1, sample.last_row, LATER_SWEPT_PERCENT) +
+		digest_of_rows(subject, sample.last_row + 1, sample.last_row + INSERTS, 0);
+	int holes = 0;
+
+	random_reseed(test_seed ^ mix_bytes(0, subject->name, strlen(subject->name)));
+	for (int round = 0; round < rounds; round++, tally->rounds++)
+	{
+		Pool pool;
+		PoolIndex index = {.pool = &pool, .shape = subject->shape};
+		const char *fault;
+		uint64_t digest;
+
+		write_damaged(&sample, damaged);
+		if (pool_open(&pool, test_host(0), 1, SAMPLE_FILE) != POOL_OK)
+			tally->refused++;
+		else if (verify_and_digest(subject, &index, &digest) != POOL_OK || digest != sample.digest)
+		{
+			tally->noticed++;
+			use_damaged(&sample, &index);
+		}
+		else if ((fault = use_sound(&sample, &index, later_digest)) != NULL)
+		{
+			printf("# %s passed for sound, with seed %" PRIu64 " in round %d, but %s\n",
+				   subject->name, test_seed, round, fault);
+			show_damage(&sample, damaged);
+			holes++;
+		}
+		pool_close(&pool);
+	}
+	free(damaged);
+	free(sample.bytes);
+	return holes;
+}
+
+/* A seed decides the keys as well as the damage, and some holes show only with certain keys. */
 TEST(damage_never_crashes_or_misleads)
 {
-	int rounds = test_size(1500, 50000);
+	const int seeds = test_size(5, 1000);
+	const int rounds = 100;
+	Tally tallies[MAX_SUBJECTS] = {0};
+	int holes = 0;
 
+	for (int seed = 0; seed < seeds; seed++, test_seed++)
+		for (int i = 0; i < subject_count; i++)
+			holes += fuzz(subjects[i], rounds, &tallies[i]);
 	for (int i = 0; i < subject_count; i++)
 	{
-		Sample sample = make_sample(subjects[i]);
-		char *scratch = test_allocate(sample.size);
-		int refused = 0;
-		int noticed = 0;
-
-		for (int round = 0; round < rounds; round++)
-		{
-			Pool pool;
-			PoolIndex index = {.pool = &pool, .shape = sample.subject->shape};
-
-			write_damaged(&sample, scratch);
-			if (pool_open(&pool, test_host(0), 1, "pool") != POOL_OK)
-			{
-				refused++;
-				continue;
-			}
-			noticed += use_damaged(&sample, &index);
-			pool_close(&pool);
-		}
-		printf("# %s: of %d, %d refused and %d found damaged\n", sample.subject->name, rounds,
-			   refused, noticed);
-		CHECK(refused > 0 && noticed > 0);
-		free(scratch);
-		free(sample.bytes);
+		printf("# %s: of %d from %d seeds, %d refused and %d found damaged\n", subjects[i]->name,
+			   tallies[i].rounds, seeds, tallies[i].refused, tallies[i].noticed);
+		CHECK(tallies[i].refused > 0 && tallies[i].noticed > 0);
 	}
+	CHECK(holes == 0);
 }

@@ -26,6 +26,20 @@ typedef struct PageCheck
 
 static PoolStatus verify_page(Verifier *verifier, Link link, int level);
 
+/*
+ * Where only one of two keys has a body, b3_precedes() compares their rows, while it compares their
+ * neighbours by body.  That order is not transitive, so an ascending sequence would prove nothing.
+ * The one exception is a separator with neither body nor row, which precedes all its ties.
+ */
+static bool
+are_comparable(const B3Shape *shape, const B3Key *earlier, const B3Key *later)
+{
+	if (shape->compare == NULL || earlier->prefix != later->prefix ||
+		b3_flag(earlier) != b3_flag(later) || (earlier->body == NULL) == (later->body == NULL))
+		return true;
+	return earlier->body == NULL && b3_row(earlier) == 0;
+}
+
 static PoolStatus
 verify_order(Verifier *verifier, const Page *page, const B3Key *key, bool is_entry)
 {
@@ -34,7 +48,8 @@ verify_order(Verifier *verifier, const Page *page, const B3Key *key, bool is_ent
 
 	if (b3_row(key) == B3_LAST_ROW || (page->level == 0 && b3_row(key) == 0))
 		return page_damaged(&verifier->tree, page, "names an impossible row");
-	if (verifier->has_previous && !b3_precedes(&verifier->previous, &place))
+	if (verifier->has_previous && (!are_comparable(shape, &verifier->previous, key) ||
+								   !b3_precedes(&verifier->previous, &place)))
 		return page_damaged(&verifier->tree, page, "has a key out of order");
 	verifier->has_previous = true;
 	verifier->may_repeat = !is_entry;
