@@ -17,6 +17,7 @@
 #include "utils/guc.h"
 #include "utils/rel.h"
 #include "utils/selfuncs.h"
+#include "utils/snapmgr.h"
 
 #if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
 #error "pmaccel supports PostgreSQL 15 to 18"
@@ -58,6 +59,21 @@ typedef RelFileNode RelFileLocator;
 #define main_fork_path(locator) relpathperm(locator, MAIN_FORKNUM)
 #define vacuum_delay() vacuum_delay_point()
 #define UNIQUE_INDEXES_ARE_FIRST_CLASS false
+#endif
+
+/* 17 dropped old_snapshot_threshold. */
+#if PG_VERSION_NUM < 170000
+#define snapshots_can_expire() OldSnapshotThresholdActive()
+#define snapshot_has_expired(snapshot)                                                             \
+	(snapshots_can_expire() && (snapshot)->snapshot_type == SNAPSHOT_MVCC &&                       \
+	 !XLogRecPtrIsInvalid((snapshot)->lsn) &&                                                      \
+	 (snapshot)->whenTaken < GetOldSnapshotThresholdTimestamp())
+#define refuse_expired_snapshot(snapshot, relation, changed_at)                                    \
+	((changed_at) > (snapshot)->lsn ? TestForOldSnapshot_impl(snapshot, relation) : (void) 0)
+#else
+#define snapshots_can_expire() false
+#define snapshot_has_expired(snapshot) false
+#define refuse_expired_snapshot(snapshot, relation, changed_at) ((void) (changed_at))
 #endif
 
 /* 17 knows the equality strategy of btree and hash only.  Older ones assume 3, and newer ask. */

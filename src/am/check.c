@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 
 #include "am/check.h"
+#include "am/check_unique.h"
 #include "am/heap_reader.h"
 #include "am/readiness.h"
 #include "am/trust.h"
@@ -149,8 +150,8 @@ compare_with_table(const Check *check)
 		report(check, "there is an entry for missing row", note->row);
 }
 
-void
-check_index(Relation heap, Relation index)
+static void
+run_check(Relation heap, Relation index, bool checks_uniqueness)
 {
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "pmaccel check", ALLOCSET_DEFAULT_SIZES);
@@ -176,8 +177,24 @@ check_index(Relation heap, Relation index)
 		sort_by_row(check.notes, check.count);
 		compare_with_table(&check);
 	}
+
+	/* While the reader is open, index expressions run as the table's owner. */
+	if (checks_uniqueness)
+		check_uniqueness(check.handle, heap, index);
 	heap_reader_end(check.reader);
 	upkeep_unlock(index);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
+}
+
+void
+check_entries(Relation heap, Relation index)
+{
+	run_check(heap, index, false);
+}
+
+void
+check_index(Relation heap, Relation index)
+{
+	run_check(heap, index, index->rd_index->indisunique);
 }

@@ -6,7 +6,14 @@
 
 #include "utils/rel.h"
 
-/* Raises an error that names the first fault.  The caller's lock must keep writers out. */
+/*
+ * Verifies the structure, and that it has exactly the entries that the table calls for.  Raises an
+ * error that names the first fault, and condemns the pool.  The caller's lock on the table must
+ * keep writers out.
+ */
+extern void check_entries(Relation heap, Relation index);
+
+/* The same, and then raises an error if two live rows of a unique index have one key. */
 extern void check_index(Relation heap, Relation index);
 
 #endif

@@ -12,6 +12,7 @@
 #include "am/handle.h"
 #include "am/insert.h"
 #include "am/tidier.h"
+#include "am/unique.h"
 #include "am/upkeep.h"
 #include "pmem/ghost_ring.h"
 
@@ -84,7 +85,7 @@ adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Rel
 	caller = MemoryContextSwitchTo(info->ii_AmCache);
 	handle_encode(handle, index, values, isnull, tid, &insertion.entry);
 	if (check != UNIQUE_CHECK_NO)
-		is_unique = handle->method->insert_unique(&insertion, check);
+		is_unique = unique_insert(&insertion, check);
 	else
 		insertion_run(&insertion);
 

@@ -62,8 +62,12 @@ typedef struct Method
 	void (*build_add)(void *build, const IndexEntry *entry, bool alive);
 	PoolStatus (*build_finish)(void *build);
 
-	/* For methods with amcanunique: checks, calls insertion_apply(), returns aminsert's result. */
-	bool (*insert_unique)(Insertion *insertion, IndexUniqueCheck check);
+	/* For methods with amcanunique: how to find the entries of a key.  See unique.h. */
+	const struct UniqueKeys *unique_keys;
+
+	/* Optional: must this pool be rebuilt, because an earlier release encoded its keys otherwise?
+	 */
+	bool (*is_outdated)(const PoolIndex *index);
 
 	/* Optional: raises POOL_REJECTED in the method's own words. */
 	void (*raise_rejection)(Relation index, const char *fault);

@@ -3,14 +3,18 @@
  */
 #include "postgres.h"
 
+#include "access/relscan.h"
+
 #include "am/b3tree/b3tree_method.h"
 #include "am/buckethash/buckethash_method.h"
 #include "am/build.h"
 #include "am/cceh/cceh_method.h"
 #include "am/fbrtree/fbrtree_method.h"
 #include "am/insert.h"
+#include "am/old_snapshot.h"
 #include "am/sstree/sstree_method.h"
 #include "am/vacuum.h"
+#include "compat.h"
 
 static const Method *const methods[] = {
 	&b3tree_method, &buckethash_method, &cceh_method, &fbrtree_method, &sstree_method,
@@ -47,6 +51,34 @@ distance_property(Oid index, int column, IndexAMProperty property, const char *n
 	return true;
 }
 
+static IndexAmRoutine
+own_routine(IndexScanDesc scan)
+{
+	IndexAmRoutine routine;
+
+	method_of(scan->indexRelation)->describe(&routine);
+	return routine;
+}
+
+static bool
+get_tuple_unless_too_old(IndexScanDesc scan, ScanDirection direction)
+{
+	bool found = own_routine(scan).amgettuple(scan, direction);
+	RowId row = found ? row_from_tid(&scan->xs_heaptid) : 0;
+
+	old_snapshot_check(scan->indexRelation, scan->xs_snapshot, &row, found);
+	return found;
+}
+
+static int64
+get_bitmap_unless_too_old(IndexScanDesc scan, TIDBitmap *bitmap)
+{
+	int64 count = own_routine(scan).amgetbitmap(scan, bitmap);
+
+	old_snapshot_check(scan->indexRelation, scan->xs_snapshot, NULL, 0);
+	return count;
+}
+
 IndexAmRoutine *
 method_routine(const Method *method)
 {
@@ -60,6 +92,11 @@ method_routine(const Method *method)
 	routine->ambulkdelete = adapter_bulk_delete;
 	routine->amvacuumcleanup = adapter_vacuum_cleanup;
 	method->describe(routine);
+	if (snapshots_can_expire())
+	{
+		routine->amgettuple = get_tuple_unless_too_old;
+		routine->amgetbitmap = get_bitmap_unless_too_old;
+	}
 	if (routine->amcanorderbyop)
 		routine->amproperty = distance_property;
 	return routine;

@@ -65,6 +65,9 @@ typedef struct Shared
 	/* Counts the sweeps of a pool that have finished. */
 	_Atomic uint32 sweeps[SHARED_COUNTERS];
 
+	/* When a pool last lost entries; see old_snapshot.h. */
+	_Atomic uint64 removal_lsns[SHARED_COUNTERS];
+
 	/* Under LOCK_VISIT_REQUESTS. */
 	int request_count;
 	bool requests_overflowed;

@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "am/metapage.h"
+#include "am/old_snapshot.h"
 #include "am/run.h"
 #include "am/settings.h"
 #include "am/trust.h"
@@ -66,6 +67,7 @@ trust_open_live(Pool *pool, OpenedBy opened_by, TimestampTz began)
 	/* Rows of running transactions may have been indexed ahead of their own inserts. */
 	if (opened_by != OPENED_BY_BUILD)
 		live->first_unseen_transaction = U64FromFullTransactionId(ReadNextFullTransactionId());
+	old_snapshot_note_removal(pool->tag);
 	live->writable = true;
 	open_live(pool, opened_by, began);
 }
@@ -82,6 +84,8 @@ judge(IndexHandle *handle, PoolToken token, TimestampTz began)
 	if (!token_equal(stamp->token, token) || stamp->system != GetSystemIdentifier() ||
 		header->kind != handle->method->ops->kind)
 		return give_reason(handle, VERDICT_REBUILD, "the pool's token is not the index's");
+	if (handle->method->is_outdated != NULL && handle->method->is_outdated(&handle->index))
+		return give_reason(handle, VERDICT_REBUILD, "an earlier release encoded its keys wrongly");
 	if (stamp->state == POOL_DIRTY && !file_equal(pool->file, stamp->file))
 		return give_reason(handle, VERDICT_REBUILD, "the pool is a copy of a dirty one");
 	if (header->live.run == this_run.id)

@@ -43,8 +43,18 @@ unique_examine_row(UniqueSearch *search, RowId row)
 
 	/* Our own entry is there already in a deferred check, or after a rebuild. */
 	if (!search->has_conflict && row != insertion->entry.row)
+	{
 		search->has_conflict = row_is_visible(insertion->heap, row, &search->dirty);
+		search->conflict = row;
+	}
 	return POOL_OK;
+}
+
+static void
+restart_search(UniqueSearch *search)
+{
+	*search = (UniqueSearch){.insertion = search->insertion, .method_state = search->method_state};
+	InitDirtySnapshot(search->dirty);
 }
 
 static void
@@ -103,9 +113,11 @@ wait_for_conflict(const Insertion *insertion, const UniqueSearch *search)
 }
 
 bool
-unique_insert(const UniqueKeys *keys, Insertion *insertion, IndexUniqueCheck check)
+unique_insert(Insertion *insertion, IndexUniqueCheck check)
 {
 	IndexHandle *handle = insertion->handle;
+	const UniqueKeys *keys = handle->method->unique_keys;
+	UniqueSearch search;
 	LWLock *lock;
 
 	if (is_exempt(insertion->index, insertion->isnull))
@@ -115,12 +127,13 @@ unique_insert(const UniqueKeys *keys, Insertion *insertion, IndexUniqueCheck che
 		return true;
 	}
 	lock = shared_lock(LOCK_UNIQUE_KEY, (uint32) mix_word(keys->hash(insertion) + handle->tag));
+	search.insertion = insertion;
+	search.method_state = NULL;
 	for (;;)
 	{
-		UniqueSearch search = {.insertion = insertion};
 		PoolStatus status;
 
-		InitDirtySnapshot(search.dirty);
+		restart_search(&search);
 		handle_begin_write(handle, insertion->index);
 		LWLockAcquire(lock, LW_EXCLUSIVE);
 		status = try_insert(keys, insertion, check, &search);
@@ -128,12 +141,35 @@ unique_insert(const UniqueKeys *keys, Insertion *insertion, IndexUniqueCheck che
 		if (!handle_try_end(handle, insertion->index, status))
 			continue;
 		if (search.has_doubts)
-			keys->settle_doubts(insertion);
+			keys->settle_doubts(&search);
 		else if (!search.has_conflict || check == UNIQUE_CHECK_PARTIAL)
 			return !search.has_conflict;
 		else
 			wait_for_conflict(insertion, &search);
 	}
+}
+
+RowId
+unique_find_duplicate(const Insertion *indexed)
+{
+	IndexHandle *handle = indexed->handle;
+	const UniqueKeys *keys = handle->method->unique_keys;
+	UniqueSearch search = {.insertion = indexed};
+
+	if (is_exempt(indexed->index, indexed->isnull))
+		return 0;
+	for (;;)
+	{
+		restart_search(&search);
+		handle_begin_read(handle, indexed->index);
+		handle_end(handle, indexed->index, keys->find_conflict(&search));
+		if (!search.has_doubts)
+			break;
+		keys->settle_doubts(&search);
+	}
+	if (search.has_conflict && row_is_visible(indexed->heap, indexed->entry.row, SnapshotSelf))
+		return search.conflict;
+	return 0;
 }
 
 void

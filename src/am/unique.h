@@ -13,7 +13,9 @@ typedef struct UniqueSearch
 	const Insertion *insertion;
 	SnapshotData dirty; /* after a conflict, says whom to wait for */
 	bool has_conflict;
-	bool has_doubts; /* see UniqueKeys.settle_doubts */
+	RowId conflict;
+	bool has_doubts;    /* see UniqueKeys.settle_doubts */
+	void *method_state; /* NULL at first; kept when the search is repeated */
 } UniqueSearch;
 
 typedef struct UniqueKeys
@@ -31,11 +33,17 @@ typedef struct UniqueKeys
 	 * Optional, for entries that do not hold their keys.  Runs with no lock or epoch held after
 	 * find_conflict() has set has_doubts, and then the search is repeated.
 	 */
-	void (*settle_doubts)(const Insertion *insertion);
+	void (*settle_doubts)(UniqueSearch *search);
 } UniqueKeys;
 
-/* The body of Method.insert_unique. */
-extern bool unique_insert(const UniqueKeys *keys, Insertion *insertion, IndexUniqueCheck check);
+/* Checks the key and inserts the entry, as "check" says.  Returns aminsert's result. */
+extern bool unique_insert(Insertion *insertion, IndexUniqueCheck check);
+
+/*
+ * For a row that is already in the index: returns another live row whose key is a duplicate of its
+ * own, or zero.  Writes nothing to the pool.  The caller's lock on the table must keep writers out.
+ */
+extern RowId unique_find_duplicate(const Insertion *indexed);
 
 /* Sets has_conflict if this row, whose key is equal, is another one and may be alive. */
 extern PoolStatus unique_examine_row(UniqueSearch *search, RowId row);

@@ -5,6 +5,7 @@
 
 #include "am/launcher.h"
 #include "am/metapage.h"
+#include "am/old_snapshot.h"
 #include "am/readiness.h"
 #include "am/scan_hold.h"
 #include "am/trust.h"
@@ -63,6 +64,7 @@ sweep_pool(IndexHandle *handle, Relation index, Vacuum *vacuum)
 	handle_begin(handle, index);
 	handle_note_write(handle);
 	ghost_ring_raise_watermark(&handle->pool, flushed);
+	old_snapshot_note_removal(handle->tag);
 	handle_end(handle, index, handle->method->ops->sweep(&handle->index, &vacuum->sweep));
 	return true;
 }

@@ -120,7 +120,7 @@ const Method b3tree_method = {
 	.build_begin = b3tree_load_begin,
 	.build_add = b3tree_load_add,
 	.build_finish = b3tree_load_finish,
-	.insert_unique = b3tree_insert_unique,
+	.unique_keys = &b3tree_unique_keys,
 };
 
 Datum

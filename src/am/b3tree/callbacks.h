@@ -17,7 +17,7 @@ extern void *b3tree_load_begin(PoolIndex *target, Relation index, const struct I
 extern void b3tree_load_add(void *state, const IndexEntry *entry, bool alive);
 extern PoolStatus b3tree_load_finish(void *state);
 
-extern bool b3tree_insert_unique(Insertion *insertion, IndexUniqueCheck check);
+extern const struct UniqueKeys b3tree_unique_keys;
 
 extern void b3tree_describe_scans(IndexAmRoutine *routine);
 

@@ -25,9 +25,8 @@ hash_key(const Insertion *insertion)
 			continue;
 		if (kind_is_word(column->kind))
 			hash = mix_word(hash) + word_of(column->kind, insertion->values[i]);
-		else if (column->hash != NULL)
-			hash = mix_word(hash) + DatumGetUInt32(FunctionCall1Coll(
-										column->hash, column->collation, insertion->values[i]));
+		else
+			hash = mix_word(hash) + equality_hash(&column->equality, insertion->values[i]);
 	}
 	return hash;
 }
@@ -61,10 +60,4 @@ find_conflict(UniqueSearch *search)
 	}
 }
 
-bool
-b3tree_insert_unique(Insertion *insertion, IndexUniqueCheck check)
-{
-	static const UniqueKeys keys = {.hash = hash_key, .find_conflict = find_conflict};
-
-	return unique_insert(&keys, insertion, check);
-}
+const UniqueKeys b3tree_unique_keys = {.hash = hash_key, .find_conflict = find_conflict};

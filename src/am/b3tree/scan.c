@@ -303,7 +303,7 @@ check_before_cluster(IndexScanDesc description)
 
 	if (description->xs_snapshot->snapshot_type != SNAPSHOT_ANY || scan->is_checked)
 		return;
-	check_index(description->heapRelation, description->indexRelation);
+	check_entries(description->heapRelation, description->indexRelation);
 	scan->is_checked = true;
 }
 

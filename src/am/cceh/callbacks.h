@@ -17,8 +17,9 @@ typedef struct CcehOptions
 extern void *cceh_load_begin(PoolIndex *target, Relation index, const IndexInfo *info);
 extern void cceh_load_add(void *state, const IndexEntry *entry, bool alive);
 extern PoolStatus cceh_load_finish(void *state);
+extern bool cceh_is_outdated(const PoolIndex *index);
 
-extern bool cceh_insert_unique(Insertion *insertion, IndexUniqueCheck check);
+extern const struct UniqueKeys cceh_unique_keys;
 
 extern void cceh_describe_scans(IndexAmRoutine *routine);
 

@@ -105,7 +105,8 @@ const Method cceh_method = {
 	.build_begin = cceh_load_begin,
 	.build_add = cceh_load_add,
 	.build_finish = cceh_load_finish,
-	.insert_unique = cceh_insert_unique,
+	.unique_keys = &cceh_unique_keys,
+	.is_outdated = cceh_is_outdated,
 };
 
 Datum

@@ -23,18 +23,22 @@ typedef struct Suspect
 
 typedef struct Inquiry
 {
-	Insertion insertion; /* first, so that it can be cast */
 	List *suspects;
 	int last_met;
 } Inquiry;
 
 /* Every search meets the suspects in much the same order. */
 static Suspect *
-find_or_add_suspect(Inquiry *inquiry, RowId row, HeapTuple tuple)
+find_or_add_suspect(UniqueSearch *search, RowId row, HeapTuple tuple)
 {
-	int count = list_length(inquiry->suspects);
+	Inquiry *inquiry;
 	Suspect *suspect;
+	int count;
 
+	if (search->method_state == NULL)
+		search->method_state = palloc0(sizeof(Inquiry));
+	inquiry = search->method_state;
+	count = list_length(inquiry->suspects);
 	for (int i = 1; i <= count; i++)
 	{
 		int number = (inquiry->last_met + i) % count;
@@ -56,7 +60,6 @@ find_or_add_suspect(Inquiry *inquiry, RowId row, HeapTuple tuple)
 static PoolStatus
 examine_entry(UniqueSearch *search, const CcehKey *key)
 {
-	Inquiry *inquiry = (Inquiry *) search->insertion;
 	const Insertion *insertion = search->insertion;
 	const FieldLayout *layout = insertion->handle->index.shape;
 	RowId row = b3_row(key);
@@ -74,7 +77,7 @@ examine_entry(UniqueSearch *search, const CcehKey *key)
 	tuple = row_key_fetch(insertion->heap, row, &dirty);
 	if (tuple == NULL)
 		return POOL_OK;
-	suspect = find_or_add_suspect(inquiry, row, tuple);
+	suspect = find_or_add_suspect(search, row, tuple);
 	search->has_doubts |= !suspect->is_judged;
 	return suspect->is_equal ? unique_examine_row(search, row) : POOL_OK;
 }
@@ -96,11 +99,12 @@ find_conflict(UniqueSearch *search)
 }
 
 static void
-judge_suspects(const Insertion *insertion)
+judge_suspects(UniqueSearch *search)
 {
+	const Insertion *insertion = search->insertion;
 	ListCell *cell;
 
-	foreach(cell, ((const Inquiry *) insertion)->suspects)
+	foreach(cell, ((const Inquiry *) search->method_state)->suspects)
 	{
 		Suspect *suspect = lfirst(cell);
 		RowKey key;
@@ -121,12 +125,5 @@ entry_hash(const Insertion *insertion)
 	return insertion->entry.prefix;
 }
 
-bool
-cceh_insert_unique(Insertion *insertion, IndexUniqueCheck check)
-{
-	static const UniqueKeys keys = {
-		.hash = entry_hash, .find_conflict = find_conflict, .settle_doubts = judge_suspects};
-	Inquiry inquiry = {.insertion = *insertion};
-
-	return unique_insert(&keys, &inquiry.insertion, check);
-}
+const UniqueKeys cceh_unique_keys = {
+	.hash = entry_hash, .find_conflict = find_conflict, .settle_doubts = judge_suspects};

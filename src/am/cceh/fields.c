@@ -88,6 +88,25 @@ fields_are_packed(Relation index)
 	return bytes <= (int) sizeof(uint64);
 }
 
+static bool
+hashes_a_container(Oid function)
+{
+	switch (function)
+	{
+		case F_HASH_ARRAY:
+		case F_HASH_ARRAY_EXTENDED:
+		case F_HASH_RECORD:
+		case F_HASH_RECORD_EXTENDED:
+		case F_HASH_RANGE:
+		case F_HASH_RANGE_EXTENDED:
+		case F_HASH_MULTIRANGE:
+		case F_HASH_MULTIRANGE_EXTENDED:
+			return true;
+		default:
+			return false;
+	}
+}
+
 static void
 describe_column(FieldColumn *column, Relation index, int number)
 {
@@ -113,6 +132,13 @@ describe_column(FieldColumn *column, Relation index, int number)
 		column->hash_proc = CCEH_HASH32_PROC;
 	fmgr_info_copy(&column->hash, index_getprocinfo(index, attribute_number, column->hash_proc),
 				   CurrentMemoryContext);
+	if (hashes_a_container(column->hash.fn_oid) &&
+		type_hash_splits_equal_values(attribute->atttypid, column->collation))
+	{
+		column->kind = FIELD_OWN_HASH;
+		column->equality =
+			(Equality){.function = column->equal.fn_oid, .collation = column->collation};
+	}
 }
 
 static void
@@ -148,6 +174,7 @@ fields_make_layout(Relation index)
 	{
 		describe_column(&layout->columns[i], index, i);
 		layout->has_floats |= layout->columns[i].kind == FIELD_FLOAT;
+		layout->has_own_hash |= layout->columns[i].kind == FIELD_OWN_HASH;
 	}
 	if (layout->is_packed)
 		pack_columns(layout, index);
@@ -191,6 +218,8 @@ make_field(const FieldColumn *column, Datum value)
 		return usual_spelling(column, value) & field_mask(column);
 	if (likely(column->by_value))
 		return value & field_mask(column);
+	if (column->kind == FIELD_OWN_HASH)
+		return equality_hash(&column->equality, value);
 	memcpy(&bits, DatumGetPointer(value), column->width);
 	return bits;
 }

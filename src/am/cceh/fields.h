@@ -14,6 +14,7 @@
 #include "fmgr.h"
 #include "utils/rel.h"
 
+#include "am/equality.h"
 #include "index/cceh/cceh.h"
 
 /* btree's number for it, which the server assumes of a replica identity. */
@@ -26,8 +27,9 @@
 /* Told by the equality function, so that it holds for any class built on a known one. */
 typedef enum FieldKind
 {
-	FIELD_HASH, /* the result of the class's hash function */
-	FIELD_BITS, /* equal values are equal bytes */
+	FIELD_HASH,     /* the result of the class's hash function */
+	FIELD_OWN_HASH, /* equality_hash(), because that function would split equal values */
+	FIELD_BITS,     /* equal values are equal bytes */
 	FIELD_INTEGER,
 	FIELD_FLOAT
 } FieldKind;
@@ -42,7 +44,8 @@ typedef struct FieldColumn
 	Oid collation;
 	bool is_loose; /* its collation is nondeterministic */
 	int16 hash_proc;
-	FmgrInfo hash; /* for FIELD_HASH */
+	FmgrInfo hash;     /* for FIELD_HASH */
+	Equality equality; /* for FIELD_OWN_HASH */
 	FmgrInfo equal;
 
 	/* The bits of fields_traces() that depend on this column alone; perhaps none. */
@@ -58,6 +61,7 @@ typedef struct FieldLayout
 	CcehShape shape; /* first, so that it can be cast */
 	bool is_packed;
 	bool has_floats;
+	bool has_own_hash; /* some column is a FIELD_OWN_HASH */
 	uint16 tuple_size;
 	int column_count;
 	FieldColumn columns[FLEXIBLE_ARRAY_MEMBER];

@@ -15,6 +15,13 @@
 #include "am/sorter.h"
 #include "am/unique.h"
 
+/*
+ * Release 1.0 stored PostgreSQL's hash even for a FIELD_OWN_HASH, where a lookup would not find it
+ * now.  A build of such an index sets this root, which the structure does not use, and so a pool
+ * without it is known to need a rebuild.
+ */
+#define OWN_HASH_ROOT (POOL_ROOTS - 1)
+
 /* The live rows of the latest hash.  The table is read only once there are two. */
 typedef struct Namesakes
 {
@@ -143,5 +150,15 @@ cceh_load_finish(void *state)
 	load_progress_show(&load->progress);
 	load->builder = cceh_build_begin(load->target, (uint64) load->progress.added, fill_percent);
 	sorter_drain(load->sorter, write_entry, load);
-	return load->status == POOL_OK ? cceh_build_finish(load->builder) : load->status;
+	POOL_TRY(load->status);
+	if (((const FieldLayout *) load->target->shape)->has_own_hash)
+		pool_commit_root(load->target->pool, OWN_HASH_ROOT, 1);
+	return cceh_build_finish(load->builder);
+}
+
+bool
+cceh_is_outdated(const PoolIndex *index)
+{
+	return ((const FieldLayout *) index->shape)->has_own_hash &&
+		   pool_root(index->pool, OWN_HASH_ROOT) == 0;
 }

@@ -39,7 +39,7 @@ cluster_rows_begin(Relation heap, Relation index, const FbrQuery *query)
 	ClusterRows *rows = palloc0(sizeof(ClusterRows));
 
 	/* CLUSTER keeps only the rows that the scan returns, so a fault here would destroy data. */
-	check_index(heap, index);
+	check_entries(heap, index);
 	rows->file = BufFileCreateTemp(false);
 	handle_begin_read(handle, index);
 	handle_end(handle, index, fbrtree_search(&handle->index, query, write_rows, rows));

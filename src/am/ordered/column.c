@@ -88,21 +88,20 @@ prepare_order(Column *column, Oid comparison)
 		PrepareSortSupportComparisonShim(comparison, &column->order);
 }
 
-static void
-prepare_hash(Column *column, Oid stored_type)
+/*
+ * Two keys are duplicates if the comparison function says so.  We rely on the class's equality
+ * operator to agree with it only where PostgreSQL itself does, in a type's default class, and for
+ * the functions that we know.  With any other class all values hash alike.
+ */
+static Equality
+equality_of(const Column *column, Oid comparison, Oid stored_type)
 {
-	Oid equality = operator_of(column, BTEqualStrategyNumber);
-	RegProcedure function;
+	Oid type = get_typtype(column->type) == TYPTYPE_PSEUDO ? stored_type : column->type;
+	bool is_reliable = column->kind != KIND_OTHER ||
+					   comparison == lookup_type_cache(type, TYPECACHE_CMP_PROC)->cmp_proc;
 
-	/* Older minor releases take every range to be hashable, whatever its bounds are. */
-	if (IsPolymorphicType(column->type) &&
-		!OidIsValid(lookup_type_cache(stored_type, TYPECACHE_HASH_PROC)->hash_proc))
-		return;
-	if (!OidIsValid(equality) || !op_hashjoinable(equality, stored_type) ||
-		!get_op_hash_functions(equality, &function, NULL))
-		return;
-	column->hash = palloc(sizeof(FmgrInfo));
-	fmgr_info(function, column->hash);
+	return equality_describe(is_reliable ? operator_of(column, BTEqualStrategyNumber) : InvalidOid,
+							 type, column->collation);
 }
 
 void
@@ -122,7 +121,8 @@ column_describe(Column *column, Relation index, int number)
 		return;
 	prepare_order(column, comparison);
 	if (index->rd_index->indisunique)
-		prepare_hash(column, TupleDescAttr(RelationGetDescr(index), number)->atttypid);
+		column->equality = equality_of(column, comparison,
+									   TupleDescAttr(RelationGetDescr(index), number)->atttypid);
 }
 
 static bool

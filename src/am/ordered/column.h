@@ -12,6 +12,7 @@
 #include "utils/sortsupport.h"
 
 #include "am/byte_prefix.h"
+#include "am/equality.h"
 
 /* The operator classes have btree's first five strategies and its comparison function. */
 #define COMPARE_PROC 1
@@ -57,7 +58,7 @@ typedef struct Column
 	Oid type; /* that its operator class is declared for */
 	Oid collation;
 	SortSupportData order; /* ascending */
-	FmgrInfo *hash;        /* agrees with equality; NULL if there is none, or no use for one */
+	Equality equality;     /* set only in a unique index, and not for words */
 } Column;
 
 extern void column_describe(Column *column, Relation index, int number);

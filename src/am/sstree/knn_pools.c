@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "am/old_snapshot.h"
 #include "am/sstree/knn.h"
 #include "am/sstree/round.h"
 
@@ -64,19 +65,23 @@ take_visible(PartitionSearch *search, const SstreeNeighbor *found, uint32 count,
 			 size_t enough)
 {
 	prefetch_neighbors(&search->lookahead, search->partition->table, found, count);
+	old_snapshot_check(search->partition->index, GetActiveSnapshot(), NULL, 0);
 	for (uint32 i = 0; i < count && answer->count < enough; i++)
 	{
 		KnnMatch match = {.rank = found[i].rank,
 						  .table = RelationGetRelid(search->partition->table)};
 		bool has_more = false;
+		bool is_visible;
 
 		CHECK_FOR_INTERRUPTS();
 		row_to_tid(found[i].row, &match.tid);
 		pgstat_count_index_tuples(search->partition->index, 1);
 
 		/* This moves the tid along a HOT chain, to the visible version. */
-		if (!table_index_fetch_tuple(search->fetch, &match.tid, GetActiveSnapshot(), search->slot,
-									 &has_more, NULL))
+		is_visible = table_index_fetch_tuple(search->fetch, &match.tid, GetActiveSnapshot(),
+											 search->slot, &has_more, NULL);
+		old_snapshot_check(search->partition->index, GetActiveSnapshot(), &found[i].row, 1);
+		if (!is_visible)
 			continue;
 		pgstat_count_heap_fetch(search->partition->index);
 		if (match.rank == SSTREE_RANK_MISFIT)
