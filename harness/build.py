@@ -1,6 +1,5 @@
 """Building the extension outside the source tree, in one folder for each server."""
 
-import fcntl
 import hashlib
 import os
 import re
@@ -9,11 +8,17 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from harness.process import CORES, Argument, HarnessError, run
+from harness.process import CORES, Argument, HarnessError, locked, run
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 BUILD_ROOT = REPOSITORY / "build"
 SOURCE_PATTERNS = ("%.c", "%.h", "%.control", "control/%.sql")
+
+
+def minor_version(version: str) -> int:
+    """0 for a beta or a release candidate."""
+    found = re.search(r"\d+\.(\d+)", version)
+    return int(found[1]) if found else 0
 
 
 class Server:
@@ -31,6 +36,10 @@ class Server:
     @property
     def major(self) -> int:
         return int(re.findall(r"\d+", self.config["VERSION"])[0])
+
+    @property
+    def minor(self) -> int:
+        return minor_version(self.config["VERSION"])
 
     def directory(self, name: str) -> Path:
         return Path(self.config[name])
@@ -53,8 +62,7 @@ class Build:
 
     def compile(self, *more_arguments: Argument) -> None:
         """Bring the build up to date; parallel test processes take turns at it."""
-        with (self.directory / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(self.directory / "lock"):
             self.make("-s", f"-j{CORES}", "all", *more_arguments)
 
     @property

@@ -33,6 +33,12 @@ CRASH_RESTART_MESSAGE = "all server processes terminated; reinitializing"
 # Waiting for a server fills its log with these.
 REFUSED_PING = re.compile(r"FATAL:  the database system is |DETAIL:  Consistent recovery state")
 TAIL_LINES = 60
+# A child that died of anything but the SIGKILL that tests send, a failed assertion, or what a
+# server with assertions finds wrong in a memory context.
+FAULT_LINE = re.compile(
+    r"^.*(?:was terminated by signal (?!9\b)|TRAP: |WARNING:  (?:problem in|detected write)).*",
+    re.MULTILINE,
+)
 
 
 class Cluster:
@@ -262,6 +268,10 @@ class Cluster:
     def log(self) -> str:
         """All that the server has logged, over all its starts."""
         return self.log_path.read_text(errors="replace")
+
+    def faults(self, start: int = 0) -> list[str]:
+        """The lines of log()[start:] that no correct program causes."""
+        return FAULT_LINE.findall(self.log()[start:])
 
     def log_tail(self, start: int = 0) -> str:
         """The end of log()[start:], for a person to read."""

@@ -8,8 +8,11 @@ from typing import NoReturn
 
 from harness.process import HarnessError
 
-# scripts/setup.sh has taken --postgres out of the command line by the time Python sees it.
-SERVER_HELP = "--postgres N (15 to 18) or the variable PG_CONFIG chooses the server."
+# scripts/setup.sh has taken these out of the command line by the time Python sees it.
+SERVER_HELP = (
+    "--postgres N (15 to 18) or the variable PG_CONFIG chooses the server. "
+    "--cassert takes a build of that version with assertions instead."
+)
 
 
 def command_parser(name: str, description: str | None) -> argparse.ArgumentParser:

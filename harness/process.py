@@ -1,12 +1,14 @@
 """Running programs, watching processes and waiting for things to happen."""
 
+import contextlib
+import fcntl
 import os
 import pwd
 import shlex
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -55,6 +57,15 @@ def run_in_foreground(command: Sequence[str], environment: Mapping[str, str]) ->
         raise HarnessError(f"cannot run {command[0]}: {error}") from error
     finally:
         signal.signal(signal.SIGINT, previous_handler)
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Take turns with the other processes that name this lock file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def wait_until(

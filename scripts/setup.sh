@@ -95,15 +95,23 @@ use_server_version() {
 	fi
 }
 
-# Installs a compiler, the libraries and a server, and exports PG_CONFIG. Takes "--postgres N" out of
-# the command line that it is given, and leaves the rest in the array "arguments".
+# Sets PG_CONFIG to a server with assertions, of the version that PG_CONFIG names now.
+use_cassert_server() {
+	need_packages bison bzip2 flex libicu-dev libxml2-dev perl pkg-config tzdata zlib1g-dev
+	need_python harness
+	PG_CONFIG=$(python -P -m harness.cassert)
+}
+
+# Installs a compiler, the libraries and a server, and exports PG_CONFIG. Takes "--postgres N" and
+# "--cassert" out of the command line that it is given, and leaves the rest in the array "arguments".
 need_server() {
-	local major=
+	local major='' cassert=''
 	arguments=()
 	while (($#)); do
 		case $1 in
 		--postgres) major=${2:?--postgres needs a major version} && shift ;;
 		--postgres=*) major=${1#*=} ;;
+		--cassert) cassert=yes ;;
 		*) arguments+=("$1") ;;
 		esac
 		shift
@@ -117,6 +125,7 @@ need_server() {
 	fi
 	has_server_and_headers "$PG_CONFIG" || fail "$PG_CONFIG does not lead to a server and its headers"
 	export PG_CONFIG
+	[[ -z $cassert ]] || use_cassert_server
 }
 
 # Runs Python module $2 with requirements/$1.txt and a server; the rest is its command line.
