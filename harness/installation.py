@@ -12,7 +12,11 @@ from harness.scratch import scratch
 # Copied under their full paths: the server finds the other two relative to its executable.
 SERVER_DIRECTORIES = ("BINDIR", "PKGLIBDIR", "SHAREDIR")
 # Large, and of no use to a running server.
-NOT_COPIED = shutil.ignore_patterns("bitcode", "man", "doc", "terminfo", "*.a")
+BULK = ("bitcode", "man", "doc", "terminfo", "*.a")
+# What "make install" may have put into the server. The copy would load its device library, and
+# CREATE EXTENSION would run the scripts of its version.
+INSTALLED_PMACCEL = "pmaccel*"
+NOT_COPIED = shutil.ignore_patterns(*BULK, INSTALLED_PMACCEL)
 
 
 @dataclass(frozen=True)
@@ -24,15 +28,8 @@ class Installation:
     def build(cls, pg_config: str | None = None) -> "Installation":
         """Build for the given pg_config, or else PG_CONFIG, or else the one on the PATH."""
         server = Server(pg_config)
-        if not (server.directory("BINDIR") / "postgres").exists():
-            raise HarnessError(f"{server.pg_config} names no server in {server.config['BINDIR']}")
         root = scratch().new_directory("install-")
-        for source in map(server.directory, SERVER_DIRECTORIES):
-            copy = root / source.relative_to("/")
-            shutil.copytree(source, copy, symlinks=True, ignore=NOT_COPIED, dirs_exist_ok=True)
-        bindir = root / server.directory("BINDIR").relative_to("/")
-        if not _finds_its_files(bindir, root):
-            _rewrite_paths(server, bindir, root)
+        bindir = copy_server(server, root)
         extension = Build(server)
         extension.compile("install", f"DESTDIR={root}")
         run(["chmod", "-R", "a+rX", root])
@@ -42,6 +39,19 @@ class Installation:
     def major(self) -> int:
         """The server's major version."""
         return self.extension.server.major
+
+
+def copy_server(server: Server, root: Path) -> Path:
+    """Copy the server, without any pmaccel, to below `root`. Returns the copy's bindir."""
+    if not (server.directory("BINDIR") / "postgres").exists():
+        raise HarnessError(f"{server.pg_config} names no server in {server.config['BINDIR']}")
+    for source in map(server.directory, SERVER_DIRECTORIES):
+        copy = root / source.relative_to("/")
+        shutil.copytree(source, copy, symlinks=True, ignore=NOT_COPIED, dirs_exist_ok=True)
+    bindir = root / server.directory("BINDIR").relative_to("/")
+    if not _finds_its_files(bindir, root):
+        _rewrite_paths(server, bindir, root)
+    return bindir
 
 
 def _finds_its_files(bindir: Path, root: Path) -> bool:

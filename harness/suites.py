@@ -25,6 +25,8 @@ SUITES = ("unit", "regress", "isolation", "server")
 # Outside a soak, a program or a server test that takes this long has hung.
 HANG_TIMEOUT_S = 300
 SHOWN_OUTPUT_LINES = 200
+# For the C test programs, which take the time of day if they are given none.
+FIXED_SEED = "1"
 # Many server tests spend their time waiting for a background worker's next round.
 PYTEST_PROCESSES = 2 * CORES
 
@@ -97,11 +99,11 @@ def unit_jobs(soak: bool) -> dict[str, Job]:
 
 def run_unit(program: Path, soak: bool) -> Outcome:
     directory = scratch().new_directory("unit-")
-    environment = {
-        **os.environ,
-        "TMPDIR": str(directory),
-        **({"PMACCEL_SOAK": "1"} if soak else {}),
-    }
+    environment = {**os.environ, "TMPDIR": str(directory)}
+    if soak:
+        environment["PMACCEL_SOAK"] = "1"
+    elif not environment.get("PMACCEL_SEED"):
+        environment["PMACCEL_SEED"] = FIXED_SEED
     timeout = None if soak else HANG_TIMEOUT_S
     result = run([program], check=False, cwd=directory, env=environment, timeout=timeout)
     return Outcome.of_program(result)
@@ -121,6 +123,10 @@ def run_installcheck(half: str) -> Outcome:
             env=cluster.environment(),
             timeout=HANG_TIMEOUT_S,
         )
+        # The suite's output shows nothing of a background worker, nor of the shutdown.
+        cluster.stop()
+        if faults := cluster.faults():
+            raise HarnessError("\n".join([result.stdout, cluster.log_tail(), *faults]))
     differences = f"{diffs.read_text(errors='replace')}\nsee {diffs}" if diffs.exists() else ""
     return Outcome.of_program(result, differences)
 
@@ -132,7 +138,9 @@ def run_pytest(soak: bool, arguments: list[str]) -> Outcome:
     command = [sys.executable, "-m", "pytest", "-q", "-ra", f"--junitxml={results}"]
     command += [f"--numprocesses={PYTEST_PROCESSES}", "--dist=worksteal"]
     command += ["--soak"] if soak else [f"--timeout={HANG_TIMEOUT_S}"]
-    status = subprocess.call([*command, *arguments], cwd=REPOSITORY)
+    # A seed repeats a test only if Python's sets keep their order too.
+    environment = {**os.environ, "PYTHONHASHSEED": "0"}
+    status = subprocess.call([*command, *arguments], cwd=REPOSITORY, env=environment)
     cases = ElementTree.parse(results).iter("testcase") if results.exists() else []
     marks = [{child.tag for child in case} for case in cases]
     failed = sum(bool(tags & {"failure", "error"}) for tags in marks)
@@ -143,7 +151,7 @@ def run_pytest(soak: bool, arguments: list[str]) -> Outcome:
 def main() -> int:
     parser = command_parser("test", __doc__)
     parser.add_argument("--suite", choices=SUITES, action="append", help="run only this suite")
-    parser.add_argument("--soak", action="store_true", help="add the long tests and more rounds")
+    parser.add_argument("--soak", action="store_true", help="add long tests, rounds and new seeds")
     arguments, pytest_arguments = parser.parse_known_args()
     suites = arguments.suite or (["server"] if pytest_arguments else SUITES)
     if pytest_arguments and "server" not in suites:

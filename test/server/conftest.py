@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-import re
+import os
 
 import pytest
 
@@ -10,8 +10,6 @@ from harness import Cluster, Installation
 
 # A killed server loses nothing that it wrote, so only a test of power loss would need fsync.
 TEST_SETTINGS = {"fsync": False}
-# What the postmaster logs when a child dies of anything but the SIGKILL that tests send.
-CRASH_REPORT = re.compile(r".*was terminated by signal (?!9\b)\d+.*")
 
 # Copying it is quicker than CREATE EXTENSION.
 TEMPLATE = "with_pmaccel"
@@ -21,6 +19,11 @@ database_numbers = itertools.count(1)
 
 def pytest_addoption(parser):
     parser.addoption("--soak", action="store_true", help="run the long tests, and more rounds")
+
+
+def pytest_configure(config):
+    # For choose_seed(), which has no access to pytest's options.
+    os.environ["PMACCEL_SOAK"] = "1" if config.getoption("--soak") else "0"
 
 
 def pytest_collection_modifyitems(config, items):
@@ -38,7 +41,7 @@ def watching_log(cluster):
     yield
     if cluster.log_path.exists():
         print(f"log of {cluster.directory}:\n{cluster.log_tail(start)}")
-        assert not CRASH_REPORT.findall(cluster.log()[start:]), "a server process crashed"
+        assert not cluster.faults(start), "a server process crashed or failed an assertion"
 
 
 @pytest.fixture(scope="session")

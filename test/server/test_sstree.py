@@ -281,6 +281,7 @@ def test_the_planner_picks_the_index_where_it_helps(db):
 def test_the_planner_picks_the_index_for_vectors_that_are_toasted(db):
     create(db)
     db.execute("ALTER TABLE t ALTER v SET STORAGE EXTERNAL; DROP INDEX t_v")
+    db.execute("SELECT setseed(0)")
     db.execute(
         "INSERT INTO t SELECT i, ARRAY(SELECT random() + 0 * i FROM generate_series(1, 4096))"
         " FROM generate_series(1, 500) i"
