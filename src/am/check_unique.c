@@ -87,7 +87,8 @@ check_uniqueness(IndexHandle *handle, Relation heap, Relation index)
 
 	/* As in a concurrent build, the scan then shows just the rows that our snapshot sees. */
 	info->ii_Concurrent = true;
-	table_index_build_scan(heap, index, info, false, false, check_row, &check,
+	/* Given a scan, PostgreSQL asserts allow_sync, and otherwise ignores it. */
+	table_index_build_scan(heap, index, info, true, false, check_row, &check,
 						   table_beginscan_strat(heap, check.snapshot, 0, NULL, true, false));
 	UnregisterSnapshot(check.snapshot);
 	MemoryContextDelete(check.row_memory);
