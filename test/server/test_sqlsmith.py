@@ -88,12 +88,14 @@ def execute(db, statement, settings):
     explain = "EXPLAIN (ANALYZE, VERBOSE, COSTS OFF, TIMING OFF)"
     try:
         db.execute(f"BEGIN; {setting}")
-        outcome = "\n".join(line for (line,) in db.execute(f"{explain} {statement}"))
+        plan = "\n".join(line for (line,) in db.execute(f"{explain} {statement}"))
+        # The timeout applies to this too.
+        db.execute("ROLLBACK")
+        return plan
     except psycopg.Error as error:
         assert not db.broken, f"{error}\nthe connection was lost in:\n{setting}\n{statement}"
-        outcome = error
-    db.execute("ROLLBACK")
-    return outcome
+        db.execute("ROLLBACK")
+        return error
 
 
 def is_internal(outcome):
