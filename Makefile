@@ -22,7 +22,7 @@ PG_CPPFLAGS = -I$(top)/src
 # Fused multiply-adds would make a distance depend on the CPU that computed it.
 PG_CFLAGS = -std=gnu11 -Wno-unused-parameter -Wno-declaration-after-statement \
 	-ffp-contract=off -fno-semantic-interposition -MMD -MP
-SHLIB_LINK = -Wl,-Bsymbolic -lpmem2 -llz4 -ldl -lm
+SHLIB_LINK = -Wl,--version-script=$(top)/src/exports.map -lpmem2 -llz4 -ldl -lm
 
 PG_CONFIG ?= pg_config
 override with_llvm = no
@@ -69,6 +69,7 @@ uninstall: uninstall-gpu-library
 uninstall-gpu-library:
 	rm -f '$(DESTDIR)$(pkglibdir)/$(notdir $(GPU_LIBRARY))'
 
+$(shlib): $(top)/src/exports.map
 $(OBJS): | object-directories
 
 .PHONY: object-directories
