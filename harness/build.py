@@ -46,13 +46,15 @@ class Server:
 
 
 class Build:
-    """An incremental build. Builds with other compiler flags take another variant name."""
+    """An incremental build. In a strict one, more warnings are on, and each is an error."""
 
-    def __init__(self, server: Server, variant: str = "default", flags: str = "") -> None:
+    def __init__(self, server: Server, *, strict: bool = False) -> None:
         self.server = server
-        self._flags = flags
+        # -Wextra spares the server's headers only as system headers.
+        strict_flags = f"-Wall -Wextra -Werror -isystem {server.directory('INCLUDEDIR-SERVER')}"
+        variant, self._flags = ("strict", strict_flags) if strict else ("default", "")
         # Two installations of one major version must not share object files.
-        identity = f"{server.config['BINDIR']} {server.config['VERSION']} {flags}"
+        identity = f"{server.config['BINDIR']} {server.config['VERSION']} {self._flags}"
         digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
         self.directory = BUILD_ROOT / f"pg{server.major}-{variant}-{digest}"
         self.directory.mkdir(parents=True, exist_ok=True)

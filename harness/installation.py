@@ -1,5 +1,6 @@
 """A private copy of a server's install tree, with the extension installed in it."""
 
+import os
 import re
 import shutil
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ class Installation:
         server = Server(pg_config)
         root = scratch().new_directory("install-")
         bindir = copy_server(server, root)
-        extension = Build(server)
+        extension = Build(server, strict=os.environ.get("PMACCEL_STRICT") == "1")
         extension.compile("install", f"DESTDIR={root}")
         run(["chmod", "-R", "a+rX", root])
         return cls(extension, bindir)

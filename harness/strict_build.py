@@ -5,10 +5,7 @@ from harness.command import exit_with
 
 
 def main() -> int:
-    server = Server()
-    # -Wextra spares the server's headers only as system headers.
-    flags = f"-Wall -Wextra -Werror -isystem {server.directory('INCLUDEDIR-SERVER')}"
-    Build(server, "strict", flags).compile("--keep-going")
+    Build(Server(), strict=True).compile("--keep-going")
     return 0
 
 

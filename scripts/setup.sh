@@ -95,10 +95,14 @@ use_server_version() {
 	fi
 }
 
-# Sets PG_CONFIG to a server with assertions, of the version that PG_CONFIG names now.
-use_cassert_server() {
+need_cassert_packages() {
 	need_packages bison bzip2 flex libicu-dev libxml2-dev perl pkg-config tzdata zlib1g-dev
 	need_python harness
+}
+
+# Sets PG_CONFIG to a server with assertions, of the version that PG_CONFIG names now.
+use_cassert_server() {
+	need_cassert_packages
 	PG_CONFIG=$(python -P -m harness.cassert)
 }
 
