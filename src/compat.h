@@ -12,6 +12,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "storage/bufmgr.h"
+#include "storage/lock.h"
 #include "storage/proc.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
@@ -32,13 +33,14 @@ typedef RelFileNode RelFileLocator;
 #define spcOid spcNode
 #define dbOid dbNode
 #define relNumber relNode
+#define rd_firstRelfilelocatorSubid rd_firstRelfilenodeSubid
 #define relation_locator(relation) ((relation)->rd_node)
 #define owns_relation(relation) pg_class_ownercheck(relation, GetUserId())
 #endif
 
 #if PG_VERSION_NUM < 170000
 #define MyProcNumber (MyProc->pgprocno)
-#define RestrictSearchPath() ((void) 0)
+#define LockHeldByMe(tag, mode, or_stronger) LockHeldByMe(tag, mode)
 #define estimate_array_length(root, array) estimate_array_length(array)
 #endif
 
@@ -75,6 +77,11 @@ typedef RelFileNode RelFileLocator;
 #define snapshot_has_expired(snapshot) false
 #define refuse_expired_snapshot(snapshot, relation, changed_at) ((void) (changed_at))
 #endif
+
+/* From 17, CREATE INDEX evaluates expressions with only pg_catalog and pg_temp on the path. */
+#define BUILDS_USE_SESSION_PATH (PG_VERSION_NUM < 170000)
+
+#define HAS_TRANSACTION_TIMEOUT (PG_VERSION_NUM >= 170000)
 
 /* 17 knows the equality strategy of btree and hash only.  Older ones assume 3, and newer ask. */
 #define SUBSCRIBER_NEEDS_BTREE (PG_VERSION_NUM >= 170000 && PG_VERSION_NUM < 180000)

@@ -12,6 +12,7 @@
 #include "am/method.h"
 #include "am/on_conflict.h"
 #include "am/planner.h"
+#include "am/search_path.h"
 #include "am/settings.h"
 #include "am/shared.h"
 
@@ -33,5 +34,6 @@ _PG_init(void)
 	lifecycle_init();
 	on_conflict_init();
 	planner_init();
+	search_path_init();
 	launcher_init();
 }

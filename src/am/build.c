@@ -18,6 +18,7 @@
 #include "am/heap_reader.h"
 #include "am/metapage.h"
 #include "am/run.h"
+#include "am/search_path.h"
 #include "am/settings.h"
 #include "am/trust.h"
 
@@ -238,7 +239,7 @@ adapter_build(Relation heap, Relation index, IndexInfo *info)
 	/* pg_upgrade brings the table's rows later, and may run without the library preloaded. */
 	if (IsBinaryUpgrade)
 	{
-		metapage_create(index, MAIN_FORKNUM);
+		metapage_create(index, MAIN_FORKNUM, "");
 		return result;
 	}
 	if (heap->rd_tableam != GetHeapamTableAmRoutine())
@@ -262,7 +263,7 @@ rebuild_pool(IndexHandle *handle, Relation heap, Relation index)
 void
 adapter_build_empty(Relation index)
 {
-	metapage_create(index, INIT_FORKNUM);
+	metapage_create(index, INIT_FORKNUM, search_path_of_creator(index));
 }
 
 char *

@@ -10,7 +10,7 @@ extern IndexBuildResult *adapter_build(Relation heap, Relation index, struct Ind
 extern void adapter_build_empty(Relation index);
 extern char *adapter_build_phase_name(int64 phase);
 
-/* Replaces the pool beside running transactions.  Needs the upkeep lock. */
+/* Replaces the pool beside running transactions.  Needs the maintenance lock. */
 extern void rebuild_pool(IndexHandle *handle, Relation heap, Relation index);
 
 #endif

@@ -11,7 +11,7 @@
 #include "am/heap_reader.h"
 #include "am/readiness.h"
 #include "am/trust.h"
-#include "am/upkeep.h"
+#include "am/maintenance_lock.h"
 
 #define FIRST_CAPACITY 1024
 
@@ -164,8 +164,8 @@ run_check(Relation heap, Relation index, bool checks_uniqueness)
 		.max_capacity = (size_t) maintenance_work_mem * 1024 / sizeof(Note),
 	};
 
-	upkeep_lock(index);
-	if (trust_examine_afresh(check.handle, index) != VERDICT_READY)
+	maintenance_lock(index);
+	if (trust_require_afresh(check.handle, index) != VERDICT_READY)
 		make_ready(check.handle, index);
 	check.reader = heap_reader_begin(check.handle, heap, index, false);
 	for (; check.first < ROW_LIMIT; check.first = check.end)
@@ -182,7 +182,7 @@ run_check(Relation heap, Relation index, bool checks_uniqueness)
 	if (checks_uniqueness)
 		check_uniqueness(check.handle, heap, index);
 	heap_reader_end(check.reader);
-	upkeep_unlock(index);
+	maintenance_unlock(index);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
 }

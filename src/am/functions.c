@@ -13,13 +13,12 @@
 
 #include "am/arguments.h"
 #include "am/check.h"
+#include "am/owner.h"
 #include "am/readiness.h"
 #include "am/trust.h"
 
 PG_FUNCTION_INFO_V1(pmaccel_check);
 PG_FUNCTION_INFO_V1(pmaccel_ensure_ready);
-
-typedef void (*IndexAction)(Relation heap, Relation index);
 
 static void
 not_our_index(Oid relation)
@@ -74,7 +73,7 @@ ready_index(Relation heap, Relation index)
 {
 	IndexHandle *handle = handle_get(index);
 
-	if (trust_examine_afresh(handle, index) == VERDICT_READY)
+	if (trust_require_afresh(handle, index) == VERDICT_READY)
 		return;
 	make_ready(handle, index);
 
@@ -96,6 +95,14 @@ pmaccel_ensure_ready(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+static void
+check_index_as_owner(Relation heap, Relation index)
+{
+	/* Before check_index() takes the maintenance lock, which would keep a worker out. */
+	ready_index(heap, index);
+	run_as_owner(heap, index, check_index);
+}
+
 /* It blocks writers, as REINDEX does, and so is for the owner. */
 Datum
 pmaccel_check(PG_FUNCTION_ARGS)
@@ -109,6 +116,6 @@ pmaccel_check(PG_FUNCTION_ARGS)
 	/* A standby can take no such lock.  This raises the error that says why. */
 	if (RecoveryInProgress())
 		act_on_index(index, AccessShareLock, ready_index);
-	act_on_index(index, ShareLock, check_index);
+	act_on_index(index, ShareLock, check_index_as_owner);
 	PG_RETURN_VOID();
 }

@@ -202,6 +202,10 @@ handle_raise(IndexHandle *handle, Relation index, PoolStatus status)
 	const char *fault = pstrdup(handle->pool.fault);
 
 	errno = handle->pool.fault_errno;
+	if (status == POOL_SYSTEM_ERROR && errno_is_shortage(errno))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES), errmsg("%s: %m", fault),
+				errdetail("The file holds index \"%s\".", name),
+				errhint("Check the server's limits on memory, address space and open files."));
 	if (status == POOL_SYSTEM_ERROR)
 		ereport(
 			ERROR, errcode_for_file_access(), errmsg("%s: %m", fault),

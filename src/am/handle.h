@@ -84,7 +84,8 @@ handle_encode(const IndexHandle *handle, Relation index, Datum *values, bool *is
 	entry->row = row_from_tid(tid);
 }
 
-/* Enters an epoch whatever the pool's state, for those who make it ready or hold its upkeep lock.
+/* Enters an epoch whatever the pool's state, for those who make it ready or hold its maintenance
+ * lock.
  */
 extern void handle_begin(IndexHandle *handle, Relation index);
 
@@ -96,6 +97,20 @@ static inline bool
 handle_is_current(const IndexHandle *handle)
 {
 	return handle->trusted && handle->generation == shared_generation(handle->tag);
+}
+
+/* Errors that say nothing about a pool, only about the process that met them. */
+static inline bool
+errno_is_shortage(int number)
+{
+	return number == ENOMEM || number == EMFILE || number == ENFILE || number == EAGAIN;
+}
+
+/* Was the pool's last failure for want of memory, address space or file descriptors? */
+static inline bool
+handle_lacks_resources(const IndexHandle *handle)
+{
+	return handle->pool.status == POOL_SYSTEM_ERROR && errno_is_shortage(handle->pool.fault_errno);
 }
 
 /* Unmaps the pool, and deletes it if it is temporary. */

@@ -9,14 +9,11 @@
 #include "catalog/index.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
-#include "storage/lmgr.h"
 #include "storage/procarray.h"
 #include "utils/builtins.h"
 #include "utils/syscache.h"
 
 #include "am/heap_reader.h"
-
-#define BLOCKS_BETWEEN_YIELDS 256
 
 /* Can a row be indexed? */
 typedef enum Fitness
@@ -38,13 +35,8 @@ struct HeapReader
 	BufferAccessStrategy strategy;
 	TransactionId oldest_xmin;
 	BlockNumber blocks;
-	uint32 blocks_read;
 	bool passed_versions;
 	bool forgives; /* rows that cannot be indexed */
-
-	Oid saved_user;
-	int saved_security;
-	int saved_settings;
 
 	/* The block in hand stays pinned, which keeps its tuples in place. */
 	Buffer buffer;
@@ -55,21 +47,6 @@ struct HeapReader
 	Fitness fitness[MaxHeapTuplesPerPage + 1];
 	HeapTupleData members[MaxHeapTuplesPerPage + 1];
 };
-
-bool heap_reader_yields;
-
-/* Any user of the table may start a rebuild, and must not get to choose the code that it runs. */
-static void
-become_owner(HeapReader *reader, Oid owner)
-{
-	GetUserIdAndSecContext(&reader->saved_user, &reader->saved_security);
-	SetUserIdAndSecContext(owner, reader->saved_security | SECURITY_RESTRICTED_OPERATION);
-	reader->saved_settings = NewGUCNestLevel();
-	RestrictSearchPath();
-	if (!has_privs_of_role(reader->saved_user, owner))
-		set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
-						  GUC_ACTION_SAVE, true, 0, false);
-}
 
 /* The relation cache's copy has functions inlined, under whatever search path was then set. */
 static void *
@@ -86,7 +63,6 @@ heap_reader_begin(IndexHandle *handle, Relation heap, Relation index, bool is_fo
 {
 	HeapReader *reader = palloc0(sizeof(HeapReader));
 
-	become_owner(reader, heap->rd_rel->relowner);
 	reader->handle = handle;
 	reader->heap = heap;
 	reader->index = index;
@@ -124,8 +100,6 @@ heap_reader_end(HeapReader *reader)
 	ExecDropSingleTupleTableSlot(reader->slot);
 	FreeExecutorState(reader->estate);
 	FreeAccessStrategy(reader->strategy);
-	AtEOXact_GUC(false, reader->saved_settings);
-	SetUserIdAndSecContext(reader->saved_user, reader->saved_security);
 	pfree(reader);
 }
 
@@ -222,42 +196,11 @@ may_be_unfit(const HeapReader *reader, OffsetNumber offset)
 		HeapTupleHeaderGetXmin(reader->members[offset].t_data));
 }
 
-/* Not LockHasWaitersRelation(), which crashes on a lock that was taken by the fast path. */
-static bool
-is_awaited(Relation relation)
-{
-	bool awaited = false;
-	LockData *all;
-	LOCKTAG tag;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, RelationGetRelid(relation));
-	if (LockWaiterCount(&tag) == 0)
-		return false;
-	all = GetLockStatusData();
-	for (int i = 0; i < all->nelements; i++)
-		awaited |= all->locks[i].waitLockMode == AccessExclusiveLock &&
-				   memcmp(&all->locks[i].locktag, &tag, sizeof(tag)) == 0;
-	pfree(all->locks);
-	pfree(all);
-	return awaited;
-}
-
-static void
-yield_to_waiters(const HeapReader *reader)
-{
-	if (is_awaited(reader->heap) || is_awaited(reader->index))
-		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
-				errmsg("putting off work on index \"%s\", because a command waits for it",
-					   RelationGetRelationName(reader->index)));
-}
-
 OffsetNumber
 heap_reader_load(HeapReader *reader, BlockNumber block)
 {
 	release_block(reader);
-	CHECK_FOR_INTERRUPTS();
-	if (heap_reader_yields && ++reader->blocks_read % BLOCKS_BETWEEN_YIELDS == 0)
-		yield_to_waiters(reader);
+	long_work_check();
 	if (block >= reader->blocks)
 		return 0;
 
@@ -327,21 +270,34 @@ form_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
 	return true;
 }
 
-/* Errors that a row's own values cause, and so come whenever anyone tries to index it. */
+/*
+ * Do a row's own values cause this error, so that it comes whenever anyone tries to index the row?
+ * A user's function may raise any SQLSTATE, so we list the errors that circumstances cause instead.
+ */
 static bool
 is_fault_of_row(int code)
 {
 	switch (ERRCODE_TO_CATEGORY(code))
 	{
-		case ERRCODE_DATA_EXCEPTION:
-		case ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION: /* of a domain */
-		case ERRCODE_FEATURE_NOT_SUPPORTED:
-		case ERRCODE_SQL_ROUTINE_EXCEPTION:
-		case ERRCODE_EXTERNAL_ROUTINE_EXCEPTION:
-		case ERRCODE_PLPGSQL_ERROR:
-			return true;
+		case ERRCODE_CONNECTION_EXCEPTION:
+		case ERRCODE_INVALID_TRANSACTION_STATE:
+		case ERRCODE_INVALID_SCHEMA_NAME:
+		case ERRCODE_TRANSACTION_ROLLBACK:
+		case ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION:
+			/* Input functions such as tsquery's report a bad value as a syntax error. */
+			return code == ERRCODE_SYNTAX_ERROR;
+		case ERRCODE_PROGRAM_LIMIT_EXCEEDED:
+			return code != ERRCODE_STATEMENT_TOO_COMPLEX;
+		case ERRCODE_INSUFFICIENT_RESOURCES:
+		case ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE:
+		case ERRCODE_OPERATOR_INTERVENTION:
+		case ERRCODE_SYSTEM_ERROR:
+		case ERRCODE_CONFIG_FILE_ERROR:
+		case ERRCODE_FDW_ERROR:
+		case ERRCODE_INTERNAL_ERROR:
+			return false;
 		default:
-			return code == ERRCODE_PROGRAM_LIMIT_EXCEEDED || code == ERRCODE_SYNTAX_ERROR;
+			return true;
 	}
 }
 

@@ -30,7 +30,7 @@ index_is_plain(const IndexInfo *info)
 }
 
 /*
- * Until heap_reader_end(), code runs as the table's owner, with restricted rights.
+ * The reader evaluates the index's expressions, so call it from a build or within run_as_owner().
  *
  * The table of an existing index may hold rows that cannot be indexed: one whose writer is about to
  * find that out, or one that was deleted before a concurrent build.  No scan of the index can see
@@ -56,8 +56,5 @@ extern bool heap_reader_entry(HeapReader *reader, OffsetNumber offset, IndexEntr
 
 /* Did a chain have an older member that may still be visible?  Its key may be another. */
 extern bool heap_reader_passed_versions(const HeapReader *reader);
-
-/* Set in a process that should drop long work when someone waits for the table or the index. */
-extern bool heap_reader_yields;
 
 #endif

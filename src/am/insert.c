@@ -12,8 +12,8 @@
 #include "am/handle.h"
 #include "am/insert.h"
 #include "am/tidier.h"
+#include "am/tidy.h"
 #include "am/unique.h"
-#include "am/upkeep.h"
 #include "pmem/ghost_ring.h"
 
 /*
@@ -21,6 +21,13 @@
  * is full, and a crash leaves few ghosts.
  */
 #define ROWS_BETWEEN_NUDGES 1024
+
+/* What one statement keeps for one index, in IndexInfo.ii_AmCache. */
+typedef struct StatementState
+{
+	MemoryContext row_memory;
+	uint64 bytes; /* of the entries that it has added */
+} StatementState;
 
 static uint32 rows_noted;
 
@@ -56,17 +63,18 @@ insertion_run(Insertion *insertion)
 	while (!handle_try_end(insertion->handle, insertion->index, insertion_apply(insertion)));
 }
 
-/* Whoever holds the lock is at work on the pool already, and a later insert will ask again. */
-static void
-tidy_if_free(IndexHandle *handle, Relation index)
+static StatementState *
+state_of_statement(IndexInfo *info)
 {
-	handle->index.wants_tidy = false;
-	if (!upkeep_try_lock(index))
-		return;
-	do
-		handle_begin_write(handle, index);
-	while (!handle_try_end(handle, index, handle->method->ops->tidy(&handle->index)));
-	upkeep_unlock(index);
+	StatementState *state = info->ii_AmCache;
+
+	if (likely(state != NULL))
+		return state;
+	state = MemoryContextAllocZero(info->ii_Context, sizeof(StatementState));
+	state->row_memory =
+		AllocSetContextCreate(info->ii_Context, "pmaccel insert", ALLOCSET_DEFAULT_SIZES);
+	info->ii_AmCache = state;
+	return state;
 }
 
 bool
@@ -76,14 +84,12 @@ adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Rel
 	IndexHandle *handle = handle_get(index);
 	Insertion insertion = {
 		.handle = handle, .index = index, .heap = heap, .values = values, .isnull = isnull};
-	MemoryContext caller;
+	StatementState *statement = state_of_statement(info);
+	MemoryContext caller = MemoryContextSwitchTo(statement->row_memory);
 	bool is_unique = false;
 
-	if (info->ii_AmCache == NULL)
-		info->ii_AmCache =
-			AllocSetContextCreate(info->ii_Context, "pmaccel insert", ALLOCSET_DEFAULT_SIZES);
-	caller = MemoryContextSwitchTo(info->ii_AmCache);
 	handle_encode(handle, index, values, isnull, tid, &insertion.entry);
+	statement->bytes += sizeof(RowId) + insertion.entry.size;
 	if (check != UNIQUE_CHECK_NO)
 		is_unique = unique_insert(&insertion, check);
 	else
@@ -94,10 +100,10 @@ adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Rel
 	if (IsolationIsSerializable())
 		CheckForSerializableConflictIn(index, NULL, InvalidBlockNumber);
 	if (unlikely(handle->index.wants_tidy))
-		tidy_if_free(handle, index);
+		tidy_briefly(handle, index, statement->bytes);
 	if (unlikely(handle->index.wants_worker != WORKER_UNNEEDED))
 		tidier_call(handle, index);
 	MemoryContextSwitchTo(caller);
-	MemoryContextReset(info->ii_AmCache);
+	MemoryContextReset(statement->row_memory);
 	return is_unique;
 }

@@ -5,6 +5,8 @@
  */
 #include "postgres.h"
 
+#include <signal.h>
+
 #include "access/heapam.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -36,7 +38,7 @@ typedef struct Database
 	bool wanted;
 	bool failed; /* the latest visit did */
 	int retry_ms;
-	TimestampTz not_before;
+	TimestampTz not_before; /* also its place in the queue for a worker */
 	BackgroundWorkerHandle *worker;
 } Database;
 
@@ -161,7 +163,7 @@ sweep_file(const PoolName *name, const char *path, void *unused)
 
 	/* An orphan may be the old pool of an index that has moved, and now needs a new one. */
 	if ((pool_file_remove_if_orphaned(name) ||
-		 (pool_file_peek(path, &header) && trust_wants_cleaning(&header))) &&
+		 (pool_file_peek(path, &header) && trust_wants_worker(&header))) &&
 		database != NULL)
 		database->wanted = true;
 }
@@ -178,7 +180,8 @@ database_is_claimed(Oid oid)
 	return false;
 }
 
-static void
+/* Returns false if max_worker_processes has no room. */
+static bool
 start_worker(Database *database)
 {
 	BackgroundWorker worker = describe_process("pmaccel worker", "pmaccel_worker_main");
@@ -186,13 +189,14 @@ start_worker(Database *database)
 
 	worker.bgw_main_arg = ObjectIdGetDatum(database->oid);
 	worker.bgw_notify_pid = MyProcPid;
-	if (RegisterDynamicBackgroundWorker(&worker, &database->worker))
-	{
-		database->wanted = false;
-		database->failed = false;
-		worker_count++;
-	}
+	shared->launcher_has_workers = RegisterDynamicBackgroundWorker(&worker, &database->worker);
 	MemoryContextSwitchTo(caller);
+	if (database->worker == NULL)
+		return false;
+	database->wanted = false;
+	database->failed = false;
+	worker_count++;
+	return true;
 }
 
 static void
@@ -201,14 +205,7 @@ watch_worker(Database *database, TimestampTz now)
 	pid_t pid;
 
 	if (GetBackgroundWorkerPid(database->worker, &pid) != BGWH_STOPPED)
-	{
-		if (database_is_claimed(database->oid))
-		{
-			TerminateBackgroundWorker(database->worker);
-			database->wanted = true;
-		}
 		return;
-	}
 	pfree(database->worker);
 	database->worker = NULL;
 	worker_count--;
@@ -220,19 +217,50 @@ watch_worker(Database *database, TimestampTz now)
 	database->not_before = TimestampTzPlusMilliseconds(now, database->retry_ms);
 }
 
+/* A worker that is ended asks for another visit, which comes once the command is over. */
+static void
+end_workers_in_the_way(void)
+{
+	for (int i = 0; i < shared->backend_count; i++)
+	{
+		const PGPROC *process = GetPGProcByNumber(i);
+		int pid = process->pid;
+
+		if (shared->backends[i].is_pool_worker && database_is_claimed(process->databaseId) &&
+			pid != 0 && shared->backends[i].is_pool_worker && process->pid == pid)
+			kill(pid, SIGTERM);
+	}
+}
+
+/* Of the databases that want a worker, the one whose last visit is longest ago. */
+static Database *
+next_in_queue(TimestampTz now)
+{
+	HASH_SEQ_STATUS position;
+	Database *database;
+	Database *next = NULL;
+
+	hash_seq_init(&position, databases);
+	while ((database = hash_seq_search(&position)) != NULL)
+		if (database->worker == NULL && database->wanted && now >= database->not_before &&
+			(next == NULL || database->not_before < next->not_before) &&
+			!database_is_claimed(database->oid))
+			next = database;
+	return next;
+}
+
 static void
 tend_databases(TimestampTz now)
 {
 	HASH_SEQ_STATUS position;
 	Database *database;
 
-	hash_seq_init(&position, databases);
-	while ((database = hash_seq_search(&position)) != NULL)
-		if (database->worker != NULL)
-			watch_worker(database, now);
+	end_workers_in_the_way();
 	hash_seq_init(&position, databases);
 	while ((database = hash_seq_search(&position)) != NULL)
 	{
+		if (database->worker != NULL)
+			watch_worker(database, now);
 		if (database->worker == NULL && !database->listed)
 		{
 			hash_search(databases, &database->oid, HASH_REMOVE, NULL);
@@ -240,12 +268,14 @@ tend_databases(TimestampTz now)
 			continue;
 		}
 		database->listed = false;
-		database->wanted |= all_wanted;
-		if (database->worker == NULL && database->wanted && now >= database->not_before &&
-			worker_count < MAX_WORKERS && !database_is_claimed(database->oid))
-			start_worker(database);
 	}
+	hash_seq_init(&position, databases);
+	while ((database = hash_seq_search(&position)) != NULL)
+		database->wanted |= all_wanted;
 	all_wanted = false;
+	while (worker_count < MAX_WORKERS && (database = next_in_queue(now)) != NULL)
+		if (!start_worker(database))
+			break;
 }
 
 /* A sweep is what finds idle pools, so there are at least two in each pmaccel.clean_after. */

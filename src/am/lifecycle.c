@@ -13,7 +13,7 @@
 #include "am/lifecycle.h"
 #include "am/scan_hold.h"
 #include "am/table_move.h"
-#include "am/upkeep.h"
+#include "am/maintenance_lock.h"
 
 /* Listed before the commit, after which nothing may fail.  In the transaction's memory. */
 static RelFileLocator *dropped;
@@ -40,7 +40,7 @@ clean_up_after_abort(void)
 	int count = smgrGetPendingDeletes(false, &created);
 
 	handles_abort();
-	upkeep_abort();
+	maintenance_lock_abort();
 	remove_pools(created, count);
 	if (created != NULL)
 		pfree(created);

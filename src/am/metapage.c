@@ -17,6 +17,7 @@ typedef struct Metapage
 {
 	uint64 magic;
 	PoolToken token;
+	char search_path[FLEXIBLE_ARRAY_MEMBER]; /* empty if it is not known */
 } Metapage;
 
 PoolToken
@@ -31,23 +32,27 @@ token_generate(void)
 }
 
 static void
-format_page(Page page, PoolToken token)
+format_page(Page page, PoolToken token, const char *search_path)
 {
-	PageInit(page, BLCKSZ, 0);
-	*(Metapage *) PageGetContents(page) = (Metapage){METAPAGE_MAGIC, token};
+	Metapage *metapage = (Metapage *) PageGetContents(page);
+	size_t length = strnlen(search_path, MAX_RECORDED_SEARCH_PATH);
 
-	/* WAL leaves out what lies past pd_lower. */
-	((PageHeader) page)->pd_lower = PageGetContents(page) + sizeof(Metapage) - page;
+	PageInit(page, BLCKSZ, 0);
+	*metapage = (Metapage){METAPAGE_MAGIC, token};
+	memcpy(metapage->search_path, search_path, length);
+
+	/* WAL leaves out what lies past pd_lower.  That part reads as zeros, which end the path. */
+	((PageHeader) page)->pd_lower = metapage->search_path + length - page;
 }
 
 void
-metapage_create(Relation index, ForkNumber fork)
+metapage_create(Relation index, ForkNumber fork, const char *search_path)
 {
 	Buffer buffer = extend_fork(index, fork);
 
 	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
 	START_CRIT_SECTION();
-	format_page(BufferGetPage(buffer), VOID_TOKEN);
+	format_page(BufferGetPage(buffer), VOID_TOKEN, search_path);
 	MarkBufferDirty(buffer);
 	if (fork == INIT_FORKNUM || RelationNeedsWAL(index))
 		log_newpage_buffer(buffer, true);
@@ -75,12 +80,37 @@ metapage_token(Buffer buffer)
 	return metapage->magic == METAPAGE_MAGIC ? metapage->token : VOID_TOKEN;
 }
 
+static char *
+copy_search_path(Buffer buffer)
+{
+	const Metapage *metapage = (const Metapage *) PageGetContents(BufferGetPage(buffer));
+
+	return pnstrdup(metapage->search_path,
+					metapage->magic == METAPAGE_MAGIC ? MAX_RECORDED_SEARCH_PATH : 0);
+}
+
+char *
+metapage_search_path(Relation index)
+{
+	Buffer buffer = metapage_lock(index);
+	char *search_path;
+
+	if (!BufferIsValid(buffer))
+		return pstrdup("");
+	search_path = copy_search_path(buffer);
+	UnlockReleaseBuffer(buffer);
+	return search_path;
+}
+
 XLogRecPtr
 metapage_set_token(Relation index, Buffer buffer, PoolToken token)
 {
+	char *search_path = copy_search_path(buffer);
 	GenericXLogState *record = GenericXLogStart(index);
 
-	format_page(GenericXLogRegisterBuffer(record, buffer, GENERIC_XLOG_FULL_IMAGE), token);
+	format_page(GenericXLogRegisterBuffer(record, buffer, GENERIC_XLOG_FULL_IMAGE), token,
+				search_path);
+	pfree(search_path);
 	return GenericXLogFinish(record);
 }
 

@@ -13,10 +13,16 @@
 /* Matches no pool. */
 #define VOID_TOKEN ((PoolToken){{0, 0}})
 
+/* A longer path is not recorded.  This is room for 30 schemas with the longest names. */
+#define MAX_RECORDED_SEARCH_PATH 2048
+
 extern PoolToken token_generate(void);
 
-/* Gives an empty fork its page, with the void token. */
-extern void metapage_create(Relation index, ForkNumber fork);
+/* Gives an empty fork its page, with the void token and the search path of the index's creator. */
+extern void metapage_create(Relation index, ForkNumber fork, const char *search_path);
+
+/* A copy of that path.  It is empty if none was recorded. */
+extern char *metapage_search_path(Relation index);
 
 /* Locks the page exclusively.  InvalidBuffer if the index is yet to be built. */
 extern Buffer metapage_lock(Relation index);

@@ -1,44 +1,18 @@
 /*
- * The transitions between a pool's states.  Each is made under the index's upkeep lock.
+ * The transitions between a pool's states.  Each is made under the index's maintenance lock.
  */
 #include "postgres.h"
 
-#include "access/table.h"
-
-#include "am/build.h"
+#include "am/maintenance_lock.h"
 #include "am/metapage.h"
 #include "am/readiness.h"
-#include "am/recovery.h"
+#include "am/repair.h"
 #include "am/trust.h"
-#include "am/upkeep.h"
 #include "pmem/ghost_ring.h"
 
 static void
-recover_or_rebuild(IndexHandle *handle, Relation index, Verdict verdict)
+require_repairable(IndexHandle *handle, Relation index, Verdict verdict)
 {
-	Relation heap = table_open(index->rd_index->indrelid, AccessShareLock);
-
-	if (verdict == VERDICT_RECOVER && recover_pool(handle, heap, index))
-		ereport(LOG, errmsg("pmaccel recovered index \"%s\"", RelationGetRelationName(index)),
-				errhidestmt(true));
-	else
-	{
-		ereport(LOG,
-				errmsg("pmaccel is rebuilding index \"%s\": %s", RelationGetRelationName(index),
-					   handle->pool.fault),
-				errhidestmt(true));
-		rebuild_pool(handle, heap, index);
-	}
-	table_close(heap, AccessShareLock);
-}
-
-void
-make_ready(IndexHandle *handle, Relation index)
-{
-	Verdict verdict = trust_examine(handle, index);
-
-	if (verdict == VERDICT_READY)
-		return;
 	if (verdict == VERDICT_STANDBY)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot use index \"%s\" during recovery", RelationGetRelationName(index)),
@@ -50,20 +24,56 @@ make_ready(IndexHandle *handle, Relation index)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot use index \"%s\" while it is being built",
 					   RelationGetRelationName(index)));
-	check_stack_depth();
-	upkeep_lock(index);
-	verdict = trust_examine(handle, index);
-	if (verdict != VERDICT_READY)
-	{
-		recover_or_rebuild(handle, index, verdict);
+}
 
-		/* Trying again would only loop. */
-		if (trust_examine(handle, index) != VERDICT_READY)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("could not open index \"%s\": %s", RelationGetRelationName(index),
-						   handle->pool.fault));
-	}
-	upkeep_unlock(index);
+/* Takes the maintenance lock, which waits for any repair under way, and says if one is needed. */
+static bool
+lock_for_repair(IndexHandle *handle, Relation index)
+{
+	maintenance_lock(index);
+	return trust_require(handle, index) != VERDICT_READY;
+}
+
+/* Releases the lock to a worker, and takes it again once the worker is done. */
+static bool
+wait_for_worker(IndexHandle *handle, Relation index)
+{
+	maintenance_unlock(index);
+	maintenance_await_worker(index);
+	return lock_for_repair(handle, index);
+}
+
+void
+make_ready(IndexHandle *handle, Relation index)
+{
+	Verdict verdict = trust_require(handle, index);
+	bool can_release_lock;
+	bool needs_repair;
+
+	if (verdict == VERDICT_READY)
+		return;
+	require_repairable(handle, index, verdict);
+	can_release_lock = !maintenance_lock_is_held(index);
+	needs_repair = lock_for_repair(handle, index);
+
+	/* A worker of the launcher's may have reserved the index, and may give up on the lock. */
+	if (needs_repair && can_release_lock && maintenance_is_reserved(index))
+		needs_repair = wait_for_worker(handle, index);
+	if (needs_repair && can_release_lock && repair_delegate(index))
+		needs_repair = wait_for_worker(handle, index);
+
+	/* If a worker failed, we meet its error ourselves, and so the user gets to see it. */
+	if (needs_repair)
+		repair_here(handle, index);
+	maintenance_unlock(index);
+}
+
+void
+make_ready_by_worker(IndexHandle *handle, Relation index)
+{
+	if (lock_for_repair(handle, index) && repair_delegate(index))
+		wait_for_worker(handle, index);
+	maintenance_unlock(index);
 }
 
 bool
@@ -71,8 +81,8 @@ make_writable(IndexHandle *handle, Relation index)
 {
 	bool ready;
 
-	upkeep_lock(index);
-	ready = trust_examine_afresh(handle, index) == VERDICT_READY;
+	maintenance_lock(index);
+	ready = trust_require_afresh(handle, index) == VERDICT_READY;
 	if (ready)
 	{
 		if (pool_header(&handle->pool)->stamp.state != POOL_DIRTY)
@@ -84,7 +94,7 @@ make_writable(IndexHandle *handle, Relation index)
 		}
 		pool_header(&handle->pool)->live.writable = true;
 	}
-	upkeep_unlock(index);
+	maintenance_unlock(index);
 	return ready;
 }
 
@@ -93,7 +103,8 @@ static void
 sync_or_condemn(IndexHandle *handle, Relation index)
 {
 	if (enableFsync && pool_sync(&handle->pool) != POOL_OK)
-		handle_raise(handle, index, POOL_DAMAGED);
+		handle_raise(handle, index,
+					 handle_lacks_resources(handle) ? POOL_SYSTEM_ERROR : POOL_DAMAGED);
 }
 
 static void
@@ -119,8 +130,7 @@ clean_locked(IndexHandle *handle, Relation index)
 void
 make_clean(IndexHandle *handle, Relation index)
 {
-	if (!upkeep_try_lock(index))
-		return;
+	Assert(maintenance_lock_is_held(index));
 	if (trust_examine(handle, index) == VERDICT_READY &&
 		trust_wants_cleaning(pool_header(&handle->pool)))
 	{
@@ -129,5 +139,4 @@ make_clean(IndexHandle *handle, Relation index)
 		if (trust_wants_cleaning(pool_header(&handle->pool)))
 			clean_locked(handle, index);
 	}
-	upkeep_unlock(index);
 }

@@ -6,13 +6,17 @@
 
 #include "am/handle.h"
 
-/* Recovers or rebuilds the pool if need be, or waits for whoever is doing so. */
+/* Has the pool recovered or rebuilt if need be: by a worker if possible, or else by this process.
+ */
 extern void make_ready(IndexHandle *handle, Relation index);
+
+/* The same, but it never does the work itself, so the pool may still not be ready. */
+extern void make_ready_by_worker(IndexHandle *handle, Relation index);
 
 /* Makes a pool dirty, if it is ready.  It may be clean again when the caller enters an epoch. */
 extern bool make_writable(IndexHandle *handle, Relation index);
 
-/* Makes a ready pool clean, unless it turns out to be busy. */
+/* Makes a ready pool clean, unless it turns out to be busy.  Needs the maintenance lock. */
 extern void make_clean(IndexHandle *handle, Relation index);
 
 #endif

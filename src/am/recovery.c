@@ -49,6 +49,7 @@ mend_structure(Recovery *recovery)
 	if (!handle->index.wants_tidy)
 		return POOL_OK;
 	handle->index.wants_tidy = false;
+	handle->index.tidy_budget = TIDY_UNLIMITED;
 	return handle->method->ops->tidy(&handle->index);
 }
 
@@ -225,7 +226,11 @@ run_recovery(Recovery *recovery, Relation heap)
 
 	/* The killed process may have left stores unflushed, and later ones will build on them. */
 	if (pool->medium == POOL_MEDIUM_PMEM && pool_sync(pool) != POOL_OK)
+	{
+		if (handle_lacks_resources(handle))
+			handle_raise(handle, recovery->index, POOL_SYSTEM_ERROR);
 		return false;
+	}
 
 	/* This flushes WAL past every row that was looked at, so the ring has done its job. */
 	trust_restamp(handle, recovery->index, POOL_DIRTY);

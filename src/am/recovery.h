@@ -6,7 +6,8 @@
 
 #include "am/handle.h"
 
-/* Needs the upkeep lock.  Returns false, with the reason in the pool's fault, if it is damaged. */
+/* Needs the maintenance lock.  Returns false, with the reason in the pool's fault, if it is
+ * damaged. */
 extern bool recover_pool(IndexHandle *handle, Relation heap, Relation index);
 
 #endif

@@ -15,6 +15,7 @@
 #define TRANCHE_NAME "pmaccel"
 
 Shared *shared;
+void (*long_work_hook)(void);
 
 static LWLockPadded *locks;
 static PoolHost host;
@@ -45,10 +46,12 @@ host_allocate(size_t size)
 	return palloc_extended(size, MCXT_ALLOC_HUGE);
 }
 
-static void
-host_check_interrupts(void)
+void
+long_work_check(void)
 {
 	CHECK_FOR_INTERRUPTS();
+	if (long_work_hook != NULL && INTERRUPTS_CAN_BE_PROCESSED())
+		long_work_hook();
 }
 
 static uint64_t
@@ -97,7 +100,7 @@ start_memory(void)
 		.unlock = host_unlock,
 		.allocate = host_allocate,
 		.release = pfree,
-		.check_interrupts = host_check_interrupts,
+		.check_interrupts = long_work_check,
 		.flushed_log = host_flushed_log,
 		.flush_log = XLogFlush,
 		.epochs = (EpochTable *) ((char *) shared + shared_size()),

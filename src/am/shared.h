@@ -35,7 +35,8 @@ enum
 typedef struct BackendSlot
 {
 	_Alignas(CACHE_LINE) _Atomic uint64 hold; /* see scan_hold.h */
-	_Atomic bool group_in_upkeep;             /* in the leader of a parallel query */
+	_Atomic bool is_pool_worker; /* the launcher ends it when DROP DATABASE or the like waits */
+	_Atomic bool group_in_maintenance; /* in the leader of a parallel query */
 } BackendSlot;
 
 typedef struct VisitRequest
@@ -68,6 +69,12 @@ typedef struct Shared
 	/* When a pool last lost entries; see old_snapshot.h. */
 	_Atomic uint64 removal_lsns[SHARED_COUNTERS];
 
+	/* Counts the times in a row that long work on a pool was dropped for a cancel or for DDL. */
+	_Atomic uint32 setbacks[SHARED_COUNTERS];
+
+	/* False if there is no launcher, or if max_worker_processes had no room for its last worker. */
+	_Atomic bool launcher_has_workers;
+
 	/* Under LOCK_VISIT_REQUESTS. */
 	int request_count;
 	bool requests_overflowed;
@@ -99,6 +106,18 @@ shared_generation(uint32 tag)
 {
 	return atomic_load(&shared->generations[tag % SHARED_COUNTERS]);
 }
+
+static inline _Atomic uint32 *
+shared_setbacks(uint32 tag)
+{
+	return &shared->setbacks[tag % SHARED_COUNTERS];
+}
+
+/* A worker sets this, to raise an error when its work is in a command's way. */
+extern void (*long_work_hook)(void);
+
+/* CHECK_FOR_INTERRUPTS() for long work on a pool.  It also calls long_work_hook. */
+extern void long_work_check(void);
 
 /* Makes every backend look at the pool afresh before it next uses it. */
 extern void shared_advance_generation(uint32 tag);

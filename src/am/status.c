@@ -34,10 +34,9 @@ typedef struct Row
 } Row;
 
 static const char *const verdict_names[] = {
-	[VERDICT_READY] = "ready",
-	[VERDICT_RECOVER] = "needs recovery",
-	[VERDICT_REBUILD] = "needs rebuild",
-	[VERDICT_STANDBY] = "standby",
+	[VERDICT_READY] = "ready",           [VERDICT_RECOVER] = "needs recovery",
+	[VERDICT_REBUILD] = "needs rebuild", [VERDICT_STANDBY] = "standby",
+	[VERDICT_UNKNOWN] = "unknown",
 };
 
 static const char *const opener_names[] = {
@@ -108,7 +107,9 @@ describe_index(Row *row, Relation index)
 		return;
 	}
 
-	verdict = trust_examine_afresh(handle, index);
+	/* Look at the file, which may have been removed since this backend mapped it. */
+	handle->trusted = false;
+	verdict = trust_examine(handle, index);
 	set_text(row, COLUMN_STATE, verdict_names[verdict]);
 	if (verdict == VERDICT_READY)
 	{

@@ -11,8 +11,10 @@
 #include "utils/timestamp.h"
 
 #include "am/launcher.h"
+#include "am/maintenance_lock.h"
 #include "am/settings.h"
 #include "am/tidier.h"
+#include "am/tidy.h"
 #include "am/worker.h"
 #include "pmem/numa.h"
 
@@ -172,13 +174,17 @@ static VisitOutcome
 tidy_index(Relation index)
 {
 	IndexHandle *handle = handle_get(index);
-	VisitOutcome outcome = worker_tidy(handle, index);
-	WorkerNeed need = handle->index.wants_worker;
+	WorkerNeed need;
 
+	if (!maintenance_try_lock(index))
+		return VISIT_LOCKED_OUT;
+	tidy_fully(handle, index);
+	maintenance_unlock(index);
+	need = handle->index.wants_worker;
 	handle->index.wants_worker = WORKER_UNNEEDED;
 	if (need == WORKER_NOW)
 		SetLatch(MyLatch);
-	return need == WORKER_UNNEEDED ? outcome : VISIT_UNFINISHED;
+	return need == WORKER_UNNEEDED ? VISIT_DONE : VISIT_UNFINISHED;
 }
 
 static void

@@ -14,6 +14,7 @@
 #include "am/metapage.h"
 #include "am/old_snapshot.h"
 #include "am/run.h"
+#include "am/search_path.h"
 #include "am/settings.h"
 #include "am/trust.h"
 
@@ -22,6 +23,14 @@ give_reason(IndexHandle *handle, Verdict verdict, const char *reason)
 {
 	strlcpy(handle->pool.fault, reason, sizeof(handle->pool.fault));
 	return verdict;
+}
+
+/* For a system call that failed with errno.  A shortage in this process condemns no pool. */
+static Verdict
+judge_failure(IndexHandle *handle, const char *reason)
+{
+	pool_record_fault(&handle->pool, POOL_SYSTEM_ERROR, "%s", reason);
+	return handle_lacks_resources(handle) ? VERDICT_UNKNOWN : VERDICT_REBUILD;
 }
 
 /* Why a pool that an earlier run left dirty may lack stores or hold ghosts beyond its ring. */
@@ -103,15 +112,16 @@ judge(IndexHandle *handle, PoolToken token, TimestampTz began)
 			handle, VERDICT_REBUILD,
 			"the pool was sealed at a shutdown that this data directory has not seen");
 	if (!pool_file_fill_holes(pool->path))
-		return give_reason(handle, VERDICT_REBUILD,
-						   "the pool file has holes, and there is no room to fill them");
-	memset(&header->live, 0, sizeof(header->live));
+		return judge_failure(handle, "the pool file may have holes, which could not be filled");
+
+	/* Only the wish for a worker outlasts a shutdown. */
+	header->live = (PoolLive){.wants_tidy = header->live.wants_tidy};
 	open_live(pool, OPENED_BY_CLEAN_START, began);
 	return VERDICT_READY;
 }
 
-/* Makes the handle map whatever file now bears the pool's name, if its header is sound. */
-static bool
+/* Makes the handle map whatever file now bears the pool's name.  VERDICT_READY if it is mapped. */
+static Verdict
 map_pool(IndexHandle *handle)
 {
 	Pool *pool = &handle->pool;
@@ -119,7 +129,7 @@ map_pool(IndexHandle *handle)
 	PoolStatus status;
 
 	if (pool->base != NULL && pool_is_linked(pool) && header_fault(pool_header(pool)) == NULL)
-		return true;
+		return VERDICT_READY;
 	pool_close(pool);
 	if (!handle->name.temporary)
 		pool_file_path(&handle->name, path);
@@ -128,19 +138,19 @@ map_pool(IndexHandle *handle)
 				sizeof(path));
 	status = pool_open(pool, shared_host(), handle->tag, path);
 	if (status != POOL_SYSTEM_ERROR)
-		return status == POOL_OK;
+		return status == POOL_OK ? VERDICT_READY : VERDICT_REBUILD;
+	if (handle_lacks_resources(handle))
+		return VERDICT_UNKNOWN;
 	if (pool->fault_errno == ENOENT)
-		give_reason(handle, VERDICT_REBUILD, "the pool file is missing");
-	else
-		give_reason(handle, VERDICT_REBUILD,
-					psprintf("%s: %s", pool->fault, strerror(pool->fault_errno)));
-	return false;
+		return give_reason(handle, VERDICT_REBUILD, "the pool file is missing");
+	return give_reason(handle, VERDICT_REBUILD,
+					   psprintf("%s: %s", pool->fault, strerror(pool->fault_errno)));
 }
 
 Verdict
 trust_examine(IndexHandle *handle, Relation index)
 {
-	Verdict verdict = VERDICT_REBUILD;
+	Verdict verdict;
 	TimestampTz began;
 	Buffer metapage;
 
@@ -155,14 +165,15 @@ trust_examine(IndexHandle *handle, Relation index)
 	if (RecoveryInProgress())
 		return give_reason(handle, VERDICT_STANDBY, "the server is in recovery");
 	if (!handle->name.temporary && !pool_directory_is_usable())
-		return give_reason(handle, VERDICT_REBUILD, "the pool directory cannot be used");
+		return judge_failure(handle, "the pool directory cannot be used");
 	metapage = metapage_lock(index);
 	if (!BufferIsValid(metapage))
 		return give_reason(handle, VERDICT_REBUILD, "the index has not been built");
 
 	handle_begin(handle, index);
 	handle->generation = shared_generation(handle->tag);
-	if (map_pool(handle))
+	verdict = map_pool(handle);
+	if (verdict == VERDICT_READY)
 	{
 		verdict = judge(handle, metapage_token(metapage), began);
 
@@ -177,10 +188,20 @@ trust_examine(IndexHandle *handle, Relation index)
 }
 
 Verdict
-trust_examine_afresh(IndexHandle *handle, Relation index)
+trust_require(IndexHandle *handle, Relation index)
+{
+	Verdict verdict = trust_examine(handle, index);
+
+	if (verdict == VERDICT_UNKNOWN)
+		handle_raise(handle, index, POOL_SYSTEM_ERROR);
+	return verdict;
+}
+
+Verdict
+trust_require_afresh(IndexHandle *handle, Relation index)
 {
 	handle->trusted = false;
-	return trust_examine(handle, index);
+	return trust_require(handle, index);
 }
 
 void
@@ -189,7 +210,7 @@ trust_revoke(IndexHandle *handle, Relation index)
 	Buffer metapage = metapage_lock(index);
 
 	if (!BufferIsValid(metapage))
-		metapage_create(index, MAIN_FORKNUM);
+		metapage_create(index, MAIN_FORKNUM, search_path_of_creator(index));
 	else
 	{
 		if (!token_equal(metapage_token(metapage), VOID_TOKEN))
@@ -233,4 +254,11 @@ trust_wants_cleaning(const PoolHeader *header)
 		return run_sealed_age(header->stamp.run) > REMEMBERED_RUNS / 2;
 	return header->stamp.state == POOL_DIRTY && setting_clean_after > 0 &&
 		   (uint32) time(NULL) - header->live.last_write > (uint32) setting_clean_after;
+}
+
+bool
+trust_wants_worker(const PoolHeader *header)
+{
+	return trust_wants_cleaning(header) ||
+		   (header->live.run == this_run.id && header->live.wants_tidy);
 }

@@ -11,7 +11,8 @@ typedef enum Verdict
 	VERDICT_READY,
 	VERDICT_RECOVER,
 	VERDICT_REBUILD,
-	VERDICT_STANDBY /* no index can be kept up while WAL is replayed */
+	VERDICT_STANDBY, /* no index can be kept up while WAL is replayed */
+	VERDICT_UNKNOWN  /* this process lacks the memory or the file descriptor to look */
 } Verdict;
 
 /* Stored in PoolLive.opened_by. */
@@ -29,10 +30,14 @@ typedef enum OpenedBy
  */
 extern Verdict trust_examine(IndexHandle *handle, Relation index);
 
-/* The same, but notices a file that was removed or replaced since this backend mapped it. */
-extern Verdict trust_examine_afresh(IndexHandle *handle, Relation index);
+/* The same, but raises an error in place of VERDICT_UNKNOWN. */
+extern Verdict trust_require(IndexHandle *handle, Relation index);
 
-/* The rest need the upkeep lock. */
+/* As trust_require(), but notices a file that was removed or replaced since this backend mapped it.
+ */
+extern Verdict trust_require_afresh(IndexHandle *handle, Relation index);
+
+/* The rest need the maintenance lock. */
 
 /* Voids the token and removes the pool, once nobody is using it. */
 extern void trust_revoke(IndexHandle *handle, Relation index);
@@ -45,5 +50,8 @@ extern void trust_restamp(IndexHandle *handle, Relation index, PoolState state);
 
 /* Would the pool with this header gain by being made clean now? */
 extern bool trust_wants_cleaning(const PoolHeader *header);
+
+/* Is it open, and in need of cleaning or tidying? */
+extern bool trust_wants_worker(const PoolHeader *header);
 
 #endif

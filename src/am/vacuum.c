@@ -8,14 +8,15 @@
 #include "am/old_snapshot.h"
 #include "am/readiness.h"
 #include "am/scan_hold.h"
+#include "am/tidy.h"
 #include "am/trust.h"
-#include "am/upkeep.h"
+#include "am/maintenance_lock.h"
 #include "am/vacuum.h"
 #include "pmem/ghost_ring.h"
 
-/* How long to leave a pool to a worker's recovery before giving it up. */
+/* How long to wait for a worker that can recover a pool, before giving the pool up. */
 #define RECOVERY_WAIT_MS 10000
-#define RECOVERY_POLL_MS 20
+#define RECOVERY_POLL_MS 1000
 
 typedef struct Vacuum
 {
@@ -46,8 +47,9 @@ await_recovery(IndexHandle *handle, Relation index)
 						 trust_examine(handle, index) == VERDICT_RECOVER;
 		 waited += RECOVERY_POLL_MS)
 	{
-		launcher_request_visit(false);
-		shared_nap(RECOVERY_POLL_MS);
+		make_ready_by_worker(handle, index);
+		if (!handle_is_current(handle))
+			shared_nap(RECOVERY_POLL_MS);
 	}
 }
 
@@ -59,7 +61,7 @@ sweep_pool(IndexHandle *handle, Relation index, Vacuum *vacuum)
 
 	/* Rows may be dead by a commit that is not yet durable, and a crash would revive them. */
 	flushed = RelationIsPermanent(index) ? wal_barrier() : InvalidXLogRecPtr;
-	if (!make_writable(handle, index) || trust_examine(handle, index) != VERDICT_READY)
+	if (!make_writable(handle, index) || trust_require(handle, index) != VERDICT_READY)
 		return false;
 	handle_begin(handle, index);
 	handle_note_write(handle);
@@ -79,7 +81,7 @@ would_hide_duplicates(IndexHandle *handle, const IndexVacuumInfo *info)
 	bool is_concurrent_build = info->report_progress;
 
 	return is_concurrent_build && info->index->rd_index->indisunique &&
-		   trust_examine_afresh(handle, info->index) == VERDICT_READY &&
+		   trust_require_afresh(handle, info->index) == VERDICT_READY &&
 		   pool_header(&handle->pool)->live.opened_by == OPENED_BY_REBUILD;
 }
 
@@ -94,7 +96,7 @@ adapter_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 	if (stats == NULL)
 		stats = palloc0(sizeof(IndexBulkDeleteResult));
 	await_recovery(handle, index);
-	upkeep_lock(index);
+	maintenance_lock(index);
 	stats->estimated_count =
 		!would_hide_duplicates(handle, info) && !sweep_pool(handle, index, &vacuum);
 	if (stats->estimated_count)
@@ -105,7 +107,7 @@ adapter_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 		trust_revoke(handle, index);
 		launcher_request_visit(false);
 	}
-	upkeep_unlock(index);
+	maintenance_unlock(index);
 	scan_hold_await(handle);
 
 	/* A check for duplicates may have copied a swept entry, and be about to look at its row. */
@@ -118,9 +120,26 @@ adapter_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 	return stats;
 }
 
+/* This gets the work done on temporary tables, and on a server that has no worker to spare. */
+static void
+tidy_if_due(Relation index)
+{
+	IndexHandle *handle = handle_get(index);
+
+	if (trust_examine(handle, index) != VERDICT_READY || !tidy_is_due(handle))
+		return;
+	maintenance_lock(index);
+	if (make_writable(handle, index))
+		tidy_fully(handle, index);
+	maintenance_unlock(index);
+}
+
 IndexBulkDeleteResult *
 adapter_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
 {
+	if (!info->analyze_only && method_of(info->index)->ops->tidy != NULL)
+		tidy_if_due(info->index);
+
 	/* Entries added or moved during the sweep may have been counted too. */
 	if (stats != NULL && !info->estimated_count && stats->num_index_tuples > info->num_heap_tuples)
 		stats->num_index_tuples = info->num_heap_tuples;

@@ -1,155 +1,79 @@
 /*
- * A worker's visit to one database: it opens, recovers, rebuilds or cleans each pool that needs it.
+ * What the database worker, the index worker and the tidier share: connecting, visiting one index
+ * in a transaction, and giving way to commands.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/heapam.h"
 #include "access/relation.h"
-#include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/index.h"
-#include "catalog/pg_am.h"
 #include "catalog/pg_database.h"
-#include "commands/extension.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
-#include "storage/proc.h"
 #include "tcop/tcopprot.h"
-#include "utils/fmgroids.h"
 #include "utils/inval.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
-#include "am/heap_reader.h"
-#include "am/insert.h"
-#include "am/launcher.h"
-#include "am/readiness.h"
-#include "am/run.h"
-#include "am/settings.h"
-#include "am/trust.h"
-#include "am/upkeep.h"
+#include "am/maintenance_lock.h"
+#include "am/repair.h"
+#include "am/tidy.h"
 #include "am/worker.h"
 
-/* Quick work comes first, so that it does not wait behind a rebuild. */
-typedef enum Stage
+/* How often long work looks for a command that waits for it. */
+#define GIVE_WAY_INTERVAL_MS 10
+
+/* After this many attempts in a row were dropped, the next runs to its end, and commands wait. */
+#define MAX_SETBACKS 3
+
+/* The index on which long work is under way. */
+static Relation work_index;
+static uint32 work_tag;
+static TimestampTz last_look;
+
+/* DROP DATABASE WITH (FORCE) refuses to end a process of a role that its user is no member of. */
+void
+worker_answer_to_owner(void)
 {
-	STAGE_OPEN,
-	STAGE_REBUILD,
-	STAGE_CLEAN
-} Stage;
-
-static Stage stage;
-static bool finished;
-
-PGDLLEXPORT void pmaccel_worker_main(Datum database);
-
-static bool
-is_our_method(Oid method)
-{
-	HeapTuple row = method < FirstNormalObjectId ? NULL : SearchSysCache1(AMOID, method);
-	bool ours;
+	HeapTuple row = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
 
 	if (row == NULL)
-		return false;
-	ours = GetIndexAmRoutine(((Form_pg_am) GETSTRUCT(row))->amhandler)->aminsert == adapter_insert;
+		return;
+	MyProc->roleId = ((Form_pg_database) GETSTRUCT(row))->datdba;
 	ReleaseSysCache(row);
-	return ours;
 }
 
-static bool
-is_open(const char *path, PoolHeader *header)
+void
+worker_connect(Oid database)
 {
-	return pool_file_peek(path, header) && header->live.run == this_run.id;
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+
+	/* As in autovacuum: the database's owner must not choose what an index's functions call. */
+	SetConfigOption("search_path", "", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
+	if (HAS_TRANSACTION_TIMEOUT)
+		SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
+	StartTransactionCommand();
+	worker_answer_to_owner();
+	CommitTransactionCommand();
 }
 
-/* A look at the file spares locking and mapping the many indexes that need nothing. */
-static bool
-may_need_work(Form_pg_class index)
+static void
+leave_pool_workers(int code, Datum unused)
 {
-	PoolName name = {OidIsValid(index->reltablespace) ? index->reltablespace : MyDatabaseTableSpace,
-					 MyDatabaseId, index->relfilenode, false};
-	char path[MAXPGPATH];
-	PoolHeader header;
-
-	pool_file_path(&name, path);
-	return !is_open(path, &header) || trust_wants_cleaning(&header);
+	shared->backends[MyProcNumber].is_pool_worker = false;
 }
 
-static List *
-list_indexes(void)
+void
+worker_enlist(void)
 {
-	Relation catalog = table_open(RelationRelationId, AccessShareLock);
-	TableScanDesc scan = table_beginscan_catalog(catalog, 0, NULL);
-	List *indexes = NIL;
-	HeapTuple row;
-
-	while ((row = heap_getnext(scan, ForwardScanDirection)) != NULL)
-	{
-		Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
-
-		if (form->relkind == RELKIND_INDEX && form->relpersistence != RELPERSISTENCE_TEMP &&
-			is_our_method(form->relam) && may_need_work(form))
-		{
-			MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-			indexes = lappend_oid(indexes, form->oid);
-			MemoryContextSwitchTo(caller);
-		}
-	}
-	table_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return indexes;
-}
-
-VisitOutcome
-worker_tidy(IndexHandle *handle, Relation index)
-{
-	if (!upkeep_try_lock(index))
-		return VISIT_LOCKED_OUT;
-	if (handle->method->ops->tidy != NULL && trust_examine(handle, index) == VERDICT_READY &&
-		pool_header(&handle->pool)->live.writable)
-	{
-		handle_begin(handle, index);
-		pool_choose_flusher(&handle->pool, setting_always_flush);
-		handle_end(handle, index, handle->method->ops->tidy(&handle->index));
-	}
-	upkeep_unlock(index);
-	return VISIT_DONE;
-}
-
-/* The visit is unfinished if the index needs a later stage. */
-static VisitOutcome
-serve_stage(Relation index)
-{
-	IndexHandle *handle = handle_get(index);
-	Verdict verdict = trust_examine(handle, index);
-
-	if (verdict == VERDICT_REBUILD && stage == STAGE_OPEN)
-		return VISIT_UNFINISHED;
-	if (verdict != VERDICT_READY)
-	{
-		/* Whoever has the lock is making it ready, but may be cancelled. */
-		if (!upkeep_try_lock(index))
-			return VISIT_LOCKED_OUT;
-		make_ready(handle, index);
-		upkeep_unlock(index);
-
-		/* Cached plans were made without the index. */
-		CacheInvalidateRelcacheByRelid(index->rd_index->indrelid);
-	}
-	if (stage == STAGE_CLEAN)
-	{
-		if (handle->method->ops->tidies_when_idle)
-			worker_tidy(handle, index);
-		make_clean(handle, index);
-	}
-	return handle_is_current(handle) && trust_wants_cleaning(pool_header(&handle->pool))
-			   ? VISIT_UNFINISHED
-			   : VISIT_DONE;
+	before_shmem_exit(leave_pool_workers, 0);
+	shared->backends[MyProcNumber].is_pool_worker = true;
 }
 
 static VisitOutcome
@@ -201,113 +125,80 @@ worker_visit(Oid index, VisitOutcome (*serve)(Relation index))
 		outcome = VISIT_FAILED;
 	}
 	PG_END_TRY();
+	long_work_hook = NULL;
 	pgstat_report_activity(STATE_IDLE, NULL);
 	return outcome;
 }
 
+/* Not LockHasWaitersRelation(), which crashes on a lock that was taken by the fast path. */
 static bool
-needs_later_stage(Oid index)
+command_waits_for(Oid relation)
 {
-	VisitOutcome outcome = worker_visit(index, serve_stage);
+	bool waits = false;
+	LockData *all;
+	LOCKTAG tag;
 
-	if (outcome == VISIT_LOCKED_OUT || outcome == VISIT_FAILED)
-		launcher_request_visit(outcome == VISIT_FAILED);
-	return outcome == VISIT_UNFINISHED;
-}
-
-static bool
-storage_is_listed(const PoolName *name, Snapshot snapshot)
-{
-	Oid tablespace = name->tablespace == MyDatabaseTableSpace ? InvalidOid : name->tablespace;
-	Relation catalog = table_open(RelationRelationId, AccessShareLock);
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	bool listed;
-
-	ScanKeyInit(&keys[0], Anum_pg_class_reltablespace, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(tablespace));
-	ScanKeyInit(&keys[1], Anum_pg_class_relfilenode, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(name->file));
-	scan = systable_beginscan(catalog, ClassTblspcRelfilenodeIndexId, true, snapshot,
-							  lengthof(keys), keys);
-	listed = systable_getnext(scan) != NULL;
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return listed;
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
+	if (LockWaiterCount(&tag) == 0)
+		return false;
+	all = GetLockStatusData();
+	for (int i = 0; i < all->nelements; i++)
+		waits |= all->locks[i].waitLockMode == AccessExclusiveLock &&
+				 memcmp(&all->locks[i].locktag, &tag, sizeof(tag)) == 0;
+	pfree(all->locks);
+	pfree(all);
+	return waits;
 }
 
 /*
- * The server never removes the storage that a transaction had made when a crash ended it, so the
- * launcher's sweep keeps its pool.  The dirty snapshot sees that of a prepared transaction.
+ * DDL that waits for our AccessShareLock blocks every query behind it, so we drop the work.  That
+ * gains nothing while a backend waits for us, since the backend has locked the table as well.
  */
 static void
-remove_if_abandoned(const PoolName *name, const char *path, void *unused)
+give_way_to_commands(void)
 {
-	SnapshotData dirty;
+	TimestampTz now = GetCurrentTimestamp();
 
-	InitDirtySnapshot(dirty);
-	if (name != NULL && name->database == MyDatabaseId && !is_open(path, &(PoolHeader){0}) &&
-		!storage_is_listed(name, NULL) && !storage_is_listed(name, &dirty))
-		pool_file_remove(name);
+	if (!TimestampDifferenceExceeds(last_look, now, GIVE_WAY_INTERVAL_MS))
+		return;
+	last_look = now;
+	if (*shared_setbacks(work_tag) >= MAX_SETBACKS ||
+		!(command_waits_for(work_index->rd_index->indrelid) ||
+		  command_waits_for(RelationGetRelid(work_index))) ||
+		maintenance_is_awaited(work_index))
+		return;
+	atomic_fetch_add(shared_setbacks(work_tag), 1);
+	ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+			errmsg("putting off work on index \"%s\", because a command waits for it",
+				   RelationGetRelationName(work_index)));
 }
 
+/* After an error, worker_visit() removes the hook. */
 static void
-ask_again_if_cut_short(int code, Datum unused)
+run_long_work(Relation index, void (*work)(IndexHandle *handle, Relation index))
 {
-	if (finished)
-		return;
-	LWLockReleaseAll();
-	launcher_request_visit(true);
-}
+	IndexHandle *handle = handle_get(index);
 
-/* DROP DATABASE WITH (FORCE) refuses to end a process of a role that its user is no member of. */
-void
-worker_answer_to_owner(void)
-{
-	HeapTuple row = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
-
-	if (row == NULL)
-		return;
-	MyProc->roleId = ((Form_pg_database) GETSTRUCT(row))->datdba;
-	ReleaseSysCache(row);
+	work_index = index;
+	work_tag = handle->tag;
+	last_look = GetCurrentTimestamp();
+	long_work_hook = give_way_to_commands;
+	work(handle, index);
+	long_work_hook = NULL;
+	*shared_setbacks(handle->tag) = 0;
 }
 
 void
-worker_connect(Oid database)
+worker_repair(Relation index)
 {
-	pqsignal(SIGTERM, die);
-	BackgroundWorkerUnblockSignals();
-	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+	run_long_work(index, repair_here);
 
-	/* As in autovacuum: the database's owner must not choose what an index's functions call. */
-	SetConfigOption("search_path", "", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
-	if (GetConfigOption("transaction_timeout", true, false) != NULL)
-		SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
-	StartTransactionCommand();
-	worker_answer_to_owner();
-	CommitTransactionCommand();
+	/* Cached plans were made without the index. */
+	CacheInvalidateRelcacheByRelid(index->rd_index->indrelid);
 }
 
 void
-pmaccel_worker_main(Datum database)
+worker_tidy(Relation index)
 {
-	List *indexes = NIL;
-	ListCell *cell;
-
-	worker_connect(DatumGetObjectId(database));
-	before_shmem_exit(ask_again_if_cut_short, 0);
-	heap_reader_yields = true;
-
-	StartTransactionCommand();
-	pool_directory_list(remove_if_abandoned, NULL);
-	if (OidIsValid(get_extension_oid("pmaccel", true)))
-		indexes = list_indexes();
-	CommitTransactionCommand();
-
-	for (stage = STAGE_OPEN; stage <= STAGE_CLEAN; stage++)
-		foreach(cell, indexes)
-			if (!needs_later_stage(lfirst_oid(cell)))
-				indexes = foreach_delete_current(indexes, cell);
-	finished = true;
+	run_long_work(index, tidy_fully);
 }

@@ -8,6 +8,9 @@
 
 extern void worker_connect(Oid database);
 
+/* Lets the launcher end this process when a command wants the database to itself. */
+extern void worker_enlist(void);
+
 /* Lets the database's present owner end this process.  It changes no right of the process's own. */
 extern void worker_answer_to_owner(void);
 
@@ -22,7 +25,8 @@ typedef enum VisitOutcome
 /* Opens an index in a transaction of its own, if that takes no waiting, and has it served. */
 extern VisitOutcome worker_visit(Oid index, VisitOutcome (*serve)(Relation index));
 
-/* Tidies a pool if it is ready and being written, and does not count as a write to it. */
-extern VisitOutcome worker_tidy(IndexHandle *handle, Relation index);
+/* repair_here() and tidy_fully(), but they give way to DDL.  Reserve and lock the index first. */
+extern void worker_repair(Relation index);
+extern void worker_tidy(Relation index);
 
 #endif

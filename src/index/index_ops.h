@@ -66,7 +66,11 @@ typedef struct PoolIndex
 	const void *shape;       /* the structure's own description of its keys; not stored */
 	bool wants_tidy;         /* set by insert(), or by recover() for what needs new blocks */
 	WorkerNeed wants_worker; /* set by insert(), or by tidy() if work is left */
+	uint64_t tidy_budget;    /* about how many bytes tidy() may rewrite */
+	bool tidy_is_unfinished; /* set by tidy(), if it leaves work that is beyond an insert's means */
 } PoolIndex;
+
+#define TIDY_UNLIMITED 0
 
 typedef struct IndexSweep IndexSweep;
 struct IndexSweep

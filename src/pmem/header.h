@@ -98,6 +98,7 @@ typedef struct PoolLive
 	_Atomic uint64_t first_unseen_transaction;
 	uint32_t opened_by;
 	float open_ms;
+	_Atomic uint32_t wants_tidy; /* more than an insert could afford */
 
 	/* For the ghost ring. */
 	_Alignas(CACHE_LINE) uint32_t ring_next;

@@ -69,6 +69,14 @@ def sign_stamp(path):
     overwrite(path, STAMP_CHECKSUM, WORD.pack(checksum))
 
 
+def sstree_sizes(db, index):
+    """The bytes of vectors in each of an sstree's trees, from its Manifest."""
+    [(path,)] = db.execute("SELECT pool_path FROM pmaccel_index_status(%s::regclass)", [index])
+    manifest = read_word(Path(path), ROOTS) % 2**48
+    count = read_word(Path(path), manifest + 24) % 2**32
+    return [read_word(Path(path), manifest + 48 + 80 * tree + 48) for tree in range(count)]
+
+
 def files_of_database(cluster, oid):
     return set((cluster.datadir / "pmaccel").glob(f"{oid}_*"))
 

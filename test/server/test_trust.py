@@ -374,6 +374,7 @@ UNFIT_ROWS = [
     ("cceh ((k::positive))", "int", "n", "-1"),
     ("fbrtree (k) WHERE is_sound(k)", "point", "point(n, n)", "point(-1, 0)"),
     ("sstree (k)", "real[]", "ARRAY[n, 1]", "'{NaN,1}'"),
+    ("b3tree (vetted(k))", "int", "n", "0"),
 ]
 
 
@@ -383,7 +384,9 @@ def test_a_rebuild_passes_over_deleted_rows_that_cannot_be_indexed(make_cluster)
         CREATE VIEW thousand AS SELECT generate_series(1, 1000) AS n;
         CREATE DOMAIN positive AS int CHECK (VALUE > 0);
         CREATE FUNCTION is_sound(p point) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS
-            'BEGIN ASSERT p[0] > 0; RETURN true; END'""")
+            'BEGIN ASSERT p[0] > 0; RETURN true; END';
+        CREATE FUNCTION vetted(k int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+            $$BEGIN IF k = 0 THEN RAISE SQLSTATE 'U0001'; END IF; RETURN k; END$$""")
     for index, type_name, fit, unfit in UNFIT_ROWS:
         # It holds no snapshot for the build to wait for, and still keeps deleted rows from dying.
         db.execute("BEGIN; SELECT pg_current_xact_id(); PREPARE TRANSACTION 'old'")
@@ -398,7 +401,7 @@ def test_a_rebuild_passes_over_deleted_rows_that_cannot_be_indexed(make_cluster)
         # An older snapshot could use a new index, so that must hold every row or fail.
         with pytest.raises(psycopg.DatabaseError) as refusal:
             db.execute(f"CREATE INDEX ON t USING {index}")
-        assert refusal.value.sqlstate in {"54000", "22012", "23514", "P0004", "22000"}
+        assert refusal.value.sqlstate in {"54000", "22012", "23514", "P0004", "22000", "U0001"}
         db.execute("DROP TABLE t")
         db.execute("ROLLBACK PREPARED 'old'")
 

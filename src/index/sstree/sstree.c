@@ -4,13 +4,14 @@
 #include "index/sstree/sstree.h"
 
 #include "index/sstree/buffer.h"
-#include "index/sstree/upkeep.h"
+#include "index/sstree/tidy.h"
 #include "index/sstree/verify.h"
 
 const IndexOps sstree_ops = {
 	.kind = INDEX_SSTREE,
 	.insert = ss_insert,
 	.tidy = ss_tidy,
+	.tidies_when_idle = true,
 	.sweep = ss_sweep,
 	.recover = ss_recover,
 	.verify = ss_verify,

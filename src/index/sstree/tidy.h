@@ -1,8 +1,8 @@
 /*
  * The operations of IndexOps that reorganize.
  */
-#ifndef PMACCEL_SSTREE_UPKEEP_H
-#define PMACCEL_SSTREE_UPKEEP_H
+#ifndef PMACCEL_SSTREE_TIDY_H
+#define PMACCEL_SSTREE_TIDY_H
 
 #include "index/sstree/sstree.h"
 

@@ -2,7 +2,7 @@
  * When to pack the buffer, which runs to merge with it, and when to rewrite a run that has lost
  * records.  Merging follows the logarithmic method of Bentley and Saxe (1980).
  */
-#include "index/sstree/upkeep.h"
+#include "index/sstree/tidy.h"
 
 #include "index/sstree/buffer.h"
 #include "index/sstree/builder.h"
@@ -15,10 +15,9 @@
  * A record's run thus doubles whenever it is copied, until it reaches the memory limit.
  */
 static void
-choose_runs(PoolIndex *index, const ManifestView *manifest, RunKind kind, uint64_t bytes,
-			RunList *chosen)
+choose_runs_of_kind(PoolIndex *index, const ManifestView *manifest, RunKind kind, uint64_t bytes,
+					uint64_t limit, RunList *chosen)
 {
-	uint64_t limit = shape_of(index)->memory_limit();
 	uint32_t worthwhile = chosen->count;
 
 	for (uint32_t i = manifest->run_count; i-- > 0;)
@@ -39,8 +38,34 @@ choose_runs(PoolIndex *index, const ManifestView *manifest, RunKind kind, uint64
 	chosen->count = worthwhile;
 }
 
+/* Chooses the runs to merge with so many bytes of the buffer. */
+static void
+choose_runs(PoolIndex *index, const ManifestView *manifest, uint64_t bytes, uint64_t budget,
+			RunList *chosen)
+{
+	uint64_t limit = shape_of(index)->memory_limit();
+
+	for (int kind = 0; kind < RUN_KINDS; kind++)
+		choose_runs_of_kind(index, manifest, kind, bytes, budget < limit ? budget : limit, chosen);
+}
+
+/* Shortens the cursor to the first pages that hold "budget" bytes, and says how many they hold. */
 static PoolStatus
-pack_buffer(PoolIndex *index)
+take_pages(ChainCursor *sealed, uint64_t budget, uint64_t *bytes)
+{
+	ChainCursor cursor = *sealed;
+
+	*bytes = 0;
+	while (*bytes < budget && ss_chain_next_page(&cursor))
+	{
+		*bytes += cursor.end - cursor.position;
+		sealed->last = cursor.page;
+	}
+	return cursor.status;
+}
+
+static PoolStatus
+pack_buffer(PoolIndex *index, uint64_t budget)
 {
 	ManifestView manifest;
 	RunList merged = {0};
@@ -50,12 +75,50 @@ pack_buffer(PoolIndex *index)
 
 	POOL_TRY(ss_manifest_read_checked(index->pool, &manifest));
 	POOL_TRY(ss_buffer_seal(index->pool, &sealed));
-	POOL_TRY(ss_chain_measure(sealed, &bytes));
-	for (int kind = 0; kind < RUN_KINDS; kind++)
-		choose_runs(index, &manifest, kind, bytes, &merged);
+	POOL_TRY(take_pages(&sealed, budget, &bytes));
+	choose_runs(index, &manifest, bytes, budget, &merged);
 	status = ss_repack(index, &merged, sealed);
 	ss_runs_release(index->pool, &merged);
 	return status;
+}
+
+/*
+ * Makes the merges that packing within a budget has passed over.  It stops when one leaves no fewer
+ * runs, as happens if a tree of that size does not fit in memory.
+ */
+static PoolStatus
+merge_runs(PoolIndex *index)
+{
+	for (uint32_t before = UINT32_MAX;; pool_pause(index->pool))
+	{
+		ManifestView manifest;
+		RunList merged = {0};
+		PoolStatus status = POOL_OK;
+
+		POOL_TRY(ss_manifest_read_checked(index->pool, &manifest));
+		if (manifest.run_count >= before)
+			return POOL_OK;
+		before = manifest.run_count;
+		choose_runs(index, &manifest, 0, UINT64_MAX, &merged);
+		if (merged.count > 0)
+			status = ss_repack(index, &merged, chain_cursor(index->pool, 0));
+		ss_runs_release(index->pool, &merged);
+		POOL_TRY(status);
+	}
+}
+
+/* Is there a merge to make that no packing within the budget will? */
+static bool
+has_large_merge(PoolIndex *index, const ManifestView *manifest, uint64_t budget)
+{
+	RunList merged = {0};
+	uint64_t bytes = 0;
+
+	choose_runs(index, manifest, 0, UINT64_MAX, &merged);
+	for (uint32_t i = 0; i < merged.count; i++)
+		bytes += merged.runs[i].bytes;
+	ss_runs_release(index->pool, &merged);
+	return bytes > budget;
 }
 
 /* The pause lets the pages be used again at once. */
@@ -70,13 +133,21 @@ reclaim_scrap(Pool *pool)
 PoolStatus
 ss_tidy(PoolIndex *index)
 {
+	uint64_t budget = index->tidy_budget == TIDY_UNLIMITED ? UINT64_MAX : index->tidy_budget;
 	ManifestView manifest;
 
 	POOL_TRY(reclaim_scrap(index->pool));
 	POOL_TRY(ss_manifest_read(index->pool, &manifest));
-	if (!ss_buffer_is_long(buffer_cursor(index->pool, &manifest)))
-		return POOL_OK;
-	return pack_buffer(index);
+	if (ss_buffer_is_long(buffer_cursor(index->pool, &manifest)))
+		POOL_TRY(pack_buffer(index, budget));
+	if (index->tidy_budget == TIDY_UNLIMITED)
+		POOL_TRY(merge_runs(index));
+
+	/* Other processes may have inserted meanwhile. */
+	POOL_TRY(ss_manifest_read(index->pool, &manifest));
+	index->tidy_is_unfinished = ss_buffer_is_long(buffer_cursor(index->pool, &manifest)) ||
+								has_large_merge(index, &manifest, budget);
+	return POOL_OK;
 }
 
 /* Counts the records that are removed afterwards, by this sweep or an earlier one. */
@@ -159,5 +230,5 @@ ss_sweep(PoolIndex *index, IndexSweep *sweep)
 	POOL_TRY(ss_manifest_read(index->pool, &manifest));
 	if (removed == 0 && !ss_buffer_is_long(buffer_cursor(index->pool, &manifest)))
 		return POOL_OK;
-	return unless_out_of_space(pack_buffer(index));
+	return unless_out_of_space(pack_buffer(index, UINT64_MAX));
 }

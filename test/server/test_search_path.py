@@ -1,0 +1,100 @@
+"""Recovery and rebuilds find the names that an index's functions leave unqualified."""
+
+import pytest
+from pool_files import pool_path
+from servers import NO_WORKERS, start_again, start_server
+from subjects import METHODS, expect_opened_by, tables_of
+
+ROLES = """CREATE ROLE owner LOGIN; CREATE ROLE clerk LOGIN;
+    GRANT CREATE ON DATABASE postgres TO owner; GRANT CREATE ON SCHEMA public TO owner, clerk"""
+FUNCTIONS = """CREATE SCHEMA util; CREATE SCHEMA app; GRANT USAGE ON SCHEMA util, app TO PUBLIC;
+    SET search_path = public, util, app;
+    CREATE FUNCTION {inner}.is_even(n bigint) RETURNS boolean IMMUTABLE LANGUAGE sql
+        AS 'SELECT n % 2 = 0';
+    CREATE FUNCTION app.wanted(n bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
+        AS 'BEGIN RETURN is_even(n) OR n > 9; END'"""
+PATH = "-c search_path=public,util,app"
+WANTED = "app.wanted(n)"
+
+
+def create_when_empty(owner, tables):
+    """From 17, only a build that evaluates nothing accepts such a function."""
+    for table in tables:
+        table.run(owner, "CREATE TABLE {table} {columns}; {create_index}")
+        table.run(owner, "GRANT ALL ON {table} TO clerk")
+        table.insert(owner, 1, 300)
+
+
+def expect_repairs(cluster, tables):
+    """By a role that owns nothing, or by a worker."""
+    for need in ("recovery", "rebuild"):
+        paths = [pool_path(cluster.connect(), table) for table in tables]
+        cluster.kill_postmaster()
+        if need == "rebuild":
+            for path in paths:
+                path.unlink()
+        start_again(cluster)
+        clerk = cluster.connect(user="clerk", options=PATH)
+        for table in tables:
+            table.insert(clerk, -5, -1)
+        expect_opened_by(cluster.connect(options=PATH), tables, need)
+
+
+@pytest.mark.parametrize("settings", [{}, NO_WORKERS], ids=["worker", "no worker"])
+def test_the_path_of_create_index_is_kept(make_cluster, settings):
+    cluster, db = start_server(make_cluster, settings)
+    db.execute(ROLES)
+    owner = cluster.connect(user="owner")
+    owner.execute(FUNCTIONS.format(inner="util"))
+    tables = tables_of(METHODS, predicate=WANTED)
+    create_when_empty(owner, tables)
+    expect_repairs(cluster, tables)
+
+
+def test_a_sql_function_calls_another(make_cluster):
+    cluster, db = start_server(make_cluster, NO_WORKERS)
+    if cluster.installation.major >= 17:
+        pytest.skip("CREATE INDEX refuses it")
+    db.execute(ROLES)
+    db.execute("""CREATE FUNCTION is_even(n bigint) RETURNS boolean IMMUTABLE LANGUAGE sql
+            AS 'SELECT n % 2 = 0';
+        CREATE FUNCTION wanted(n bigint) RETURNS boolean IMMUTABLE LANGUAGE sql
+            AS 'SELECT is_even(n) OR n > 9'""")
+    tables = tables_of(METHODS, predicate="wanted(n)")
+    create_when_empty(db, tables)
+    expect_repairs(cluster, tables)
+
+
+@pytest.mark.parametrize(
+    ("inner", "setting"),
+    [("app", ""), ("public", ""), ("util", "ALTER ROLE owner SET search_path = public, util, app")],
+    ids=["the function's schema", "the default path", "the owner's path"],
+)
+def test_without_a_recorded_path_the_usual_schemas_are_tried(make_cluster, inner, setting):
+    cluster, db = start_server(make_cluster)
+    db.execute(f"{ROLES}; {setting}")
+    owner = cluster.connect(user="owner")
+    owner.execute(FUNCTIONS.format(inner=inner))
+    tables = tables_of(METHODS[:1], predicate=WANTED)
+    create_when_empty(owner, tables)
+    tables[0].run(cluster.connect(user="clerk"), "TRUNCATE {table}")
+    tables[0].insert(owner, 1, 300)
+    expect_repairs(cluster, tables)
+
+
+def test_another_role_cannot_choose_the_functions(make_cluster):
+    cluster, db = start_server(make_cluster, NO_WORKERS)
+    db.execute(f"{ROLES}; CREATE SCHEMA own AUTHORIZATION clerk")
+    owner = cluster.connect(user="owner")
+    owner.execute(FUNCTIONS.format(inner="app"))
+    [table] = tables_of(METHODS[:1], predicate=WANTED)
+    create_when_empty(owner, [table])
+    clerk = cluster.connect(user="clerk", options="-c search_path=own,public")
+    clerk.execute("""GRANT USAGE ON SCHEMA own TO PUBLIC;
+        CREATE FUNCTION own.is_even(bigint) RETURNS boolean LANGUAGE plpgsql
+        AS $$BEGIN RAISE 'run as %', current_user; END$$""")
+    table.run(clerk, "TRUNCATE {table}")
+    table.insert(owner, 1, 300)
+    pool_path(db, table).unlink()
+    table.ensure_ready(clerk)
+    expect_opened_by(owner, [table], "rebuild")
