@@ -1,7 +1,7 @@
 # The extension, built with PGXS. To build outside a clean tree, run
 # "make -f /path/to/this/Makefile" in an empty directory.
 top := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
-sources := $(wildcard $(top)/src/*.c $(top)/src/*/*.c $(top)/src/*/*/*.c)
+sources := $(sort $(shell find $(top)/src -name '*.c'))
 script_parts := $(sort $(wildcard $(top)/control/install/*.sql))
 # PGXS sets this too, except conda-forge's.
 VPATH = $(top)

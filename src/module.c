@@ -1,5 +1,6 @@
 /*
- * The library's entry point.
+ * The library's entry point.  PostgreSQL calls _PG_init() when it loads the library: in the
+ * postmaster if shared_preload_libraries names it, and otherwise in a backend that needs a handler.
  */
 #include "postgres.h"
 
@@ -7,14 +8,20 @@
 #include "miscadmin.h"
 
 #include "agg/hooks.h"
-#include "am/launcher.h"
-#include "am/lifecycle.h"
-#include "am/method.h"
-#include "am/on_conflict.h"
+#include "am/hooks/lifecycle.h"
+#include "am/hooks/on_conflict.h"
+#include "am/methods/b3tree/b3tree_method.h"
+#include "am/methods/buckethash/buckethash_method.h"
+#include "am/methods/cceh/cceh_method.h"
+#include "am/methods/fbrtree/fbrtree_method.h"
+#include "am/methods/sstree/sstree_method.h"
 #include "am/planner.h"
-#include "am/search_path.h"
-#include "am/settings.h"
-#include "am/shared.h"
+#include "am/pools/method.h"
+#include "am/pools/run.h"
+#include "am/repair/search_path.h"
+#include "am/workers/launcher.h"
+#include "common/settings.h"
+#include "common/shared.h"
 
 PG_MODULE_MAGIC;
 
@@ -23,7 +30,11 @@ PGDLLEXPORT void _PG_init(void); /* NOLINT: PostgreSQL chose the name */
 void
 _PG_init(void)
 {
-	methods_init();
+	method_register(&b3tree_method);
+	method_register(&buckethash_method);
+	method_register(&cceh_method);
+	method_register(&fbrtree_method);
+	method_register(&sstree_method);
 
 	/* No error here, or pg_upgrade and DROP INDEX would fail too.  Use of an index raises it. */
 	if (!process_shared_preload_libraries_in_progress)
@@ -31,6 +42,7 @@ _PG_init(void)
 	aggregate_hooks_init();
 	settings_init();
 	shared_init();
+	run_init();
 	lifecycle_init();
 	on_conflict_init();
 	planner_init();

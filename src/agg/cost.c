@@ -22,7 +22,7 @@
 #include "agg/keys.h"
 #include "agg/path.h"
 #include "agg/word_aggregate.h"
-#include "statistics.h"
+#include "common/statistics.h"
 
 #define FEW_GROUPS 20000
 #define TABLE_ORDER_CORRELATION 0.99F

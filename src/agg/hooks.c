@@ -16,7 +16,7 @@
 
 #include "agg/hooks.h"
 #include "agg/path.h"
-#include "compat.h"
+#include "common/compat.h"
 
 typedef enum CbtMode
 {

@@ -11,7 +11,7 @@
 #include "utils/memutils.h"
 
 #include "agg/keys.h"
-#include "compat.h"
+#include "common/compat.h"
 
 /* The hash is stored beside the keys.  With 40 bits, a billion groups still seldom collide. */
 #define STORED_HASH_MASK (~(uint64) 0 << 24)

@@ -9,7 +9,7 @@
 #include "utils/ruleutils.h"
 
 #include "agg/grouper.h"
-#include "compat.h"
+#include "common/compat.h"
 
 /* Memory, disk and height are the most that one scan took; the rest add up over all scans. */
 typedef struct Usage

@@ -13,7 +13,7 @@
 #include "optimizer/tlist.h"
 
 #include "agg/path.h"
-#include "compat.h"
+#include "common/compat.h"
 
 /* The items of a path's custom_private. */
 enum

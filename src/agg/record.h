@@ -8,7 +8,7 @@
 #include "executor/executor.h"
 
 #include "agg/cbt/cbt.h"
-#include "compat.h"
+#include "common/compat.h"
 
 typedef struct Flag
 {

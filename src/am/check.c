@@ -8,10 +8,10 @@
 
 #include "am/check.h"
 #include "am/check_unique.h"
-#include "am/heap_reader.h"
-#include "am/readiness.h"
-#include "am/trust.h"
-#include "am/maintenance_lock.h"
+#include "am/heap/heap_reader.h"
+#include "am/pools/maintenance_lock.h"
+#include "am/pools/trust.h"
+#include "am/repair/readiness.h"
 
 #define FIRST_CAPACITY 1024
 

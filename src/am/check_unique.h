@@ -4,7 +4,7 @@
 #ifndef PMACCEL_CHECK_UNIQUE_H
 #define PMACCEL_CHECK_UNIQUE_H
 
-#include "am/handle.h"
+#include "am/pools/handle.h"
 
 /*
  * Raises a unique violation if two live rows have the same key.  That is a fault of the table,

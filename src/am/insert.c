@@ -9,11 +9,12 @@
 #include "storage/predicate.h"
 #include "utils/memutils.h"
 
-#include "am/handle.h"
 #include "am/insert.h"
-#include "am/tidier.h"
-#include "am/tidy.h"
+#include "am/pools/handle.h"
+#include "am/repair/readiness.h"
+#include "am/repair/tidy.h"
 #include "am/unique.h"
+#include "am/workers/tidier.h"
 #include "pmem/ghost_ring.h"
 
 /*

@@ -1,13 +1,30 @@
 /*
- * Adding a row to an index.
+ * Adding a row to an index.  The executor calls adapter_insert(), and unique.c the rest.
  */
 #ifndef PMACCEL_INSERT_H
 #define PMACCEL_INSERT_H
 
-#include "access/amapi.h"
+#include "am/pools/handle.h"
 
+/* One row on its way into an index. */
+typedef struct Insertion
+{
+	IndexHandle *handle;
+	Relation index;
+	Relation heap;
+	Datum *values;
+	bool *isnull;
+	IndexEntry entry;
+} Insertion;
+
+/* aminsert */
 extern bool adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid,
-						   Relation heap, IndexUniqueCheck check, bool unchanged,
-						   struct IndexInfo *info);
+						   Relation heap, IndexUniqueCheck check, bool unchanged, IndexInfo *info);
+
+/* Adds the entry to the pool.  Call between handle_begin_write() and handle_end(). */
+extern PoolStatus insertion_apply(Insertion *insertion);
+
+/* The same, in an epoch of its own.  It raises any failure. */
+extern void insertion_run(Insertion *insertion);
 
 #endif

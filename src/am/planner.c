@@ -7,10 +7,10 @@
 #include "access/transam.h"
 #include "optimizer/plancat.h"
 
-#include "am/launcher.h"
 #include "am/planner.h"
-#include "am/readiness.h"
-#include "am/trust.h"
+#include "am/pools/trust.h"
+#include "am/repair/readiness.h"
+#include "common/worker_requests.h"
 
 static get_relation_info_hook_type next_hook;
 

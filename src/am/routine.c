@@ -1,41 +1,17 @@
 /*
- * The list of methods, and the part of an access method's routine that they all share.
+ * The callbacks that all our access methods share.  A method's handler function calls
+ * method_routine(), which fills these in and lets the method add its own.
  */
 #include "postgres.h"
 
 #include "access/relscan.h"
 
-#include "am/b3tree/b3tree_method.h"
-#include "am/buckethash/buckethash_method.h"
 #include "am/build.h"
-#include "am/cceh/cceh_method.h"
-#include "am/fbrtree/fbrtree_method.h"
 #include "am/insert.h"
-#include "am/old_snapshot.h"
-#include "am/sstree/sstree_method.h"
+#include "am/pools/old_snapshot.h"
+#include "am/routine.h"
 #include "am/vacuum.h"
-#include "compat.h"
-
-static const Method *const methods[] = {
-	&b3tree_method, &buckethash_method, &cceh_method, &fbrtree_method, &sstree_method,
-};
-
-/* Tells the methods' routines apart. */
-static ambeginscan_function scan_functions[lengthof(methods)];
-
-void
-methods_init(void)
-{
-	for (size_t i = 0; i < lengthof(methods); i++)
-	{
-		IndexAmRoutine routine = {0};
-
-		methods[i]->describe(&routine);
-		scan_functions[i] = routine.ambeginscan;
-		if (methods[i]->init != NULL)
-			methods[i]->init();
-	}
-}
+#include "common/compat.h"
 
 /*
  * PostgreSQL works out every property from the routine but this one.  Every operator class of a
@@ -100,13 +76,4 @@ method_routine(const Method *method)
 	if (routine->amcanorderbyop)
 		routine->amproperty = distance_property;
 	return routine;
-}
-
-const Method *
-method_of(Relation index)
-{
-	for (size_t i = 0; i < lengthof(methods); i++)
-		if (index->rd_indam != NULL && index->rd_indam->ambeginscan == scan_functions[i])
-			return methods[i];
-	return NULL;
 }

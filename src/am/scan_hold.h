@@ -11,7 +11,7 @@
 #ifndef PMACCEL_SCAN_HOLD_H
 #define PMACCEL_SCAN_HOLD_H
 
-#include "am/handle.h"
+#include "am/pools/handle.h"
 
 /* How many sweeps have finished.  Read it before copying entries. */
 static inline uint32

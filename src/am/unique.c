@@ -12,9 +12,10 @@
 #include "storage/predicate.h"
 #include "utils/snapmgr.h"
 
-#include "am/handle.h"
+#include "am/pools/handle.h"
+#include "am/repair/readiness.h"
 #include "am/unique.h"
-#include "compat.h"
+#include "common/compat.h"
 
 static bool
 is_exempt(Relation index, const bool *isnull)

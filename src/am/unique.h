@@ -6,7 +6,7 @@
 
 #include "utils/snapshot.h"
 
-#include "am/method.h"
+#include "am/insert.h"
 
 typedef struct UniqueSearch
 {

@@ -3,15 +3,15 @@
  */
 #include "postgres.h"
 
-#include "am/launcher.h"
-#include "am/metapage.h"
-#include "am/old_snapshot.h"
-#include "am/readiness.h"
+#include "am/pools/maintenance_lock.h"
+#include "am/pools/metapage.h"
+#include "am/pools/old_snapshot.h"
+#include "am/pools/trust.h"
+#include "am/repair/readiness.h"
+#include "am/repair/tidy.h"
 #include "am/scan_hold.h"
-#include "am/tidy.h"
-#include "am/trust.h"
-#include "am/maintenance_lock.h"
 #include "am/vacuum.h"
+#include "common/worker_requests.h"
 #include "pmem/ghost_ring.h"
 
 /* How long to wait for a worker that can recover a pool, before giving the pool up. */

@@ -134,7 +134,7 @@ def test_the_other_operator_classes(db):
 def options_in_source():
     """No catalog lists them."""
     declaration = re.compile(r'add_(local_)?\w+?_reloption\(\w+,\s*("?\w+"?)')
-    for folder in (REPOSITORY / "src/am").iterdir():
+    for folder in (REPOSITORY / "src/am/methods").iterdir():
         source = "".join(path.read_text() for path in folder.glob("*.[ch]"))
         for of_class, name in declaration.findall(source):
             if not name.startswith('"'):

@@ -1,0 +1,205 @@
+/*
+ * pmaccel_knn() from the pools.  As many queries as fit work_mem share one round.  A query whose
+ * round held invisible rows then goes on alone.
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "executor/tuptable.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/predicate.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "am/functions/knn.h"
+#include "am/methods/sstree/round.h"
+#include "am/pools/old_snapshot.h"
+
+/* Beyond this many, queries gain nothing from sharing a round. */
+#define MOST_QUERIES_IN_A_ROUND 4096
+
+/* The best matches of one query so far, in order. */
+typedef struct Answer
+{
+	KnnMatch *matches;
+	size_t count;
+	size_t capacity;
+} Answer;
+
+typedef struct PartitionSearch
+{
+	const KnnCall *call;
+	const KnnPartition *partition;
+	IndexHandle *handle;
+	IndexFetchTableData *fetch;
+	TupleTableSlot *slot;
+	HeapLookahead lookahead;
+} PartitionSearch;
+
+static void
+raise_misfit(const PartitionSearch *search)
+{
+	const KnnCall *call = search->call;
+
+	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("cannot compare a query of %u dimensions with the vectors in index \"%s\"",
+				   call->query_size / call->type.shape.coordinate_size,
+				   RelationGetRelationName(search->partition->index)));
+}
+
+static void
+append_match(Answer *answer, KnnMatch match)
+{
+	if (answer->count == answer->capacity)
+	{
+		answer->capacity *= 2;
+		answer->matches = repalloc_huge(answer->matches, answer->capacity * sizeof(KnnMatch));
+	}
+	answer->matches[answer->count++] = match;
+}
+
+/* Stops once the answer has "enough" matches. */
+static void
+take_visible(PartitionSearch *search, const SstreeNeighbor *found, uint32 count, Answer *answer,
+			 size_t enough)
+{
+	prefetch_neighbors(&search->lookahead, search->partition->table, found, count);
+	old_snapshot_check(search->partition->index, GetActiveSnapshot(), NULL, 0);
+	for (uint32 i = 0; i < count && answer->count < enough; i++)
+	{
+		KnnMatch match = {.rank = found[i].rank,
+						  .table = RelationGetRelid(search->partition->table)};
+		bool has_more = false;
+		bool is_visible;
+
+		CHECK_FOR_INTERRUPTS();
+		row_to_tid(found[i].row, &match.tid);
+		pgstat_count_index_tuples(search->partition->index, 1);
+
+		/* This moves the tid along a HOT chain, to the visible version. */
+		is_visible = table_index_fetch_tuple(search->fetch, &match.tid, GetActiveSnapshot(),
+											 search->slot, &has_more, NULL);
+		old_snapshot_check(search->partition->index, GetActiveSnapshot(), &found[i].row, 1);
+		if (!is_visible)
+			continue;
+		pgstat_count_heap_fetch(search->partition->index);
+		if (match.rank == SSTREE_RANK_MISFIT)
+			raise_misfit(search);
+		append_match(answer, match);
+	}
+}
+
+static void
+go_on_alone(PartitionSearch *search, SstreeScan *scan, uint32 wanted, Answer *answer, size_t enough)
+{
+	while (answer->count < enough && !scan->finished)
+	{
+		SstreeNeighbor *found;
+		uint32 count;
+
+		wanted = next_round_size(wanted);
+		found = palloc(wanted * sizeof(SstreeNeighbor));
+		search_round(search->handle, search->partition->index, scan, 1, wanted, found, &count);
+		take_visible(search, found, count, answer, enough);
+		pfree(found);
+	}
+}
+
+static int
+compare_matches(const void *left, const void *right)
+{
+	const KnnMatch *a = left;
+	const KnnMatch *b = right;
+
+	if (a->rank != b->rank)
+		return a->rank < b->rank ? -1 : 1;
+	if (a->table != b->table)
+		return a->table < b->table ? -1 : 1;
+	return ItemPointerCompare((ItemPointer) &a->tid, (ItemPointer) &b->tid);
+}
+
+static void
+search_partition(PartitionSearch *search, uint32 first, uint32 count, uint32 wanted,
+				 Answer *answers)
+{
+	const KnnCall *call = search->call;
+	SstreeScan *scans = palloc(count * sizeof(SstreeScan));
+	SstreeNeighbor *found = palloc((size_t) count * wanted * sizeof(SstreeNeighbor));
+	uint32 *found_counts = palloc(count * sizeof(uint32));
+
+	for (uint32 i = 0; i < count; i++)
+		scans[i] = (SstreeScan){.query = knn_query(call, first + i),
+								.query_size = call->query_size,
+								.traversal = sstree_traversal,
+								.metric = call->metric};
+	search_round(search->handle, search->partition->index, scans, count, wanted, found,
+				 found_counts);
+	for (uint32 i = 0; i < count; i++)
+	{
+		Answer *answer = &answers[i];
+		size_t earlier = answer->count;
+
+		take_visible(search, found + (size_t) i * wanted, found_counts[i], answer,
+					 earlier + call->k);
+		go_on_alone(search, &scans[i], wanted, answer, earlier + call->k);
+		if (earlier > 0)
+			qsort(answer->matches, answer->count, sizeof(KnnMatch), compare_matches);
+		answer->count = Min(answer->count, call->k);
+	}
+}
+
+static void
+visit_partition(const KnnCall *call, const KnnPartition *partition, uint32 first, uint32 count,
+				uint32 wanted, Answer *answers)
+{
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "sstree round", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	PartitionSearch search = {.call = call,
+							  .partition = partition,
+							  .handle = handle_get(partition->index),
+							  .fetch = table_index_fetch_begin(partition->table),
+							  .slot = table_slot_create(partition->table, NULL)};
+
+	PredicateLockRelation(partition->index, GetActiveSnapshot());
+	pgstat_count_index_scan(partition->index);
+	search_partition(&search, first, count, wanted, answers);
+	ExecDropSingleTupleTableSlot(search.slot);
+	table_index_fetch_end(search.fetch);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
+}
+
+static void
+answer_together(const KnnCall *call, List *partitions, uint32 first, uint32 count, uint32 wanted)
+{
+	Answer *answers = palloc(count * sizeof(Answer));
+	ListCell *cell;
+
+	for (uint32 i = 0; i < count; i++)
+		answers[i] = (Answer){.matches = palloc(wanted * sizeof(KnnMatch)), .capacity = wanted};
+	foreach(cell, partitions)
+		visit_partition(call, lfirst(cell), first, count, wanted, answers);
+	for (uint32 i = 0; i < count; i++)
+	{
+		for (uint32 position = 0; position < answers[i].count; position++)
+			knn_put(call, first + i, position, &answers[i].matches[position]);
+		pfree(answers[i].matches);
+	}
+	pfree(answers);
+}
+
+void
+knn_search_pools(const KnnCall *call, List *partitions)
+{
+	uint32 limit = round_size_limit();
+	uint32 wanted = Min(call->k, limit);
+	uint32 together;
+
+	if (wanted == 0)
+		return;
+	together = Min(limit / wanted, MOST_QUERIES_IN_A_ROUND);
+	for (uint32 first = 0; first < call->query_count; first += together)
+		answer_together(call, partitions, first, Min(together, call->query_count - first), wanted);
+}

@@ -1,0 +1,20 @@
+/*
+ * Brings the rows that a scan is about to return into the CPU's cache.
+ */
+#ifndef PMACCEL_HEAP_LOOKAHEAD_H
+#define PMACCEL_HEAP_LOOKAHEAD_H
+
+#include "am/pools/method.h"
+
+/* Starts zeroed. */
+typedef struct HeapLookahead
+{
+	const char *page; /* of the last row announced, if it is still to be asked for */
+	RowId row;
+	bool has_missed;
+} HeapLookahead;
+
+/* Announces the row after next, or else a lone row, whose first waits then overlap. */
+extern void heap_look_ahead(HeapLookahead *lookahead, Relation heap, RowId row);
+
+#endif

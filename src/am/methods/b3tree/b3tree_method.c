@@ -1,0 +1,131 @@
+/*
+ * The descriptor of the access method b3tree, with its options and its operator class rules.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "access/reloptions.h"
+#include "utils/lsyscache.h"
+
+#include "am/methods/b3tree/b3tree_method.h"
+#include "am/methods/b3tree/callbacks.h"
+#include "am/methods/b3tree/twins.h"
+#include "am/methods/ordered/cost.h"
+#include "am/methods/ordered/keys.h"
+#include "am/routine.h"
+#include "common/compat.h"
+
+#define MIN_FILL_PERCENT 10
+
+PG_FUNCTION_INFO_V1(pmaccel_b3tree_handler);
+
+/* btree is charged 50 operators for each page on the way down, which here are never pinned. */
+static const SearchEffort search_effort = {
+	.for_one_key = 50, .for_a_range = 50, .for_each_doubling = 1};
+
+static relopt_kind option_kind;
+
+static void
+init(void)
+{
+	option_kind = add_reloption_kind();
+	add_int_reloption(option_kind, "fillfactor", "How full a build makes the leaves, in percent",
+					  B3_DEFAULT_FILL_PERCENT, MIN_FILL_PERCENT, 100, ShareUpdateExclusiveLock);
+	add_bool_reloption(option_kind, "deduplicate_items", "Has no effect", true,
+					   ShareUpdateExclusiveLock);
+}
+
+static bytea *
+parse_options(Datum options, bool validate)
+{
+	static const relopt_parse_elt fields[] = {
+		{.optname = "fillfactor",
+		 .opttype = RELOPT_TYPE_INT,
+		 .offset = offsetof(B3Options, fillfactor)},
+		{.optname = "deduplicate_items",
+		 .opttype = RELOPT_TYPE_BOOL,
+		 .offset = offsetof(B3Options, deduplicate_items)},
+	};
+
+	return build_reloptions(options, validate, option_kind, sizeof(B3Options), fields,
+							lengthof(fields));
+}
+
+/* The server makes this check only for btree's own pattern classes. */
+static void *
+make_layout(Relation index)
+{
+	KeyLayout *layout = keys_make_layout(index);
+
+	for (int i = 0; i < layout->key_count; i++)
+	{
+		const Column *column = &layout->columns[i];
+
+		if (kind_is_bytes(column->kind) && OidIsValid(column->collation) &&
+			!get_collation_isdeterministic(column->collation))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("pattern operator classes do not support nondeterministic collations"),
+					errdetail("Column %d of index \"%s\" has collation \"%s\".", i + 1,
+							  RelationGetRelationName(index),
+							  get_collation_name(column->collation)),
+					errhint("Use the default operator class, or add COLLATE \"C\"."));
+	}
+	return layout;
+}
+
+static void
+estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup, Cost *total,
+			  Selectivity *selectivity, double *correlation, double *pages)
+{
+	estimate_key_scan(&search_effort, root, path, loop_count, startup, total, selectivity,
+					  correlation, pages);
+}
+
+static bool
+can_return(Relation index, int column)
+{
+	return true;
+}
+
+static void
+describe(IndexAmRoutine *routine)
+{
+	routine->amstrategies = STARTS_WITH_STRATEGY;
+	routine->amsupport = BTINRANGE_PROC; /* PostgreSQL 18 may sort and frame rows by our families */
+	routine->amcanorder = true;
+	routine->amcanbackward = true;
+	routine->amcanunique = true;
+	routine->amcanmulticol = true;
+	routine->amoptionalkey = true;
+	routine->amsearcharray = true;
+	routine->amsearchnulls = true;
+	routine->amclusterable = true;
+	routine->amcanparallel = true;
+	routine->amcaninclude = true;
+	routine->amcanreturn = can_return;
+	routine->amcostestimate = estimate_cost;
+	routine->amoptions = parse_options;
+	routine->amvalidate = column_validate_class;
+	routine->amadjustmembers = b3tree_follow_original;
+	declare_btree_strategies(routine);
+	b3tree_describe_scans(routine);
+}
+
+const Method b3tree_method = {
+	.name = "b3tree",
+	.ops = &b3tree_ops,
+	.init = init,
+	.describe = describe,
+	.make_shape = make_layout,
+	.encode = keys_encode,
+	.build_begin = b3tree_load_begin,
+	.build_add = b3tree_load_add,
+	.build_finish = b3tree_load_finish,
+	.unique_keys = &b3tree_unique_keys,
+};
+
+Datum
+pmaccel_b3tree_handler(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(method_routine(&b3tree_method));
+}

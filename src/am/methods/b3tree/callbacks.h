@@ -1,0 +1,24 @@
+/*
+ * The parts of b3tree_method that have files of their own.  Private to this folder.
+ */
+#ifndef PMACCEL_B3TREE_CALLBACKS_H
+#define PMACCEL_B3TREE_CALLBACKS_H
+
+#include "am/pools/method.h"
+
+typedef struct B3Options
+{
+	int32 varlena_header;
+	int fillfactor;
+	bool deduplicate_items; /* btree's; accepted, so that its statements run unchanged */
+} B3Options;
+
+extern void *b3tree_load_begin(PoolIndex *target, Relation index, const struct IndexInfo *info);
+extern void b3tree_load_add(void *state, const IndexEntry *entry, bool alive);
+extern PoolStatus b3tree_load_finish(void *state);
+
+extern const struct UniqueKeys b3tree_unique_keys;
+
+extern void b3tree_describe_scans(IndexAmRoutine *routine);
+
+#endif

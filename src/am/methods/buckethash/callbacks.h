@@ -1,0 +1,21 @@
+/*
+ * The parts of buckethash_method that have files of their own.  Private to this folder.
+ */
+#ifndef PMACCEL_BUCKETHASH_CALLBACKS_H
+#define PMACCEL_BUCKETHASH_CALLBACKS_H
+
+#include "am/pools/method.h"
+
+typedef struct BhOptions
+{
+	int32 varlena_header;
+	int fillfactor;
+} BhOptions;
+
+extern void *buckethash_load_begin(PoolIndex *target, Relation index, const IndexInfo *info);
+extern void buckethash_load_add(void *state, const IndexEntry *entry, bool alive);
+extern PoolStatus buckethash_load_finish(void *state);
+
+extern void buckethash_describe_scans(IndexAmRoutine *routine);
+
+#endif

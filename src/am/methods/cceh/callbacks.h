@@ -1,0 +1,29 @@
+/*
+ * The callbacks of cceh that live in files of their own.
+ */
+#ifndef PMACCEL_CCEH_CALLBACKS_H
+#define PMACCEL_CCEH_CALLBACKS_H
+
+#include "nodes/pathnodes.h"
+
+#include "am/pools/method.h"
+
+typedef struct CcehOptions
+{
+	int32 varlena_header;
+	int fillfactor;
+} CcehOptions;
+
+extern void *cceh_load_begin(PoolIndex *target, Relation index, const IndexInfo *info);
+extern void cceh_load_add(void *state, const IndexEntry *entry, bool alive);
+extern PoolStatus cceh_load_finish(void *state);
+extern bool cceh_is_outdated(const PoolIndex *index);
+
+extern const struct UniqueKeys cceh_unique_keys;
+
+extern void cceh_describe_scans(IndexAmRoutine *routine);
+
+extern void cceh_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup,
+					  Cost *total, Selectivity *selectivity, double *correlation, double *pages);
+
+#endif

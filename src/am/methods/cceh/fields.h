@@ -1,0 +1,122 @@
+/*
+ * From SQL values to hashes.  Each value becomes a field of up to 64 bits, the same for equal
+ * values.  If a key's fields are its values' own bits and fit one word, the key is "packed": its
+ * hash is a bijection of that word, so it is exact, and gives the values back.
+ *
+ * An entry's flag says that a field is not its value's bits: the value is NULL, or a float that has
+ * another spelling.  Only the table knows which.
+ */
+#ifndef PMACCEL_CCEH_FIELDS_H
+#define PMACCEL_CCEH_FIELDS_H
+
+#include "access/itup.h"
+#include "access/stratnum.h"
+#include "fmgr.h"
+#include "utils/rel.h"
+
+#include "am/methods/equality.h"
+#include "index/cceh/cceh.h"
+
+/* btree's number for it, which the server assumes of a replica identity. */
+#define CCEH_EQUAL_STRATEGY BTEqualStrategyNumber
+
+/* As in hash.  A column uses the 64-bit function if its class has one. */
+#define CCEH_HASH32_PROC 1
+#define CCEH_HASH64_PROC 2
+
+/* Told by the equality function, so that it holds for any class built on a known one. */
+typedef enum FieldKind
+{
+	FIELD_HASH,     /* the result of the class's hash function */
+	FIELD_OWN_HASH, /* equality_hash(), because that function would split equal values */
+	FIELD_BITS,     /* equal values are equal bytes */
+	FIELD_INTEGER,
+	FIELD_FLOAT
+} FieldKind;
+
+typedef struct FieldColumn
+{
+	FieldKind kind;
+	int width; /* of the field, in bytes */
+	bool by_value;
+	Oid family;
+	Oid type; /* that its operator class is declared for */
+	Oid collation;
+	bool is_loose; /* its collation is nondeterministic */
+	int16 hash_proc;
+	FmgrInfo hash;     /* for FIELD_HASH */
+	Equality equality; /* for FIELD_OWN_HASH */
+	FmgrInfo equal;
+
+	/* The bits of fields_traces() that depend on this column alone; perhaps none. */
+	uint64 trace_mask;
+
+	/* If the key is packed: where the field lies in the word, and the value in an index tuple. */
+	int shift;
+	uint32 tuple_offset;
+} FieldColumn;
+
+typedef struct FieldLayout
+{
+	CcehShape shape; /* first, so that it can be cast */
+	bool is_packed;
+	bool has_floats;
+	bool has_own_hash; /* some column is a FIELD_OWN_HASH */
+	uint16 tuple_size;
+	int column_count;
+	FieldColumn columns[FLEXIBLE_ARRAY_MEMBER];
+} FieldLayout;
+
+extern void *fields_make_layout(Relation index);
+
+/* Needs only the catalogs. */
+extern bool fields_are_packed(Relation index);
+
+extern void fields_encode(const void *shape, Relation index, Datum *values, bool *isnull,
+						  IndexEntry *entry);
+
+static inline uint64
+field_mask(const FieldColumn *column)
+{
+	return PG_UINT64_MAX >> (64 - BITS_PER_BYTE * column->width);
+}
+
+/* Any bits would do, but a lookup of these must pass over the NULLs, so they should be rare. */
+static inline uint64
+field_of_null(const FieldColumn *column)
+{
+	return UINT64CONST(0xa5a5a5a5a5a5a5a5) & field_mask(column);
+}
+
+/* For a value of the column's own type. */
+extern uint64 field_of(const FieldColumn *column, Datum value);
+
+/* Calls a hash function of the kind that the column uses. */
+extern uint64 field_by_function(const FieldColumn *column, FmgrInfo *function, Datum value);
+
+extern uint64 fields_hash(const FieldLayout *layout, const uint64 *fields);
+
+/* What a hash tells of single columns, for scans that lack a condition on the others. */
+static inline uint64
+fields_traces(const FieldLayout *layout, uint64 hash)
+{
+	return layout->is_packed ? unmix_word(hash) : hash;
+}
+
+static inline uint64
+field_trace(const FieldLayout *layout, const FieldColumn *column, uint64 field)
+{
+	return (layout->is_packed ? field << column->shift : mix_word(field)) & column->trace_mask;
+}
+
+/* A header, eight bytes of values with their padding, and a word to spare. */
+typedef union PackedTuple
+{
+	IndexTupleData header;
+	uint64 words[4];
+} PackedTuple;
+
+/* The values of an unflagged entry. */
+extern IndexTuple fields_unpack(const FieldLayout *layout, uint64 hash, PackedTuple *room);
+
+#endif

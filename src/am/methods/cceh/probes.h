@@ -1,0 +1,52 @@
+/*
+ * What a scan's conditions ask of a cceh index: a list of hashes if every column has one, and
+ * otherwise a filter for a pass over the whole index.
+ */
+#ifndef PMACCEL_CCEH_PROBES_H
+#define PMACCEL_CCEH_PROBES_H
+
+#include "access/skey.h"
+
+#include "am/methods/cceh/fields.h"
+
+/* Ascending and distinct. */
+typedef struct WordList
+{
+	uint64 *words; /* NULL for a column that may have any value */
+	int64 count;
+} WordList;
+
+typedef struct ArgumentType ArgumentType;
+
+typedef struct Probes
+{
+	const FieldLayout *layout;
+	MemoryContext memory; /* lasts until the next conditions */
+	ArgumentType *types;  /* one for each condition */
+
+	bool reads_all;
+	WordList hashes;                 /* unless it reads all */
+	WordList traces[INDEX_MAX_KEYS]; /* if it does */
+	uint64 lone_hash;
+
+	/* Flagged entries always need a recheck. */
+	bool wants_flagged;
+	bool wants_plain;
+	bool plain_needs_recheck;
+} Probes;
+
+extern void probes_begin(Probes *probes, const FieldLayout *layout, int key_count);
+extern void probes_set(Probes *probes, const ScanKeyData *keys, int key_count);
+extern void probes_end(Probes *probes);
+
+extern bool probes_pass_filter(const Probes *probes, uint64 hash);
+
+/* Of the entries that were read, may this one match? */
+static inline bool
+probes_want(const Probes *probes, const CcehKey *key)
+{
+	return (b3_flag(key) ? probes->wants_flagged : probes->wants_plain) &&
+		   (!probes->reads_all || probes_pass_filter(probes, key->prefix));
+}
+
+#endif

@@ -1,0 +1,31 @@
+/*
+ * The key of a row, read from the table, for when its entry cannot tell.
+ */
+#ifndef PMACCEL_CCEH_ROW_KEY_H
+#define PMACCEL_CCEH_ROW_KEY_H
+
+#include "utils/snapshot.h"
+
+#include "am/methods/cceh/fields.h"
+#include "am/pools/method.h"
+
+typedef struct RowKey
+{
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+} RowKey;
+
+/* A copy of the version of a row that the snapshot sees, or NULL. */
+extern HeapTuple row_key_fetch(Relation heap, RowId row, Snapshot snapshot);
+
+/*
+ * These two may run any function of a user's, so call them outside epochs and locks.  The values
+ * are made in the current memory context.
+ */
+extern void row_key_form(Relation heap, Relation index, HeapTuple tuple, RowKey *key);
+
+/* Here NULL equals NULL. */
+extern bool row_key_equals(const FieldLayout *layout, const RowKey *key, const Datum *values,
+						   const bool *isnull);
+
+#endif

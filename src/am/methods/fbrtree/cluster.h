@@ -1,0 +1,19 @@
+/*
+ * The rows of an index in the order of its leaves, for CLUSTER.  A cursor's order would do, but
+ * would not put neighbours on the same pages.
+ */
+#ifndef PMACCEL_FBRTREE_CLUSTER_H
+#define PMACCEL_FBRTREE_CLUSTER_H
+
+#include "storage/itemptr.h"
+
+#include "am/methods/fbrtree/types.h"
+
+typedef struct ClusterRows ClusterRows;
+
+/* Verifies the index, and reads all matches of the query into a temporary file. */
+extern ClusterRows *cluster_rows_begin(Relation heap, Relation index, const FbrQuery *query);
+extern bool cluster_rows_next(ClusterRows *rows, ItemPointer tid);
+extern void cluster_rows_end(ClusterRows *rows);
+
+#endif

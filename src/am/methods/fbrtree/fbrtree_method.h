@@ -1,0 +1,11 @@
+/*
+ * The access method fbrtree: an R-tree for geometric values.
+ */
+#ifndef PMACCEL_FBRTREE_METHOD_H
+#define PMACCEL_FBRTREE_METHOD_H
+
+#include "am/pools/method.h"
+
+extern const Method fbrtree_method;
+
+#endif

@@ -1,0 +1,83 @@
+/*
+ * Turns scan keys into a query, and tests its matches with the real operators.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+
+#include "am/methods/fbrtree/search.h"
+
+/* Done once here, and not by the operator for each row. */
+static Datum
+detoasted_operand(const ScanKeyData *key)
+{
+	if (key->sk_strategy == POINT_IN_POLYGON_STRATEGY)
+		return PointerGetDatum(PG_DETOAST_DATUM(key->sk_argument));
+	return key->sk_argument;
+}
+
+static void
+add_condition(Search *search, ScanKey key)
+{
+	Datum operand;
+
+	if (key->sk_flags & SK_SEARCHNULL)
+	{
+		search->query.values = false;
+		return;
+	}
+	search->query.nulls = false;
+	if (key->sk_flags & SK_SEARCHNOTNULL)
+		return;
+	if (key->sk_flags & SK_ISNULL)
+	{
+		search->query.values = false;
+		return;
+	}
+	operand = detoasted_operand(key);
+	search->conditions[search->condition_count++] = (Condition){&key->sk_func, operand};
+	search->shape->type->narrow(search, key->sk_strategy, operand);
+}
+
+bool
+search_start(Search *search, const IndexScanDescData *scan)
+{
+	const ScanKeyData *order = scan->numberOfOrderBys > 0 ? scan->orderByData : NULL;
+
+	/* See keep_first_order(). */
+	if (scan->numberOfOrderBys > 1)
+		elog(ERROR, "fbrtree orders by one distance at most");
+	fbr_query_reset(&search->query, &search->shape->core);
+	search->query.nulls = true;
+	search->query.context = search;
+	search->condition_count = 0;
+	search->next_window = NULL;
+	search->windows_passed = 0;
+	search->orders_by_null = order != NULL && (order->sk_flags & SK_ISNULL) != 0;
+	if (order != NULL && !search->orders_by_null)
+		search->shape->type->order(search, order->sk_strategy, order->sk_argument);
+	for (int i = 0; i < scan->numberOfKeys; i++)
+		add_condition(search, &scan->keyData[i]);
+	if (search->next_window != NULL)
+		search->next_window(search);
+	return search->query.values || search->query.nulls;
+}
+
+bool
+search_accepts(const Search *search, const FbrMatch *match, RestoredValue *value)
+{
+	const SpatialType *type = search->shape->type;
+
+	if (match->key == NULL)
+		return true;
+
+	/* A key that was set apart comes with every window. */
+	if (type->restore == NULL)
+		return search->windows_passed == 0 || !isnan(match->key[0]);
+	type->restore(match->key, value);
+	for (int i = 0; i < search->condition_count; i++)
+		if (!DatumGetBool(FunctionCall2(search->conditions[i].function, PointerGetDatum(value),
+										search->conditions[i].operand)))
+			return false;
+	return true;
+}

@@ -1,0 +1,93 @@
+/*
+ * A scan's conditions and order, as queries on the structure.
+ */
+#ifndef PMACCEL_FBRTREE_SEARCH_H
+#define PMACCEL_FBRTREE_SEARCH_H
+
+#include "access/relscan.h"
+#include "utils/geo_decls.h"
+
+#include "am/methods/fbrtree/types.h"
+
+typedef struct Condition
+{
+	FmgrInfo *function;
+	Datum operand; /* detoasted */
+} Condition;
+
+/* Room for what SpatialType.restore() writes. */
+typedef union RestoredValue
+{
+	Point point;
+	BOX box;
+} RestoredValue;
+
+struct Search
+{
+	const SpatialShape *shape;
+	FbrQuery query;
+	Condition *conditions; /* room for one from each scan key */
+	int condition_count;
+	bool orders_by_null;
+	bool by_high; /* in an order along an axis: of the high side, not the low */
+
+	/* Where one window would be too wide, the type sets this to go through several in turn. */
+	bool (*next_window)(Search *search);
+	int windows_passed;
+
+	/* For next_window(): the window before any is chosen, and the state of the choice. */
+	double common_least[FBR_MAX_KEY_LENGTH];
+	double common_most[FBR_MAX_KEY_LENGTH];
+	double enclosure[FBR_MAX_KEY_LENGTH];
+	int enclosed_dimensions;
+};
+
+/* Returns false if no row can match.  May allocate in the current context. */
+extern bool search_start(Search *search, const IndexScanDescData *scan);
+
+/* Moves the query on to the next window, if there is one. */
+static inline bool
+search_advance(Search *search)
+{
+	search->windows_passed++;
+	return search->next_window != NULL && search->next_window(search);
+}
+
+/*
+ * Is a match to be returned?  If its value can be restored, it is, and the answer is final.
+ * Otherwise the executor must check the conditions on the row.
+ */
+extern bool search_accepts(const Search *search, const FbrMatch *match, RestoredValue *value);
+
+static inline bool
+search_needs_recheck(const Search *search)
+{
+	return search->condition_count > 0 && search->shape->type->restore == NULL;
+}
+
+/* These bound one double of the key.  A NaN bounds nothing. */
+static inline void
+window_at_least(FbrQuery *query, int position, double bound)
+{
+	if (bound > query->least[position])
+		query->least[position] = bound;
+}
+
+static inline void
+window_at_most(FbrQuery *query, int position, double bound)
+{
+	if (bound < query->most[position])
+		query->most[position] = bound;
+}
+
+/* How far a key is from the query's target along one axis; zero if either has a NaN there. */
+static inline double
+gap_to_target(const FbrQuery *query, const double *key, int dimensions, int axis)
+{
+	double above = key[axis] - query->target[dimensions + axis];
+	double below = query->target[axis] - key[dimensions + axis];
+
+	return above > 0 ? above : below > 0 ? below : 0;
+}
+
+#endif

@@ -1,0 +1,45 @@
+/*
+ * The arguments of scan keys, in a form that compares quickly with a column's stored values.
+ */
+#ifndef PMACCEL_ORDERED_OPERAND_H
+#define PMACCEL_ORDERED_OPERAND_H
+
+#include "am/methods/ordered/column.h"
+
+/* For a word column this is a word, and else a Datum. */
+typedef uint64 Operand;
+
+typedef enum Conversion
+{
+	CONVERT_NOTHING,
+	CONVERT_TO_WORD,
+	CONVERT_NAME_TO_TEXT,
+	CONVERT_DATETIME, /* may give only a range in which the argument lies */
+	CONVERT_IMPOSSIBLE
+} Conversion;
+
+/* How arguments of one type meet one column. */
+typedef struct OperandType
+{
+	const Column *column;
+	Oid type;
+	Conversion conversion;
+	ColumnKind kind;         /* of the argument, for CONVERT_TO_WORD */
+	bool is_exact;           /* an operand stands for its argument in every comparison */
+	FmgrInfo *versus_stored; /* NULL if operands are of the column's own type */
+	FmgrInfo *versus_own;
+} OperandType;
+
+extern void operand_type_init(OperandType *type, const Column *column, Oid argument_type);
+
+/*
+ * Stored values below "low" are less than the argument, and those above "high" greater.  The two
+ * are the same if the type is exact.  Not for CONVERT_IMPOSSIBLE.
+ */
+extern void operand_convert(const OperandType *type, Datum argument, Operand *low, Operand *high);
+
+/* Both in ascending order. */
+extern int operand_compare_stored(const OperandType *type, Datum stored, Operand operand);
+extern int operand_compare(const OperandType *type, Operand a, Operand b);
+
+#endif

@@ -1,0 +1,78 @@
+/*
+ * The stretches of an index that a scan must read: one for each combination of the values that its
+ * leading columns may equal, narrowed by limits on the column after those.
+ */
+#ifndef PMACCEL_ORDERED_RANGES_H
+#define PMACCEL_ORDERED_RANGES_H
+
+#include "access/genam.h"
+#include "access/relscan.h"
+
+#include "am/methods/ordered/conditions.h"
+
+/* One end of a range: values for its leading columns. */
+typedef struct RangeEnd
+{
+	int count;
+	struct
+	{
+		const OperandType *type; /* NULL for an SQL NULL */
+		Operand operand;
+	} values[INDEX_MAX_KEYS];
+	WordBody uuid;
+} RangeEnd;
+
+typedef struct Ranges
+{
+	const KeyLayout *layout;
+	int64 count;
+	bool needs_filter; /* some conditions are not implied */
+
+	/* The inner side of most joins: a rescan changes only this word, and leaves the rest unused. */
+	bool is_word_lookup;
+	uint64 word;
+
+	int equal_count;
+	const Condition *equal[INDEX_MAX_KEYS];
+
+	/* On the next column, in the index's order.  Either may be NULL. */
+	const Condition *limits[2];
+	bool excludes_nulls;
+
+	RangeEnd ends[2];
+} Ranges;
+
+/* Resets "memory", and puts there what is needed until the next call. */
+extern void ranges_set(Ranges *ranges, Conditions *conditions, IndexScanDesc scan, ScanKey keys,
+					   MemoryContext memory);
+
+/* For amrescan, whose keys it takes.  Before the first call, is_word_lookup must be false. */
+static inline void
+ranges_restart(Ranges *ranges, Conditions *conditions, IndexScanDesc scan, ScanKey keys,
+			   MemoryContext memory)
+{
+	if (!ranges->is_word_lookup || keys == NULL || keys->sk_flags != 0)
+	{
+		ranges_set(ranges, conditions, scan, keys, memory);
+		return;
+	}
+	scan->keyData->sk_argument = keys->sk_argument;
+	ranges->word = word_of(conditions->types->kind, keys->sk_argument);
+}
+
+extern void ranges_work_out(Ranges *ranges, int64 number, B3Place *lower, B3Place *upper);
+
+/* The ends of a range, good until the next call.  Ranges are numbered in the index's order. */
+static inline void
+ranges_get(Ranges *ranges, int64 number, B3Place *lower, B3Place *upper)
+{
+	if (!ranges->is_word_lookup)
+	{
+		ranges_work_out(ranges, number, lower, upper);
+		return;
+	}
+	*lower = (B3Place){.key = keys_start(ranges->layout, ranges->word, false, B3_FIRST_ROW)};
+	*upper = (B3Place){.key = keys_start(ranges->layout, ranges->word, false, B3_LAST_ROW)};
+}
+
+#endif

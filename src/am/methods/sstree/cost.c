@@ -1,0 +1,76 @@
+/*
+ * What an sstree scan costs.  A pool is memory, so it is all CPU time, and how well the trees prune
+ * was measured when they were built.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/genam.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "utils/selfuncs.h"
+
+#include "am/methods/sstree/scan.h"
+#include "am/pools/handle.h"
+#include "am/repair/readiness.h"
+#include "index/sstree/sstree.h"
+
+/* Taking an operator call as 15 ns, and a search as reading 8 GB a second. */
+#define BYTES_PER_OPERATOR 128.0
+
+/* The part of a round that does not depend on the data. */
+#define OPERATORS_PER_ROUND 100
+
+/* Over a long scan, each vector is read in several rounds, and sifted through three heaps. */
+#define READS_PER_RECORD 4
+#define HEAPS_PER_RECORD 3
+
+/*
+ * The planner charges the same for a distance of any length, and nothing for reading the TOAST
+ * table.  Longer vectors are priced as if of this size, or it would prefer a far slower sort.
+ */
+#define LARGEST_PRICED_RECORD 512.0
+
+/* The share of the rows that a ball is taken to hold.  People ask for what is near. */
+#define BALL_SELECTIVITY 0.001
+
+static SstreeWork
+index_work(Oid index_oid)
+{
+	Relation index = index_open(index_oid, NoLock);
+	IndexHandle *handle = handle_get(index);
+	SstreeWork work;
+
+	handle_begin_read(handle, index);
+	handle_end(handle, index, sstree_estimate(&handle->index, &work));
+	index_close(index, NoLock);
+	return work;
+}
+
+void
+sstree_estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup_cost,
+					 Cost *total_cost, Selectivity *selectivity, double *correlation, double *pages)
+{
+	IndexOptInfo *index = path->indexinfo;
+	SstreeWork work = index_work(index->indexoid);
+	double entries = Max(index->tuples, 2);
+	List *balls = get_quals_from_indexclauses(path->indexclauses);
+	bool has_query = path->indexorderbys != NIL || balls != NIL;
+	uint64 first_bytes = has_query ? work.first_round_bytes : work.record_bytes;
+	double share = balls != NIL ? BALL_SELECTIVITY : 1;
+	double priced = Min(1, LARGEST_PRICED_RECORD * entries / Max((double) work.record_bytes, 1));
+	Cost byte_cost = priced * cpu_operator_cost / BYTES_PER_OPERATOR;
+	Cost whole_scan =
+		byte_cost * READS_PER_RECORD * (double) work.record_bytes +
+		entries * (cpu_index_tuple_cost + cpu_operator_cost * HEAPS_PER_RECORD * log2(entries));
+
+	*startup_cost = index_other_operands_eval_cost(root, path->indexorderbys) +
+					index_other_operands_eval_cost(root, balls) +
+					cpu_operator_cost * OPERATORS_PER_ROUND + byte_cost * (double) first_bytes;
+	*total_cost = *startup_cost + share * whole_scan;
+	*selectivity = share * clauselist_selectivity(root, add_predicate_to_index_quals(index, NIL),
+												  (int) index->rel->relid, JOIN_INNER, NULL);
+	*correlation = 0;
+	*pages = 0;
+}

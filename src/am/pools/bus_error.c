@@ -1,0 +1,52 @@
+/*
+ * A mapped page can fail in ways that no check beforehand rules out: a read error, poisoned
+ * persistent memory, a file truncated behind our back, or a full file system that copies on write.
+ * The kernel answers with SIGBUS, which would restart the whole server.
+ *
+ * The signal comes from our own load or store, never from within the allocator or the like, so its
+ * handler can raise an error, as the server's does for SIGFPE.  To the other backends that looks
+ * like a writer that stopped between two stores, which every structure allows for.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "am/pools/bus_error.h"
+#include "am/pools/handle.h"
+#include "common/worker_requests.h"
+
+static struct sigaction previous_action;
+
+static void
+on_bus_error(int signal_number, siginfo_t *facts, void *context)
+{
+	bool is_fault = facts->si_code > 0 && facts->si_code != BUS_MCEERR_AO;
+	IndexHandle *handle = is_fault ? handle_mapping(facts->si_addr) : NULL;
+
+	if (handle == NULL)
+	{
+		sigaction(SIGBUS, &previous_action, NULL);
+		(void) raise(SIGBUS);
+		return;
+	}
+
+	/* The header may be out of reach too, so the pool is condemned by losing its name. */
+	unlink(handle->pool.path);
+	shared_advance_generation(handle->tag);
+	launcher_request_visit(false);
+	ereport(
+		ERROR, errcode(ERRCODE_IO_ERROR),
+		errmsg("could not access a page of pool file \"%s\"", handle->pool.path),
+		errdetail(
+			"The file was truncated, its device failed, or its file system is full. The index will be rebuilt from its table."));
+}
+
+void
+bus_errors_catch(void)
+{
+	/* The handler does not return, so the signal must not be left blocked. */
+	struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO | SA_NODEFER};
+
+	sigaction(SIGBUS, &action, &previous_action);
+}

@@ -1,0 +1,125 @@
+/*
+ * A backend's handle on one index: its mapping of the pool, and its shape.
+ *
+ * All access to a ready pool lies between handle_begin_read() or handle_begin_write() and
+ * handle_end(), within one call from the executor.  The pool may have been rebuilt in between two
+ * such calls, so a scan keeps no offset into it, and resumes by key.
+ */
+#ifndef PMACCEL_HANDLE_H
+#define PMACCEL_HANDLE_H
+
+#include "storage/fd.h"
+
+#include "am/pools/method.h"
+#include "am/pools/pool_directory.h"
+#include "common/shared.h"
+
+struct IndexHandle
+{
+	PoolName name; /* the hash key */
+	Oid index_oid;
+	const Method *method;
+	PoolIndex index;
+	Pool pool;           /* not mapped while pool.base is NULL */
+	uint32 tag;          /* stands for the name in shared memory */
+	bool trusted;        /* the mapping was found ready... */
+	uint32 generation;   /* ...while the shared generation was this */
+	File temporary_file; /* the pool of a temporary index, or zero */
+	bool building;       /* the mapping is of a draft */
+	MemoryContext memory;
+};
+
+/* The handle stays valid until the top-level transaction ends. */
+extern IndexHandle *handle_get(Relation index);
+
+/* The handle whose pool is mapped at an address, or NULL. */
+extern IndexHandle *handle_mapping(const void *address);
+
+/* Enters an epoch if handle_is_current().  See readiness.h for what to call instead. */
+extern bool handle_try_begin(IndexHandle *handle, Relation index);
+
+/* Raises a failure of the core.  A damaged pool is put out of use, to be rebuilt. */
+extern void handle_raise(IndexHandle *handle, Relation index, PoolStatus status)
+	__attribute__((noreturn));
+
+/* Leaves the epoch, and raises the status unless it is POOL_OK. */
+extern void handle_end(IndexHandle *handle, Relation index, PoolStatus status);
+
+/*
+ * The same for work that can be repeated.  Returns false if it failed because the pool's file is
+ * gone: then begin again, which makes a new one.
+ */
+extern bool handle_try_end(IndexHandle *handle, Relation index, PoolStatus status);
+
+/* For a callback of the core that meets damage: raises it against the index now in use. */
+extern void handle_raise_damage(const char *what) __attribute__((noreturn));
+
+#define IMPOSSIBLE_ROW "an entry names an impossible row"
+
+/* Fails, and is to be raised, unless row_is_possible(). */
+static inline PoolStatus
+handle_check_row(IndexHandle *handle, RowId row)
+{
+	if (likely(row_is_possible(row)))
+		return POOL_OK;
+	return pool_fail(&handle->pool, POOL_DAMAGED, IMPOSSIBLE_ROW);
+}
+
+/* The same for a callback, which raises the failure itself. */
+static inline void
+handle_require_row(RowId row)
+{
+	if (unlikely(!row_is_possible(row)))
+		handle_raise_damage(IMPOSSIBLE_ROW);
+}
+
+/* Makes a row's entry.  Its body may lie in the current memory context, or in the values. */
+static inline void
+handle_encode(const IndexHandle *handle, Relation index, Datum *values, bool *isnull,
+			  const ItemPointerData *tid, IndexEntry *entry)
+{
+	*entry = (IndexEntry){0};
+	handle->method->encode(handle->index.shape, index, values, isnull, entry);
+	entry->row = row_from_tid(tid);
+}
+
+/* Enters an epoch whatever the pool's state, for those who make it ready or hold its maintenance
+ * lock.
+ */
+extern void handle_begin(IndexHandle *handle, Relation index);
+
+/* Call after handle_begin(), to write to a pool that is known to be writable. */
+extern void handle_note_write(IndexHandle *handle);
+
+/* Is the pool as this backend last found it, and was it ready then? */
+static inline bool
+handle_is_current(const IndexHandle *handle)
+{
+	return handle->trusted && handle->generation == shared_generation(handle->tag);
+}
+
+/* Errors that say nothing about a pool, only about the process that met them. */
+static inline bool
+errno_is_shortage(int number)
+{
+	return number == ENOMEM || number == EMFILE || number == ENFILE || number == EAGAIN;
+}
+
+/* Was the pool's last failure for want of memory, address space or file descriptors? */
+static inline bool
+handle_lacks_resources(const IndexHandle *handle)
+{
+	return handle->pool.status == POOL_SYSTEM_ERROR && errno_is_shortage(handle->pool.fault_errno);
+}
+
+/* Unmaps the pool, and deletes it if it is temporary. */
+extern void handle_close(IndexHandle *handle);
+
+/* For the end of a transaction: these forget the indexes that are gone. */
+extern void handles_collect_temporary(void);
+extern void handles_collect(void);
+
+/* Leaves any epoch that the subtransaction now aborting had entered. */
+extern void handles_abort(void);
+
+#endif

@@ -1,0 +1,71 @@
+/*
+ * The descriptor through which a structure becomes an index access method.  The adapter does the
+ * rest: trust, recovery, rebuilds, inserts, VACUUM, verification and the life of the pool file.
+ */
+#ifndef PMACCEL_METHOD_H
+#define PMACCEL_METHOD_H
+
+#include "access/amapi.h"
+#include "nodes/execnodes.h"
+#include "utils/rel.h"
+
+#include "am/pools/row.h"
+
+typedef struct IndexHandle IndexHandle;
+
+typedef struct Method
+{
+	const char *name;
+	const IndexOps *ops;
+
+	/* Optional: runs once in each process that loads the library. */
+	void (*init)(void);
+
+	/*
+	 * Sets the capability flags, the scan callbacks, amcostestimate, amoptions and amvalidate.
+	 * The adapter has filled in the callbacks that build, insert and vacuum.
+	 */
+	void (*describe)(IndexAmRoutine *routine);
+
+	/*
+	 * Makes PoolIndex.shape, in the current memory context, which outlives the relation's cache
+	 * entry.  It must not depend on anything that ALTER INDEX can change.
+	 */
+	void *(*make_shape)(Relation index);
+
+	/*
+	 * Turns a row's values into all of an entry but its row, or raises an error.  Equal bytes in
+	 * must give equal bytes out, however they were toasted.  May allocate in the current context.
+	 */
+	void (*encode)(const void *shape, Relation index, Datum *values, bool *isnull,
+				   IndexEntry *entry);
+
+	/*
+	 * A bulk build into an empty pool that is private until it ends.  All three run in one memory
+	 * context, which is then deleted.  "info" is NULL in a rebuild, which must refuse no row.
+	 * build_add() must copy what it keeps; "alive" is false for a row that may be dead.
+	 * build_finish() runs in an epoch, and returns a failure or raises it.
+	 */
+	void *(*build_begin)(PoolIndex *target, Relation index, const IndexInfo *info);
+	void (*build_add)(void *build, const IndexEntry *entry, bool alive);
+	PoolStatus (*build_finish)(void *build);
+
+	/* For methods with amcanunique: how to find the entries of a key.  See unique.h. */
+	const struct UniqueKeys *unique_keys;
+
+	/* Optional: must this pool be rebuilt, because an earlier release encoded its keys otherwise?
+	 */
+	bool (*is_outdated)(const PoolIndex *index);
+
+	/* Optional: raises POOL_REJECTED in the method's own words. */
+	void (*raise_rejection)(Relation index, const char *fault);
+} Method;
+
+/* _PG_init() calls this for each method. */
+extern void method_register(const Method *method);
+
+/* The method behind an index or a routine, or NULL if it is none of ours. */
+extern const Method *method_of(Relation index);
+extern const Method *method_of_routine(const IndexAmRoutine *routine);
+
+#endif

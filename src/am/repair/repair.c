@@ -1,0 +1,169 @@
+/*
+ * A repair can take as long as CREATE INDEX.  If the statement that needs the index did the work
+ * itself, a statement_timeout would undo it every time, and the table could never be written again.
+ * So the statement starts a worker, and merely waits.
+ *
+ * It does the work itself only if max_worker_processes is used up, if the worker has failed, or if
+ * its own transaction keeps the worker out, by a lock or by an index that it has not committed.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "access/table.h"
+#include "utils/timestamp.h"
+
+#include "am/pools/maintenance_lock.h"
+#include "am/pools/trust.h"
+#include "am/repair/draft.h"
+#include "am/repair/owner.h"
+#include "am/repair/recovery.h"
+#include "am/repair/repair.h"
+#include "common/worker_requests.h"
+
+/*
+ * A starting worker may wait for a catalog that our transaction has locked.  The deadlock detector
+ * does not see us wait for it, so we give up after this long.
+ */
+#define WORKER_START_MS 10000
+#define WORKER_POLL_MS 1
+
+static volatile sig_atomic_t cancel_was_deferred;
+
+static void
+recover_or_rebuild(Relation heap, Relation index)
+{
+	IndexHandle *handle = handle_get(index);
+	const char *name = RelationGetRelationName(index);
+	Verdict verdict = trust_require(handle, index);
+
+	if (verdict == VERDICT_READY)
+		return;
+	if (verdict == VERDICT_RECOVER && recover_pool(handle, heap, index))
+	{
+		ereport(LOG, errmsg("pmaccel recovered index \"%s\"", name), errhidestmt(true));
+		return;
+	}
+	ereport(LOG, errmsg("pmaccel is rebuilding index \"%s\": %s", name, handle->pool.fault),
+			errhidestmt(true));
+	rebuild_pool(handle, heap, index);
+}
+
+static void
+repair(IndexHandle *handle, Relation index)
+{
+	Relation heap = table_open(index->rd_index->indrelid, AccessShareLock);
+
+	run_as_owner(heap, index, recover_or_rebuild);
+	table_close(heap, AccessShareLock);
+	*shared_setbacks(handle->tag) = 0;
+
+	/* Trying again would only loop. */
+	if (trust_require(handle, index) != VERDICT_READY)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("could not open index \"%s\": %s", RelationGetRelationName(index),
+					   handle->pool.fault));
+}
+
+static void
+repair_and_count_cancel(IndexHandle *handle, Relation index)
+{
+	PG_TRY();
+	{
+		repair(handle, index);
+	}
+	PG_CATCH();
+	{
+		if (geterrcode() == ERRCODE_QUERY_CANCELED)
+			atomic_fetch_add(shared_setbacks(handle->tag), 1);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+}
+
+static void
+defer_cancel(int signal_number)
+{
+	cancel_was_deferred = true;
+}
+
+/*
+ * Cancel requests and statement_timeout both arrive as SIGINT.  HOLD_CANCEL_INTERRUPTS() would not
+ * do, because any error ends it, even one that an index's function catches.
+ */
+static void
+repair_and_defer_cancel(IndexHandle *handle, Relation index)
+{
+	struct sigaction deferring = {.sa_handler = defer_cancel, .sa_flags = SA_RESTART};
+	struct sigaction usual;
+
+	/* If this attempt fails too, a cancel is not what stops the repair. */
+	*shared_setbacks(handle->tag) = 0;
+	cancel_was_deferred = false;
+	sigaction(SIGINT, &deferring, &usual);
+	PG_TRY();
+	{
+		repair(handle, index);
+	}
+	PG_FINALLY();
+	{
+		sigaction(SIGINT, &usual, NULL);
+		if (cancel_was_deferred)
+			(void) raise(SIGINT);
+	}
+	PG_END_TRY();
+}
+
+/* A backend lets a cancel end one attempt.  The next runs to its end, or the outage would last. */
+void
+repair_here(IndexHandle *handle, Relation index)
+{
+	bool is_pool_worker = shared->backends[MyProcNumber].is_pool_worker;
+
+	Assert(maintenance_lock_is_held(index));
+	check_stack_depth();
+	if (is_pool_worker)
+		repair(handle, index);
+	else if (*shared_setbacks(handle->tag) == 0)
+		repair_and_count_cancel(handle, index);
+	else
+		repair_and_defer_cancel(handle, index);
+}
+
+/* The worker cannot finish while we hold the maintenance lock, so we cannot miss its reservation.
+ */
+static bool
+await_reservation(Relation index, BackgroundWorkerHandle *worker)
+{
+	TimestampTz began = GetCurrentTimestamp();
+	pid_t pid;
+
+	while (!maintenance_is_reserved(index))
+	{
+		if (GetBackgroundWorkerPid(worker, &pid) == BGWH_STOPPED)
+			return false;
+		if (TimestampDifferenceExceeds(began, GetCurrentTimestamp(), WORKER_START_MS))
+		{
+			TerminateBackgroundWorker(worker);
+			return false;
+		}
+		shared_nap(WORKER_POLL_MS);
+	}
+	return true;
+}
+
+bool
+repair_delegate(Relation index)
+{
+	BackgroundWorker worker = describe_process("pmaccel worker", "pmaccel_index_worker_main");
+	RepairOrder order = {MyDatabaseId, RelationGetRelid(index), maintenance_work_mem};
+	BackgroundWorkerHandle *started;
+
+	Assert(maintenance_lock_is_held(index));
+	if (RelationUsesLocalBuffers(index))
+		return false;
+	if (maintenance_is_reserved(index))
+		return true;
+	memcpy(worker.bgw_extra, &order, sizeof(order));
+	return RegisterDynamicBackgroundWorker(&worker, &started) && await_reservation(index, started);
+}

@@ -1,0 +1,72 @@
+/*
+ * Calls IndexOps.tidy() with the budget that suits the caller.  Work beyond the budget is noted in
+ * the pool's header, where the launcher and VACUUM find it.
+ */
+#include "postgres.h"
+
+#include "am/pools/maintenance_lock.h"
+#include "am/pools/trust.h"
+#include "am/repair/readiness.h"
+#include "am/repair/tidy.h"
+#include "common/settings.h"
+#include "common/worker_requests.h"
+
+/* An sstree rewrites this much in milliseconds.  It is too little to train a basis on. */
+#define INSERT_BUDGET (256U << 10)
+
+static bool
+worker_can_come(Relation index)
+{
+	return shared->launcher_has_workers && !RelationUsesLocalBuffers(index) &&
+		   index->rd_createSubid == InvalidSubTransactionId &&
+		   index->rd_firstRelfilelocatorSubid == InvalidSubTransactionId;
+}
+
+static PoolStatus
+tidy_within(IndexHandle *handle, uint64 budget)
+{
+	PoolStatus status = POOL_OK;
+
+	handle->index.tidy_budget = budget;
+	handle->index.tidy_is_unfinished = false;
+	if (handle->method->ops->tidy != NULL)
+		status = handle->method->ops->tidy(&handle->index);
+
+	/* After a failure, a full disk for one, the next insert that asks will try again. */
+	pool_header(&handle->pool)->live.wants_tidy =
+		status == POOL_OK && handle->index.tidy_is_unfinished;
+	return status;
+}
+
+/*
+ * Where no worker can come, a statement may rewrite as much as it has itself inserted.  A bulk load
+ * then merges its own rows, and still takes a time that does not depend on the size of the index.
+ */
+void
+tidy_briefly(IndexHandle *handle, Relation index, uint64 statement_bytes)
+{
+	bool has_worker = worker_can_come(index);
+	uint64 budget = has_worker ? INSERT_BUDGET : Max(INSERT_BUDGET, statement_bytes);
+
+	/* Whoever has the lock is at work on the pool already, and a later insert will ask again. */
+	handle->index.wants_tidy = false;
+	if (maintenance_is_reserved(index) || !maintenance_try_lock(index))
+		return;
+	do
+		handle_begin_write(handle, index);
+	while (!handle_try_end(handle, index, tidy_within(handle, budget)));
+	maintenance_unlock(index);
+	if (has_worker && handle->index.tidy_is_unfinished)
+		launcher_request_visit(false);
+}
+
+void
+tidy_fully(IndexHandle *handle, Relation index)
+{
+	Assert(maintenance_lock_is_held(index));
+	if (trust_examine(handle, index) != VERDICT_READY || !pool_header(&handle->pool)->live.writable)
+		return;
+	handle_begin(handle, index);
+	pool_choose_flusher(&handle->pool, setting_always_flush);
+	handle_end(handle, index, tidy_within(handle, TIDY_UNLIMITED));
+}

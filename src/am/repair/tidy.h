@@ -1,0 +1,29 @@
+/*
+ * Tidying: reorganizing a structure without changing its entries, such as merging an sstree's
+ * trees.  An insert does a little of it, and leaves the rest to a worker or to VACUUM.
+ */
+#ifndef PMACCEL_TIDY_H
+#define PMACCEL_TIDY_H
+
+#include "am/pools/handle.h"
+
+/*
+ * For an insert whose structure asked for it.  "statement_bytes" is the size of the entries that
+ * the statement has added to this index.
+ */
+extern void tidy_briefly(IndexHandle *handle, Relation index, uint64 statement_bytes);
+
+/*
+ * For workers and VACUUM, which must hold the maintenance lock.  It does nothing unless the pool is
+ * ready and writable, and does not count as a write to the pool.
+ */
+extern void tidy_fully(IndexHandle *handle, Relation index);
+
+/* Did an insert leave work behind?  The pool must be mapped. */
+static inline bool
+tidy_is_due(const IndexHandle *handle)
+{
+	return pool_header(&handle->pool)->live.wants_tidy;
+}
+
+#endif

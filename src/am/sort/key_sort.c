@@ -1,0 +1,196 @@
+/*
+ * A radix sort on prefixes, most significant digit first.  Keys that tie there are merge-sorted,
+ * which calls an expensive comparator less often than quicksort would, or, if they are strings in
+ * the order of their bytes, radix-sorted again on the bytes after those that they share.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+
+#include "am/sort/byte_prefix.h"
+#include "am/sort/key_sort.h"
+
+/* As many buckets as there are lines and TLB entries to write them through. */
+#define MAX_DIGIT_BITS 11
+
+/* Below this many keys, counting costs more than comparing. */
+#define RADIX_MINIMUM 24
+
+/* Bounds the recursion on strings that keep tying. */
+#define MAX_STRING_ROUNDS 8
+
+/* A merge asks for the body so many keys ahead in each half. */
+#define PREFETCH_DISTANCE 4
+
+static void radix_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count,
+					   int round);
+
+static void
+merge_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count)
+{
+	size_t half = count / 2;
+	size_t left = 0;
+	size_t right = half;
+	size_t out = 0;
+
+	if (count < 2)
+		return;
+	CHECK_FOR_INTERRUPTS();
+	merge_sort(order, items, scratch, half);
+	merge_sort(order, items + half, scratch, count - half);
+	if (count > RADIX_MINIMUM && sort_item_compare(order, &items[half - 1], &items[half]) <= 0)
+		return;
+	memcpy(scratch, items, half * sizeof(SortItem));
+	while (left < half && right < count)
+	{
+		sort_item_prefetch(&scratch[Min(left + PREFETCH_DISTANCE, half - 1)]);
+		sort_item_prefetch(&items[Min(right + PREFETCH_DISTANCE, count - 1)]);
+		if (sort_item_compare(order, &scratch[left], &items[right]) <= 0)
+			items[out++] = scratch[left++];
+		else
+			items[out++] = items[right++];
+	}
+	memcpy(&items[out], &scratch[left], (half - left) * sizeof(SortItem));
+}
+
+/* Finishes a stretch in which every key is already near its place. */
+static void
+insertion_sort(const SortOrder *order, SortItem *items, size_t count)
+{
+	for (size_t i = 1; i < count; i++)
+	{
+		SortItem item = items[i];
+		size_t at = i;
+
+		for (; at > 0 && sort_item_compare(order, &items[at - 1], &item) > 0; at--)
+			items[at] = items[at - 1];
+		items[at] = item;
+	}
+}
+
+static const char *
+first_string(const SortOrder *order, const SortItem *item, size_t *length)
+{
+	return item->body == NULL ? NULL : order->first_string(order->context, item->body, length);
+}
+
+/* How many bytes all the strings begin with; false if they are all alike, or not plain. */
+static bool
+find_shared_length(const SortOrder *order, const SortItem *items, size_t count, size_t *shared)
+{
+	const char *first = first_string(order, &items[0], shared);
+	size_t longest = 0;
+
+	for (size_t i = 0; first != NULL && i < count; i++)
+	{
+		size_t length;
+		const char *bytes = first_string(order, &items[i], &length);
+
+		if (bytes == NULL)
+			return false;
+		longest = Max(longest, length);
+		*shared = Min(*shared, length);
+		while (memcmp(first, bytes, *shared) != 0)
+			--*shared;
+	}
+	return first != NULL && longest > *shared;
+}
+
+static void
+sort_ties(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count, int round)
+{
+	uint64 prefix = items[0].prefix;
+	uint64 inversion = order->strings_descend ? PG_UINT64_MAX : 0;
+	size_t shared;
+
+	if (order->first_string == NULL || round == MAX_STRING_ROUNDS ||
+		!find_shared_length(order, items, count, &shared))
+	{
+		merge_sort(order, items, scratch, count);
+		return;
+	}
+	for (size_t i = 0; i < count; i++)
+	{
+		size_t length = 0;
+		const char *bytes = first_string(order, &items[i], &length);
+
+		items[i].prefix = word_of_bytes(bytes + shared, length - shared) ^ inversion;
+	}
+	radix_sort(order, items, scratch, count, round + 1);
+	for (size_t i = 0; i < count; i++)
+		items[i].prefix = prefix;
+}
+
+/* Distributes the items into the scratch by one digit, and leaves in "ends" where each run ends. */
+static void
+distribute(const SortItem *items, SortItem *scratch, size_t count, int shift, uint32 buckets,
+		   uint32 *ends)
+{
+	uint32 start = 0;
+
+	memset(ends, 0, buckets * sizeof(uint32));
+	for (size_t i = 0; i < count; i++)
+		ends[(items[i].prefix >> shift) & (buckets - 1)]++;
+	for (uint32 digit = 0; digit < buckets; digit++)
+	{
+		uint32 size = ends[digit];
+
+		ends[digit] = start;
+		start += size;
+	}
+	for (size_t i = 0; i < count; i++)
+		scratch[ends[(items[i].prefix >> shift) & (buckets - 1)]++] = items[i];
+}
+
+static void
+radix_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count, int round)
+{
+	uint32 ends[1 << MAX_DIGIT_BITS];
+	uint64 varying = 0;
+	uint32 start = 0;
+	uint32 unsorted = 0;
+	int top;
+	int bits;
+
+	CHECK_FOR_INTERRUPTS();
+	check_stack_depth();
+	for (size_t i = 1; i < count; i++)
+		varying |= items[i].prefix ^ items[0].prefix;
+	if (varying == 0)
+	{
+		sort_ties(order, items, scratch, count, round);
+		return;
+	}
+	top = pg_leftmost_one_pos64(varying) + 1;
+	bits = Min(Min(MAX_DIGIT_BITS, top), pg_leftmost_one_pos64(count) + 1);
+	distribute(items, scratch, count, top - bits, 1U << bits, ends);
+
+	/* Large buckets are sorted by the next digit; each stretch of small ones is finished at once.
+	 */
+	for (uint32 digit = 0; digit < 1U << bits; start = ends[digit++])
+	{
+		uint32 size = ends[digit] - start;
+
+		if (size < RADIX_MINIMUM)
+			continue;
+		memcpy(&items[unsorted], &scratch[unsorted], (ends[digit] - unsorted) * sizeof(SortItem));
+		insertion_sort(order, &items[unsorted], start - unsorted);
+		radix_sort(order, &items[start], &scratch[start], size, round);
+		unsorted = ends[digit];
+	}
+	memcpy(&items[unsorted], &scratch[unsorted], (count - unsorted) * sizeof(SortItem));
+	insertion_sort(order, &items[unsorted], count - unsorted);
+}
+
+void
+key_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count)
+{
+	size_t sorted = 1;
+
+	/* Tables are often loaded in the order of their key. */
+	while (sorted < count && items[sorted - 1].prefix < items[sorted].prefix)
+		sorted++;
+	if (sorted < count)
+		radix_sort(order, items, scratch, count, 0);
+}

@@ -1,0 +1,290 @@
+/*
+ * An external merge sort: sorted runs go to PostgreSQL's logical tapes when memory is full.
+ */
+#include "postgres.h"
+
+#include <sys/mman.h>
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "commands/tablespace.h"
+#include "lib/binaryheap.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/logtape.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "am/sort/key_sort.h"
+
+#define MIN_CAPACITY 1024
+#define BODY_CHUNK_SIZE 65536
+#define PREFETCH_DISTANCE 8
+#define HUGE_PAGE_SIZE ((uintptr_t) 2 << 20)
+
+/* A run being merged takes its read buffer and room for a key.  Several levels may be open. */
+#define RUN_BUFFER_SIZE (4 * (size_t) BLCKSZ)
+#define MEMORY_PER_MERGED_RUN (4 * RUN_BUFFER_SIZE)
+#define MIN_MERGE_WIDTH 6
+
+typedef struct Run
+{
+	LogicalTape *tape;
+	int level; /* how many merges its keys have been through */
+	SortItem item;
+	uint64 *body;
+} Run;
+
+struct Sorter
+{
+	SortOrder order;
+	size_t budget;
+
+	SortItem *items;
+	size_t count;
+	size_t capacity;
+	MemoryContext body_memory;
+	size_t body_bytes;
+	char *chunk;
+	size_t chunk_left;
+
+	LogicalTapeSet *tapes;
+	List *runs;
+};
+
+/* Most of the cost of fresh memory is its page faults, and huge pages spare nearly all. */
+static SortItem *
+allocate_items(size_t count)
+{
+	SortItem *items = palloc_extended(count * sizeof(SortItem), MCXT_ALLOC_HUGE);
+	uintptr_t start = TYPEALIGN(HUGE_PAGE_SIZE, items);
+	uintptr_t end = TYPEALIGN_DOWN(HUGE_PAGE_SIZE, items + count);
+
+	if (start < end)
+		(void) madvise((char *) items + (start - (uintptr_t) items), end - start, MADV_HUGEPAGE);
+	return items;
+}
+
+static size_t
+most_rows(Relation index)
+{
+	Relation heap = table_open(index->rd_index->indrelid, NoLock);
+	size_t blocks = RelationGetNumberOfBlocks(heap);
+
+	table_close(heap, NoLock);
+	return blocks * MaxHeapTuplesPerPage;
+}
+
+/* Each item needs as much again for scratch.  Room that is never touched costs nothing. */
+Sorter *
+sorter_begin_within(Relation index, const SortOrder *order, size_t budget)
+{
+	Sorter *sorter = palloc(sizeof(Sorter));
+	size_t capacity =
+		Min(Min(most_rows(index) + MIN_CAPACITY, budget / (2 * sizeof(SortItem))), PG_UINT32_MAX);
+
+	*sorter = (Sorter){
+		.order = order != NULL ? *order : (SortOrder){0},
+		.budget = budget,
+		.items = allocate_items(capacity),
+		.capacity = capacity,
+		.body_memory =
+			AllocSetContextCreate(CurrentMemoryContext, "pmaccel sort", ALLOCSET_DEFAULT_SIZES),
+	};
+	return sorter;
+}
+
+Sorter *
+sorter_begin(Relation index, const SortOrder *order)
+{
+	return sorter_begin_within(index, order, (size_t) maintenance_work_mem * 1024);
+}
+
+static inline void
+show(const SortItem *item, SortedVisitor visit, void *context)
+{
+	IndexEntry entry = sort_item_entry(item);
+
+	visit(context, &entry, sort_item_is_alive(item));
+}
+
+static void
+drain_memory(Sorter *sorter, SortedVisitor visit, void *context)
+{
+	SortItem *scratch = allocate_items(sorter->count);
+
+	key_sort(&sorter->order, sorter->items, scratch, sorter->count);
+	pfree(scratch);
+	for (size_t i = 0; i < sorter->count; i++)
+	{
+		sort_item_prefetch(&sorter->items[Min(i + PREFETCH_DISTANCE, sorter->count - 1)]);
+		show(&sorter->items[i], visit, context);
+	}
+	sorter->count = 0;
+	sorter->body_bytes = 0;
+	sorter->chunk_left = 0;
+	MemoryContextReset(sorter->body_memory);
+}
+
+static void
+write_item(void *tape, const IndexEntry *entry, bool alive)
+{
+	SortItem item = {entry->prefix, sort_tail_of(entry, alive), NULL};
+
+	CHECK_FOR_INTERRUPTS();
+	LogicalTapeWrite(tape, &item, offsetof(SortItem, body));
+	if (entry->size > 0)
+		LogicalTapeWrite(tape, (void *) entry->body, entry->size);
+}
+
+static void
+read_exactly(const Run *run, void *into, size_t size)
+{
+	if (LogicalTapeRead(run->tape, into, size) != size)
+		elog(ERROR, "unexpected end of a sorted run");
+}
+
+static bool
+read_item(Run *run)
+{
+	size_t head_size = offsetof(SortItem, body);
+
+	if (LogicalTapeRead(run->tape, &run->item, head_size) != head_size)
+		return false;
+	run->item.body = NULL;
+	if (sort_item_size(&run->item) > 0)
+	{
+		read_exactly(run, run->body, sort_item_size(&run->item));
+		run->item.body = run->body;
+	}
+	return true;
+}
+
+/* The heap keeps its greatest element on top. */
+static int
+later_run_is_less(Datum a, Datum b, void *order)
+{
+	return sort_item_compare(order, &((Run *) DatumGetPointer(b))->item,
+							 &((Run *) DatumGetPointer(a))->item);
+}
+
+/* Merges the runs from the given one to the last, and forgets them. */
+static void
+merge_runs(Sorter *sorter, int first, SortedVisitor visit, void *context)
+{
+	binaryheap *heap =
+		binaryheap_allocate(list_length(sorter->runs) - first, later_run_is_less, &sorter->order);
+
+	for (int i = first; i < list_length(sorter->runs); i++)
+	{
+		Run *run = list_nth(sorter->runs, i);
+
+		run->body = palloc(SORTER_MAX_BODY);
+		if (read_item(run))
+			binaryheap_add(heap, PointerGetDatum(run));
+	}
+	while (!binaryheap_empty(heap))
+	{
+		Run *run = (Run *) DatumGetPointer(binaryheap_first(heap));
+
+		show(&run->item, visit, context);
+		if (read_item(run))
+			binaryheap_replace_first(heap, PointerGetDatum(run));
+		else
+			binaryheap_remove_first(heap);
+	}
+	binaryheap_free(heap);
+	while (list_length(sorter->runs) > first)
+	{
+		Run *run = llast(sorter->runs);
+
+		LogicalTapeClose(run->tape);
+		pfree(run->body);
+		pfree(run);
+		sorter->runs = list_delete_last(sorter->runs);
+	}
+}
+
+static void
+add_run(Sorter *sorter, LogicalTape *tape, int level)
+{
+	Run *run = palloc(sizeof(Run));
+
+	*run = (Run){.tape = tape, .level = level};
+	LogicalTapeRewindForRead(tape, RUN_BUFFER_SIZE);
+	sorter->runs = lappend(sorter->runs, run);
+}
+
+/* Writes what is in memory as a run, and merges runs whenever a level has as many as fit. */
+static void
+spill(Sorter *sorter)
+{
+	int width = (int) Max(sorter->budget / MEMORY_PER_MERGED_RUN, MIN_MERGE_WIDTH);
+	LogicalTape *tape;
+
+	if (sorter->tapes == NULL)
+	{
+		PrepareTempTablespaces();
+		sorter->tapes = LogicalTapeSetCreate(false, NULL, -1);
+	}
+	tape = LogicalTapeCreate(sorter->tapes);
+	drain_memory(sorter, write_item, tape);
+	add_run(sorter, tape, 0);
+	for (int level = 0;; level++)
+	{
+		int first = list_length(sorter->runs) - width;
+
+		if (first < 0 || ((Run *) list_nth(sorter->runs, first))->level != level)
+			return;
+		tape = LogicalTapeCreate(sorter->tapes);
+		merge_runs(sorter, first, write_item, tape);
+		add_run(sorter, tape, level + 1);
+	}
+}
+
+static const void *
+keep_body(Sorter *sorter, const IndexEntry *entry)
+{
+	size_t size = TYPEALIGN(sizeof(uint64), entry->size);
+
+	if (size > SORTER_MAX_BODY)
+		elog(ERROR, "an entry of %u bytes is too large to sort", entry->size);
+	if (size > sorter->chunk_left)
+	{
+		if (sorter->count > 0 &&
+			sorter->body_bytes + BODY_CHUNK_SIZE + 2 * sizeof(SortItem) * sorter->count >
+				sorter->budget)
+			spill(sorter);
+		sorter->chunk = MemoryContextAlloc(sorter->body_memory, BODY_CHUNK_SIZE);
+		sorter->chunk_left = BODY_CHUNK_SIZE;
+		sorter->body_bytes += BODY_CHUNK_SIZE;
+	}
+	sorter->chunk += size;
+	sorter->chunk_left -= size;
+	return memcpy(sorter->chunk - size, entry->body, entry->size);
+}
+
+void
+sorter_add(Sorter *sorter, const IndexEntry *entry, bool alive)
+{
+	const void *body;
+
+	if (sorter->count == sorter->capacity)
+		spill(sorter);
+	body = entry->size > 0 ? keep_body(sorter, entry) : NULL;
+	sorter->items[sorter->count++] = (SortItem){entry->prefix, sort_tail_of(entry, alive), body};
+}
+
+void
+sorter_drain(Sorter *sorter, SortedVisitor visit, void *context)
+{
+	if (sorter->tapes == NULL)
+	{
+		drain_memory(sorter, visit, context);
+		return;
+	}
+	spill(sorter);
+	pfree(sorter->items);
+	merge_runs(sorter, 0, visit, context);
+	LogicalTapeSetClose(sorter->tapes);
+}

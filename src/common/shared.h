@@ -1,0 +1,137 @@
+/*
+ * The extension's shared memory.  Its size does not depend on the number of indexes: pools are
+ * known here only by a hash of their name, their tag, and share striped counters and locks.
+ */
+#ifndef PMACCEL_SHARED_H
+#define PMACCEL_SHARED_H
+
+#include "datatype/timestamp.h"
+#include "storage/latch.h"
+#include "storage/lwlock.h"
+
+#include "pmem/pool.h"
+
+#define SHARED_COUNTERS 4096
+#define MAX_VISIT_REQUESTS 64
+#define MAX_TIDIERS 32
+#define MAX_TIDIER_INDEXES 64
+
+/* Lock classes of the adapter, beside the core's.  They come first in the locking order. */
+enum
+{
+	LOCK_UNIQUE_KEY = POOL_LOCK_CLASSES,
+	LOCK_GLOBAL,
+	LOCK_CLASSES
+};
+
+/* The stripes of LOCK_GLOBAL. */
+enum
+{
+	LOCK_DIRECTORY,
+	LOCK_VISIT_REQUESTS,
+	LOCK_TIDIERS
+};
+
+typedef struct BackendSlot
+{
+	_Alignas(CACHE_LINE) _Atomic uint64 hold; /* see scan_hold.h */
+	_Atomic bool is_pool_worker; /* the launcher ends it when DROP DATABASE or the like waits */
+	_Atomic bool group_in_maintenance; /* in the leader of a parallel query */
+} BackendSlot;
+
+typedef struct VisitRequest
+{
+	Oid database;
+	bool after_failure;
+} VisitRequest;
+
+/* See worker_requests.h. */
+typedef struct VisitRequests
+{
+	int count;
+	bool overflowed; /* more databases asked than fit, so the launcher visits all */
+	VisitRequest items[MAX_VISIT_REQUESTS];
+} VisitRequests;
+
+/* See tidier.c.  Slot n is for NUMA node n modulo their number. */
+typedef struct TidierSlot
+{
+	Oid database;
+	TimestampTz asked_at; /* for a worker */
+	Latch *latch;         /* NULL until it has started */
+	bool called;          /* since it last looked */
+	bool always_flush;    /* the latest caller's setting, so that the cost it measures is whole */
+	int index_count;
+	Oid indexes[MAX_TIDIER_INDEXES];
+} TidierSlot;
+
+typedef struct Shared
+{
+	/* A pool's generation moves on whenever backends must stop using their mapping of it. */
+	_Atomic uint32 generations[SHARED_COUNTERS];
+	_Atomic uint32 any_generation;
+
+	/* Counts the sweeps of a pool that have finished. */
+	_Atomic uint32 sweeps[SHARED_COUNTERS];
+
+	/* When a pool last lost entries; see old_snapshot.h. */
+	_Atomic uint64 removal_lsns[SHARED_COUNTERS];
+
+	/* Counts the times in a row that long work on a pool was dropped for a cancel or for DDL. */
+	_Atomic uint32 setbacks[SHARED_COUNTERS];
+
+	/* False if there is no launcher, or if max_worker_processes had no room for its last worker. */
+	_Atomic bool launcher_has_workers;
+
+	/* Under LOCK_VISIT_REQUESTS. */
+	VisitRequests requests;
+
+	/* Under LOCK_TIDIERS. */
+	TidierSlot tidiers[MAX_TIDIERS];
+
+	int scan_tranche; /* for locks in dynamic shared memory */
+	int backend_count;
+	BackendSlot backends[FLEXIBLE_ARRAY_MEMBER];
+} Shared;
+
+/* NULL unless the library was preloaded. */
+extern Shared *shared;
+
+extern void shared_init(void);
+
+/* Raises an error unless the library was preloaded. */
+extern void shared_require(void);
+
+extern LWLock *shared_lock(int lock_class, uint32 stripe);
+
+/* This process as the core's host. */
+extern const PoolHost *shared_host(void);
+
+static inline uint32
+shared_generation(uint32 tag)
+{
+	return atomic_load(&shared->generations[tag % SHARED_COUNTERS]);
+}
+
+static inline _Atomic uint32 *
+shared_setbacks(uint32 tag)
+{
+	return &shared->setbacks[tag % SHARED_COUNTERS];
+}
+
+/* A worker sets this, to raise an error when its work is in a command's way. */
+extern void (*long_work_hook)(void);
+
+/* CHECK_FOR_INTERRUPTS() for long work on a pool.  It also calls long_work_hook. */
+extern void long_work_check(void);
+
+/* Makes every backend look at the pool afresh before it next uses it. */
+extern void shared_advance_generation(uint32 tag);
+
+/* Waits for the operations on a pool that are now under way. */
+extern void shared_drain(uint32 tag);
+
+/* One turn of a loop that waits for another process.  It can be cancelled. */
+extern void shared_nap(long milliseconds);
+
+#endif
