@@ -221,6 +221,53 @@ spatial_verify(Spatial *model)
 	judge_end(&judge);
 }
 
+typedef struct Drained
+{
+	FbrMatch *matches;
+	double *keys;
+	size_t key_length;
+	uint32_t count;
+} Drained;
+
+static void
+keep_drained(void *context, const FbrMatch *matches, uint32_t count)
+{
+	Drained *drained = context;
+
+	for (uint32_t i = 0; i < count; i++, drained->count++)
+	{
+		drained->matches[drained->count] = matches[i];
+		drained->matches[drained->count].key =
+			memcpy(drained->keys + drained->count * drained->key_length, matches[i].key,
+				   drained->key_length * sizeof(double));
+	}
+}
+
+static int
+compare_drained(const void *left, const void *right)
+{
+	return is_in_order(right, left) - is_in_order(left, right);
+}
+
+/* Does for a stalled cursor what a scan does. */
+static void
+judge_the_rest(Spatial *model, FbrCursor *cursor, Judge *judge)
+{
+	size_t length = (size_t) fbr_key_length(&model->shape);
+	Drained drained = {calloc(model->last_row, sizeof(FbrMatch)),
+					   calloc(model->last_row, length * sizeof(double)), length, 0};
+
+	CHECK(drained.matches != NULL && drained.keys != NULL);
+	pool_enter(&model->pool);
+	CHECK_OK(&model->pool, fbrtree_cursor_drain(cursor, &model->index, keep_drained, &drained));
+	pool_leave(&model->pool);
+	qsort(drained.matches, drained.count, sizeof(FbrMatch), compare_drained);
+	if (drained.count > 0)
+		judge_matches(judge, drained.matches, drained.count);
+	free(drained.matches);
+	free(drained.keys);
+}
+
 size_t
 spatial_check_cursor(Spatial *model, const FbrQuery *query, size_t memory,
 					 void (*between)(Spatial *model))
@@ -239,6 +286,8 @@ spatial_check_cursor(Spatial *model, const FbrQuery *query, size_t memory,
 			between(model);
 		if (batch.count > 0)
 			judge_matches(&judge, batch.matches, batch.count);
+		if (batch.is_stalled)
+			judge_the_rest(model, cursor, &judge);
 	} while (batch.more);
 	fbrtree_cursor_destroy(cursor);
 	return judge_end(&judge);

@@ -7,6 +7,7 @@
  * coordinate, a slab of the window at a time.
  */
 #include "index/fbrtree/nearest.h"
+#include "pmem/assertion.h"
 
 /* Serves LIMIT 10 in one round, though a row or two be dead. */
 #define FIRST_ORDERED_BATCH 12
@@ -19,11 +20,12 @@
 /* Rows are remembered from batches up to this size, so that their set stays in the cache. */
 #define LARGEST_REMEMBERED_BATCH 8192
 
-/*
- * Among equal keys, or boxes that all overlap, each round examines the same entries again.  Lest
- * the time be quadratic, a batch may outgrow the cursor's memory up to this share of them.
+/* A cursor is stalled when a round of the largest size examines this many entries for each match.
  */
 #define EXAMINED_PER_MATCH 24
+
+/* The frontier of a round may hold as many nodes as a batch holds matches, or this many. */
+#define LEAST_FRONTIER_LIMIT 1024
 
 #define LARGEST_BATCH (1U << 22)
 
@@ -81,14 +83,22 @@ fbrtree_cursor_destroy(FbrCursor *cursor)
 	cursor->host->release(cursor);
 }
 
-static void
-set_batch_size(FbrCursor *cursor, uint32_t size, uint64_t examined)
+uint32_t
+fbrtree_cursor_batch_limit(const FbrCursor *cursor)
 {
-	uint64_t limit = examined / EXAMINED_PER_MATCH;
+	return cursor->batch_limit;
+}
 
-	limit = limit < cursor->batch_limit ? cursor->batch_limit : limit;
-	limit = limit < LARGEST_BATCH ? limit : LARGEST_BATCH;
-	cursor->batch_size = size < limit ? size : (uint32_t) limit;
+uint64_t
+fbrtree_distance_rank(double distance)
+{
+	return rank_of(distance);
+}
+
+static void
+set_batch_size(FbrCursor *cursor, uint32_t size)
+{
+	cursor->batch_size = size < cursor->batch_limit ? size : cursor->batch_limit;
 }
 
 static void
@@ -100,7 +110,7 @@ begin_phase(FbrCursor *cursor, Phase phase)
 	cursor->order = phase == PHASE_VALUES && query->order != FBR_UNORDERED ? query : NULL;
 	cursor->returned.count = 0;
 	cursor->floor = 0;
-	set_batch_size(cursor, cursor->order != NULL ? FIRST_ORDERED_BATCH : FIRST_UNORDERED_BATCH, 0);
+	set_batch_size(cursor, cursor->order != NULL ? FIRST_ORDERED_BATCH : FIRST_UNORDERED_BATCH);
 }
 
 void
@@ -213,15 +223,23 @@ run_unordered_round(FbrCursor *cursor, const Tree *tree, bool *more)
 	remember_rows(cursor, from_lists);
 	if (cursor->batch_size >= LARGEST_REMEMBERED_BATCH || cursor->batch_size == cursor->batch_limit)
 		begin_slabs(cursor, tree, least, most);
-	set_batch_size(cursor, cursor->batch_size * UNORDERED_GROWTH, 0);
+	set_batch_size(cursor, cursor->batch_size * UNORDERED_GROWTH);
 	return POOL_OK;
 }
 
 static PoolStatus
-run_ordered_round(FbrCursor *cursor, const Tree *tree, bool *more)
+run_ordered_round(FbrCursor *cursor, const Tree *tree, bool *more, bool *is_stalled)
 {
-	Round round = {cursor->order,      &cursor->returned, &cursor->candidates, &cursor->frontier,
-				   cursor->batch_size, cursor->floor,     PLACE_LAST,          0};
+	Round round = {.query = cursor->order,
+				   .skipped = &cursor->returned,
+				   .candidates = &cursor->candidates,
+				   .frontier = &cursor->frontier,
+				   .frontier_limit = cursor->batch_limit > LEAST_FRONTIER_LIMIT
+										 ? cursor->batch_limit
+										 : LEAST_FRONTIER_LIMIT,
+				   .wanted = cursor->batch_size,
+				   .floor = cursor->floor,
+				   .ceiling = PLACE_LAST};
 	Tree unbounded = *tree;
 
 	POOL_TRY(read_lists(cursor, tree, round.query->least, round.query->most));
@@ -235,7 +253,10 @@ run_ordered_round(FbrCursor *cursor, const Tree *tree, bool *more)
 		fbr_candidates_sort(&cursor->candidates);
 	*more = round.ceiling != PLACE_LAST;
 	cursor->floor = round.ceiling;
-	set_batch_size(cursor, cursor->batch_size * ORDERED_GROWTH, round.examined);
+	*is_stalled = *more && cursor->phase == PHASE_VALUES &&
+				  cursor->batch_size == cursor->batch_limit &&
+				  round.examined / EXAMINED_PER_MATCH > cursor->batch_limit;
+	set_batch_size(cursor, cursor->batch_size * ORDERED_GROWTH);
 	return POOL_OK;
 }
 
@@ -269,10 +290,48 @@ fbrtree_cursor_next(FbrCursor *cursor, const PoolIndex *index, FbrBatch *batch)
 		return POOL_OK;
 	cursor->candidates.count = 0;
 	POOL_TRY(cursor->order == NULL ? run_unordered_round(cursor, &tree, &more)
-								   : run_ordered_round(cursor, &tree, &more));
+								   : run_ordered_round(cursor, &tree, &more, &batch->is_stalled));
 	copy_out(cursor, &tree, batch);
 	if (!more)
 		begin_phase(cursor, cursor->phase == PHASE_VALUES ? PHASE_NULLS : PHASE_DONE);
 	batch->more = cursor->phase != PHASE_DONE;
+	return POOL_OK;
+}
+
+typedef struct Drain
+{
+	const FbrCursor *cursor;
+	FbrVisitor visit;
+	void *context;
+} Drain;
+
+static void
+show_remaining(void *context, const FbrMatch *matches, uint32_t count)
+{
+	const Drain *drain = context;
+	const FbrCursor *cursor = drain->cursor;
+
+	for (uint32_t i = 0; i < count; i++)
+	{
+		Candidate candidate = {matches[i].row, 0, matches[i].key};
+
+		if (word_set_has(&cursor->returned, candidate.row))
+			continue;
+		candidate.rank = rank_of(cursor->order->distance(cursor->order, candidate.key));
+		if (place_of(&candidate) > cursor->floor)
+			drain->visit(drain->context,
+						 &(FbrMatch){candidate.row, rank_value(candidate.rank), candidate.key}, 1);
+	}
+}
+
+PoolStatus
+fbrtree_cursor_drain(FbrCursor *cursor, const PoolIndex *index, FbrVisitor visit, void *context)
+{
+	FbrQuery values = *cursor->query;
+
+	CORE_ASSERT(cursor->phase == PHASE_VALUES && cursor->order != NULL);
+	values.nulls = false;
+	POOL_TRY(fbrtree_search(index, &values, show_remaining, &(Drain){cursor, visit, context}));
+	begin_phase(cursor, PHASE_NULLS);
 	return POOL_OK;
 }

@@ -101,7 +101,8 @@ typedef struct FbrBatch
 {
 	FbrMatch *matches;
 	uint32_t count;
-	bool more; /* there may be another batch, even after an empty one */
+	bool more;       /* there may be another batch, even after an empty one */
+	bool is_stalled; /* see fbrtree_cursor_drain() */
 } FbrBatch;
 
 /*
@@ -112,12 +113,14 @@ typedef struct FbrBatch
 typedef struct FbrCursor FbrCursor;
 
 /*
- * Batches start small and grow to about "memory" bytes, or past that where keys are so alike that
- * each batch costs a pass over them all.  All of a cursor's memory comes from PoolHost.allocate(),
- * here and in the calls that take an index, and is kept for the next search.
+ * Batches start small and grow to about "memory" bytes.  All of a cursor's memory comes from
+ * PoolHost.allocate(), here and in the calls that take an index, and is kept for the next search.
  */
 extern FbrCursor *fbrtree_cursor_create(const PoolHost *host, const FbrShape *shape, size_t memory);
 extern void fbrtree_cursor_destroy(FbrCursor *cursor);
+
+/* How many matches fit the cursor's memory. */
+extern uint32_t fbrtree_cursor_batch_limit(const FbrCursor *cursor);
 
 /* Begins a search.  The query must stay as it is until the search ends.  Needs no epoch. */
 extern void fbrtree_cursor_start(FbrCursor *cursor, const FbrQuery *query);
@@ -130,6 +133,18 @@ extern PoolStatus fbrtree_batch_recheck(const PoolIndex *index, FbrBatch *batch,
 
 /* The matches' keys are good only during the call.  It holds no lock, and may leave by longjmp. */
 typedef void (*FbrVisitor)(void *context, const FbrMatch *matches, uint32_t count);
+
+/*
+ * Among keys that are equal or all overlap, each batch costs a pass over them all, and reading to
+ * the end would take quadratic time.  FbrBatch.is_stalled reports that.  This call then shows all
+ * remaining matches in one pass and one epoch, with their distances but in no order, for the caller
+ * to sort.  Afterwards fbrtree_cursor_next() goes on with the NULLs.
+ */
+extern PoolStatus fbrtree_cursor_drain(FbrCursor *cursor, const PoolIndex *index, FbrVisitor visit,
+									   void *context);
+
+/* A word that orders as a cursor orders distances. */
+extern uint64_t fbrtree_distance_rank(double distance);
 
 /* Shows each match once, in one pass and one epoch, a few at a time.  Ignores the query's order. */
 extern PoolStatus fbrtree_search(const PoolIndex *index, const FbrQuery *query, FbrVisitor visit,

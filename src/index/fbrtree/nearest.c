@@ -151,6 +151,15 @@ visit(Walk *walk, Pending node, bool probes)
 	}
 	FOR_EACH_SLOT(slot, slots)
 		near |= (uint64_t) (measures[slot] <= walk->band.outer) << slot;
+	if (UNLIKELY(walk->pending_count >= walk->round->frontier_limit))
+	{
+		/* The order of visits decides only how soon the ceiling falls, not what is found. */
+		FOR_EACH_SLOT(slot, near)
+			if (measures[slot] <= walk->band.outer)
+				POOL_TRY(
+					visit(walk, pending_child(tree, &view, node.level, measures, slot), false));
+		return POOL_OK;
+	}
 	heap = array_reserve(walk->round->frontier, tree->pool->host,
 						 ((size_t) walk->pending_count + MAX_SLOTS) * sizeof(Pending));
 	FOR_EACH_SLOT(slot, near)

@@ -12,7 +12,8 @@ typedef struct Round
 	const FbrQuery *query;
 	const WordSet *skipped; /* rows to leave out */
 	Candidates *candidates;
-	Array *frontier; /* scratch */
+	Array *frontier;         /* scratch */
+	uint32_t frontier_limit; /* of nodes; beyond it the search goes depth first */
 	uint32_t wanted;
 
 	/*

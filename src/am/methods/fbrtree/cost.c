@@ -65,7 +65,7 @@ typical_dimensions(PlannerInfo *root, const IndexOptInfo *index)
 }
 
 /*
- * Where cubes have dimensions that the index lacks, the executor fetches and holds many rows before
+ * Where cubes have dimensions that the index lacks, the scan fetches many rows before
  * it can be sure of the first.  The third power is a rough fit to uniform data.
  */
 static double

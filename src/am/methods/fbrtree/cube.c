@@ -237,7 +237,7 @@ order_by_coordinate(Search *search, int64 number)
 {
 	int64 position = (number < 0 ? -number : number) - 1;
 
-	/* The executor then does all the ordering, and raises the operator's error for zero. */
+	/* The keys say nothing of such a coordinate, so reorder.c does all the ordering. */
 	if (position < 0 || position >= fbr_key_length(&search->shape->core))
 		return;
 	search->query.order = number < 0 ? FBR_DESCENDING : FBR_ASCENDING;

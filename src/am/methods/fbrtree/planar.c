@@ -8,8 +8,10 @@
 
 #include "access/stratnum.h"
 #include "catalog/pg_type.h"
-#include "utils/fmgrprotos.h"
+#include "utils/fmgroids.h"
+#include "utils/memutils.h"
 
+#include "am/methods/fbrtree/arithmetic.h"
 #include "am/methods/fbrtree/extent.h"
 #include "am/methods/point_distance.h"
 
@@ -147,24 +149,33 @@ distance_to_point(const FbrQuery *query, const double *key)
 }
 
 static double
-distance_to_box(const FbrQuery *query, const double *key)
-{
-	BOX box;
-	Point target;
-
-	restore_box(key, &box);
-	restore_point(query->target, &target);
-	return DatumGetFloat8(
-		DirectFunctionCall2(dist_bp, BoxPGetDatum(&box), PointPGetDatum(&target)));
-}
-
-static double
 least_distance(const FbrQuery *query, const double *key)
 {
 	if (!isfinite(query->target[AXIS_X]) || !isfinite(query->target[AXIS_Y]))
 		return 0;
 	return (1 - ROUNDING_SHARE) *
 		   hypot(gap_to_target(query, key, AXES, AXIS_X), gap_to_target(query, key, AXES, AXIS_Y));
+}
+
+/*
+ * The operator overflows or underflows for some boxes.  Such a box is ordered by its geometric
+ * distance instead, and the executor raises the error if the query gets to see its row.
+ */
+static double
+distance_to_box(const FbrQuery *query, const double *key)
+{
+	static FmgrInfo function;
+	Datum distance;
+	Point target;
+	BOX box;
+
+	if (unlikely(!OidIsValid(function.fn_oid)))
+		fmgr_info_cxt(F_DIST_BP, &function, TopMemoryContext);
+	restore_box(key, &box);
+	restore_point(query->target, &target);
+	return try_operator(&function, BoxPGetDatum(&box), PointPGetDatum(&target), &distance)
+			   ? DatumGetFloat8(distance)
+			   : least_distance(query, key);
 }
 
 static void

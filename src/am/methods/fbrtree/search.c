@@ -5,6 +5,7 @@
 
 #include "catalog/pg_type.h"
 
+#include "am/methods/fbrtree/arithmetic.h"
 #include "am/methods/fbrtree/search.h"
 
 /* Done once here, and not by the operator for each row. */
@@ -35,7 +36,10 @@ add_condition(Search *search, ScanKey key)
 		return;
 	}
 	operand = detoasted_operand(key);
-	search->conditions[search->condition_count++] = (Condition){&key->sk_func, operand};
+	search->conditions[search->condition_count++] =
+		(Condition){&key->sk_func, operand,
+					key->sk_strategy == POINT_IN_POLYGON_STRATEGY ||
+						key->sk_strategy == POINT_IN_CIRCLE_STRATEGY};
 	search->shape->type->narrow(search, key->sk_strategy, operand);
 }
 
@@ -53,8 +57,8 @@ search_start(Search *search, const IndexScanDescData *scan)
 	search->condition_count = 0;
 	search->next_window = NULL;
 	search->windows_passed = 0;
-	search->orders_by_null = order != NULL && (order->sk_flags & SK_ISNULL) != 0;
-	if (order != NULL && !search->orders_by_null)
+	search->is_ordered = order != NULL && (order->sk_flags & SK_ISNULL) == 0;
+	if (search->is_ordered)
 		search->shape->type->order(search, order->sk_strategy, order->sk_argument);
 	for (int i = 0; i < scan->numberOfKeys; i++)
 		add_condition(search, &scan->keyData[i]);
@@ -63,21 +67,34 @@ search_start(Search *search, const IndexScanDescData *scan)
 	return search->query.values || search->query.nulls;
 }
 
-bool
-search_accepts(const Search *search, const FbrMatch *match, RestoredValue *value)
+MatchVerdict
+search_test(const Search *search, const FbrMatch *match, RestoredValue *value)
 {
 	const SpatialType *type = search->shape->type;
+	MatchVerdict verdict = search_needs_recheck(search) ? MATCH_DOUBTFUL : MATCH_ACCEPTED;
 
 	if (match->key == NULL)
-		return true;
+		return verdict;
 
-	/* A key that was set apart comes with every window. */
+	/* A key that was set apart comes with every window, and only the first may return it. */
 	if (type->restore == NULL)
-		return search->windows_passed == 0 || !isnan(match->key[0]);
+		return search->windows_passed == 0 || !isnan(match->key[0]) ? verdict : MATCH_REJECTED;
 	type->restore(match->key, value);
 	for (int i = 0; i < search->condition_count; i++)
-		if (!DatumGetBool(FunctionCall2(search->conditions[i].function, PointerGetDatum(value),
-										search->conditions[i].operand)))
-			return false;
-	return true;
+	{
+		const Condition *condition = &search->conditions[i];
+		Datum passes;
+
+		if (!condition->may_fail)
+			passes = FunctionCall2(condition->function, PointerGetDatum(value), condition->operand);
+		else if (!try_operator(condition->function, PointerGetDatum(value), condition->operand,
+							   &passes))
+		{
+			verdict = MATCH_DOUBTFUL;
+			continue;
+		}
+		if (!DatumGetBool(passes))
+			return MATCH_REJECTED;
+	}
+	return verdict;
 }

@@ -13,6 +13,7 @@ typedef struct Condition
 {
 	FmgrInfo *function;
 	Datum operand; /* detoasted */
+	bool may_fail; /* the operator computes, and so can overflow; the others only compare */
 } Condition;
 
 /* Room for what SpatialType.restore() writes. */
@@ -28,8 +29,8 @@ struct Search
 	FbrQuery query;
 	Condition *conditions; /* room for one from each scan key */
 	int condition_count;
-	bool orders_by_null;
-	bool by_high; /* in an order along an axis: of the high side, not the low */
+	bool is_ordered; /* there is an ORDER BY key, and its operand is not NULL */
+	bool by_high;    /* in an order along an axis: of the high side, not the low */
 
 	/* Where one window would be too wide, the type sets this to go through several in turn. */
 	bool (*next_window)(Search *search);
@@ -53,16 +54,28 @@ search_advance(Search *search)
 	return search->next_window != NULL && search->next_window(search);
 }
 
-/*
- * Is a match to be returned?  If its value can be restored, it is, and the answer is final.
- * Otherwise the executor must check the conditions on the row.
- */
-extern bool search_accepts(const Search *search, const FbrMatch *match, RestoredValue *value);
+typedef enum MatchVerdict
+{
+	MATCH_REJECTED,
+	MATCH_ACCEPTED,
+	MATCH_DOUBTFUL /* return it with xs_recheck, so that the executor tests its row */
+} MatchVerdict;
 
+/* Tests a match against the conditions.  If its value can be restored, writes that to "value". */
+extern MatchVerdict search_test(const Search *search, const FbrMatch *match, RestoredValue *value);
+
+/* Must the executor test every row, because the keys only bound their values? */
 static inline bool
 search_needs_recheck(const Search *search)
 {
 	return search->condition_count > 0 && search->shape->type->restore == NULL;
+}
+
+/* Is there an order, for which the keys give only lower bounds? */
+static inline bool
+search_needs_reorder(const Search *search)
+{
+	return search->is_ordered && search->shape->type->restore == NULL;
 }
 
 /* These bound one double of the key.  A NaN bounds nothing. */

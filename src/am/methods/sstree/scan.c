@@ -15,6 +15,7 @@
 #include "am/methods/sstree/scan.h"
 #include "am/methods/sstree/scan_keys.h"
 #include "am/methods/sstree/sort_key.h"
+#include "am/methods/sstree/ties.h"
 #include "am/repair/readiness.h"
 #include "common/compat.h"
 
@@ -40,12 +41,11 @@ typedef struct NeighborScan
 	ScanKeys keys;
 	uint32 round_size;
 
-	/* The round's results.  Each is its rank by every order, and then its row. */
-	uint64 *results;
-	size_t result_words;
-	size_t result_count;
-	size_t result_capacity;
-	size_t next_result;
+	/* The round's results.  With several ORDER BY keys, "ties" gives them instead. */
+	SstreeNeighbor *results;
+	uint32 result_count;
+	uint32 next_result;
+	TieBreaker *ties;
 } NeighborScan;
 
 /* So that a prepared statement, too, learns its LIMIT. */
@@ -76,6 +76,15 @@ begin_scan(Relation index, int key_count, int order_count)
 }
 
 static void
+forget_round(NeighborScan *state)
+{
+	if (state->ties != NULL)
+		ties_end(state->ties);
+	state->ties = NULL;
+	state->result_count = state->next_result = 0;
+}
+
+static void
 rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orders, int order_count)
 {
 	NeighborScan *state = scan->opaque;
@@ -86,10 +95,10 @@ rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orders, int orde
 		memmove(scan->orderByData, orders, scan->numberOfOrderBys * sizeof(ScanKeyData));
 	if (state->returned > 0)
 		state->demand = state->returned;
+	forget_round(state);
 	MemoryContextReset(state->scan_memory);
 	state->has_started = false;
 	state->returned = 0;
-	state->result_count = state->next_result = 0;
 }
 
 static void
@@ -102,6 +111,7 @@ end_scan(IndexScanDesc scan)
 		last_scanned_index = RelationGetRelid(scan->indexRelation);
 		last_demand = state->returned;
 	}
+	forget_round(state);
 	MemoryContextDelete(state->scan_memory);
 	MemoryContextDelete(state->round_memory);
 	pfree(state);
@@ -123,7 +133,6 @@ start(IndexScanDesc scan, NeighborScan *state)
 	count_index_search(scan);
 	scan_keys_read(scan, state->handle, &state->keys);
 	state->round_size = first_round_size(state);
-	state->result_words = Max(state->keys.order_count, 1) + 1;
 	state->has_started = true;
 
 	/* An index-only scan can want no column of ours, as for count(*). */
@@ -139,61 +148,6 @@ start(IndexScanDesc scan, NeighborScan *state)
 }
 
 static void
-rank_by_all_orders(void *context, const IndexEntry *entry)
-{
-	NeighborScan *state = context;
-	uint64 *result;
-
-	handle_require_row(entry->row);
-	if (state->result_count == state->result_capacity)
-	{
-		state->result_capacity *= 2;
-		state->results = repalloc_huge(state->results, state->result_capacity *
-														   state->result_words * sizeof(uint64));
-	}
-	result = state->results + state->result_count++ * state->result_words;
-	for (int i = 0; i < state->keys.order_count; i++)
-	{
-		const QueryVector *order = &state->keys.orders[i];
-
-		result[i] = sstree_rank_by(state->handle->index.shape, order->metric, entry,
-								   order->coordinates, order->size);
-	}
-	result[state->keys.order_count] = entry->row;
-}
-
-static int
-compare_results(const void *left, const void *right, void *context)
-{
-	const NeighborScan *state = context;
-	const uint64 *a = left;
-	const uint64 *b = right;
-
-	for (size_t i = 0; i < state->result_words; i++)
-		if (a[i] != b[i])
-			return a[i] < b[i] ? -1 : 1;
-	return 0;
-}
-
-/*
- * Reads a round again, with all that ties with its last result, and orders it by every key.
- * The executor's own reordering will not do: it stops comparing at a NULL key.
- */
-static void
-break_ties(NeighborScan *state, Relation index, SstreeScan from)
-{
-	uint64 last_rank = state->keys.search.position.rank;
-
-	state->result_count = 0;
-	handle_begin_read(state->handle, index);
-	handle_end(state->handle, index,
-			   sstree_visit(&state->handle->index, &from, last_rank, rank_by_all_orders, state));
-	state->keys.search = from;
-	qsort_arg(state->results, state->result_count, state->result_words * sizeof(uint64),
-			  compare_results, state);
-}
-
-static void
 run_round(IndexScanDesc scan, NeighborScan *state)
 {
 	SstreeScan from = state->keys.search;
@@ -201,20 +155,18 @@ run_round(IndexScanDesc scan, NeighborScan *state)
 	uint32 count;
 
 	CHECK_FOR_INTERRUPTS();
+	forget_round(state);
 	MemoryContextReset(state->round_memory);
 	caller = MemoryContextSwitchTo(state->round_memory);
-	state->result_count = state->next_result = 0;
-	state->result_capacity = state->round_size;
-	state->results = MemoryContextAllocHuge(
-		state->round_memory, state->result_capacity * state->result_words * sizeof(uint64));
+	state->results = palloc(state->round_size * sizeof(SstreeNeighbor));
 	search_round(state->handle, scan->indexRelation, &state->keys.search, 1, state->round_size,
-				 (SstreeNeighbor *) state->results, &count);
+				 state->results, &count);
 	if (state->keys.order_count > 1)
-		break_ties(state, scan->indexRelation, from);
+		state->ties = ties_begin(state->handle, scan->indexRelation, &state->keys, &from);
 	else
 	{
 		state->result_count = count;
-		prefetch_neighbors(&state->lookahead, scan->heapRelation, (SstreeNeighbor *) state->results,
+		prefetch_neighbors(&state->lookahead, scan->heapRelation, state->results,
 						   state->returned == 0 ? Min(count, state->demand) : count);
 	}
 	state->round_size = next_round_size(state->round_size);
@@ -222,21 +174,32 @@ run_round(IndexScanDesc scan, NeighborScan *state)
 }
 
 static bool
+next_in_round(NeighborScan *state, RowId *row, bool *is_misfit)
+{
+	if (state->next_result == state->result_count)
+		return state->ties != NULL && ties_next(state->ties, row, is_misfit);
+	*row = state->results[state->next_result].row;
+	*is_misfit = state->keys.order_count > 0 &&
+				 state->results[state->next_result].rank == SSTREE_RANK_MISFIT;
+	state->next_result++;
+	return true;
+}
+
+static bool
 next_row(IndexScanDesc scan, NeighborScan *state)
 {
-	const uint64 *result;
+	bool is_misfit;
+	RowId row;
 
-	while (state->next_result == state->result_count)
+	while (!next_in_round(state, &row, &is_misfit))
 	{
 		if (state->keys.search.finished)
 			return false;
 		run_round(scan, state);
 	}
-	result = state->results + state->next_result++ * state->result_words;
-	for (int i = 0; i < state->keys.order_count; i++)
-		if (unlikely(result[i] == SSTREE_RANK_MISFIT))
-			sort_key_note_misfit();
-	row_to_tid(result[state->result_words - 1], &scan->xs_heaptid);
+	if (unlikely(is_misfit))
+		sort_key_note_misfit();
+	row_to_tid(row, &scan->xs_heaptid);
 	state->returned++;
 	return true;
 }

@@ -1,0 +1,33 @@
+/*
+ * Catches the arithmetic errors of geometric operators.  See arithmetic.h.
+ *
+ * No subtransaction is needed, because these operators only compute: given detoasted arguments,
+ * they take no lock, pin or other resource that an abort would have to release.  A range test on
+ * the coordinates could not replace this, since products and quotients of their differences
+ * overflow and underflow too.
+ */
+#include "postgres.h"
+
+#include "am/methods/fbrtree/arithmetic.h"
+
+bool
+try_operator(FmgrInfo *function, Datum left, Datum right, Datum *result)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	volatile bool has_result = true;
+
+	PG_TRY();
+	{
+		*result = FunctionCall2(function, left, right);
+	}
+	PG_CATCH();
+	{
+		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
+		FlushErrorState();
+		has_result = false;
+	}
+	PG_END_TRY();
+	return has_result;
+}

@@ -1,0 +1,296 @@
+/*
+ * Turns an order by lower bounds into an order by true distances.  See reorder.h.
+ *
+ * The executor would do this if the scan set xs_recheckorderby, but its reorder queue keeps a copy
+ * of every row that it cannot return yet, whatever work_mem says.  Where the bounds are loose, that
+ * is the whole table.  It also computes the distance before it applies the query's filter, and so
+ * raises errors for rows that a sort would never see.
+ *
+ * The queue here holds only a distance and a row number for each row.  When it fills its share of
+ * work_mem, it drops its farther half.  A query with a LIMIT seldom gets that far.  One that does
+ * reads the matches again, and sorts those beyond what the queue kept in a tuplesort.
+ *
+ * The scan needs no hold against VACUUM, since every row that is queued is visible to its snapshot.
+ */
+#include "postgres.h"
+
+#include "lib/pairingheap.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "am/heap/heap_lookahead.h"
+#include "am/methods/fbrtree/reorder.h"
+#include "am/methods/fbrtree/row_distance.h"
+
+/* A position in the scan's order: by fbrtree_distance_rank(), and then by row. */
+typedef union Position
+{
+	struct
+	{
+		uint64 rank;
+		RowId row;
+	};
+	uint64 words[2];
+} Position;
+
+#define BEFORE_ALL ((Position){.rank = 0, .row = 0})
+#define AFTER_ALL ((Position){.rank = PG_UINT64_MAX, .row = PG_UINT64_MAX})
+
+typedef struct QueuedRow
+{
+	pairingheap_node node; /* first, so that it can be cast */
+	Position position;
+} QueuedRow;
+
+/* The queue gets half of work_mem, and palloc() makes a QueuedRow take up to 80 bytes. */
+#define WORK_MEM_PER_QUEUED_ROW 160
+
+struct Reorder
+{
+	Matches *matches;
+	RowDistance *row_distance;
+	HeapLookahead lookahead;
+	MemoryContext memory; /* lasts until the next rescan */
+	Datum operand;        /* detoasted */
+	bool operand_is_varlena;
+
+	pairingheap queue;
+	int64 queue_length;
+	bool has_ceiling; /* the queue has dropped rows... */
+	Position ceiling; /* ...and takes none beyond this */
+	WordSort *rest;   /* the rows beyond the ceiling, once they are wanted */
+};
+
+static bool
+precedes(Position a, Position b)
+{
+	return a.rank < b.rank || (a.rank == b.rank && a.row < b.row);
+}
+
+/* A pairingheap has its greatest node first. */
+static int
+compare_queued_rows(const pairingheap_node *a, const pairingheap_node *b, void *context)
+{
+	return precedes(((const QueuedRow *) a)->position, ((const QueuedRow *) b)->position) ? 1 : -1;
+}
+
+Reorder *
+reorder_begin(Matches *matches)
+{
+	Reorder *reorder = palloc0(sizeof(Reorder));
+
+	reorder->matches = matches;
+	reorder->row_distance = row_distance_begin(matches->scan);
+	reorder->memory =
+		AllocSetContextCreate(CurrentMemoryContext, "fbrtree reorder", ALLOCSET_DEFAULT_SIZES);
+	reorder->operand_is_varlena = get_typlen(matches->scan->orderByData[0].sk_subtype) == -1;
+	reorder->queue.ph_compare = compare_queued_rows;
+	return reorder;
+}
+
+static void
+forget_rest(Reorder *reorder)
+{
+	if (reorder->rest != NULL)
+		word_sort_end(reorder->rest);
+	reorder->rest = NULL;
+}
+
+void
+reorder_start(Reorder *reorder)
+{
+	const ScanKeyData *order = &reorder->matches->scan->orderByData[0];
+	MemoryContext caller;
+
+	Assert(search_needs_reorder(&reorder->matches->search));
+	forget_rest(reorder);
+	MemoryContextReset(reorder->memory);
+	pairingheap_reset(&reorder->queue);
+	reorder->queue_length = 0;
+	reorder->has_ceiling = false;
+	caller = MemoryContextSwitchTo(reorder->memory);
+	reorder->operand = reorder->operand_is_varlena
+						   ? PointerGetDatum(PG_DETOAST_DATUM(order->sk_argument))
+						   : order->sk_argument;
+	MemoryContextSwitchTo(caller);
+}
+
+void
+reorder_end(Reorder *reorder)
+{
+	forget_rest(reorder);
+	row_distance_end(reorder->row_distance);
+}
+
+/* The next match, which is not taken yet, or NULL at the end. */
+static const FbrMatch *
+peek(Matches *matches)
+{
+	for (;;)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (matches->taken == matches->batch.count)
+		{
+			if (!matches_next_batch(matches))
+				return NULL;
+		}
+		else if (search_test(&matches->search, &matches->batch.matches[matches->taken], NULL) ==
+				 MATCH_REJECTED)
+			matches->taken++;
+		else
+			return &matches->batch.matches[matches->taken];
+	}
+}
+
+/* Neither this match nor a later one can have a true position before the result.  NULLs aside. */
+static Position
+lower_bound(const Matches *matches, const FbrMatch *match)
+{
+	if (match == NULL || match->key == NULL)
+		return AFTER_ALL;
+	if (matches->search.query.order == FBR_UNORDERED)
+		return BEFORE_ALL;
+	return (Position){.rank = fbrtree_distance_rank(match->distance), .row = match->row};
+}
+
+/*
+ * Takes the match that peek() gave, and finds its true position.  Returns false if its row is
+ * invisible.  A row that the operator fails for comes as early as its key allows.  The executor
+ * computes the sort key of each row that passes the filter, and raises the error then.
+ */
+static bool
+take(Reorder *reorder, const FbrMatch *match, Position *position)
+{
+	Matches *matches = reorder->matches;
+	Position least = lower_bound(matches, match);
+	RowOutcome outcome;
+	double distance;
+
+	if (++matches->taken + 1 < matches->batch.count)
+		heap_look_ahead(&reorder->lookahead, matches->scan->heapRelation, match[2].row);
+	outcome = row_distance_measure(reorder->row_distance, match->row, reorder->operand, &distance);
+	position->rank = outcome == ROW_MEASURED ? fbrtree_distance_rank(distance) : least.rank;
+	position->row = match->row;
+	if (precedes(*position, least))
+		ereport(ERROR, errcode(ERRCODE_INDEX_CORRUPTED),
+				errmsg("index \"%s\" has a key that is farther away than its row",
+					   RelationGetRelationName(matches->scan->indexRelation)),
+				errhint("Please REINDEX it."));
+	return outcome != ROW_INVISIBLE;
+}
+
+static Position
+dequeue(Reorder *reorder)
+{
+	QueuedRow *first = (QueuedRow *) pairingheap_remove_first(&reorder->queue);
+	Position position = first->position;
+
+	pfree(first);
+	reorder->queue_length--;
+	return position;
+}
+
+static void
+drop_farther_half(Reorder *reorder)
+{
+	int64 kept_length = reorder->queue_length / 2;
+	pairingheap kept = {.ph_compare = compare_queued_rows};
+
+	for (int64 i = 0; i < kept_length; i++)
+	{
+		QueuedRow *first = (QueuedRow *) pairingheap_remove_first(&reorder->queue);
+
+		reorder->ceiling = first->position;
+		pairingheap_add(&kept, &first->node);
+	}
+	while (!pairingheap_is_empty(&reorder->queue))
+		dequeue(reorder);
+	reorder->queue = kept;
+	reorder->queue_length = kept_length;
+	reorder->has_ceiling = true;
+}
+
+static void
+enqueue(Reorder *reorder, Position position)
+{
+	QueuedRow *queued;
+
+	if (reorder->has_ceiling && precedes(reorder->ceiling, position))
+		return;
+	queued = MemoryContextAlloc(reorder->memory, sizeof(QueuedRow));
+	queued->position = position;
+	pairingheap_add(&reorder->queue, &queued->node);
+	if (++reorder->queue_length > (int64) work_mem * 1024 / WORK_MEM_PER_QUEUED_ROW)
+		drop_farther_half(reorder);
+}
+
+/*
+ * Every row up to the ceiling has been returned.  The snapshot sees the same rows in this second
+ * pass as in the first, so the others are exactly those beyond the ceiling.  The pass leaves the
+ * matches at their first NULL.
+ */
+static void
+sort_the_rest(Reorder *reorder)
+{
+	MemoryContext caller = MemoryContextSwitchTo(reorder->memory);
+	const FbrMatch *match;
+	Position position;
+
+	Assert(pairingheap_is_empty(&reorder->queue));
+	reorder->rest = word_sort_begin(lengthof(position.words), lengthof(position.words), false);
+	MemoryContextSwitchTo(caller);
+	matches_start(reorder->matches);
+	while ((match = peek(reorder->matches)) != NULL && match->key != NULL)
+		if (take(reorder, match, &position) && precedes(reorder->ceiling, position))
+			word_sort_put(reorder->rest, position.words);
+	word_sort_perform(reorder->rest);
+	reorder->has_ceiling = false;
+}
+
+/* Returns false once only NULLs are left. */
+static bool
+next_position(Reorder *reorder, Position *position)
+{
+	while (reorder->rest == NULL)
+	{
+		const FbrMatch *match = peek(reorder->matches);
+		Position least = lower_bound(reorder->matches, match);
+
+		if (!pairingheap_is_empty(&reorder->queue) &&
+			precedes(((QueuedRow *) pairingheap_first(&reorder->queue))->position, least))
+		{
+			*position = dequeue(reorder);
+			return true;
+		}
+		if (reorder->has_ceiling && precedes(reorder->ceiling, least))
+			sort_the_rest(reorder);
+		else if (match == NULL || match->key == NULL)
+			return false;
+		else if (take(reorder, match, position))
+			enqueue(reorder, *position);
+	}
+	if (word_sort_get(reorder->rest, position->words))
+		return true;
+	forget_rest(reorder);
+	return false;
+}
+
+bool
+reorder_next(Reorder *reorder, RowId *row)
+{
+	const FbrMatch *null_match;
+	Position position;
+
+	if (next_position(reorder, &position))
+	{
+		*row = position.row;
+		return true;
+	}
+	null_match = peek(reorder->matches);
+	if (null_match == NULL)
+		return false;
+	reorder->matches->taken++;
+	*row = null_match->row;
+	return true;
+}
