@@ -1,6 +1,7 @@
 """Searches by fbrtree and sstree keep to work_mem, however little their bounds tell them."""
 
 import pytest
+from backend_memory import MEGABYTE, peak_growth
 from spatial_values import assert_as_scanned, scanned, searched
 from subjects import choose_scans, scalar
 
@@ -138,3 +139,15 @@ def test_ties_under_a_second_distance_are_not_held(db):
     assert searched(db, query, index="t_v") == scanned(db, query)
     db.execute("SET temp_file_limit = 0; SET work_mem = '1MB'")
     assert searched(db, f"{query} LIMIT 10", index="t_v") == scanned(db, f"{query} LIMIT 10")
+
+
+def test_an_answer_of_pmaccel_knn_keeps_to_work_mem(db):
+    rows = 300_000
+    db.execute(f"""
+        CREATE UNLOGGED TABLE t AS SELECT point(n, 0) AS v FROM generate_series(1, {rows}) n;
+        CREATE INDEX t_v ON t USING sstree (v);
+        SET work_mem = '64kB'; SET jit = off""")
+    count = "SELECT count(*) FROM pmaccel_knn('t_v', '{{0,0}}', 2147483647)"
+    result, growth = peak_growth(db, count)
+    assert result.fetchall() == [(rows,)]
+    assert growth < 5 * MEGABYTE, "the answer takes 7 MB"

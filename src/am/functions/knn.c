@@ -19,10 +19,11 @@
 #include "utils/snapmgr.h"
 
 #include "am/functions/arguments.h"
+#include "common/shared.h"
 #include "am/functions/knn.h"
+#include "am/methods/sstree/round.h"
 #include "am/methods/sstree/sstree_method.h"
 #include "am/methods/sstree/validate.h"
-#include "common/shared.h"
 
 PG_FUNCTION_INFO_V1(pmaccel_knn);
 
@@ -170,7 +171,11 @@ find_part_of_index(Relation table, Relation whole)
 	return InvalidOid;
 }
 
-/* Returns false if some rows are in no usable index, as those of a foreign table are. */
+/*
+ * Returns false if some rows are in no usable part of the index.  A foreign partition has no index.
+ * Neither does an inheritance parent's index cover its children, whose own indexes may differ or be
+ * missing, and whose rows an extension may keep elsewhere.
+ */
 static bool
 open_partitions(const KnnCall *call, List **partitions)
 {
@@ -180,6 +185,8 @@ open_partitions(const KnnCall *call, List **partitions)
 		is_partitioned ? find_all_inheritors(root, AccessShareLock, NULL) : list_make1_oid(root);
 	ListCell *cell;
 
+	if (!is_partitioned && find_inheritance_children(root, NoLock) != NIL)
+		return false;
 	foreach(cell, tables)
 	{
 		KnnPartition *partition;
@@ -237,8 +244,10 @@ pmaccel_knn(PG_FUNCTION_ARGS)
 	/* NULL is what array_agg() makes of no queries. */
 	if (!PG_ARGISNULL(QUERIES_ARGUMENT))
 		read_queries(&call, PG_GETARG_ARRAYTYPE_P(QUERIES_ARGUMENT));
-	if (may_see_every_row(RelationGetRelid(call.table)) && !RecoveryInProgress() &&
-		open_partitions(&call, &partitions))
+
+	/* knn_search_pools() holds each answer in memory, so k must fit work_mem. */
+	if (call.k <= round_size_limit() && may_see_every_row(RelationGetRelid(call.table)) &&
+		!RecoveryInProgress() && open_partitions(&call, &partitions))
 		knn_search_pools(&call, partitions);
 	else
 		knn_run_queries(&call);

@@ -22,9 +22,8 @@
 /* The best matches of one query so far, in order. */
 typedef struct Answer
 {
-	KnnMatch *matches;
+	KnnMatch *matches; /* room for k, and for k more from the partition being searched */
 	size_t count;
-	size_t capacity;
 } Answer;
 
 typedef struct PartitionSearch
@@ -46,17 +45,6 @@ raise_misfit(const PartitionSearch *search)
 			errmsg("cannot compare a query of %u dimensions with the vectors in index \"%s\"",
 				   call->query_size / call->type.shape.coordinate_size,
 				   RelationGetRelationName(search->partition->index)));
-}
-
-static void
-append_match(Answer *answer, KnnMatch match)
-{
-	if (answer->count == answer->capacity)
-	{
-		answer->capacity *= 2;
-		answer->matches = repalloc_huge(answer->matches, answer->capacity * sizeof(KnnMatch));
-	}
-	answer->matches[answer->count++] = match;
 }
 
 /* Stops once the answer has "enough" matches. */
@@ -86,7 +74,7 @@ take_visible(PartitionSearch *search, const SstreeNeighbor *found, uint32 count,
 		pgstat_count_heap_fetch(search->partition->index);
 		if (match.rank == SSTREE_RANK_MISFIT)
 			raise_misfit(search);
-		append_match(answer, match);
+		answer->matches[answer->count++] = match;
 	}
 }
 
@@ -120,10 +108,10 @@ compare_matches(const void *left, const void *right)
 }
 
 static void
-search_partition(PartitionSearch *search, uint32 first, uint32 count, uint32 wanted,
-				 Answer *answers)
+search_partition(PartitionSearch *search, uint32 first, uint32 count, Answer *answers)
 {
 	const KnnCall *call = search->call;
+	uint32 wanted = call->k;
 	SstreeScan *scans = palloc(count * sizeof(SstreeScan));
 	SstreeNeighbor *found = palloc((size_t) count * wanted * sizeof(SstreeNeighbor));
 	uint32 *found_counts = palloc(count * sizeof(uint32));
@@ -151,7 +139,7 @@ search_partition(PartitionSearch *search, uint32 first, uint32 count, uint32 wan
 
 static void
 visit_partition(const KnnCall *call, const KnnPartition *partition, uint32 first, uint32 count,
-				uint32 wanted, Answer *answers)
+				Answer *answers)
 {
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "sstree round", ALLOCSET_DEFAULT_SIZES);
@@ -164,7 +152,7 @@ visit_partition(const KnnCall *call, const KnnPartition *partition, uint32 first
 
 	PredicateLockRelation(partition->index, GetActiveSnapshot());
 	pgstat_count_index_scan(partition->index);
-	search_partition(&search, first, count, wanted, answers);
+	search_partition(&search, first, count, answers);
 	ExecDropSingleTupleTableSlot(search.slot);
 	table_index_fetch_end(search.fetch);
 	MemoryContextSwitchTo(caller);
@@ -172,15 +160,16 @@ visit_partition(const KnnCall *call, const KnnPartition *partition, uint32 first
 }
 
 static void
-answer_together(const KnnCall *call, List *partitions, uint32 first, uint32 count, uint32 wanted)
+answer_together(const KnnCall *call, List *partitions, uint32 first, uint32 count)
 {
 	Answer *answers = palloc(count * sizeof(Answer));
+	size_t capacity = (size_t) call->k * Min(list_length(partitions), 2);
 	ListCell *cell;
 
 	for (uint32 i = 0; i < count; i++)
-		answers[i] = (Answer){.matches = palloc(wanted * sizeof(KnnMatch)), .capacity = wanted};
+		answers[i] = (Answer){.matches = palloc(capacity * sizeof(KnnMatch))};
 	foreach(cell, partitions)
-		visit_partition(call, lfirst(cell), first, count, wanted, answers);
+		visit_partition(call, lfirst(cell), first, count, answers);
 	for (uint32 i = 0; i < count; i++)
 	{
 		for (uint32 position = 0; position < answers[i].count; position++)
@@ -193,13 +182,12 @@ answer_together(const KnnCall *call, List *partitions, uint32 first, uint32 coun
 void
 knn_search_pools(const KnnCall *call, List *partitions)
 {
-	uint32 limit = round_size_limit();
-	uint32 wanted = Min(call->k, limit);
 	uint32 together;
 
-	if (wanted == 0)
+	Assert(call->k <= round_size_limit());
+	if (call->k == 0)
 		return;
-	together = Min(limit / wanted, MOST_QUERIES_IN_A_ROUND);
+	together = Min(round_size_limit() / call->k, MOST_QUERIES_IN_A_ROUND);
 	for (uint32 first = 0; first < call->query_count; first += together)
-		answer_together(call, partitions, first, Min(together, call->query_count - first), wanted);
+		answer_together(call, partitions, first, Min(together, call->query_count - first));
 }

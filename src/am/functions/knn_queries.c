@@ -1,9 +1,11 @@
 /*
  * pmaccel_knn() as one ordinary query for each vector.  That serves where the pools must not or
- * cannot: under row security or privileges on columns, on a standby, and over foreign partitions.
+ * cannot: under row security or privileges on columns, on a standby, over foreign partitions and
+ * inheritance children, and for a k that does not fit work_mem.
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "executor/spi.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
@@ -62,7 +64,7 @@ query_text(const KnnCall *call)
 	generate_operator_clause(&text, key, type, distance, "$1", type);
 	appendStringInfo(
 		&text, " FROM %s %s WHERE %s ORDER BY %d LIMIT %u",
-		call->table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ? "" : "ONLY",
+		has_subclass(RelationGetRelid(call->table)) ? "" : "ONLY",
 		quote_qualified_identifier(get_namespace_name(RelationGetNamespace(call->table)), name),
 		deparse_expression((Node *) predicate, columns, false, false), DISTANCE_COLUMN, call->k);
 	AtEOXact_GUC(true, settings_level);
