@@ -18,6 +18,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "am/methods/sstree/implicit_cast.h"
 #include "am/methods/sstree/paths.h"
 #include "am/methods/sstree/scan.h"
 #include "am/methods/sstree/validate.h"
@@ -287,4 +288,5 @@ sstree_paths_init(void)
 	set_rel_pathlist_hook = add_paths;
 	next_info_hook = get_relation_info_hook;
 	get_relation_info_hook = restrict_indexes;
+	implicit_cast_init();
 }

@@ -24,7 +24,10 @@ extern bool index_is_sstree(const IndexOptInfo *index);
 /* Is the expression one of the index's distances, with the key on either side? */
 extern bool match_distance(IndexOptInfo *index, Node *expression, DistanceCall *call);
 
-/* Adds paths for "WHERE distance < radius", and for "ORDER BY distance, more". */
+/*
+ * Installs the hooks that lead a query to an sstree index: those that add paths for "WHERE distance
+ * < radius" and for "ORDER BY distance, more", and those of implicit_cast.c.
+ */
 extern void sstree_paths_init(void);
 
 #endif
