@@ -1,5 +1,10 @@
 /*
- * Adding a row to an index.
+ * Adds a row to an index.  The executor calls adapter_insert() after it has inserted the heap
+ * tuple.
+ *
+ * The entry goes straight into the pool, and writes no WAL.  It can therefore outlive its row, if
+ * the server crashes before the heap's WAL record is flushed.  So we first note the row in the
+ * pool's ghost ring, from which recovery finds such entries.
  */
 #include "postgres.h"
 
@@ -18,8 +23,9 @@
 #include "pmem/ghost_ring.h"
 
 /*
- * A long statement nudges the WAL writer this often.  It then seldom waits for WAL when the ring
- * is full, and a crash leaves few ghosts.
+ * A long statement wakes the WAL writer after every so many rows.  A slot of the ghost ring can be
+ * reused only once its row's WAL is flushed, so this keeps the statement from waiting when the ring
+ * wraps around.
  */
 #define ROWS_BETWEEN_NUDGES 1024
 
@@ -37,15 +43,22 @@ insertion_apply(Insertion *insertion)
 {
 	IndexHandle *handle = insertion->handle;
 	const IndexEntry *entry = &insertion->entry;
+	/*
+	 * A rebuild or recovery indexes the rows of running transactions too.  If ours began before
+	 * that, the entry may be in the pool already.
+	 */
 	uint64 first_unseen = pool_header(&handle->pool)->live.first_unseen_transaction;
 	bool may_exist = U64FromFullTransactionId(GetTopFullTransactionIdIfAny()) < first_unseen;
 
+	Assert(handle_in_epoch(handle));
 	if (handle->method->ops->prefetch != NULL)
 		handle->method->ops->prefetch(&handle->index, entry->prefix);
 
 	/*
-	 * The row's record is at or before this backend's last.  The exception is the validation of a
-	 * concurrent build, whose index counts only after a commit that follows all its rows.
+	 * This backend has just inserted the heap tuple, so XactLastRecEnd is at or past that record's
+	 * LSN.  The exception is the validation pass of CREATE INDEX CONCURRENTLY, which inserts
+	 * entries for other backends' rows.  But that index becomes valid only by a commit that follows
+	 * them all.
 	 */
 	if (RelationIsPermanent(insertion->index))
 	{
@@ -96,7 +109,9 @@ adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Rel
 	else
 		insertion_run(&insertion);
 
-	/* The server checked before this call, but a scan that began since may have missed the entry.
+	/*
+	 * index_insert() made this check before it called us.  But a scan that took its predicate lock
+	 * since then may have passed the place before our entry was there, so check again.
 	 */
 	if (IsolationIsSerializable())
 		CheckForSerializableConflictIn(index, NULL, InvalidBlockNumber);

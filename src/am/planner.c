@@ -1,5 +1,7 @@
 /*
- * Keeps indexes that are not ready from the planner, and tells it the true size of the others.
+ * The planner's get_relation_info_hook.  It hides each of our indexes whose pool is not ready, so
+ * that a query takes another plan instead of waiting for a rebuild.  For the others it reports the
+ * size of the pool, since the index's own relation has only one page.
  */
 #include "postgres.h"
 
@@ -19,7 +21,7 @@ can_serve(Relation index, IndexOptInfo *info)
 {
 	IndexHandle *handle = handle_get(index);
 
-	/* No worker can reach a temporary index. */
+	/* No worker can reach a temporary index, so if we hid it nobody would ever rebuild it. */
 	if (handle->name.temporary && !handle->building)
 		make_ready(handle, index);
 	if (trust_examine(handle, index) != VERDICT_READY)
@@ -50,6 +52,7 @@ filter_indexes(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *relatio
 			!can_serve(index, info))
 		{
 			relation->indexlist = foreach_delete_current(relation->indexlist, cell);
+			/* Have a cached plan made again, since the index may soon be ready. */
 			root->glob->transientPlan = true;
 		}
 		index_close(index, NoLock);

@@ -1,5 +1,6 @@
 /*
- * The pmaccel.* settings.
+ * Defines the settings that concern all pools, and reserves the prefix "pmaccel".  The methods, the
+ * GPU and CBT Aggregate have defined their own by the time that _PG_init() calls this.
  */
 #include "postgres.h"
 

@@ -1,5 +1,5 @@
 /*
- * The pmaccel.* settings.
+ * The values of pmaccel.pool_directory, pmaccel.always_flush and pmaccel.clean_after.
  */
 #ifndef PMACCEL_SETTINGS_H
 #define PMACCEL_SETTINGS_H

@@ -1,5 +1,6 @@
 /*
- * The extension's shared memory, and PostgreSQL in the role of the core's host.
+ * Sets up shared memory in the postmaster, and implements PoolHost on PostgreSQL's LWLocks, memory
+ * contexts and WAL.
  */
 #include "postgres.h"
 

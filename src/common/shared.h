@@ -1,6 +1,9 @@
 /*
- * The extension's shared memory.  Its size does not depend on the number of indexes: pools are
- * known here only by a hash of their name, their tag, and share striped counters and locks.
+ * The extension's shared memory and LWLocks, which all of src/am uses.
+ *
+ * Its size does not depend on the number of indexes.  A pool is known here only by its tag, a hash
+ * of its name, and pools whose tags collide share a counter or a lock.  So every use must tolerate
+ * a change that was meant for another pool.
  */
 #ifndef PMACCEL_SHARED_H
 #define PMACCEL_SHARED_H
@@ -16,7 +19,10 @@
 #define MAX_TIDIERS 32
 #define MAX_TIDIER_INDEXES 64
 
-/* Lock classes of the adapter, beside the core's.  They come first in the locking order. */
+/*
+ * Lock classes of src/am, numbered after the core's PoolLockClass.  A process takes a lock of
+ * LOCK_UNIQUE_KEY before any of the core's.  It takes nothing while it holds one of LOCK_GLOBAL.
+ */
 enum
 {
 	LOCK_UNIQUE_KEY = POOL_LOCK_CLASSES,
@@ -32,11 +38,12 @@ enum
 	LOCK_TIDIERS
 };
 
+/* One for each PGPROC, at its number. */
 typedef struct BackendSlot
 {
 	_Alignas(CACHE_LINE) _Atomic uint64 hold; /* see scan_hold.h */
 	_Atomic bool is_pool_worker; /* the launcher ends it when DROP DATABASE or the like waits */
-	_Atomic bool group_in_maintenance; /* in the leader of a parallel query */
+	_Atomic bool group_in_maintenance; /* a process of this leader's parallel query has its turn */
 } BackendSlot;
 
 typedef struct VisitRequest
@@ -57,17 +64,21 @@ typedef struct VisitRequests
 typedef struct TidierSlot
 {
 	Oid database;
-	TimestampTz asked_at; /* for a worker */
-	Latch *latch;         /* NULL until it has started */
-	bool called;          /* since it last looked */
-	bool always_flush;    /* the latest caller's setting, so that the cost it measures is whole */
+	TimestampTz asked_at; /* when a writer registered the worker */
+	Latch *latch;         /* the tidier's; NULL until it has started */
+	bool called;          /* a writer has called since the tidier last looked */
+	bool always_flush;    /* the latest caller's pmaccel.always_flush, which the tidier adopts */
 	int index_count;
 	Oid indexes[MAX_TIDIER_INDEXES];
 } TidierSlot;
 
 typedef struct Shared
 {
-	/* A pool's generation moves on whenever backends must stop using their mapping of it. */
+	/*
+	 * A process advances a pool's generation when it removes, replaces or condemns the pool.  Other
+	 * backends notice at their next epoch, and examine the file again.  any_generation advances
+	 * with each of them.
+	 */
 	_Atomic uint32 generations[SHARED_COUNTERS];
 	_Atomic uint32 any_generation;
 
@@ -104,7 +115,7 @@ extern void shared_require(void);
 
 extern LWLock *shared_lock(int lock_class, uint32 stripe);
 
-/* This process as the core's host. */
+/* The locks, memory and WAL functions through which src/pmem and src/index reach PostgreSQL. */
 extern const PoolHost *shared_host(void);
 
 static inline uint32
@@ -128,7 +139,10 @@ extern void long_work_check(void);
 /* Makes every backend look at the pool afresh before it next uses it. */
 extern void shared_advance_generation(uint32 tag);
 
-/* Waits for the operations on a pool that are now under way. */
+/*
+ * Waits until every process that is now in an epoch on the pool has left it.  The caller must not
+ * be in one, or it would wait for itself.
+ */
 extern void shared_drain(uint32 tag);
 
 /* One turn of a loop that waits for another process.  It can be cancelled. */

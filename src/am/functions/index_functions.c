@@ -1,5 +1,6 @@
 /*
- * pmaccel_check() and pmaccel_ensure_ready().
+ * The SQL functions pmaccel_check() and pmaccel_ensure_ready().  They check the caller's rights,
+ * lock the table, and act on the index or on each of its partitions.
  */
 #include "postgres.h"
 
@@ -113,7 +114,7 @@ pmaccel_check(PG_FUNCTION_ARGS)
 	if (!owns_relation(table_of(index)))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_INDEX, get_rel_name(index));
 
-	/* A standby can take no such lock.  This raises the error that says why. */
+	/* A standby would refuse the ShareLock.  Raise our own error, which says more. */
 	if (RecoveryInProgress())
 		act_on_index(index, AccessShareLock, ready_index);
 	act_on_index(index, ShareLock, check_index_as_owner);

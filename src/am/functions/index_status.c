@@ -1,5 +1,5 @@
 /*
- * The rows of the view pmaccel_indexes.
+ * The SQL function pmaccel_index_status(), which makes one row of the view pmaccel_indexes.
  */
 #include "postgres.h"
 

@@ -1,6 +1,7 @@
 /*
  * Reads a table as an index should hold it: for each HOT chain, the key of its newest member that
- * is not dead, under the line pointer at which the chain starts.
+ * is not dead, under the line pointer at which the chain starts.  Builds, recovery and
+ * pmaccel_check() call it.
  */
 #include "postgres.h"
 
@@ -15,10 +16,10 @@
 
 #include "am/heap/heap_reader.h"
 
-/* Can a row be indexed? */
+/* Whether computing a row's entry raises an error.  See heap_reader_begin() in the header. */
 typedef enum Fitness
 {
-	FIT, /* or else that is an error */
+	FIT, /* it does not, or the error is to be raised */
 	UNTRIED,
 	UNFIT
 } Fitness;
@@ -36,9 +37,12 @@ struct HeapReader
 	TransactionId oldest_xmin;
 	BlockNumber blocks;
 	bool passed_versions;
-	bool forgives; /* rows that cannot be indexed */
+	bool forgives; /* leave out deleted or uncommitted rows that cannot be indexed */
 
-	/* The block in hand stays pinned, which keeps its tuples in place. */
+	/*
+	 * The current block stays pinned but not locked.  Pruning needs a cleanup lock, so the tuples
+	 * stay in place while we evaluate expressions on them.
+	 */
 	Buffer buffer;
 	Page page;
 	BlockNumber block;
@@ -48,7 +52,10 @@ struct HeapReader
 	HeapTupleData members[MaxHeapTuplesPerPage + 1];
 };
 
-/* The relation cache's copy has functions inlined, under whatever search path was then set. */
+/*
+ * Reads an expression from pg_index.  The relcache's copy has SQL functions inlined, under whatever
+ * search path the session had when it first asked.
+ */
 static void *
 stored_expression(Relation index, AttrNumber column)
 {
@@ -78,7 +85,10 @@ heap_reader_begin(IndexHandle *handle, Relation heap, Relation index, bool is_fo
 	reader->oldest_xmin = GetOldestNonRemovableTransactionId(heap);
 	reader->blocks = RelationGetNumberOfBlocks(heap);
 
-	/* That takes a subtransaction.  If a parallel query fails for lack of it, a worker will not. */
+	/*
+	 * Catching a row's error takes a subtransaction, which a parallel query may not begin.  If the
+	 * query fails for that reason, a worker's next attempt will not.
+	 */
 	reader->forgives = !is_for_new_index && !IsInParallelMode();
 	return reader;
 }
@@ -153,6 +163,10 @@ tuple_state(const HeapReader *reader, HeapTuple tuple)
 	}
 }
 
+/*
+ * Follows the HOT chain that starts at a line pointer, and returns the state of its newest member
+ * that is not dead.  That member is left in reader->members.  The caller holds the buffer lock.
+ */
 static RowState
 judge_chain(HeapReader *reader, OffsetNumber root)
 {
@@ -169,7 +183,10 @@ judge_chain(HeapReader *reader, OffsetNumber root)
 		if (offset == root && HeapTupleIsHeapOnly(&tuple))
 			return ROW_ABSENT;
 
-		/* An aborted update may point to a place that another row has since taken. */
+		/*
+		 * After an aborted update, t_ctid may lead to a line pointer that another row has since
+		 * taken.
+		 */
 		if (TransactionIdIsValid(updater) && updater != HeapTupleHeaderGetXmin(tuple.t_data))
 			break;
 		state = tuple_state(reader, &tuple);
@@ -199,12 +216,17 @@ may_be_unfit(const HeapReader *reader, OffsetNumber offset)
 OffsetNumber
 heap_reader_load(HeapReader *reader, BlockNumber block)
 {
+	/* An index's expression may run a query that uses another pool. */
+	Assert(!handle_in_epoch(NULL));
 	release_block(reader);
 	long_work_check();
 	if (block >= reader->blocks)
 		return 0;
 
-	/* Once the horizon has passed a deleted row, its toasted values may go. */
+	/*
+	 * VACUUM may remove a deleted row's toasted values as soon as the horizon has passed it.  With
+	 * an old horizon we would take that row for recently dead, and fail to read them.
+	 */
 	if (OidIsValid(reader->heap->rd_rel->reltoastrelid))
 		reader->oldest_xmin = GetOldestNonRemovableTransactionId(reader->heap);
 	reader->block = block;
@@ -341,7 +363,10 @@ try_rows(HeapReader *reader)
 			ReThrowError(error);
 		FreeErrorData(error);
 
-		/* The error may have left a function's cached state half changed. */
+		/*
+		 * The error may have left a function's fn_extra half changed, so prepare the expressions
+		 * anew.
+		 */
 		reader->info->ii_ExpressionsState = NIL;
 		reader->predicate = ExecPrepareQual(reader->info->ii_Predicate, reader->estate);
 	}

@@ -1,8 +1,8 @@
 /*
- * Reads a table as an index should hold it, beside any writers.
+ * Reads a table as an index should hold it, while other transactions write to it.
  *
- * The stock build scan cannot do that: without a lock that keeps writers out, it loses rows that
- * are HOT-updated under it.  This one judges each whole chain under one buffer lock.
+ * table_index_build_scan() cannot do that: without a lock that keeps writers out, it misses rows
+ * that are HOT-updated under it.  This reader judges each whole HOT chain under one buffer lock.
  */
 #ifndef PMACCEL_HEAP_READER_H
 #define PMACCEL_HEAP_READER_H

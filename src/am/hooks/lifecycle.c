@@ -1,7 +1,10 @@
 /*
- * What the end of a transaction means for pools: a pool goes when its index's storage does, and an
- * abort lets go of what an error left held.  The launcher's sweep catches the storage that goes in
- * other ways: with a database, a prepared transaction or a crash.
+ * Our callbacks for the end of a transaction or subtransaction.  They remove the pool of each index
+ * whose storage PostgreSQL is deleting, and after an abort they release the epoch and whatever else
+ * the error left held.
+ *
+ * Storage also goes with a dropped database, a prepared transaction or a crash.  No callback sees
+ * that, so the launcher and its workers remove those pools.
  */
 #include "postgres.h"
 
@@ -15,7 +18,10 @@
 #include "am/scan_hold.h"
 #include "common/worker_requests.h"
 
-/* Listed before the commit, after which nothing may fail.  In the transaction's memory. */
+/*
+ * The storage that this commit deletes.  We list it before the commit, because listing allocates
+ * memory, and after the commit nothing may fail.
+ */
 static RelFileLocator *dropped;
 static int dropped_count;
 
@@ -56,7 +62,10 @@ on_transaction_event(XactEvent event, void *unused)
 			dropped_count = smgrGetPendingDeletes(true, &dropped);
 			return;
 		case XACT_EVENT_COMMIT:
-			/* SET TABLESPACE leaves an index with new storage and no pool. */
+			/*
+			 * SET TABLESPACE drops an index's old storage and gives the new one no pool, so ask for
+			 * a rebuild.
+			 */
 			if (remove_pools(dropped, dropped_count))
 				launcher_request_visit(false);
 			break;

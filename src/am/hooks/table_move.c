@@ -1,7 +1,9 @@
 /*
- * SET TABLESPACE copies a table and leaves its indexes alone.  If the transaction goes on to write
- * and then aborts, the copy is dropped, and the indexes keep entries for places that other rows
- * will take.  So each of ours is reindexed after the move, and an abort drops its new pool too.
+ * Reindexes our indexes when ALTER TABLE moves their table to another tablespace.
+ *
+ * SET TABLESPACE copies the table and leaves its indexes alone.  If the transaction goes on to
+ * insert and then aborts, PostgreSQL drops the copy, and the indexes keep entries for TIDs that
+ * other rows will take.  After a REINDEX, the abort drops the new pool too.
  */
 #include "postgres.h"
 
@@ -67,7 +69,10 @@ note_indexes(Oid table_oid)
 	MemoryContextSwitchTo(caller);
 }
 
-/* The change is not visible yet, so the caches still name the old storage. */
+/*
+ * ALTER TABLE calls this for each table that it changes, before CommandCounterIncrement().  So the
+ * caches still name the old storage.
+ */
 static void
 on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *argument)
 {

@@ -1,11 +1,13 @@
 /*
- * A mapped page can fail in ways that no check beforehand rules out: a read error, poisoned
- * persistent memory, a file truncated behind our back, or a full file system that copies on write.
- * The kernel answers with SIGBUS, which would restart the whole server.
+ * Turns a SIGBUS in a pool into an error.  handle_get() installs the handler.
  *
- * The signal comes from our own load or store, never from within the allocator or the like, so its
- * handler can raise an error, as the server's does for SIGFPE.  To the other backends that looks
- * like a writer that stopped between two stores, which every structure allows for.
+ * A mapped page can fail in ways that no earlier check rules out: a read error, poisoned persistent
+ * memory, a file truncated by someone else, or a full file system that copies on write.  The kernel
+ * then sends SIGBUS, and if that killed the backend the postmaster would restart the server.
+ *
+ * The signal comes from our own load or store, never from within malloc() or the like.  So the
+ * handler can raise an error, as PostgreSQL's does for SIGFPE.  Other backends then see a writer
+ * that stopped between two stores, which every structure allows for.
  */
 #include "postgres.h"
 
@@ -31,7 +33,10 @@ on_bus_error(int signal_number, siginfo_t *facts, void *context)
 		return;
 	}
 
-	/* The header may be out of reach too, so the pool is condemned by losing its name. */
+	/*
+	 * We cannot mark the header as damaged, since it may be the page that failed.  Remove the file
+	 * instead.
+	 */
 	unlink(handle->pool.path);
 	shared_advance_generation(handle->tag);
 	launcher_request_visit(false);

@@ -1,5 +1,6 @@
 /*
- * This backend's handles, and the epochs that it enters through them.
+ * This backend's table of handles, the epoch that it is in, and the errors that a pool's failures
+ * become.  Nothing here repairs a pool: a damaged one is only marked, and a worker is asked for.
  */
 #include "postgres.h"
 
@@ -17,12 +18,12 @@
 #include "common/worker_requests.h"
 
 static HTAB *handles;
-static IndexHandle *latest; /* spares most lookups */
+static IndexHandle *latest; /* what handle_get() last returned, which spares most lookups */
 static uint32 collected_at_generation;
 static bool has_temporary;
 static bool catalogs_changed;
 
-/* The epoch that this backend is in. */
+/* The epoch that this backend is in.  It has one slot in the epoch table, so epochs cannot nest. */
 static struct
 {
 	IndexHandle *handle;
@@ -62,7 +63,11 @@ find_or_add(const PoolName *name)
 	return handle;
 }
 
-/* An older shape stays in the context: a scan of this transaction may still point to it. */
+/*
+ * Fills in the method and the shape of the keys.  A command such as ALTER COLUMN TYPE can give the
+ * same storage to a new index, and then we come here again.  The old shape is not freed, because a
+ * scan of this transaction may still point to it.
+ */
 static void
 describe(IndexHandle *handle, Relation index)
 {
@@ -127,6 +132,7 @@ handle_end(IndexHandle *handle, Relation index, PoolStatus status)
 {
 	if (unlikely(status != POOL_OK))
 		handle_raise(handle, index, status);
+	Assert(active.handle == handle);
 	pool_leave(&handle->pool);
 	active.handle = NULL;
 }
@@ -163,15 +169,25 @@ handle_note_write(IndexHandle *handle)
 	PoolLive *live = &pool_header(&handle->pool)->live;
 	uint32 now = (uint32) time(NULL);
 
+	Assert(handle_in_epoch(handle));
+
+	/* Storing only once a second keeps writers from fighting over the cache line. */
 	if (live->last_write != now)
 		live->last_write = now;
 	pool_choose_flusher(&handle->pool, setting_always_flush);
 }
 
+/*
+ * Marks the pool as damaged in its header, so that no process trusts it again, even after a
+ * restart.
+ */
 static void
 condemn(IndexHandle *handle)
 {
-	/* A file that is no longer linked may have had its blocks taken away. */
+	/*
+	 * Once a pool is removed, its blocks are given back to the file system.  A store into our
+	 * mapping could then raise SIGBUS on a full disk.
+	 */
 	if (handle->pool.base != NULL && pool_is_linked(&handle->pool))
 	{
 		pool_header(&handle->pool)->condemned = 1;
@@ -216,6 +232,12 @@ handle_raise_damage(const char *what)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("%s", what));
 	handle_raise(active.handle, active.index,
 				 pool_fail(&active.handle->pool, POOL_DAMAGED, "%s", what));
+}
+
+bool
+handle_in_epoch(const IndexHandle *handle)
+{
+	return handle != NULL ? active.handle == handle : active.handle != NULL;
 }
 
 void
@@ -293,6 +315,7 @@ pool_is_gone(IndexHandle *handle)
 void
 handles_collect(void)
 {
+	/* Every removal of a pool advances any_generation, so most transactions stop at this test. */
 	if (handles == NULL || collected_at_generation == shared->any_generation)
 		return;
 	collected_at_generation = shared->any_generation;

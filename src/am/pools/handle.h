@@ -1,9 +1,11 @@
 /*
- * A backend's handle on one index: its mapping of the pool, and its shape.
+ * A backend's handle on one index: its mapping of the pool, and the method's description of the
+ * keys.  Every callback begins by getting one with handle_get().
  *
- * All access to a ready pool lies between handle_begin_read() or handle_begin_write() and
- * handle_end(), within one call from the executor.  The pool may have been rebuilt in between two
- * such calls, so a scan keeps no offset into it, and resumes by key.
+ * A backend touches a pool only inside an epoch, which keeps other processes from reusing freed
+ * blocks or removing the file.  It enters one with handle_begin_read() or handle_begin_write() of
+ * readiness.h, and leaves it with handle_end() before it returns to the executor.  The pool may be
+ * rebuilt between two epochs, so a scan keeps no offset into it, and resumes by key.
  */
 #ifndef PMACCEL_HANDLE_H
 #define PMACCEL_HANDLE_H
@@ -21,11 +23,11 @@ struct IndexHandle
 	const Method *method;
 	PoolIndex index;
 	Pool pool;           /* not mapped while pool.base is NULL */
-	uint32 tag;          /* stands for the name in shared memory */
-	bool trusted;        /* the mapping was found ready... */
-	uint32 generation;   /* ...while the shared generation was this */
+	uint32 tag;          /* a hash of the name, by which shared memory knows the pool */
+	bool trusted;        /* trust_examine() found the mapped pool ready */
+	uint32 generation;   /* shared_generation() at that moment */
 	File temporary_file; /* the pool of a temporary index, or zero */
-	bool building;       /* the mapping is of a draft */
+	bool building;       /* this backend is building the pool, and has mapped the draft */
 	MemoryContext memory;
 };
 
@@ -35,7 +37,7 @@ extern IndexHandle *handle_get(Relation index);
 /* The handle whose pool is mapped at an address, or NULL. */
 extern IndexHandle *handle_mapping(const void *address);
 
-/* Enters an epoch if handle_is_current().  See readiness.h for what to call instead. */
+/* Enters an epoch if handle_is_current().  handle_begin_read() repeats it until that holds. */
 extern bool handle_try_begin(IndexHandle *handle, Relation index);
 
 /* Raises a failure of the core.  A damaged pool is put out of use, to be rebuilt. */
@@ -46,8 +48,8 @@ extern void handle_raise(IndexHandle *handle, Relation index, PoolStatus status)
 extern void handle_end(IndexHandle *handle, Relation index, PoolStatus status);
 
 /*
- * The same for work that can be repeated.  Returns false if it failed because the pool's file is
- * gone: then begin again, which makes a new one.
+ * handle_end() for work that can be repeated.  Returns false if the work failed because someone
+ * removed the pool's file.  The caller then begins again, and that has the pool rebuilt.
  */
 extern bool handle_try_end(IndexHandle *handle, Relation index, PoolStatus status);
 
@@ -56,7 +58,7 @@ extern void handle_raise_damage(const char *what) __attribute__((noreturn));
 
 #define IMPOSSIBLE_ROW "an entry names an impossible row"
 
-/* Fails, and is to be raised, unless row_is_possible(). */
+/* Returns POOL_DAMAGED unless row_is_possible().  Pass the status on to handle_end(). */
 static inline PoolStatus
 handle_check_row(IndexHandle *handle, RowId row)
 {
@@ -83,12 +85,16 @@ handle_encode(const IndexHandle *handle, Relation index, Datum *values, bool *is
 	entry->row = row_from_tid(tid);
 }
 
-/* Enters an epoch whatever the pool's state, for those who make it ready or hold its maintenance
- * lock.
+/*
+ * Enters an epoch without checking that the pool is ready.  The caller is examining or building the
+ * pool, or holds the maintenance lock and has checked.
  */
 extern void handle_begin(IndexHandle *handle, Relation index);
 
-/* Call after handle_begin(), to write to a pool that is known to be writable. */
+/*
+ * Call inside the epoch before writing.  It records the time, from which pmaccel.clean_after
+ * counts, and applies pmaccel.always_flush.
+ */
 extern void handle_note_write(IndexHandle *handle);
 
 /* Is the pool as this backend last found it, and was it ready then? */
@@ -112,10 +118,16 @@ handle_lacks_resources(const IndexHandle *handle)
 	return handle->pool.status == POOL_SYSTEM_ERROR && errno_is_shortage(handle->pool.fault_errno);
 }
 
+/* For assertions: is this backend in an epoch on this pool, or on any if the handle is NULL? */
+extern bool handle_in_epoch(const IndexHandle *handle);
+
 /* Unmaps the pool, and deletes it if it is temporary. */
 extern void handle_close(IndexHandle *handle);
 
-/* For the end of a transaction: these forget the indexes that are gone. */
+/*
+ * These unmap and forget the indexes that were dropped.  The first reads the catalogs, and so runs
+ * just before a commit.  The second runs after any transaction.
+ */
 extern void handles_collect_temporary(void);
 extern void handles_collect(void);
 

@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "storage/lmgr.h"
 
+#include "am/pools/handle.h"
 #include "am/pools/maintenance_lock.h"
 #include "common/compat.h"
 #include "common/shared.h"
@@ -52,6 +53,8 @@ give_up_turn(void)
 void
 maintenance_lock(Relation index)
 {
+	/* The holder may be waiting in shared_drain() for every epoch to end. */
+	Assert(!handle_in_epoch(NULL));
 	LockPage(index, LOCK_PAGE, ExclusiveLock);
 	while (!try_take_turn())
 		shared_nap(TURN_POLL_MS);

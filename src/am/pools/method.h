@@ -1,6 +1,7 @@
 /*
- * The descriptor through which a structure becomes an index access method.  The adapter does the
- * rest: trust, recovery, rebuilds, inserts, VACUUM, verification and the life of the pool file.
+ * The descriptor through which a structure of src/index becomes an index access method.  Each
+ * folder of src/am/methods defines one.  The rest of src/am, the adapter, calls it, and does for
+ * all methods alike what is left: builds, inserts, scans, VACUUM, recovery and checks.
  */
 #ifndef PMACCEL_METHOD_H
 #define PMACCEL_METHOD_H
@@ -28,14 +29,16 @@ typedef struct Method
 	void (*describe)(IndexAmRoutine *routine);
 
 	/*
-	 * Makes PoolIndex.shape, in the current memory context, which outlives the relation's cache
-	 * entry.  It must not depend on anything that ALTER INDEX can change.
+	 * Makes PoolIndex.shape, the structure's description of the keys, in the current memory
+	 * context.  That outlives the relcache entry, so the shape must not point into the entry, nor
+	 * depend on anything that ALTER INDEX can change.
 	 */
 	void *(*make_shape)(Relation index);
 
 	/*
-	 * Turns a row's values into all of an entry but its row, or raises an error.  Equal bytes in
-	 * must give equal bytes out, however they were toasted.  May allocate in the current context.
+	 * Fills in an entry, all but its row, from a row's values, or raises an error.  The same values
+	 * must give the same bytes however they were toasted, because recovery and pmaccel_check()
+	 * compare entries by a hash.  May allocate in the current memory context.
 	 */
 	void (*encode)(const void *shape, Relation index, Datum *values, bool *isnull,
 				   IndexEntry *entry);
@@ -53,8 +56,7 @@ typedef struct Method
 	/* For methods with amcanunique: how to find the entries of a key.  See unique.h. */
 	const struct UniqueKeys *unique_keys;
 
-	/* Optional: must this pool be rebuilt, because an earlier release encoded its keys otherwise?
-	 */
+	/* Optional: must the pool be rebuilt, because an earlier release encoded keys otherwise? */
 	bool (*is_outdated)(const PoolIndex *index);
 
 	/* Optional: raises POOL_REJECTED in the method's own words. */

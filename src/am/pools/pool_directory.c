@@ -1,5 +1,7 @@
 /*
- * The directory of pool files.  It is kept out of base/, where tools expect checksummed pages.
+ * The directory of pool files.  The postmaster locks it, builds publish files in it, and the
+ * launcher and the ends of transactions remove them.  It lies outside base/, where tools such as
+ * pg_checksums expect pages with checksums.
  */
 #include "postgres.h"
 
@@ -175,7 +177,7 @@ pool_directory_mount(void)
 	return mix_word((uint64) facts.stx_dev_major << 32 | facts.stx_dev_minor) + facts.stx_mnt_id;
 }
 
-/* If the directory came into being after the start, each process keeps other servers out itself. */
+/* If the postmaster could not lock the directory at its start, each process tries for itself. */
 bool
 pool_directory_is_usable(void)
 {
@@ -235,7 +237,10 @@ pool_directory_list(PoolFileVisitor visit, void *context)
 void
 pool_directory_sync(void)
 {
-	/* A failure can only lose a pool's name, and that pool is rebuilt. */
+	/*
+	 * We ignore a failure.  At worst a power cut then loses a pool's name, and that pool is
+	 * rebuilt.
+	 */
 	if (directory_fd >= 0)
 		(void) pg_fsync(directory_fd);
 }
@@ -275,7 +280,10 @@ pool_file_publish(const PoolName *name, const char *draft)
 {
 	char path[MAXPGPATH];
 
-	/* The lock keeps this from falling between a sweeper's look at the index and its unlink. */
+	/*
+	 * The launcher may have found an older index of the same file number gone, and be about to
+	 * unlink its pool.  It holds this lock from that test to the unlink, so it cannot remove ours.
+	 */
 	pool_file_path(name, path);
 	LWLockAcquire(shared_lock(LOCK_GLOBAL, LOCK_DIRECTORY), LW_EXCLUSIVE);
 	if (rename(draft, path) != 0)
@@ -284,7 +292,10 @@ pool_file_publish(const PoolName *name, const char *draft)
 	LWLockRelease(shared_lock(LOCK_GLOBAL, LOCK_DIRECTORY));
 }
 
-/* A dropped relation's first file is emptied at once, and unlinked at the next checkpoint. */
+/*
+ * Is the index's own storage gone?  PostgreSQL truncates a dropped relation's first file at commit,
+ * and unlinks it at the next checkpoint.  A live index always has its metapage there.
+ */
 static bool
 is_orphaned(const PoolName *name)
 {
@@ -298,7 +309,10 @@ is_orphaned(const PoolName *name)
 	return gone;
 }
 
-/* Idle backends may keep the file mapped for long, so free its blocks without waiting for them. */
+/*
+ * An unlinked file keeps its blocks while any backend has it mapped, and an idle one may do so for
+ * days.  So wait until nobody is using the pool, and then punch the blocks out.
+ */
 static void
 release_blocks(const PoolName *name, int fd)
 {

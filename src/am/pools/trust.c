@@ -11,6 +11,7 @@
 #include "access/xlogrecovery.h"
 #include "utils/timestamp.h"
 
+#include "am/pools/maintenance_lock.h"
 #include "am/pools/metapage.h"
 #include "am/pools/old_snapshot.h"
 #include "am/pools/run.h"
@@ -229,6 +230,8 @@ trust_restamp(IndexHandle *handle, Relation index, PoolState state)
 {
 	PoolStamp stamp = run_stamp(&handle->pool, state, token_generate());
 	Buffer metapage = metapage_lock(index);
+
+	Assert(maintenance_lock_is_held(index));
 
 	/* A crash between these two leaves tokens that differ, and the pool is rebuilt. */
 	XLogFlush(metapage_set_token(index, metapage, stamp.token));

@@ -71,8 +71,9 @@ report_progress(const Build *build, int parameter, int64 value)
 }
 
 /*
- * In a rebuild, rows that come after the reader has passed are inserted by their writers, who wait
- * for us.  A build's lock keeps writers out, so a row that is arriving is this transaction's own.
+ * In a rebuild, a row that is inserted behind the reader is not missed: its writer waits for the
+ * maintenance lock, and then adds the entry.  In a build, the table lock keeps other writers out,
+ * so a row that is still being inserted is this transaction's own, and counts as alive.
  */
 static void
 add_rows_by_reader(Build *build, HeapReader *reader)
@@ -96,14 +97,19 @@ add_rows_by_reader(Build *build, HeapReader *reader)
 		report_progress(build, PROGRESS_SCAN_BLOCKS_DONE, block + 1);
 	}
 
-	/* The server then keeps the index from snapshots that could see those versions. */
+	/*
+	 * This sets indcheckxmin, which keeps the index from snapshots that could see the older
+	 * versions.
+	 */
 	if (build->info != NULL && heap_reader_passed_versions(reader))
 		build->info->ii_BrokenHotChain = true;
 }
 
 /*
- * The reader is several times as fast as the stock scan, which locks a page for each row.  A table
- * emptied at commit comes with an IndexInfo that hides its predicate, which must not run then.
+ * Our reader is several times as fast as table_index_build_scan(), which locks the page for each
+ * row.  We leave concurrent builds and indexes with expressions to the stock scan.  We leave empty
+ * tables to it as well: ON COMMIT DELETE ROWS passes an IndexInfo without the predicate, which must
+ * not be evaluated then.
  */
 static bool
 wants_reader(const Build *build)
@@ -142,6 +148,11 @@ raise_unless_ok(const Build *build, PoolStatus status)
 		handle_raise(build->handle, build->index, status);
 }
 
+/*
+ * Gives the draft its real name, and the index a token that matches it.  A crash between the two
+ * leaves tokens that differ, and the pool is rebuilt.  trust_examine() takes the metapage's lock
+ * too, so no running process sees one without the other.
+ */
 static void
 publish_draft(Build *build, TimestampTz began)
 {
@@ -163,9 +174,10 @@ publish_draft(Build *build, TimestampTz began)
 		pool_file_publish(&handle->name, build->draft);
 
 	/*
-	 * Rows were left out because of commits that may not be durable yet.  The token's record comes
-	 * after those, so a crash that revives such a row also loses the token.  A new index needs no
-	 * flush, since nobody else sees it before a later commit.
+	 * We left out rows whose deleters have committed, perhaps asynchronously.  The token's WAL
+	 * record follows those commits, so a crash that revives such a row also loses the token, and
+	 * the pool is rebuilt.  A new index needs no flush, since nobody else sees it before a later
+	 * commit.
 	 */
 	logged = metapage_set_token(build->index, metapage, stamp.token);
 	if (build->info == NULL)

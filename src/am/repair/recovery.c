@@ -1,9 +1,10 @@
 /*
- * Recovery: the structure mends itself, free space is found again, and ghosts are removed.
+ * Recovery: the structure completes or undoes its half-done changes, free space is found again, and
+ * ghosts are removed.
  *
- * A ghost is told by looking at the table, not at WAL positions: each slot of the ring is compared
- * with the row that now stands where the slot says.  So a stale slot does no harm, and neither
- * does a row that has taken a ghost's place since the crash.  Every step can be repeated.
+ * To find a ghost, we fetch the heap tuple that a slot of the ring names, and compare its key with
+ * the slot's fingerprint.  WAL positions play no part, so a stale slot does no harm, and neither
+ * does a row that has taken a ghost's TID since the crash.  Every step can be repeated.
  */
 #include "postgres.h"
 
@@ -11,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "am/heap/heap_reader.h"
+#include "am/pools/maintenance_lock.h"
 #include "am/pools/metapage.h"
 #include "am/pools/run.h"
 #include "am/pools/trust.h"
@@ -27,7 +29,7 @@ typedef struct Recovery
 } Recovery;
 
 static PoolStatus
-mend_structure(Recovery *recovery)
+recover_structure(Recovery *recovery)
 {
 	IndexHandle *handle = recovery->handle;
 	PoolHeader *header = pool_header(&handle->pool);
@@ -221,7 +223,7 @@ run_recovery(Recovery *recovery, Relation heap)
 	Pool *pool = &handle->pool;
 
 	handle_begin(handle, recovery->index);
-	if (!survived(recovery, mend_structure(recovery)) || !remove_ghosts(recovery, heap))
+	if (!survived(recovery, recover_structure(recovery)) || !remove_ghosts(recovery, heap))
 		return false;
 
 	/* The killed process may have left stores unflushed, and later ones will build on them. */
@@ -248,8 +250,10 @@ recover_pool(IndexHandle *handle, Relation heap, Relation index)
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "pmaccel recovery", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
-	bool recovered = run_recovery(&recovery, heap);
+	bool recovered;
 
+	Assert(maintenance_lock_is_held(index));
+	recovered = run_recovery(&recovery, heap);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
 	if (recovered)

@@ -1,5 +1,5 @@
 /*
- * Mending a pool in place after a crash.
+ * Recovering a pool in place after a crash.
  */
 #ifndef PMACCEL_RECOVERY_H
 #define PMACCEL_RECOVERY_H

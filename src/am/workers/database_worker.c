@@ -56,13 +56,17 @@ is_our_method(Oid method)
 	return ours;
 }
 
+/* Has this run of the server already found the pool ready? */
 static bool
 is_open(const char *path, PoolHeader *header)
 {
 	return pool_file_peek(path, header) && header->live.run == this_run.id;
 }
 
-/* A look at the file spares locking and mapping the many indexes that need nothing. */
+/*
+ * Reads only the file's header, which spares locking and mapping the many indexes that need
+ * nothing.
+ */
 static bool
 may_need_work(Form_pg_class index)
 {
@@ -196,8 +200,9 @@ storage_is_listed(const PoolName *name, Snapshot snapshot)
 }
 
 /*
- * The server never removes the storage that a transaction had made when a crash ended it, so the
- * launcher's sweep keeps its pool.  The dirty snapshot sees that of a prepared transaction.
+ * If a crash ends a transaction that has created an index, PostgreSQL never removes that index's
+ * file.  The launcher goes by that file, and so keeps the pool.  We can see that pg_class has no
+ * such index.  The dirty snapshot finds the index of a running or prepared transaction.
  */
 static void
 remove_if_abandoned(const PoolName *name, const char *path, void *unused)
@@ -210,6 +215,10 @@ remove_if_abandoned(const PoolName *name, const char *path, void *unused)
 		pool_file_remove(name);
 }
 
+/*
+ * The worker was terminated or met a FATAL error.  It may hold LWLocks, which nothing has released
+ * yet.
+ */
 static void
 ask_again_if_cut_short(int code, Datum unused)
 {

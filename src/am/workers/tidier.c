@@ -1,6 +1,9 @@
 /*
- * A writer lists its index in a slot of shared memory, and starts the slot's worker if there is
- * none.  Nothing depends on the worker: a writer whose list fills empties it itself.
+ * The tidier: a worker that moves entries from the writers' lists of an fbrtree into the tree.
+ *
+ * A writer calls tidier_call(), which lists the index in a slot of shared memory, and starts that
+ * slot's worker if there is none.  Correctness never depends on the worker: searches read the lists
+ * too, and a writer whose list fills empties it itself.
  */
 #include "postgres.h"
 
@@ -19,16 +22,19 @@
 #include "common/worker_requests.h"
 #include "pmem/numa.h"
 
-/* A call that is not urgent waits for at most so long, and so does DROP DATABASE. */
+/* The tidier looks for calls this often.  An urgent call sets its latch. */
 #define ROUND_MS 100
 
 /* A worker that is not called for so long leaves. */
 #define LINGER_MS 10000
 
-/* One that has not come after so long, for want of a process slot perhaps, is asked for again. */
+/* A worker that has not started after so long, for want of a slot perhaps, is registered again. */
 #define START_MS 5000
 
-/* They come out of max_worker_processes, which parallel queries and recovery need too. */
+/*
+ * Few, because they count against max_worker_processes, which parallel queries and repairs need
+ * too.
+ */
 #define TIDIERS_PER_NODE 2
 
 static TidierSlot *own_slot;
@@ -131,7 +137,9 @@ give_up_slot(int code, Datum unused)
 	LWLockReleaseAll();
 	lock = lock_slots();
 
-	/* After an error, this database's writers let START_MS pass before they ask for another worker.
+	/*
+	 * Make the slot look as if a worker had just been registered.  The writers then wait START_MS
+	 * before they start another, which might fail again.
 	 */
 	*own_slot = (TidierSlot){.database = own_slot->database, .asked_at = GetCurrentTimestamp()};
 	LWLockRelease(lock);
@@ -153,7 +161,10 @@ take_slot(TidierSlot *slot)
 	return database;
 }
 
-/* Takes the slot's contents.  If told to, and nobody has called, gives the slot up instead. */
+/*
+ * Takes the calls out of the slot.  If may_leave is set and there are none, gives the slot up under
+ * the same lock, so that no call can be left in a slot without a worker.
+ */
 static TidierSlot
 take_calls(bool may_leave)
 {

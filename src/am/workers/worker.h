@@ -1,11 +1,12 @@
 /*
- * What the background processes that work in one database share.
+ * What the database worker, the index worker and the tidier share.
  */
 #ifndef PMACCEL_WORKER_H
 #define PMACCEL_WORKER_H
 
 #include "am/pools/handle.h"
 
+/* Connects to the database, with settings that its owner cannot change to our harm. */
 extern void worker_connect(Oid database);
 
 /* Lets the launcher end this process when a command wants the database to itself. */
