@@ -39,7 +39,7 @@ CREATE UNIQUE INDEX ticket_code ON ticket USING b3tree (code);
 INSERT INTO ticket VALUES (101, 'same');
 ROLLBACK;
 
--- A concurrent build that fails leaves an invalid index, which REINDEX mends.
+-- A concurrent build that fails leaves an invalid index, which REINDEX repairs.
 CREATE UNIQUE INDEX CONCURRENTLY ticket_code ON ticket USING b3tree (code);
 DELETE FROM ticket WHERE id > 1;
 REINDEX INDEX CONCURRENTLY ticket_code;

@@ -334,19 +334,19 @@ BENCHMARK(lock_free_search)
 	}
 }
 
-static pthread_mutex_t upkeep = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t tidying = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic bool writers_are_done;
 
 static void
 tidy_if_free(PoolIndex *index)
 {
 	index->wants_tidy = false;
-	if (pthread_mutex_trylock(&upkeep) != 0)
+	if (pthread_mutex_trylock(&tidying) != 0)
 		return;
 	pool_enter(index->pool);
 	CHECK_OK(index->pool, fbrtree_ops.tidy(index));
 	pool_leave(index->pool);
-	pthread_mutex_unlock(&upkeep);
+	pthread_mutex_unlock(&tidying);
 }
 
 static void *

@@ -78,9 +78,6 @@ typedef RelFileNode RelFileLocator;
 #define refuse_expired_snapshot(snapshot, relation, changed_at) ((void) (changed_at))
 #endif
 
-/* From 17, CREATE INDEX evaluates expressions with only pg_catalog and pg_temp on the path. */
-#define BUILDS_USE_SESSION_PATH (PG_VERSION_NUM < 170000)
-
 #define HAS_TRANSACTION_TIMEOUT (PG_VERSION_NUM >= 170000)
 
 /* 17 knows the equality strategy of btree and hash only.  Older ones assume 3, and newer ask. */

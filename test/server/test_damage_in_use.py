@@ -22,7 +22,7 @@ def test_a_truncated_pool_gives_an_error_and_a_rebuild(db, size, work):
             psycopg.errors.IoError, match="could not access a page of pool file"
         )
         with refusal, db.transaction():
-            # Else a worker may find the damage first, and mend it.
+            # Else a worker may find the damage first, and rebuild the pool.
             table.run(db, "LOCK TABLE {table}")
             os.truncate(pool_path(db, table), size)
             getattr(table, work)(db)

@@ -82,6 +82,22 @@ def test_without_a_recorded_path_the_usual_schemas_are_tried(make_cluster, inner
     expect_repairs(cluster, tables)
 
 
+@pytest.mark.parametrize("creators_path", ["public", "''"], ids=["recorded", "as in pg_restore"])
+def test_an_operator_keeps_its_meaning(make_cluster, creators_path):
+    """Without public on the path, "=" finds text's operator, and no error shows it."""
+    cluster, db = start_server(make_cluster)
+    db.execute(f"""{ROLES}; CREATE EXTENSION citext;
+        CREATE FUNCTION wanted(n bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
+            AS $$BEGIN RETURN ('A' || n)::public.citext = ('a' || n)::public.citext; END$$""")
+    [table] = tables = tables_of(METHODS[:1], predicate="public.wanted(n)")
+    table.run(db, "CREATE TABLE {table} {columns}; GRANT ALL ON {table} TO clerk")
+    with db.transaction():
+        db.execute(f"SET LOCAL search_path = {creators_path}")
+        db.execute(table.sql("{create_index}").replace(" ON ", " ON public.", 1))
+    table.insert(db, 1, 300)
+    expect_repairs(cluster, tables)
+
+
 def test_another_role_cannot_choose_the_functions(make_cluster):
     cluster, db = start_server(make_cluster, NO_WORKERS)
     db.execute(f"{ROLES}; CREATE SCHEMA own AUTHORIZATION clerk")

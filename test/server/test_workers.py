@@ -126,7 +126,7 @@ def test_a_worker_that_a_writer_started_makes_way_for_drop_database(make_cluster
     with cluster.connect("doomed") as db, cluster.connect("doomed") as writer:
         db.execute("""CREATE TABLE pause AS SELECT 0 AS seconds;
             CREATE FUNCTION slow(n bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
-            AS 'BEGIN PERFORM pg_sleep(seconds) FROM pause WHERE n = 1; RETURN true; END'""")
+            AS 'BEGIN PERFORM pg_sleep(seconds) FROM public.pause WHERE n = 1; RETURN true; END'""")
         [table] = create_tables(db, METHODS[:1], rows=10, predicate="slow(n)")
         db.execute("UPDATE pause SET seconds = 1000")
         lose_pool(db, table)

@@ -25,8 +25,8 @@ typedef enum OpenedBy
 } OpenedBy;
 
 /*
- * Maps and judges the pool, and opens a clean one.  It waits for no rebuild and takes no upkeep
- * lock.  Unless the pool is ready, handle->pool.fault says why.
+ * Maps and judges the pool, and opens a clean one.  It waits for no rebuild and takes no
+ * maintenance lock.  Unless the pool is ready, handle->pool.fault says why.
  */
 extern Verdict trust_examine(IndexHandle *handle, Relation index);
 

@@ -67,15 +67,17 @@ try_with_path(Relation heap, Relation index, IndexAction action, const char *sea
 }
 
 /*
- * The build's own path comes first, since a wider one might resolve an overloaded name otherwise.
+ * The recorded path comes first, since a wider one might resolve an overloaded name otherwise.
  * It can lack a name if the build saw no row that needs it, or if a schema or function has changed.
  */
 void
 run_as_owner(Relation heap, Relation index, IndexAction action)
 {
+	const char *recorded = search_path_recorded(index);
+
 	/* A parallel query may be unable to begin a subtransaction, and so gets one attempt. */
-	if (IsInParallelMode())
-		run_with_path(heap, index, action, search_path_of_build(index));
-	else if (!try_with_path(heap, index, action, search_path_of_build(index)))
+	if (recorded != NULL && IsInParallelMode())
+		run_with_path(heap, index, action, recorded);
+	else if (recorded == NULL || !try_with_path(heap, index, action, recorded))
 		run_with_path(heap, index, action, search_path_widened(heap, index));
 }

@@ -68,7 +68,11 @@ session_is_trusted(Relation index)
 const char *
 search_path_of_creator(Relation index)
 {
-	return command_path != NULL && session_is_trusted(index) ? command_path : "";
+	if (command_path == NULL || !session_is_trusted(index))
+		return "";
+
+	/* An empty path, as pg_restore and reindexdb set, says nothing about the application's. */
+	return strcmp(command_path, "\"\"") == 0 ? "" : command_path;
 }
 
 static void
@@ -87,14 +91,13 @@ finish_path(StringInfo path)
 }
 
 char *
-search_path_of_build(Relation index)
+search_path_recorded(Relation index)
 {
 	StringInfoData path;
 
 	initStringInfo(&path);
-	if (BUILDS_USE_SESSION_PATH)
-		append_schemas(&path, metapage_search_path(index));
-	return finish_path(&path);
+	append_schemas(&path, metapage_search_path(index));
+	return path.len > 0 ? finish_path(&path) : NULL;
 }
 
 /* The search_path of one row of pg_db_role_setting, or NULL. */

@@ -2,8 +2,10 @@
  * The search paths under which an index's functions are evaluated outside CREATE INDEX.
  *
  * A function's body may name other objects without their schemas.  A recovery or rebuild must find
- * the same objects as the index's build did, although any role or a worker may be running it.  It
- * cannot use the session's path, or any writer could choose code that runs as the table's owner.
+ * the same objects as the application's inserts did, although any role or a worker may be running
+ * it.  It cannot use the session's path, or any writer could choose code that runs as the table's
+ * owner.  Nor can it use the empty path that REINDEX has from 17: on that path, "=" on citext
+ * silently means "=" on text, and a partial index would lose rows.
  */
 #ifndef PMACCEL_SEARCH_PATH_H
 #define PMACCEL_SEARCH_PATH_H
@@ -15,11 +17,11 @@ extern void search_path_init(void);
 /* For a build: the path to record in the metapage, or an empty one. */
 extern const char *search_path_of_creator(Relation index);
 
-/* The path that the index's build used, as far as it is known. */
-extern char *search_path_of_build(Relation index);
+/* The path that the build recorded, or NULL if it recorded none. */
+extern char *search_path_recorded(Relation index);
 
 /*
- * The path to try when a name is missing from that one.  It adds the schemas that the owner's
+ * The path to use if that one is missing, or lacks a name.  It adds the schemas that the owner's
  * sessions see, and those of the index and its functions.
  */
 extern char *search_path_widened(Relation heap, Relation index);
