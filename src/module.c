@@ -19,6 +19,7 @@
 #include "am/pools/method.h"
 #include "am/pools/run.h"
 #include "am/repair/search_path.h"
+#include "am/scan_hold.h"
 #include "am/workers/launcher.h"
 #include "common/settings.h"
 #include "common/shared.h"
@@ -45,6 +46,7 @@ _PG_init(void)
 	run_init();
 	lifecycle_init();
 	on_conflict_init();
+	scan_hold_init();
 	planner_init();
 	search_path_init();
 	launcher_init();

@@ -10,6 +10,7 @@
 #include "am/insert.h"
 #include "am/pools/old_snapshot.h"
 #include "am/routine.h"
+#include "am/scan.h"
 #include "am/vacuum.h"
 #include "common/compat.h"
 
@@ -67,8 +68,9 @@ method_routine(const Method *method)
 	routine->aminsert = adapter_insert;
 	routine->ambulkdelete = adapter_bulk_delete;
 	routine->amvacuumcleanup = adapter_vacuum_cleanup;
+	scan_describe(routine);
 	method->describe(routine);
-	if (snapshots_can_expire())
+	if (snapshots_can_expire() && method->scan_ops == NULL)
 	{
 		routine->amgettuple = get_tuple_unless_too_old;
 		routine->amgetbitmap = get_bitmap_unless_too_old;

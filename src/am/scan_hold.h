@@ -1,17 +1,40 @@
 /*
- * Keeps VACUUM from overtaking a scan that cannot rely on its snapshot alone.
+ * Holds keep VACUUM from overtaking a scan that cannot rely on its snapshot alone.  The scan driver
+ * takes them, and VACUUM waits for them at the end of ambulkdelete.
  *
- * A scan returns entries from a private copy.  If VACUUM swept one from the index and then marked
- * its heap page all-visible, an index-only scan would return the deleted row; a scan without an
- * MVCC snapshot could meet another row in its place.  So such a scan announces how many sweeps it
- * has taken into account before it returns an entry, and a sweep waits for announcements older
- * than itself.  The executor looks at the heap before it asks any index for more, so one
- * announcement for each backend is enough.
+ * The danger.  A scan returns entries from a private copy.  Suppose that VACUUM sweeps one of them
+ * from the index, frees its line pointer, and marks the heap page all-visible.  An index-only scan
+ * would then return the deleted row without a visit to the heap, and a scan without an MVCC
+ * snapshot could find an unrelated row at that TID.  btree prevents this with a pin on the leaf
+ * page.
+ *
+ * The protocol.  Shared memory counts the finished sweeps of each pool.  Before a scan returns an
+ * entry, it announces the count as of which it knows that the entry is in the index; that is its
+ * hold.  VACUUM adds one to the count after its sweep, and does not go on to the heap while any
+ * backend announces a lower one.
+ *
+ * Memory order.  The scan stores its announcement and then loads the count; VACUUM adds to the
+ * count and then loads the announcements.  All four are sequentially consistent, so either VACUUM
+ * sees the hold and waits, or the scan sees the new count and looks the entry up again.
+ *
+ * When a hold may end.  It is needed only from the return of amgettuple until the caller has tested
+ * the visibility map or fetched the row.  Every caller in PostgreSQL does that next, and in between
+ * runs no user code, scans no index and waits for no heavyweight lock.  So whenever any of our code
+ * runs again in this backend, the hold has done its job.  That is why one hold for each backend is
+ * enough, however many scans it has open, and why scan_hold_release() is safe wherever it is
+ * called. The next row announces again if it must.  scan_hold.c says where we call it.
  */
 #ifndef PMACCEL_SCAN_HOLD_H
 #define PMACCEL_SCAN_HOLD_H
 
 #include "am/pools/handle.h"
+#include "common/compat.h"
+
+/* What this backend announces: a pool's tag above a count of sweeps, or zero for no hold. */
+extern uint64 scan_hold_announced;
+
+/* Installs the hooks that release a hold.  Called when the library is preloaded. */
+extern void scan_hold_init(void);
 
 /* How many sweeps have finished.  Read it before copying entries. */
 static inline uint32
@@ -21,25 +44,42 @@ sweeps_finished(const IndexHandle *handle)
 }
 
 /*
- * Announces sweeps_finished(), and returns it.  If that is not what it was when the entry was
- * copied, look the entry up again, and repeat.  Then return it without waiting for anything.
+ * Announces sweeps_finished(), and returns it.  If it is not what it was when an entry was copied,
+ * the caller must look the entry up again, and repeat.
  */
-extern uint32 scan_hold(const IndexHandle *handle);
-
-extern void scan_hold_release(void);
-
-/* Does all that for an entry that was copied when "known" sweeps had finished. */
-static pg_attribute_always_inline bool
-scan_hold_entry(const IndexHandle *handle, uint32 known, IndexScanDesc scan, const void *entry,
-				bool (*is_still_there)(IndexScanDesc scan, const void *entry))
+static inline uint32
+scan_hold(const IndexHandle *handle)
 {
-	for (uint32 finished; (finished = scan_hold(handle)) != known; known = finished)
-		if (!is_still_there(scan, entry))
-			return false;
-	return true;
+	for (;;)
+	{
+		uint32 sweeps = sweeps_finished(handle);
+		uint64 wanted = (uint64) handle->tag << 32 | sweeps;
+
+		if (likely(scan_hold_announced == wanted))
+			return sweeps;
+		scan_hold_announced = wanted;
+		atomic_store(&shared->backends[MyProcNumber].hold, wanted);
+	}
 }
 
-/* Counts a sweep as finished, and waits for the scans that might still return what it removed. */
+/*
+ * Release order keeps our look at the heap before this store.  No full fence is needed, because a
+ * VACUUM that sees the store late only waits longer.
+ */
+static inline void
+scan_hold_release(void)
+{
+	if (scan_hold_announced == 0)
+		return;
+	scan_hold_announced = 0;
+	atomic_store_explicit(&shared->backends[MyProcNumber].hold, 0, memory_order_release);
+}
+
+/*
+ * Counts a sweep as finished, and waits for the scans that might still return what it removed.  The
+ * wait can be cancelled.  Call it outside any epoch, and without the maintenance lock: a scan may
+ * need that to make the pool ready.
+ */
 extern void scan_hold_await(const IndexHandle *handle);
 
 #endif

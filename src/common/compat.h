@@ -63,6 +63,14 @@ typedef RelFileNode RelFileLocator;
 #define UNIQUE_INDEXES_ARE_FIRST_CLASS false
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
+#define EXECUTOR_RUN_ARGUMENTS query, direction, count
+#else
+#define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count, bool once
+#define EXECUTOR_RUN_ARGUMENTS query, direction, count, once
+#endif
+
 /* 17 dropped old_snapshot_threshold. */
 #if PG_VERSION_NUM < 170000
 #define snapshots_can_expire() OldSnapshotThresholdActive()

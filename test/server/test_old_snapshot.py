@@ -82,6 +82,7 @@ class Scene:
             for table in self.tables
             for lookup in lookups(table)
             if (self.tables[table], lookup[0]) != ("pruned", "Bitmap Index Scan")
+            or table.subject.method not in CONDITIONS
         }
 
     def await_expiry(self):

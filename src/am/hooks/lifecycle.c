@@ -15,7 +15,6 @@
 #include "am/hooks/table_move.h"
 #include "am/pools/handle.h"
 #include "am/pools/maintenance_lock.h"
-#include "am/scan_hold.h"
 #include "common/worker_requests.h"
 
 /*
@@ -80,7 +79,6 @@ on_transaction_event(XactEvent event, void *unused)
 			return;
 	}
 	dropped_count = 0;
-	scan_hold_release();
 	handles_collect();
 }
 

@@ -53,6 +53,9 @@ typedef struct Method
 	void (*build_add)(void *build, const IndexEntry *entry, bool alive);
 	PoolStatus (*build_finish)(void *build);
 
+	/* See scan.h. */
+	const struct ScanOps *scan_ops;
+
 	/* For methods with amcanunique: how to find the entries of a key.  See unique.h. */
 	const struct UniqueKeys *unique_keys;
 

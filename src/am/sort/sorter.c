@@ -27,13 +27,13 @@
 #define MEMORY_PER_MERGED_RUN (4 * RUN_BUFFER_SIZE)
 #define MIN_MERGE_WIDTH 6
 
-typedef struct Run
+typedef struct SortedTape
 {
 	LogicalTape *tape;
 	int level; /* how many merges its keys have been through */
 	SortItem item;
 	uint64 *body;
-} Run;
+} SortedTape;
 
 struct Sorter
 {
@@ -138,14 +138,14 @@ write_item(void *tape, const IndexEntry *entry, bool alive)
 }
 
 static void
-read_exactly(const Run *run, void *into, size_t size)
+read_exactly(const SortedTape *run, void *into, size_t size)
 {
 	if (LogicalTapeRead(run->tape, into, size) != size)
 		elog(ERROR, "unexpected end of a sorted run");
 }
 
 static bool
-read_item(Run *run)
+read_item(SortedTape *run)
 {
 	size_t head_size = offsetof(SortItem, body);
 
@@ -164,8 +164,8 @@ read_item(Run *run)
 static int
 later_run_is_less(Datum a, Datum b, void *order)
 {
-	return sort_item_compare(order, &((Run *) DatumGetPointer(b))->item,
-							 &((Run *) DatumGetPointer(a))->item);
+	return sort_item_compare(order, &((SortedTape *) DatumGetPointer(b))->item,
+							 &((SortedTape *) DatumGetPointer(a))->item);
 }
 
 /* Merges the runs from the given one to the last, and forgets them. */
@@ -177,7 +177,7 @@ merge_runs(Sorter *sorter, int first, SortedVisitor visit, void *context)
 
 	for (int i = first; i < list_length(sorter->runs); i++)
 	{
-		Run *run = list_nth(sorter->runs, i);
+		SortedTape *run = list_nth(sorter->runs, i);
 
 		run->body = palloc(SORTER_MAX_BODY);
 		if (read_item(run))
@@ -185,7 +185,7 @@ merge_runs(Sorter *sorter, int first, SortedVisitor visit, void *context)
 	}
 	while (!binaryheap_empty(heap))
 	{
-		Run *run = (Run *) DatumGetPointer(binaryheap_first(heap));
+		SortedTape *run = (SortedTape *) DatumGetPointer(binaryheap_first(heap));
 
 		show(&run->item, visit, context);
 		if (read_item(run))
@@ -196,7 +196,7 @@ merge_runs(Sorter *sorter, int first, SortedVisitor visit, void *context)
 	binaryheap_free(heap);
 	while (list_length(sorter->runs) > first)
 	{
-		Run *run = llast(sorter->runs);
+		SortedTape *run = llast(sorter->runs);
 
 		LogicalTapeClose(run->tape);
 		pfree(run->body);
@@ -208,9 +208,9 @@ merge_runs(Sorter *sorter, int first, SortedVisitor visit, void *context)
 static void
 add_run(Sorter *sorter, LogicalTape *tape, int level)
 {
-	Run *run = palloc(sizeof(Run));
+	SortedTape *run = palloc(sizeof(SortedTape));
 
-	*run = (Run){.tape = tape, .level = level};
+	*run = (SortedTape){.tape = tape, .level = level};
 	LogicalTapeRewindForRead(tape, RUN_BUFFER_SIZE);
 	sorter->runs = lappend(sorter->runs, run);
 }
@@ -234,7 +234,7 @@ spill(Sorter *sorter)
 	{
 		int first = list_length(sorter->runs) - width;
 
-		if (first < 0 || ((Run *) list_nth(sorter->runs, first))->level != level)
+		if (first < 0 || ((SortedTape *) list_nth(sorter->runs, first))->level != level)
 			return;
 		tape = LogicalTapeCreate(sorter->tapes);
 		merge_runs(sorter, first, write_item, tape);

@@ -121,6 +121,7 @@ const Method b3tree_method = {
 	.build_begin = b3tree_load_begin,
 	.build_add = b3tree_load_add,
 	.build_finish = b3tree_load_finish,
+	.scan_ops = &b3tree_scan_ops,
 	.unique_keys = &b3tree_unique_keys,
 };
 

@@ -19,6 +19,7 @@ extern PoolStatus b3tree_load_finish(void *state);
 
 extern const struct UniqueKeys b3tree_unique_keys;
 
+extern const struct ScanOps b3tree_scan_ops;
 extern void b3tree_describe_scans(IndexAmRoutine *routine);
 
 #endif

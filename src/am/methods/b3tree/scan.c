@@ -1,19 +1,19 @@
 /*
- * A scan copies matching entries in batches, and finds its way back into the tree by key.  Between
- * calls it holds no lock, epoch or pointer, so VACUUM, splits and even a rebuild can pass it by.
+ * b3tree's part of a scan, called by the scan driver (am/scan.h), and the callbacks that only
+ * b3tree has: mark and restore, and parallel scans.
+ *
+ * ordered/ranges.c turns the scan keys into numbered ranges of the index.  A batch is a stretch of
+ * consecutive entries from one range.  The scan remembers a copy of the batch's last entry, and
+ * descends the tree again from that for the next batch.
  */
 #include "postgres.h"
 
-#include "access/relscan.h"
-#include "pgstat.h"
 #include "utils/memutils.h"
 
-#include "am/check.h"
-#include "am/heap/heap_lookahead.h"
 #include "am/methods/b3tree/callbacks.h"
 #include "am/methods/ordered/ranges.h"
 #include "am/repair/readiness.h"
-#include "am/scan_hold.h"
+#include "am/scan.h"
 
 /* Most scans end within a first, small batch. */
 #define FIRST_BATCH 32
@@ -24,43 +24,42 @@
 /* Where a scan goes on: at the start of a range, or next to a key in it. */
 typedef struct Position
 {
-	bool is_set;
+	bool is_set; /* if not, the scan begins at its first or last range, by its direction */
 	bool has_key;
 	int64 range;
 	B3Key key; /* its body, if not NULL, stands for the copy below */
 	uint64 body[MAX_BODY / sizeof(uint64)];
 } Position;
 
+/* The processes of a parallel scan share one position, and take batches from it in turn. */
 typedef struct SharedScan
 {
 	LWLock lock;
 	Position next;
 } SharedScan;
 
+typedef struct Mark
+{
+	ScanMark in_batch;
+	Position by_key;
+} Mark;
+
 typedef struct B3Scan
 {
-	IndexHandle *handle;
+	ScanDriver driver;
 	const KeyLayout *layout;
 	MemoryContext key_memory;    /* lasts until the next rescan */
 	MemoryContext filter_memory; /* made when first needed */
 	Conditions conditions;
 	Ranges ranges;
-	bool is_checked;
 
 	B3Batch batch;
-	uint32 taken; /* from the batch; the last one taken is the scan's current entry */
-	bool backward;
 	int64 batch_range;
-	uint32 batch_sweeps;
-	uint64 batch_number;
-	B3Key *later_keys;
+	B3Key *later_keys; /* made when first needed */
 	B3Key first_keys[FIRST_BATCH];
 	TupleRoom tuple;
-	HeapLookahead lookahead;
 
-	uint64 marked_batch;
-	uint32 marked_taken;
-	Position *mark;
+	Mark *mark; /* made when first needed */
 	Position next;
 } B3Scan;
 
@@ -82,321 +81,281 @@ position_key(const Position *position)
 				   position->key.body != NULL ? position->body : NULL};
 }
 
-static IndexScanDesc
-begin_scan(Relation index, int key_count, int order_count)
+static inline void
+use_room_for_keys(B3Scan *state, B3Key *keys, uint32 limit)
 {
-	IndexScanDesc description = RelationGetIndexScan(index, key_count, order_count);
-	B3Scan *scan = palloc(sizeof(B3Scan));
+	state->batch.keys = keys;
+	state->batch.limit = limit;
+	state->driver.batch.first_row = &keys->tail;
+}
 
-	scan->handle = handle_get(index);
-	scan->layout = scan->handle->index.shape;
-	scan->key_memory =
+static void
+begin(IndexScanDesc scan)
+{
+	B3Scan *state = scan->opaque;
+
+	state->layout = state->driver.handle->index.shape;
+	state->key_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "b3tree scan", ALLOCSET_SMALL_SIZES);
-	scan->filter_memory = NULL;
-	scan->ranges.is_word_lookup = false;
-	scan->is_checked = false;
-	scan->lookahead = (HeapLookahead){0};
-	scan->batch = (B3Batch){.bodies = palloc(BATCH_BODY_ROOM), .body_room = BATCH_BODY_ROOM};
-	scan->batch_number = 0;
-	scan->later_keys = NULL;
-	scan->mark = NULL;
-	conditions_init(&scan->conditions, scan->layout, key_count);
-	description->opaque = scan;
-	description->xs_itupdesc = RelationGetDescr(index);
-	return description;
+	state->filter_memory = NULL;
+	conditions_init(&state->conditions, state->layout, scan->numberOfKeys);
+	ranges_init(&state->ranges);
+	state->batch = (B3Batch){.bodies = palloc(BATCH_BODY_ROOM), .body_room = BATCH_BODY_ROOM};
+	state->driver.batch.stride = sizeof(B3Key);
+	state->later_keys = NULL;
+	state->mark = NULL;
 }
 
 static void
-drop_batch(B3Scan *scan)
+restart(IndexScanDesc scan)
 {
-	scan->batch.count = 0;
-	scan->taken = 0;
-	scan->batch_number++;
+	B3Scan *state = scan->opaque;
+
+	use_room_for_keys(state, state->first_keys, FIRST_BATCH);
+	state->next.is_set = false;
+	if (state->mark != NULL)
+		state->mark->by_key.is_set = false;
+	ranges_restart(&state->ranges, &state->conditions, scan, state->key_memory);
 }
 
 static void
-rescan(IndexScanDesc description, ScanKey keys, int key_count, ScanKey orders, int order_count)
+end(IndexScanDesc scan)
 {
-	B3Scan *scan = description->opaque;
+	B3Scan *state = scan->opaque;
 
-	ranges_restart(&scan->ranges, &scan->conditions, description, keys, scan->key_memory);
-	drop_batch(scan);
-	scan->batch.keys = scan->first_keys;
-	scan->batch.limit = FIRST_BATCH;
-	scan->next.is_set = false;
-	if (scan->mark != NULL)
-		scan->mark->is_set = false;
-}
-
-static void
-end_scan(IndexScanDesc description)
-{
-	B3Scan *scan = description->opaque;
-
-	scan_hold_release();
-	MemoryContextDelete(scan->key_memory);
-	if (scan->filter_memory != NULL)
-		MemoryContextDelete(scan->filter_memory);
-	if (scan->later_keys != NULL)
-		pfree(scan->later_keys);
-	if (scan->mark != NULL)
-		pfree(scan->mark);
-	conditions_free(&scan->conditions);
-	pfree(scan->batch.bodies);
-	pfree(scan);
+	MemoryContextDelete(state->key_memory);
+	if (state->filter_memory != NULL)
+		MemoryContextDelete(state->filter_memory);
+	if (state->later_keys != NULL)
+		pfree(state->later_keys);
+	if (state->mark != NULL)
+		pfree(state->mark);
+	conditions_free(&state->conditions);
+	pfree(state->batch.bodies);
 }
 
 static void *
-scan_allocate(B3Scan *scan, size_t size)
+allocate_for_scan(B3Scan *state, size_t size)
 {
-	return MemoryContextAlloc(GetMemoryChunkContext(scan), size);
+	return MemoryContextAlloc(GetMemoryChunkContext(state), size);
 }
 
-/* Reads a batch, which may be empty, and moves the position past it. */
-static PoolStatus
-read_batch(IndexScanDesc description, Position *next)
+/* Reads a batch, which may be empty, and moves the position past it.  Needs the epoch. */
+static inline PoolStatus
+read_batch(IndexScanDesc scan, B3Scan *state, Position *next)
 {
-	B3Scan *scan = description->opaque;
-	B3Batch *batch = &scan->batch;
+	IndexHandle *handle = state->driver.handle;
+	bool backward = state->driver.backward;
+	B3Batch *batch = &state->batch;
 	B3Place lower;
 	B3Place upper;
 	B3Key last;
 
-	ranges_get(&scan->ranges, next->range, &lower, &upper);
+	ranges_get(&state->ranges, next->range, &lower, &upper);
 	if (!next->has_key)
-		count_index_search(description);
+		scan_begin_search(scan);
 	else
 	{
 		last = position_key(next);
-		if (scan->backward)
-			upper = b3_place_before(&scan->layout->shape, &last);
+		if (backward)
+			upper = b3_place_before(&state->layout->shape, &last);
 		else
-			lower = b3_place_after(&scan->layout->shape, &last);
-		if (scan->later_keys == NULL)
-			scan->later_keys = scan_allocate(scan, LATER_BATCH * sizeof(B3Key));
-		batch->keys = scan->later_keys;
-		batch->limit = LATER_BATCH;
+			lower = b3_place_after(&state->layout->shape, &last);
+		if (state->later_keys == NULL)
+			state->later_keys = allocate_for_scan(state, LATER_BATCH * sizeof(B3Key));
+		use_room_for_keys(state, state->later_keys, LATER_BATCH);
 	}
-	scan->batch_range = next->range;
-	scan->batch_sweeps = sweeps_finished(scan->handle);
-	POOL_TRY(b3tree_read(&scan->handle->index, &lower, &upper, scan->backward, batch));
-	for (uint32 i = 0; i < batch->count; i++)
-		POOL_TRY(handle_check_row(scan->handle, b3_row(&batch->keys[i])));
+	state->batch_range = next->range;
+	POOL_TRY(b3tree_read(&handle->index, &lower, &upper, backward, batch));
+	if (!batch->more)
+	{
+		position_set(next, next->range + (backward ? -1 : 1), NULL);
+		return POOL_OK;
+	}
 
-	/* Else the scan could come back to the same place for ever. */
-	if (batch->more && b3_precedes(&batch->keys[batch->count - 1],
-								   scan->backward ? &upper : &lower) != scan->backward)
-		return pool_fail(&scan->handle->pool, POOL_DAMAGED, "a page has a key out of order");
-	if (batch->more)
-		position_set(next, next->range, &batch->keys[batch->count - 1]);
-	else
-		position_set(next, next->range + (scan->backward ? -1 : 1), NULL);
+	/* A last key on the wrong side of where we began would bring the scan back here for ever. */
+	if (b3_precedes(&batch->keys[batch->count - 1], backward ? &upper : &lower) != backward)
+		return pool_fail(&handle->pool, POOL_DAMAGED, "a page has a key out of order");
+	position_set(next, next->range, &batch->keys[batch->count - 1]);
 	return POOL_OK;
 }
 
-/* Done inside the epoch, so that a damaged key is reported against this index. */
-static void
-sift_batch(IndexScanDesc description)
+/* Drops the entries that fail a condition which the ranges do not imply. */
+static pg_noinline void
+filter_batch(B3Scan *state)
 {
-	B3Scan *scan = description->opaque;
-	B3Batch *batch = &scan->batch;
+	B3Batch *batch = &state->batch;
 	MemoryContext caller;
 	uint32 kept = 0;
 
-	if (!scan->ranges.needs_filter)
-	{
-		for (uint32 i = 0; description->xs_want_itup && i < batch->count; i++)
-			if (scan->layout->form != FORM_WORD || batch->keys[i].body != NULL)
-				keys_check(scan->layout, &batch->keys[i]);
-		return;
-	}
-	if (scan->filter_memory == NULL)
-		scan->filter_memory = AllocSetContextCreate(GetMemoryChunkContext(scan), "b3tree filter",
-													ALLOCSET_DEFAULT_SIZES);
-	caller = MemoryContextSwitchTo(scan->filter_memory);
+	if (state->filter_memory == NULL)
+		state->filter_memory = AllocSetContextCreate(GetMemoryChunkContext(state), "b3tree filter",
+													 ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(state->filter_memory);
 	for (uint32 i = 0; i < batch->count; i++)
 	{
-		keys_check(scan->layout, &batch->keys[i]);
-		if (conditions_hold(&scan->conditions, &batch->keys[i]))
+		keys_check(state->layout, &batch->keys[i]);
+		if (conditions_hold(&state->conditions, &batch->keys[i]))
 			batch->keys[kept++] = batch->keys[i];
 	}
 	batch->count = kept;
 	MemoryContextSwitchTo(caller);
-	MemoryContextReset(scan->filter_memory);
+	MemoryContextReset(state->filter_memory);
+}
+
+/* The executor will take the keys of an index-only scan apart, so a damaged one must stop here. */
+static inline void
+check_keys(const B3Scan *state)
+{
+	for (uint32 i = 0; i < state->batch.count; i++)
+		if (state->layout->form != FORM_WORD || state->batch.keys[i].body != NULL)
+			keys_check(state->layout, &state->batch.keys[i]);
 }
 
 static inline bool
-has_range_left(const B3Scan *scan, Position *next)
+has_range_left(const B3Scan *state, Position *next)
 {
 	if (!next->is_set)
-		position_set(next, scan->backward ? scan->ranges.count - 1 : 0, NULL);
-	return next->range >= 0 && next->range < scan->ranges.count;
+		position_set(next, state->driver.backward ? state->ranges.count - 1 : 0, NULL);
+	return next->range >= 0 && next->range < state->ranges.count;
 }
 
-/* The processes of a parallel scan take batches in turn.  Returns false at the end. */
-static bool
-try_next_batch(IndexScanDesc description)
+/* Call within the epoch, so that nobody holds the lock while a pool is being made ready. */
+static pg_noinline PoolStatus
+read_shared_batch(IndexScanDesc scan, B3Scan *state)
 {
-	B3Scan *scan = description->opaque;
-	SharedScan *team =
-		description->parallel_scan != NULL ? (SharedScan *) parallel_scan_area(description) : NULL;
-	Position *next = team != NULL ? &team->next : &scan->next;
+	SharedScan *shared_scan = (SharedScan *) parallel_scan_area(scan);
 	PoolStatus status = POOL_OK;
-	MemoryContext caller;
-	bool found;
 
-	if (team == NULL && !has_range_left(scan, next))
-		return false;
-	CHECK_FOR_INTERRUPTS();
-	handle_begin_read(scan->handle, description->indexRelation);
-	caller = MemoryContextSwitchTo(scan->key_memory);
-	if (team != NULL)
-		LWLockAcquire(&team->lock, LW_EXCLUSIVE);
-	found = has_range_left(scan, next);
-	if (found)
-		status = read_batch(description, next);
-	if (team != NULL)
-		LWLockRelease(&team->lock);
+	state->batch.count = 0;
+	LWLockAcquire(&shared_scan->lock, LW_EXCLUSIVE);
+	if (has_range_left(state, &shared_scan->next))
+		status = read_batch(scan, state, &shared_scan->next);
+	state->driver.batch.is_last = !has_range_left(state, &shared_scan->next);
+	LWLockRelease(&shared_scan->lock);
+	return status;
+}
+
+static void
+next_batch(IndexScanDesc scan)
+{
+	B3Scan *state = scan->opaque;
+	IndexHandle *handle = state->driver.handle;
+	MemoryContext caller;
+	PoolStatus status;
+
+	if (scan->parallel_scan == NULL && !has_range_left(state, &state->next))
+	{
+		state->driver.batch.is_last = true;
+		return;
+	}
+	handle_begin_read(handle, scan->indexRelation);
+	caller = MemoryContextSwitchTo(state->key_memory);
+	if (unlikely(scan->parallel_scan != NULL))
+		status = read_shared_batch(scan, state);
+	else
+	{
+		status = read_batch(scan, state, &state->next);
+		state->driver.batch.is_last = !has_range_left(state, &state->next);
+	}
 	MemoryContextSwitchTo(caller);
-	if (status == POOL_OK)
-		sift_batch(description);
-	handle_end(scan->handle, description->indexRelation, status);
-	return found;
+
+	/* Still within the epoch, because keys_check() reports damage against the index in use. */
+	if (status == POOL_OK && state->ranges.needs_filter)
+		filter_batch(state);
+	else if (status == POOL_OK && scan->xs_want_itup)
+		check_keys(state);
+	state->driver.batch.count = state->batch.count;
+	handle_end(handle, scan->indexRelation, status);
 }
 
 static bool
-next_batch(IndexScanDesc description)
+accept_entry(IndexScanDesc scan, uint32 position)
 {
-	B3Scan *scan = description->opaque;
+	B3Scan *state = scan->opaque;
 
-	drop_batch(scan);
-	while (scan->batch.count == 0)
-	{
-		if (try_next_batch(description))
-			continue;
-
-		/* A cursor that now turns round starts again from this end. */
-		scan->next.is_set = false;
-		return false;
-	}
+	if (scan->xs_want_itup)
+		scan->xs_itup = keys_tuple(state->layout, &state->batch.keys[position], &state->tuple);
 	return true;
 }
 
-static pg_noinline bool
-is_still_there(IndexScanDesc description, const void *key)
+/* A batch with no room says through "more" whether there is anything between the two places. */
+static bool
+is_still_there(IndexScanDesc scan, uint32 position)
 {
-	B3Scan *scan = description->opaque;
-	B3Place before = b3_place_before(&scan->layout->shape, key);
-	B3Place after = b3_place_after(&scan->layout->shape, key);
+	B3Scan *state = scan->opaque;
+	IndexHandle *handle = state->driver.handle;
+	B3Place before = b3_place_before(&state->layout->shape, &state->batch.keys[position]);
+	B3Place after = b3_place_after(&state->layout->shape, &state->batch.keys[position]);
 	B3Batch nothing = {.limit = 0};
 
-	handle_begin_read(scan->handle, description->indexRelation);
-	handle_end(scan->handle, description->indexRelation,
-			   b3tree_read(&scan->handle->index, &before, &after, false, &nothing));
+	handle_begin_read(handle, scan->indexRelation);
+	handle_end(handle, scan->indexRelation,
+			   b3tree_read(&handle->index, &before, &after, false, &nothing));
 	return nothing.more;
 }
 
-/* CLUSTER keeps only the rows that the scan returns, so a fault here would destroy data. */
 static void
-check_before_cluster(IndexScanDesc description)
+set_to_current_entry(Position *position, const B3Scan *state)
 {
-	B3Scan *scan = description->opaque;
-
-	if (description->xs_snapshot->snapshot_type != SNAPSHOT_ANY || scan->is_checked)
-		return;
-	check_entries(description->heapRelation, description->indexRelation);
-	scan->is_checked = true;
+	Assert(state->driver.taken > 0);
+	position_set(position, state->batch_range, &state->batch.keys[state->driver.taken - 1]);
 }
 
-static bool
-get_tuple(IndexScanDesc description, ScanDirection direction)
-{
-	B3Scan *scan = description->opaque;
-	bool is_mvcc = IsMVCCSnapshot(description->xs_snapshot);
-	const B3Key *key;
-
-	if (unlikely(!is_mvcc))
-		check_before_cluster(description);
-	if (scan->taken > 0 && scan->backward != ScanDirectionIsBackward(direction))
-	{
-		position_set(&scan->next, scan->batch_range, &scan->batch.keys[scan->taken - 1]);
-		drop_batch(scan);
-	}
-	scan->backward = ScanDirectionIsBackward(direction);
-	do
-	{
-		if (scan->taken == scan->batch.count && !next_batch(description))
-		{
-			scan_hold_release();
-			return false;
-		}
-		key = &scan->batch.keys[scan->taken++];
-	} while ((description->xs_want_itup || !is_mvcc) &&
-			 !scan_hold_entry(scan->handle, scan->batch_sweeps, description, key, is_still_there));
-
-	row_to_tid(b3_row(key), &description->xs_heaptid);
-	description->xs_recheck = false;
-	if (description->xs_want_itup)
-		description->xs_itup = keys_tuple(scan->layout, key, &scan->tuple);
-	else if (scan->taken + 1 < scan->batch.count)
-		heap_look_ahead(&scan->lookahead, description->heapRelation, b3_row(key + 2));
-	else if (scan->batch.count == 1)
-		heap_look_ahead(&scan->lookahead, description->heapRelation, b3_row(key));
-	return true;
-}
-
-static int64
-get_bitmap(IndexScanDesc description, TIDBitmap *bitmap)
-{
-	B3Scan *scan = description->opaque;
-	ItemPointerData tids[LATER_BATCH];
-	int64 count = 0;
-
-	scan->backward = false;
-	while (next_batch(description))
-	{
-		for (uint32 i = 0; i < scan->batch.count; i++)
-			row_to_tid(b3_row(&scan->batch.keys[i]), &tids[i]);
-		tbm_add_tuples(bitmap, tids, (int) scan->batch.count, false);
-		count += scan->batch.count;
-	}
-	return count;
-}
-
+/* A cursor that has run off one end starts again from that end. */
 static void
-mark_position(IndexScanDesc description)
+turn(IndexScanDesc scan)
 {
-	B3Scan *scan = description->opaque;
+	B3Scan *state = scan->opaque;
 
-	if (scan->mark == NULL)
-		scan->mark = scan_allocate(scan, sizeof(Position));
-	if (scan->taken > 0)
-		position_set(scan->mark, scan->batch_range, &scan->batch.keys[scan->taken - 1]);
+	if (state->driver.taken > 0)
+		set_to_current_entry(&state->next, state);
 	else
-		*scan->mark = scan->next;
-	scan->marked_batch = scan->batch_number;
-	scan->marked_taken = scan->taken;
+		state->next.is_set = false;
+}
+
+const ScanOps b3tree_scan_ops = {
+	.state_size = sizeof(B3Scan),
+	.begin = begin,
+	.end = end,
+	.restart = restart,
+	.next_batch = next_batch,
+	.accept = accept_entry,
+	.is_still_there = is_still_there,
+	.turn = turn,
+};
+
+static void
+mark_position(IndexScanDesc scan)
+{
+	B3Scan *state = scan->opaque;
+
+	if (state->mark == NULL)
+		state->mark = allocate_for_scan(state, sizeof(Mark));
+	state->mark->in_batch = scan_mark(&state->driver);
+	if (state->driver.taken > 0)
+		set_to_current_entry(&state->mark->by_key, state);
+	else
+		state->mark->by_key = state->next;
 }
 
 static void
-restore_position(IndexScanDesc description)
+restore_position(IndexScanDesc scan)
 {
-	B3Scan *scan = description->opaque;
+	B3Scan *state = scan->opaque;
+	const Position *marked;
 	B3Key key;
 
-	if (scan->mark == NULL)
+	if (state->mark == NULL)
 		elog(ERROR, "no position is marked");
-	if (scan->marked_batch == scan->batch_number)
-	{
-		scan->taken = scan->marked_taken;
+	if (scan_return_to_mark(&state->driver, state->mark->in_batch))
 		return;
-	}
-	drop_batch(scan);
-	scan->next.is_set = false;
-	if (!scan->mark->is_set)
+	marked = &state->mark->by_key;
+	state->next.is_set = false;
+	if (!marked->is_set)
 		return;
-	key = position_key(scan->mark);
-	position_set(&scan->next, scan->mark->range, scan->mark->has_key ? &key : NULL);
+	key = position_key(marked);
+	position_set(&state->next, marked->range, marked->has_key ? &key : NULL);
 }
 
 static Size
@@ -408,27 +367,23 @@ shared_scan_size(PARALLEL_SCAN_SIZE_PARAMETERS)
 static void
 shared_scan_init(void *area)
 {
-	SharedScan *team = area;
+	SharedScan *shared_scan = area;
 
 	shared_require();
-	LWLockInitialize(&team->lock, shared->scan_tranche);
-	team->next.is_set = false;
+	LWLockInitialize(&shared_scan->lock, shared->scan_tranche);
+	shared_scan->next.is_set = false;
 }
 
+/* The leader calls this while no worker is running, so it needs no lock. */
 static void
-shared_scan_restart(IndexScanDesc description)
+shared_scan_restart(IndexScanDesc scan)
 {
-	((SharedScan *) parallel_scan_area(description))->next.is_set = false;
+	((SharedScan *) parallel_scan_area(scan))->next.is_set = false;
 }
 
 void
 b3tree_describe_scans(IndexAmRoutine *routine)
 {
-	routine->ambeginscan = begin_scan;
-	routine->amrescan = rescan;
-	routine->amgettuple = get_tuple;
-	routine->amgetbitmap = get_bitmap;
-	routine->amendscan = end_scan;
 	routine->ammarkpos = mark_position;
 	routine->amrestrpos = restore_position;
 	routine->amestimateparallelscan = shared_scan_size;

@@ -83,7 +83,6 @@ describe(IndexAmRoutine *routine)
 	routine->amoptions = parse_options;
 	routine->amvalidate = column_validate_class;
 	declare_btree_strategies(routine);
-	buckethash_describe_scans(routine);
 }
 
 const Method buckethash_method = {
@@ -96,6 +95,7 @@ const Method buckethash_method = {
 	.build_begin = buckethash_load_begin,
 	.build_add = buckethash_load_add,
 	.build_finish = buckethash_load_finish,
+	.scan_ops = &buckethash_scan_ops,
 };
 
 Datum

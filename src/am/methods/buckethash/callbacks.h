@@ -16,6 +16,6 @@ extern void *buckethash_load_begin(PoolIndex *target, Relation index, const Inde
 extern void buckethash_load_add(void *state, const IndexEntry *entry, bool alive);
 extern PoolStatus buckethash_load_finish(void *state);
 
-extern void buckethash_describe_scans(IndexAmRoutine *routine);
+extern const struct ScanOps buckethash_scan_ops;
 
 #endif

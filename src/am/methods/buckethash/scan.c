@@ -1,74 +1,67 @@
 /*
- * A scan copies the matches of one bucket at a time, and goes on from the place where that ended.
- * Between calls it holds no lock, epoch or pointer, so splits, merges and rebuilds can pass it by.
+ * buckethash's part of a scan, called by the scan driver (am/scan.h).
+ *
+ * The scan keys become ranges of keys, as in b3tree.  A batch is what one bucket holds of one
+ * range, in no order.  The scan goes on from the key at which that bucket ended, so it meets every
+ * entry once however buckets split or merge in the meantime.
  */
 #include "postgres.h"
 
-#include "access/relscan.h"
-#include "pgstat.h"
 #include "utils/memutils.h"
 
-#include "am/heap/heap_lookahead.h"
 #include "am/methods/buckethash/callbacks.h"
 #include "am/methods/ordered/ranges.h"
 #include "am/repair/readiness.h"
-#include "am/scan_hold.h"
-#include "common/compat.h"
+#include "am/scan.h"
 #include "index/buckethash/buckethash.h"
+
+#ifdef WORDS_BIGENDIAN
+#error "the driver is told that the row is in the first word of a BhPlace"
+#endif
 
 typedef struct BhScan
 {
-	IndexHandle *handle;
+	ScanDriver driver;
 	MemoryContext key_memory; /* lasts until the next rescan */
 	Conditions conditions;
 	Ranges ranges;
-
 	int64 ranges_begun;
-	BhRange unread; /* of the last range begun */
-
-	uint32 taken; /* from the batch */
-	uint32 batch_sweeps;
+	BhRange unread; /* the rest of the last range begun */
 	TupleRoom tuple;
-	HeapLookahead lookahead;
 	BhBatch batch;
 } BhScan;
 
-static IndexScanDesc
-begin_scan(Relation index, int key_count, int order_count)
+static void
+begin(IndexScanDesc scan)
 {
-	IndexScanDesc description = RelationGetIndexScan(index, key_count, order_count);
-	BhScan *scan = palloc(sizeof(BhScan));
+	BhScan *state = scan->opaque;
 
-	memset(scan, 0, offsetof(BhScan, batch.entries));
-	scan->handle = handle_get(index);
-	scan->key_memory =
+	state->key_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "buckethash scan", ALLOCSET_SMALL_SIZES);
-	conditions_init(&scan->conditions, scan->handle->index.shape, key_count);
-	description->opaque = scan;
-	description->xs_itupdesc = RelationGetDescr(index);
-	return description;
+	conditions_init(&state->conditions, state->driver.handle->index.shape, scan->numberOfKeys);
+	ranges_init(&state->ranges);
+	state->driver.batch.first_row = (const uint64 *) state->batch.entries;
+	state->driver.batch.stride = sizeof(BhPlace);
 }
 
 static void
-rescan(IndexScanDesc description, ScanKey keys, int key_count, ScanKey orders, int order_count)
+restart(IndexScanDesc scan)
 {
-	BhScan *scan = description->opaque;
+	BhScan *state = scan->opaque;
 
-	ranges_restart(&scan->ranges, &scan->conditions, description, keys, scan->key_memory);
-	scan->ranges_begun = 0;
-	scan->unread = (BhRange){0, 0};
-	scan->taken = scan->batch.count = 0;
+	ranges_restart(&state->ranges, &state->conditions, scan, state->key_memory);
+	state->ranges_begun = 0;
+	state->unread = (BhRange){0, 0};
+	state->driver.batch.is_last = state->ranges.count == 0;
 }
 
 static void
-end_scan(IndexScanDesc description)
+end(IndexScanDesc scan)
 {
-	BhScan *scan = description->opaque;
+	BhScan *state = scan->opaque;
 
-	scan_hold_release();
-	MemoryContextDelete(scan->key_memory);
-	conditions_free(&scan->conditions);
-	pfree(scan);
+	MemoryContextDelete(state->key_memory);
+	conditions_free(&state->conditions);
 }
 
 static inline B3Key
@@ -77,33 +70,30 @@ key_of(BhPlace entry)
 	return (B3Key){bh_key(entry), bh_tail(entry), NULL};
 }
 
-static void
-begin_range(IndexScanDesc description)
+static inline bool
+is_empty(BhRange range)
 {
-	BhScan *scan = description->opaque;
+	return range.from >= range.to;
+}
+
+/* Contradictory limits give an empty range. */
+static inline void
+begin_range(IndexScanDesc scan, BhScan *state)
+{
 	B3Place lower;
 	B3Place upper;
 
-	ranges_get(&scan->ranges, scan->ranges_begun++, &lower, &upper);
-	scan->unread = (BhRange){bh_place(lower.key.prefix, lower.key.tail),
-							 bh_place(upper.key.prefix, upper.key.tail)};
-	count_index_search(description);
+	ranges_get(&state->ranges, state->ranges_begun++, &lower, &upper);
+	state->unread = (BhRange){bh_place(lower.key.prefix, lower.key.tail),
+							  bh_place(upper.key.prefix, upper.key.tail)};
+	scan_begin_search(scan);
 }
 
-static PoolStatus
-read_batch(BhScan *scan)
+/* Drops the entries that fail a condition which the ranges do not imply. */
+static pg_noinline void
+filter_batch(BhScan *state)
 {
-	scan->batch_sweeps = sweeps_finished(scan->handle);
-	POOL_TRY(buckethash_read(&scan->handle->index, &scan->unread, &scan->batch));
-	for (uint32 i = 0; i < scan->batch.count; i++)
-		POOL_TRY(handle_check_row(scan->handle, bh_row(scan->batch.entries[i])));
-	return POOL_OK;
-}
-
-static void
-filter_batch(BhScan *scan)
-{
-	BhBatch *batch = &scan->batch;
+	BhBatch *batch = &state->batch;
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "buckethash filter", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
@@ -113,7 +103,7 @@ filter_batch(BhScan *scan)
 	{
 		B3Key key = key_of(batch->entries[i]);
 
-		if (conditions_hold(&scan->conditions, &key))
+		if (conditions_hold(&state->conditions, &key))
 			batch->entries[kept++] = batch->entries[i];
 	}
 	batch->count = kept;
@@ -121,100 +111,64 @@ filter_batch(BhScan *scan)
 	MemoryContextDelete(memory);
 }
 
-/* Returns false at the end of the scan. */
-static bool
-next_batch(IndexScanDesc description)
+static inline void
+read_bucket(IndexScanDesc scan, IndexHandle *handle, BhRange *range, BhBatch *batch)
 {
-	BhScan *scan = description->opaque;
+	handle_begin_read(handle, scan->indexRelation);
+	handle_end(handle, scan->indexRelation, buckethash_read(&handle->index, range, batch));
+}
 
-	for (scan->taken = scan->batch.count = 0; scan->batch.count == 0;)
+static void
+next_batch(IndexScanDesc scan)
+{
+	BhScan *state = scan->opaque;
+
+	if (is_empty(state->unread))
+		begin_range(scan, state);
+	if (!is_empty(state->unread))
 	{
-		if (scan->unread.from >= scan->unread.to)
-		{
-			if (scan->ranges_begun == scan->ranges.count)
-				return false;
-			begin_range(description);
-			continue;
-		}
-		CHECK_FOR_INTERRUPTS();
-		handle_begin_read(scan->handle, description->indexRelation);
-		handle_end(scan->handle, description->indexRelation, read_batch(scan));
-		if (scan->ranges.needs_filter)
-			filter_batch(scan);
+		read_bucket(scan, state->driver.handle, &state->unread, &state->batch);
+		if (state->ranges.needs_filter)
+			filter_batch(state);
+		state->driver.batch.count = state->batch.count;
+	}
+	state->driver.batch.is_last =
+		is_empty(state->unread) && state->ranges_begun == state->ranges.count;
+}
+
+static bool
+accept_entry(IndexScanDesc scan, uint32 position)
+{
+	BhScan *state = scan->opaque;
+
+	if (scan->xs_want_itup)
+	{
+		B3Key key = key_of(state->batch.entries[position]);
+
+		scan->xs_itup = keys_tuple(state->conditions.layout, &key, &state->tuple);
 	}
 	return true;
 }
 
-static pg_noinline bool
-is_still_there(IndexScanDesc description, const void *entry)
+static bool
+is_still_there(IndexScanDesc scan, uint32 position)
 {
-	BhScan *scan = description->opaque;
-	BhPlace place = *(const BhPlace *) entry;
-	BhRange only = {place, place + 1};
+	BhScan *state = scan->opaque;
+	BhPlace entry = state->batch.entries[position];
+	BhRange only = {entry, entry + 1};
 	BhBatch found;
 
 	found.count = 0;
-	handle_begin_read(scan->handle, description->indexRelation);
-	handle_end(scan->handle, description->indexRelation,
-			   buckethash_read(&scan->handle->index, &only, &found));
+	read_bucket(scan, state->driver.handle, &only, &found);
 	return found.count > 0;
 }
 
-static bool
-get_tuple(IndexScanDesc description, ScanDirection direction)
-{
-	BhScan *scan = description->opaque;
-	bool needs_hold = description->xs_want_itup || !IsMVCCSnapshot(description->xs_snapshot);
-	const BhPlace *entry;
-
-	do
-	{
-		if (scan->taken == scan->batch.count && !next_batch(description))
-		{
-			scan_hold_release();
-			return false;
-		}
-		entry = &scan->batch.entries[scan->taken++];
-	} while (needs_hold && !scan_hold_entry(scan->handle, scan->batch_sweeps, description, entry,
-											is_still_there));
-
-	row_to_tid(bh_row(*entry), &description->xs_heaptid);
-	description->xs_recheck = false;
-	if (description->xs_want_itup)
-	{
-		B3Key key = key_of(*entry);
-
-		description->xs_itup = keys_tuple(scan->conditions.layout, &key, &scan->tuple);
-	}
-	else if (scan->batch.count == 1)
-		heap_look_ahead(&scan->lookahead, description->heapRelation, bh_row(entry[0]));
-	else if (scan->taken + 1 < scan->batch.count)
-		heap_look_ahead(&scan->lookahead, description->heapRelation, bh_row(entry[2]));
-	return true;
-}
-
-static int64
-get_bitmap(IndexScanDesc description, TIDBitmap *bitmap)
-{
-	const BhBatch *batch = &((BhScan *) description->opaque)->batch;
-	ItemPointerData tids[BH_BUCKET_SLOTS];
-	int64 count = 0;
-
-	for (; next_batch(description); count += batch->count)
-	{
-		for (uint32 i = 0; i < batch->count; i++)
-			row_to_tid(bh_row(batch->entries[i]), &tids[i]);
-		tbm_add_tuples(bitmap, tids, (int) batch->count, false);
-	}
-	return count;
-}
-
-void
-buckethash_describe_scans(IndexAmRoutine *routine)
-{
-	routine->ambeginscan = begin_scan;
-	routine->amrescan = rescan;
-	routine->amgettuple = get_tuple;
-	routine->amgetbitmap = get_bitmap;
-	routine->amendscan = end_scan;
-}
+const ScanOps buckethash_scan_ops = {
+	.state_size = sizeof(BhScan),
+	.begin = begin,
+	.end = end,
+	.restart = restart,
+	.next_batch = next_batch,
+	.accept = accept_entry,
+	.is_still_there = is_still_there,
+};

@@ -21,7 +21,7 @@ extern bool cceh_is_outdated(const PoolIndex *index);
 
 extern const struct UniqueKeys cceh_unique_keys;
 
-extern void cceh_describe_scans(IndexAmRoutine *routine);
+extern const struct ScanOps cceh_scan_ops;
 
 extern void cceh_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup,
 					  Cost *total, Selectivity *selectivity, double *correlation, double *pages);

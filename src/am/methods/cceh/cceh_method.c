@@ -93,7 +93,6 @@ describe(IndexAmRoutine *routine)
 	routine->amoptions = parse_options;
 	routine->amvalidate = validate_class;
 	declare_btree_strategies(routine);
-	cceh_describe_scans(routine);
 }
 
 const Method cceh_method = {
@@ -106,6 +105,7 @@ const Method cceh_method = {
 	.build_begin = cceh_load_begin,
 	.build_add = cceh_load_add,
 	.build_finish = cceh_load_finish,
+	.scan_ops = &cceh_scan_ops,
 	.unique_keys = &cceh_unique_keys,
 	.is_outdated = cceh_is_outdated,
 };

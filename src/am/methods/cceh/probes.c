@@ -42,6 +42,7 @@ void
 probes_begin(Probes *probes, const FieldLayout *layout, int key_count)
 {
 	probes->layout = layout;
+	probes->is_word_lookup = false;
 	probes->memory = AllocSetContextCreate(CurrentMemoryContext, "cceh scan", ALLOCSET_SMALL_SIZES);
 	probes->types = palloc0(key_count * sizeof(ArgumentType));
 }
@@ -285,8 +286,8 @@ set_plain_equalities(Probes *probes, const ScanKeyData *keys, int key_count)
 	return true;
 }
 
-void
-probes_set(Probes *probes, const ScanKeyData *keys, int key_count)
+static pg_noinline void
+set_conditions(Probes *probes, const ScanKeyData *keys, int key_count)
 {
 	MemoryContext caller;
 
@@ -297,9 +298,25 @@ probes_set(Probes *probes, const ScanKeyData *keys, int key_count)
 	probes->wants_flagged = probes->layout->has_floats;
 	probes->plain_needs_recheck = !probes->layout->is_packed;
 	caller = MemoryContextSwitchTo(probes->memory);
-	if (!set_plain_equalities(probes, keys, key_count))
+	probes->is_word_lookup = false;
+	if (set_plain_equalities(probes, keys, key_count))
+		probes->is_word_lookup = key_count == 1 && probes->layout->is_packed;
+	else
 		set_any_conditions(probes, keys, key_count);
 	MemoryContextSwitchTo(caller);
+}
+
+/* From one row of a join to the next, often nothing changes but the one hash. */
+void
+probes_set(Probes *probes, const ScanKeyData *keys, int key_count)
+{
+	uint64 field;
+
+	if (probes->is_word_lookup && keys->sk_flags == 0 && keys->sk_subtype == probes->types->type &&
+		field_of_argument(probes->layout->columns, probes->types, keys->sk_argument, &field))
+		probes->lone_hash = fields_hash(probes->layout, &field);
+	else
+		set_conditions(probes, keys, key_count);
 }
 
 static bool

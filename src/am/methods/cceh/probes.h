@@ -28,6 +28,7 @@ typedef struct Probes
 	WordList hashes;                 /* unless it reads all */
 	WordList traces[INDEX_MAX_KEYS]; /* if it does */
 	uint64 lone_hash;
+	bool is_word_lookup; /* the last conditions were one equality on a lone packed column */
 
 	/* Flagged entries always need a recheck. */
 	bool wants_flagged;

@@ -104,14 +104,11 @@ choose_ranges(Ranges *ranges, Conditions *conditions)
 }
 
 void
-ranges_set(Ranges *ranges, Conditions *conditions, IndexScanDesc scan, ScanKey keys,
-		   MemoryContext memory)
+ranges_set(Ranges *ranges, Conditions *conditions, IndexScanDesc scan, MemoryContext memory)
 {
 	const ScanKeyData *key = scan->keyData;
 	MemoryContext caller;
 
-	if (keys != NULL && scan->numberOfKeys > 0)
-		memmove(scan->keyData, keys, scan->numberOfKeys * sizeof(ScanKeyData));
 	if (!memory->isReset)
 		MemoryContextReset(memory);
 	caller = MemoryContextSwitchTo(memory);

@@ -42,22 +42,27 @@ typedef struct Ranges
 	RangeEnd ends[2];
 } Ranges;
 
-/* Resets "memory", and puts there what is needed until the next call. */
-extern void ranges_set(Ranges *ranges, Conditions *conditions, IndexScanDesc scan, ScanKey keys,
+static inline void
+ranges_init(Ranges *ranges)
+{
+	ranges->is_word_lookup = false;
+}
+
+/* The general case of ranges_restart(). */
+extern void ranges_set(Ranges *ranges, Conditions *conditions, IndexScanDesc scan,
 					   MemoryContext memory);
 
-/* For amrescan, whose keys it takes.  Before the first call, is_word_lookup must be false. */
+/*
+ * Works out the conditions and ranges for scan->keyData.  May reset "memory", and puts there what
+ * is needed until the next call.
+ */
 static inline void
-ranges_restart(Ranges *ranges, Conditions *conditions, IndexScanDesc scan, ScanKey keys,
-			   MemoryContext memory)
+ranges_restart(Ranges *ranges, Conditions *conditions, IndexScanDesc scan, MemoryContext memory)
 {
-	if (!ranges->is_word_lookup || keys == NULL || keys->sk_flags != 0)
-	{
-		ranges_set(ranges, conditions, scan, keys, memory);
-		return;
-	}
-	scan->keyData->sk_argument = keys->sk_argument;
-	ranges->word = word_of(conditions->types->kind, keys->sk_argument);
+	if (ranges->is_word_lookup && scan->keyData->sk_flags == 0)
+		ranges->word = word_of(conditions->types->kind, scan->keyData->sk_argument);
+	else
+		ranges_set(ranges, conditions, scan, memory);
 }
 
 extern void ranges_work_out(Ranges *ranges, int64 number, B3Place *lower, B3Place *upper);
