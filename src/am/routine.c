@@ -4,11 +4,8 @@
  */
 #include "postgres.h"
 
-#include "access/relscan.h"
-
 #include "am/build.h"
 #include "am/insert.h"
-#include "am/pools/old_snapshot.h"
 #include "am/routine.h"
 #include "am/scan.h"
 #include "am/vacuum.h"
@@ -28,34 +25,6 @@ distance_property(Oid index, int column, IndexAMProperty property, const char *n
 	return true;
 }
 
-static IndexAmRoutine
-own_routine(IndexScanDesc scan)
-{
-	IndexAmRoutine routine;
-
-	method_of(scan->indexRelation)->describe(&routine);
-	return routine;
-}
-
-static bool
-get_tuple_unless_too_old(IndexScanDesc scan, ScanDirection direction)
-{
-	bool found = own_routine(scan).amgettuple(scan, direction);
-	RowId row = found ? row_from_tid(&scan->xs_heaptid) : 0;
-
-	old_snapshot_check(scan->indexRelation, scan->xs_snapshot, &row, found);
-	return found;
-}
-
-static int64
-get_bitmap_unless_too_old(IndexScanDesc scan, TIDBitmap *bitmap)
-{
-	int64 count = own_routine(scan).amgetbitmap(scan, bitmap);
-
-	old_snapshot_check(scan->indexRelation, scan->xs_snapshot, NULL, 0);
-	return count;
-}
-
 IndexAmRoutine *
 method_routine(const Method *method)
 {
@@ -70,11 +39,6 @@ method_routine(const Method *method)
 	routine->amvacuumcleanup = adapter_vacuum_cleanup;
 	scan_describe(routine);
 	method->describe(routine);
-	if (snapshots_can_expire() && method->scan_ops == NULL)
-	{
-		routine->amgettuple = get_tuple_unless_too_old;
-		routine->amgetbitmap = get_bitmap_unless_too_old;
-	}
 	if (routine->amcanorderbyop)
 		routine->amproperty = distance_property;
 	return routine;

@@ -20,7 +20,8 @@ begin_scan(Relation index, int key_count, int order_count)
 	const ScanOps *ops = handle->method->scan_ops;
 	ScanDriver *state = palloc(ops->state_size);
 
-	*state = (ScanDriver){.ops = ops, .handle = handle};
+	*state =
+		(ScanDriver){.ops = ops, .handle = handle, .batch.row_mask = ((RowId) 1 << ROW_BITS) - 1};
 	scan->opaque = state;
 	scan->xs_itupdesc = RelationGetDescr(index);
 
@@ -58,17 +59,7 @@ row_at(const ScanBatch *batch, uint32 position)
 {
 	const char *word = (const char *) batch->first_row + (size_t) position * batch->stride;
 
-	return *(const uint64 *) word & (((RowId) 1 << ROW_BITS) - 1);
-}
-
-/* A damaged entry must not reach the heap; see row_is_possible(). */
-static inline void
-require_possible_row(IndexScanDesc scan, RowId row)
-{
-	IndexHandle *handle = ((ScanDriver *) scan->opaque)->handle;
-
-	if (unlikely(handle_check_row(handle, row) != POOL_OK))
-		handle_raise(handle, scan->indexRelation, POOL_DAMAGED);
+	return *(const uint64 *) word & batch->row_mask;
 }
 
 /*
@@ -90,7 +81,7 @@ prepare_to_read(IndexScanDesc scan, ScanDriver *state)
 	CHECK_FOR_INTERRUPTS();
 	if (unlikely(scan->xs_snapshot->snapshot_type == SNAPSHOT_ANY))
 		verify_before_cluster(scan, state);
-	state->batch_sweeps = sweeps_finished(state->handle);
+	state->batch.sweeps = sweeps_finished(state->handle);
 }
 
 /* Replaces the batch by the next that has entries.  Returns false at the end of the scan. */
@@ -110,7 +101,7 @@ next_batch(IndexScanDesc scan, ScanDriver *state)
 		state->ops->next_batch(scan);
 	} while (batch->count == 0);
 	for (uint32 i = 0; i < batch->count; i++)
-		require_possible_row(scan, row_at(batch, i));
+		scan_require_possible_row(scan, row_at(batch, i));
 	return true;
 }
 
@@ -162,7 +153,7 @@ hold_entry(IndexScanDesc scan, ScanDriver *state, uint32 position)
 	if ((!scan->xs_want_itup && IsMVCCSnapshot(scan->xs_snapshot)) ||
 		state->ops->is_still_there == NULL)
 		return true;
-	return likely(scan_hold(state->handle) == state->batch_sweeps) ||
+	return likely(scan_hold(state->handle) == state->batch.sweeps) ||
 		   outlasts_later_sweeps(scan, state, position);
 }
 
@@ -171,7 +162,7 @@ prefetch_heap(IndexScanDesc scan, ScanDriver *state, uint32 position)
 {
 	const ScanBatch *batch = &state->batch;
 
-	if (scan->xs_want_itup || state->ops->prefetches_rows)
+	if (scan->xs_want_itup || batch->is_prefetched)
 		return;
 	if (batch->count == 1)
 		heap_look_ahead(&state->lookahead, scan->heapRelation, row_at(batch, 0));
@@ -228,7 +219,7 @@ scan_add_to_bitmap(IndexScanDesc scan, RowId row, bool needs_recheck)
 	ScanDriver *state = scan->opaque;
 	ItemPointerData tid;
 
-	require_possible_row(scan, row);
+	scan_require_possible_row(scan, row);
 	if (unlikely(snapshots_can_expire()))
 		old_snapshot_check(scan->indexRelation, scan->xs_snapshot, &row, 1);
 	row_to_tid(row, &tid);

@@ -15,19 +15,28 @@
 #include "access/relscan.h"
 #include "pgstat.h"
 
-#include "am/pools/handle.h"
 #include "am/heap/heap_lookahead.h"
+#include "am/pools/handle.h"
 #include "common/compat.h"
 
 /*
- * Says where the TIDs are in the method's copies of its entries.  Each copy has a uint64 whose low
- * ROW_BITS bits are the RowId.
+ * Says where the TIDs are in the method's copies of its entries, so that the driver need not copy
+ * them again.  Each copy has a uint64 that holds the RowId.
  */
 typedef struct ScanBatch
 {
 	const uint64 *first_row; /* that word, in the first entry */
+	uint64 row_mask;         /* by default the low ROW_BITS; the method may keep flags above */
 	uint32 stride;           /* bytes from one entry to the next */
 	uint32 count;
+
+	/*
+	 * sweeps_finished() from before the entries were last seen in the index.  The driver sets it
+	 * before each next_batch(), which changes it only if it hands out entries copied earlier.
+	 */
+	uint32 sweeps;
+
+	bool is_prefetched; /* the method has already asked for the heap pages */
 	bool needs_recheck; /* the executor must test the scan's conditions on these rows */
 	bool is_last;       /* in the present direction */
 } ScanBatch;
@@ -37,9 +46,8 @@ typedef struct ScanDriver
 {
 	const struct ScanOps *ops;
 	IndexHandle *handle;
-	ScanBatch batch;     /* filled by the method; all else is the driver's to change */
-	uint32 taken;        /* entries of the batch; the last one taken is the scan's position */
-	uint32 batch_sweeps; /* sweeps_finished() from before the batch was copied */
+	ScanBatch batch; /* filled by the method; all else is the driver's to change */
+	uint32 taken;    /* entries of the batch; the last one taken is the scan's position */
 	uint64 batch_number;
 	bool backward;
 	bool is_verified;
@@ -74,8 +82,11 @@ typedef struct ScanOps
 	bool (*accept)(IndexScanDesc scan, uint32 position);
 
 	/*
-	 * Is an entry of the batch still in the index, after a sweep?  NULL if accept() lets through
-	 * only rows that the scan's snapshot sees; such a method's scans need no hold.
+	 * Is an entry of the batch still in the index, after a sweep?  A method without marks may check
+	 * the later entries too, drop those that are gone, and update the batch's count and sweeps.
+	 *
+	 * NULL if accept() lets an index-only scan have only rows that its snapshot sees, and no other
+	 * snapshot than an MVCC one is possible.  Such a method's scans need no hold.
 	 */
 	bool (*is_still_there)(IndexScanDesc scan, uint32 position);
 
@@ -90,13 +101,20 @@ typedef struct ScanOps
 	 * scan_add_to_bitmap().  Without it, a bitmap gets every entry of every batch.
 	 */
 	void (*fill_bitmap)(IndexScanDesc scan);
-
-	/* Set if next_batch() calls heap_look_ahead() itself. */
-	bool prefetches_rows;
 } ScanOps;
 
 /* Sets the scan callbacks of an access method's routine. */
 extern void scan_describe(IndexAmRoutine *routine);
+
+/* Raises an error unless row_is_possible().  For a method that fetches a row from the heap. */
+static inline void
+scan_require_possible_row(IndexScanDesc scan, RowId row)
+{
+	IndexHandle *handle = ((ScanDriver *) scan->opaque)->handle;
+
+	if (unlikely(handle_check_row(handle, row) != POOL_OK))
+		handle_raise(handle, scan->indexRelation, POOL_DAMAGED);
+}
 
 /* For fill_bitmap(), within the epoch in which it found the row. */
 extern void scan_add_to_bitmap(IndexScanDesc scan, RowId row, bool needs_recheck);

@@ -81,8 +81,6 @@ class Scene:
             (self.tables[table], *lookup): outcome(self.reader, table, *lookup)
             for table in self.tables
             for lookup in lookups(table)
-            if (self.tables[table], lookup[0]) != ("pruned", "Bitmap Index Scan")
-            or table.subject.method not in CONDITIONS
         }
 
     def await_expiry(self):

@@ -23,8 +23,8 @@ typedef struct Method
 	void (*init)(void);
 
 	/*
-	 * Sets the capability flags, the scan callbacks, amcostestimate, amoptions and amvalidate.
-	 * The adapter has filled in the callbacks that build, insert and vacuum.
+	 * Sets the capability flags, amcostestimate, amoptions and amvalidate.  The adapter has filled
+	 * in the callbacks that build, insert, scan and vacuum.
 	 */
 	void (*describe)(IndexAmRoutine *routine);
 
@@ -53,7 +53,7 @@ typedef struct Method
 	void (*build_add)(void *build, const IndexEntry *entry, bool alive);
 	PoolStatus (*build_finish)(void *build);
 
-	/* See scan.h. */
+	/* The method's part of a scan.  See am/scan.h. */
 	const struct ScanOps *scan_ops;
 
 	/* For methods with amcanunique: how to find the entries of a key.  See unique.h. */

@@ -19,7 +19,7 @@ extern void old_snapshot_note_removal(uint32 tag);
 /*
  * Raises "snapshot too old" if the snapshot has expired, and since it was taken either the index
  * may have lost entries or the heap page of one of these rows has changed.  Call it after reading
- * the index, even if that found nothing, and outside the epoch.
+ * the index, even if that found nothing.
  */
 extern void old_snapshot_check(Relation index, Snapshot snapshot, const RowId *rows, uint32 count);
 

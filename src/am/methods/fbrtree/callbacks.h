@@ -22,6 +22,6 @@ extern void fbrtree_cost(struct PlannerInfo *root, struct IndexPath *path, doubl
 						 Cost *startup, Cost *total, Selectivity *selectivity, double *correlation,
 						 double *pages);
 
-extern void fbrtree_describe_scans(IndexAmRoutine *routine);
+extern const struct ScanOps fbrtree_scan_ops;
 
 #endif

@@ -6,7 +6,6 @@
 #include "miscadmin.h"
 #include "storage/buffile.h"
 
-#include "am/check.h"
 #include "am/methods/fbrtree/cluster.h"
 #include "am/pools/handle.h"
 #include "am/repair/readiness.h"
@@ -27,20 +26,17 @@ write_rows(void *context, const FbrMatch *matches, uint32_t count)
 	{
 		RowId row = matches[i].row;
 
-		handle_require_row(row);
 		BufFileWrite(rows->file, &row, sizeof(row));
 	}
 	rows->unread += count;
 }
 
 ClusterRows *
-cluster_rows_begin(Relation heap, Relation index, const FbrQuery *query)
+cluster_rows_begin(Relation index, const FbrQuery *query)
 {
 	IndexHandle *handle = handle_get(index);
 	ClusterRows *rows = palloc0(sizeof(ClusterRows));
 
-	/* CLUSTER keeps only the rows that the scan returns, so a fault here would destroy data. */
-	check_entries(heap, index);
 	rows->file = BufFileCreateTemp(false);
 	handle_begin_read(handle, index);
 	handle_end(handle, index, fbrtree_search(&handle->index, query, write_rows, rows));
@@ -50,16 +46,13 @@ cluster_rows_begin(Relation heap, Relation index, const FbrQuery *query)
 }
 
 bool
-cluster_rows_next(ClusterRows *rows, ItemPointer tid)
+cluster_rows_next(ClusterRows *rows, RowId *row)
 {
-	RowId row;
-
 	if (rows->unread == 0)
 		return false;
-	if (BufFileRead(rows->file, &row, sizeof(row)) != sizeof(row))
+	if (BufFileRead(rows->file, row, sizeof(RowId)) != sizeof(RowId))
 		ereport(ERROR, errcode(ERRCODE_IO_ERROR), errmsg("unexpected end of temporary file"));
 	rows->unread--;
-	row_to_tid(row, tid);
 	return true;
 }
 

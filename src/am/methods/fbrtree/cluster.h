@@ -5,15 +5,16 @@
 #ifndef PMACCEL_FBRTREE_CLUSTER_H
 #define PMACCEL_FBRTREE_CLUSTER_H
 
-#include "storage/itemptr.h"
-
 #include "am/methods/fbrtree/types.h"
 
 typedef struct ClusterRows ClusterRows;
 
-/* Verifies the index, and reads all matches of the query into a temporary file. */
-extern ClusterRows *cluster_rows_begin(Relation heap, Relation index, const FbrQuery *query);
-extern bool cluster_rows_next(ClusterRows *rows, ItemPointer tid);
+/* Reads all matches of the query into a temporary file. */
+extern ClusterRows *cluster_rows_begin(Relation index, const FbrQuery *query);
+
+/* Returns false at the end. */
+extern bool cluster_rows_next(ClusterRows *rows, RowId *row);
+
 extern void cluster_rows_end(ClusterRows *rows);
 
 #endif

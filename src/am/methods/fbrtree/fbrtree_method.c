@@ -147,7 +147,6 @@ describe(IndexAmRoutine *routine)
 	routine->amcostestimate = fbrtree_cost;
 	routine->amoptions = parse_options;
 	routine->amvalidate = validate_class;
-	fbrtree_describe_scans(routine);
 }
 
 const Method fbrtree_method = {
@@ -160,6 +159,7 @@ const Method fbrtree_method = {
 	.build_begin = fbrtree_load_begin,
 	.build_add = fbrtree_load_add,
 	.build_finish = fbrtree_load_finish,
+	.scan_ops = &fbrtree_scan_ops,
 };
 
 Datum

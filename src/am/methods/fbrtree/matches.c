@@ -73,7 +73,6 @@ start_window(Matches *matches)
 {
 	fbrtree_cursor_start(matches->cursor, &matches->search.query);
 	matches->batch = (FbrBatch){.more = matches->has_window};
-	matches->taken = 0;
 }
 
 void
@@ -107,10 +106,7 @@ static PoolStatus
 read_cursor(Matches *matches)
 {
 	matches->batch_sweeps = sweeps_finished(matches->handle);
-	POOL_TRY(fbrtree_cursor_next(matches->cursor, &matches->handle->index, &matches->batch));
-	for (uint32 i = 0; i < matches->batch.count; i++)
-		POOL_TRY(handle_check_row(matches->handle, matches->batch.matches[i].row));
-	return POOL_OK;
+	return fbrtree_cursor_next(matches->cursor, &matches->handle->index, &matches->batch);
 }
 
 static void
@@ -122,7 +118,6 @@ put_in_sort(void *context, const FbrMatch *found, uint32_t count)
 	CHECK_FOR_INTERRUPTS();
 	for (uint32 i = 0; i < count; i++)
 	{
-		handle_require_row(found[i].row);
 		record.rank = fbrtree_distance_rank(found[i].distance);
 		record.row = found[i].row;
 		record.distance = found[i].distance;
@@ -188,7 +183,6 @@ matches_next_batch(Matches *matches)
 			return false;
 		start_window(matches);
 	}
-	matches->taken = 0;
 	if (unlikely(matches->batch.is_stalled))
 		sort_the_rest(matches);
 	if (unlikely(matches->sorted != NULL))
@@ -198,15 +192,19 @@ matches_next_batch(Matches *matches)
 	return true;
 }
 
-static PoolStatus
-recheck_batch(Matches *matches)
+/* Among equal keys a search for one match reads them all, so the later matches share a search. */
+bool
+matches_recheck(Matches *matches, uint32 position)
 {
-	matches->batch_sweeps = sweeps_finished(matches->handle);
-	return fbrtree_batch_recheck(&matches->handle->index, &matches->batch, matches->taken);
-}
+	const PoolIndex *index = &matches->handle->index;
+	FbrBatch current = {.matches = &matches->batch.matches[position], .count = 1};
+	PoolStatus status;
 
-void
-matches_drop_swept(Matches *matches)
-{
-	run_in_epoch(matches, recheck_batch);
+	handle_begin_read(matches->handle, matches->scan->indexRelation);
+	matches->batch_sweeps = sweeps_finished(matches->handle);
+	status = fbrtree_batch_recheck(index, &current, 0);
+	if (status == POOL_OK)
+		status = fbrtree_batch_recheck(index, &matches->batch, position + 1);
+	handle_end(matches->handle, matches->scan->indexRelation, status);
+	return current.count == 1;
 }

@@ -19,7 +19,6 @@ typedef struct Matches
 	FbrCursor *cursor;           /* made when first needed */
 
 	FbrBatch batch;
-	uint32 taken;        /* how many of the batch the caller has consumed */
 	uint32 batch_sweeps; /* sweeps_finished() when the batch was known to be in the index */
 
 	/* While this is set, batches come from it and not from the cursor. */
@@ -40,11 +39,11 @@ extern void matches_start_search(Matches *matches);
 /* Does the same, and goes back to before the first batch. */
 extern void matches_start(Matches *matches);
 
-/* Replaces the batch, perhaps by an empty one.  Returns false at the end. */
+/* Replaces the batch, perhaps by an empty one.  Returns false at the end.  Validates no TID. */
 extern bool matches_next_batch(Matches *matches);
 
-/* Drops the matches that are not yet taken, and that a sweep has removed from the index. */
-extern void matches_drop_swept(Matches *matches);
+/* Is this match of the batch still in the index?  Also drops the later ones that are not. */
+extern bool matches_recheck(Matches *matches, uint32 position);
 
 /* Deletes any temporary file.  Call it before "memory" is deleted. */
 extern void matches_end(Matches *matches);

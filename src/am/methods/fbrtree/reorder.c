@@ -22,6 +22,8 @@
 #include "am/heap/heap_lookahead.h"
 #include "am/methods/fbrtree/reorder.h"
 #include "am/methods/fbrtree/row_distance.h"
+#include "am/pools/old_snapshot.h"
+#include "am/scan.h"
 
 /* A position in the scan's order: by fbrtree_distance_rank(), and then by row. */
 typedef union Position
@@ -49,6 +51,7 @@ typedef struct QueuedRow
 struct Reorder
 {
 	Matches *matches;
+	uint32 taken; /* from the batch of matches */
 	RowDistance *row_distance;
 	HeapLookahead lookahead;
 	MemoryContext memory; /* lasts until the next rescan */
@@ -107,6 +110,7 @@ reorder_start(Reorder *reorder)
 	forget_rest(reorder);
 	MemoryContextReset(reorder->memory);
 	pairingheap_reset(&reorder->queue);
+	reorder->taken = 0;
 	reorder->queue_length = 0;
 	reorder->has_ceiling = false;
 	caller = MemoryContextSwitchTo(reorder->memory);
@@ -123,23 +127,38 @@ reorder_end(Reorder *reorder)
 	row_distance_end(reorder->row_distance);
 }
 
+static bool
+read_matches(Reorder *reorder)
+{
+	Matches *matches = reorder->matches;
+
+	if (!matches_next_batch(matches))
+		return false;
+	reorder->taken = 0;
+	for (uint32 i = 0; i < matches->batch.count; i++)
+		scan_require_possible_row(matches->scan, matches->batch.matches[i].row);
+	return true;
+}
+
 /* The next match, which is not taken yet, or NULL at the end. */
 static const FbrMatch *
-peek(Matches *matches)
+peek(Reorder *reorder)
 {
+	const Matches *matches = reorder->matches;
+
 	for (;;)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (matches->taken == matches->batch.count)
+		if (reorder->taken == matches->batch.count)
 		{
-			if (!matches_next_batch(matches))
+			if (!read_matches(reorder))
 				return NULL;
 		}
-		else if (search_test(&matches->search, &matches->batch.matches[matches->taken], NULL) ==
+		else if (search_test(&matches->search, &matches->batch.matches[reorder->taken], NULL) ==
 				 MATCH_REJECTED)
-			matches->taken++;
+			reorder->taken++;
 		else
-			return &matches->batch.matches[matches->taken];
+			return &matches->batch.matches[reorder->taken];
 	}
 }
 
@@ -167,9 +186,14 @@ take(Reorder *reorder, const FbrMatch *match, Position *position)
 	RowOutcome outcome;
 	double distance;
 
-	if (++matches->taken + 1 < matches->batch.count)
+	if (++reorder->taken + 1 < matches->batch.count)
 		heap_look_ahead(&reorder->lookahead, matches->scan->heapRelation, match[2].row);
 	outcome = row_distance_measure(reorder->row_distance, match->row, reorder->operand, &distance);
+
+	/* The driver never sees an invisible row, which may be one that was pruned too early. */
+	if (unlikely(snapshots_can_expire()))
+		old_snapshot_check(matches->scan->indexRelation, matches->scan->xs_snapshot, &match->row,
+						   1);
 	position->rank = outcome == ROW_MEASURED ? fbrtree_distance_rank(distance) : least.rank;
 	position->row = match->row;
 	if (precedes(*position, least))
@@ -241,7 +265,8 @@ sort_the_rest(Reorder *reorder)
 	reorder->rest = word_sort_begin(lengthof(position.words), lengthof(position.words), false);
 	MemoryContextSwitchTo(caller);
 	matches_start(reorder->matches);
-	while ((match = peek(reorder->matches)) != NULL && match->key != NULL)
+	reorder->taken = 0;
+	while ((match = peek(reorder)) != NULL && match->key != NULL)
 		if (take(reorder, match, &position) && precedes(reorder->ceiling, position))
 			word_sort_put(reorder->rest, position.words);
 	word_sort_perform(reorder->rest);
@@ -254,7 +279,7 @@ next_position(Reorder *reorder, Position *position)
 {
 	while (reorder->rest == NULL)
 	{
-		const FbrMatch *match = peek(reorder->matches);
+		const FbrMatch *match = peek(reorder);
 		Position least = lower_bound(reorder->matches, match);
 
 		if (!pairingheap_is_empty(&reorder->queue) &&
@@ -287,10 +312,10 @@ reorder_next(Reorder *reorder, RowId *row)
 		*row = position.row;
 		return true;
 	}
-	null_match = peek(reorder->matches);
+	null_match = peek(reorder);
 	if (null_match == NULL)
 		return false;
-	reorder->matches->taken++;
+	reorder->taken++;
 	*row = null_match->row;
 	return true;
 }

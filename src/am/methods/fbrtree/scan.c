@@ -1,20 +1,19 @@
 /*
- * The scan callbacks of fbrtree.  A scan returns the batches of matches.c, or the rows of
- * reorder.c.  Between calls it holds no lock, epoch or pointer into the pool, so VACUUM, splits and
- * even a rebuild can pass it by.
+ * fbrtree's part of a scan, called by the scan driver (am/scan.h).
+ *
+ * search.c turns the scan keys into windows and an order.  The rows then come from one of three
+ * sources, which are listed in RowSource.  A bitmap needs neither batches nor an order, and is
+ * filled by one pass over each window.
  */
 #include "postgres.h"
 
-#include "pgstat.h"
 #include "utils/memutils.h"
 
-#include "am/heap/heap_lookahead.h"
 #include "am/methods/fbrtree/callbacks.h"
 #include "am/methods/fbrtree/cluster.h"
 #include "am/methods/fbrtree/reorder.h"
 #include "am/repair/readiness.h"
-#include "am/scan_hold.h"
-#include "common/compat.h"
+#include "am/scan.h"
 
 /* What an index-only scan returns, unless it is NULL. */
 typedef struct ValueTuple
@@ -26,234 +25,215 @@ typedef struct ValueTuple
 StaticAssertDecl(offsetof(ValueTuple, value) == MAXALIGN(sizeof(IndexTupleData)),
 				 "the value must lie where an index tuple has its first column");
 
+typedef enum RowSource
+{
+	FROM_NOWHERE_YET, /* the scan keys have not been read since the last rescan */
+	FROM_MATCHES,     /* the usual one: the batches of matches.c */
+	FROM_REORDER,     /* an order that the keys only bound: one row at a time from reorder.c */
+	FROM_CLUSTER      /* CLUSTER: one row at a time from cluster.c */
+} RowSource;
+
 typedef struct SpatialScan
 {
+	ScanDriver driver;
 	MemoryContext memory;
-	bool is_started;
-	HeapLookahead lookahead;
+	RowSource source;
+	RowId lone_row; /* the batch, if the source gives one row at a time */
 	ValueTuple tuple;
-	IndexTuple null_tuple;
-	ClusterRows *cluster_rows;
-	Reorder *reorder; /* made when first needed */
+	IndexTuple null_tuple;     /* made when first needed */
+	ClusterRows *cluster_rows; /* only for FROM_CLUSTER */
+	Reorder *reorder;          /* made when first needed */
 	Matches matches;
 } SpatialScan;
 
-typedef struct BitmapFill
+static void
+begin(IndexScanDesc scan)
 {
-	SpatialScan *scan;
-	TIDBitmap *bitmap;
-	int64 count;
-} BitmapFill;
+	SpatialScan *state = scan->opaque;
 
-static IndexScanDesc
-begin_scan(Relation index, int key_count, int order_count)
-{
-	IndexScanDesc description = RelationGetIndexScan(index, key_count, order_count);
-	MemoryContext memory =
+	memset(&state->memory, 0, sizeof(SpatialScan) - offsetof(SpatialScan, memory));
+	state->memory =
 		AllocSetContextCreate(CurrentMemoryContext, "fbrtree scan", ALLOCSET_DEFAULT_SIZES);
-	SpatialScan *scan = MemoryContextAllocZero(memory, sizeof(SpatialScan));
-
-	scan->memory = memory;
-	matches_init(&scan->matches, description, memory);
-	scan->tuple.header.t_info = sizeof(ValueTuple);
-	description->opaque = scan;
-	description->xs_itupdesc = RelationGetDescr(index);
-
-	/* The order is exact, so the executor reads no xs_orderbyvals. */
-	description->xs_recheckorderby = false;
-	return description;
+	matches_init(&state->matches, scan, state->memory);
+	state->tuple.header.t_info = sizeof(ValueTuple);
+	state->driver.batch.stride = sizeof(FbrMatch);
+	state->driver.batch.row_mask = PG_UINT64_MAX;
 }
 
 static void
-forget_cluster_rows(SpatialScan *scan)
+restart(IndexScanDesc scan)
 {
-	if (scan->cluster_rows != NULL)
-		cluster_rows_end(scan->cluster_rows);
-	scan->cluster_rows = NULL;
+	SpatialScan *state = scan->opaque;
+
+	if (state->source == FROM_CLUSTER)
+		cluster_rows_end(state->cluster_rows);
+	state->source = FROM_NOWHERE_YET;
 }
 
 static void
-rescan(IndexScanDesc description, ScanKey keys, int key_count, ScanKey orders, int order_count)
+end(IndexScanDesc scan)
 {
-	SpatialScan *scan = description->opaque;
+	SpatialScan *state = scan->opaque;
 
-	if (keys != NULL && description->numberOfKeys > 0)
-		memmove(description->keyData, keys, description->numberOfKeys * sizeof(ScanKeyData));
-	if (orders != NULL && description->numberOfOrderBys > 0)
-		memmove(description->orderByData, orders,
-				description->numberOfOrderBys * sizeof(ScanKeyData));
-	forget_cluster_rows(scan);
-	scan->is_started = false;
+	restart(scan);
+	if (state->reorder != NULL)
+		reorder_end(state->reorder);
+	matches_end(&state->matches);
+	MemoryContextDelete(state->memory);
 }
 
 static void
-end_scan(IndexScanDesc description)
+choose_source(IndexScanDesc scan, SpatialScan *state)
 {
-	SpatialScan *scan = description->opaque;
+	const Search *search = &state->matches.search;
+	MemoryContext caller = MemoryContextSwitchTo(state->memory);
 
-	scan_hold_release();
-	forget_cluster_rows(scan);
-	if (scan->reorder != NULL)
-		reorder_end(scan->reorder);
-	matches_end(&scan->matches);
-	MemoryContextDelete(scan->memory);
-}
-
-static void
-start_cursor(IndexScanDesc description)
-{
-	SpatialScan *scan = description->opaque;
-	const Search *search = &scan->matches.search;
-	MemoryContext caller = MemoryContextSwitchTo(scan->memory);
-
-	count_index_search(description);
-	matches_start(&scan->matches);
+	scan_begin_search(scan);
+	matches_start(&state->matches);
+	state->source = FROM_MATCHES;
 	if (search_needs_reorder(search))
 	{
-		if (scan->reorder == NULL)
-			scan->reorder = reorder_begin(&scan->matches);
-		reorder_start(scan->reorder);
+		/* An index-only scan cannot order by a column that the index does not return. */
+		Assert(!scan->xs_want_itup);
+		if (state->reorder == NULL)
+			state->reorder = reorder_begin(&state->matches);
+		reorder_start(state->reorder);
+		state->source = FROM_REORDER;
 	}
-	if (description->xs_snapshot->snapshot_type == SNAPSHOT_ANY && description->numberOfKeys == 0)
-		scan->cluster_rows = cluster_rows_begin(description->heapRelation,
-												description->indexRelation, &search->query);
-	description->xs_recheck = search_needs_recheck(search);
-	scan->is_started = true;
+	else if (scan->xs_snapshot->snapshot_type == SNAPSHOT_ANY && scan->numberOfKeys == 0)
+	{
+		state->cluster_rows = cluster_rows_begin(scan->indexRelation, &search->query);
+		state->source = FROM_CLUSTER;
+	}
+	state->driver.batch.needs_recheck = search_needs_recheck(search);
+	state->driver.batch.is_prefetched = state->source != FROM_MATCHES;
 	MemoryContextSwitchTo(caller);
 }
 
-/* Also sets xs_recheck for the match. */
-static const FbrMatch *
-next_match(IndexScanDesc description)
+/* reorder.c fetches rows to place each one, so to ask it for more than one would waste work. */
+static pg_noinline void
+next_lone_row(SpatialScan *state, ScanBatch *batch)
 {
-	SpatialScan *scan = description->opaque;
-	Matches *matches = &scan->matches;
-	bool must_hold = description->xs_want_itup || !IsMVCCSnapshot(description->xs_snapshot);
-	MatchVerdict verdict = MATCH_REJECTED;
+	bool found = state->source == FROM_REORDER
+					 ? reorder_next(state->reorder, &state->lone_row)
+					 : cluster_rows_next(state->cluster_rows, &state->lone_row);
 
-	while (verdict == MATCH_REJECTED)
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (matches->taken == matches->batch.count)
-		{
-			if (!matches_next_batch(matches))
-				return NULL;
-		}
-		else if (must_hold && scan_hold(matches->handle) != matches->batch_sweeps)
-			matches_drop_swept(matches); /* see scan_hold.h */
-		else
-			verdict = search_test(&matches->search, &matches->batch.matches[matches->taken++],
-								  &scan->tuple.value);
-	}
-	description->xs_recheck = verdict == MATCH_DOUBTFUL;
-	return &matches->batch.matches[matches->taken - 1];
+	batch->first_row = &state->lone_row;
+	batch->count = found ? 1 : 0;
+	batch->is_last = !found;
 }
 
-/* An index-only scan of a type that cannot be restored wants no column, as for count(*). */
-static IndexTuple
-tuple_of(IndexScanDesc description, const FbrMatch *match)
+static void
+next_batch(IndexScanDesc scan)
 {
-	SpatialScan *scan = description->opaque;
+	SpatialScan *state = scan->opaque;
+	ScanBatch *batch = &state->driver.batch;
+	Matches *matches = &state->matches;
 
-	if (match->key != NULL && scan->matches.search.shape->type->restore != NULL)
-		return &scan->tuple.header;
-	if (scan->null_tuple == NULL)
+	if (state->source == FROM_NOWHERE_YET)
+		choose_source(scan, state);
+	if (state->source != FROM_MATCHES)
+		next_lone_row(state, batch);
+	else if (!matches_next_batch(matches))
+		batch->is_last = true;
+	else if (matches->batch.count > 0)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(scan->memory);
+		batch->first_row = &matches->batch.matches->row;
+		batch->count = matches->batch.count;
+		batch->sweeps = matches->batch_sweeps;
+	}
+}
 
-		scan->null_tuple = index_form_tuple(description->xs_itupdesc, &(Datum){0}, &(bool){true});
+/* For a NULL, and for a type that cannot be restored: its index-only scans want no column. */
+static pg_noinline IndexTuple
+null_tuple(IndexScanDesc scan, SpatialScan *state)
+{
+	if (state->null_tuple == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(state->memory);
+
+		state->null_tuple = index_form_tuple(scan->xs_itupdesc, &(Datum){0}, &(bool){true});
 		MemoryContextSwitchTo(caller);
 	}
-	return scan->null_tuple;
+	return state->null_tuple;
 }
 
 static bool
-get_reordered_tuple(IndexScanDesc description)
+accept_entry(IndexScanDesc scan, uint32 position)
 {
-	SpatialScan *scan = description->opaque;
-	RowId row;
-
-	/* An index-only scan cannot order by a column that the index does not return. */
-	Assert(!description->xs_want_itup);
-	if (!reorder_next(scan->reorder, &row))
-		return false;
-	row_to_tid(row, &description->xs_heaptid);
-	return true;
-}
-
-static bool
-get_tuple(IndexScanDesc description, ScanDirection direction)
-{
-	SpatialScan *scan = description->opaque;
+	SpatialScan *state = scan->opaque;
+	const Search *search = &state->matches.search;
 	const FbrMatch *match;
+	MatchVerdict verdict;
 
-	if (!scan->is_started)
-		start_cursor(description);
-	if (unlikely(scan->cluster_rows != NULL))
-		return cluster_rows_next(scan->cluster_rows, &description->xs_heaptid);
-	if (search_needs_reorder(&scan->matches.search))
-		return get_reordered_tuple(description);
-	match = next_match(description);
-	if (match == NULL)
-	{
-		scan_hold_release();
-		return false;
-	}
-	row_to_tid(match->row, &description->xs_heaptid);
-	if (description->xs_want_itup)
-		description->xs_itup = tuple_of(description, match);
-	else if (scan->matches.taken + 1 < scan->matches.batch.count)
-		heap_look_ahead(&scan->lookahead, description->heapRelation, match[2].row);
-	return true;
+	if (state->source != FROM_MATCHES)
+		return true;
+	match = &state->matches.batch.matches[position];
+	if (scan->xs_want_itup)
+		scan->xs_itup = match->key != NULL && search->shape->type->restore != NULL
+							? &state->tuple.header
+							: null_tuple(scan, state);
+	verdict = search_test(search, match, &state->tuple.value);
+	scan->xs_recheck = verdict == MATCH_DOUBTFUL;
+	return verdict != MATCH_REJECTED;
+}
+
+static bool
+is_still_there(IndexScanDesc scan, uint32 position)
+{
+	SpatialScan *state = scan->opaque;
+	bool is_there;
+
+	/* CLUSTER's lock keeps VACUUM out.  The sweep was of a pool that shares our counter. */
+	if (state->source == FROM_CLUSTER)
+		return true;
+	Assert(state->source == FROM_MATCHES);
+	is_there = matches_recheck(&state->matches, position);
+	state->driver.batch.count = state->matches.batch.count;
+	state->driver.batch.sweeps = state->matches.batch_sweeps;
+	return is_there;
 }
 
 static void
 add_to_bitmap(void *context, const FbrMatch *matches, uint32_t count)
 {
-	BitmapFill *fill = context;
-	const Search *search = &fill->scan->matches.search;
+	IndexScanDesc scan = context;
+	SpatialScan *state = scan->opaque;
 
 	CHECK_FOR_INTERRUPTS();
 	for (uint32 i = 0; i < count; i++)
 	{
-		MatchVerdict verdict;
-		ItemPointerData tid;
+		MatchVerdict verdict =
+			search_test(&state->matches.search, &matches[i], &state->tuple.value);
 
-		handle_require_row(matches[i].row);
-		verdict = search_test(search, &matches[i], &fill->scan->tuple.value);
-		if (verdict == MATCH_REJECTED)
-			continue;
-		row_to_tid(matches[i].row, &tid);
-		tbm_add_tuples(fill->bitmap, &tid, 1, verdict == MATCH_DOUBTFUL);
-		fill->count++;
+		if (verdict != MATCH_REJECTED)
+			scan_add_to_bitmap(scan, matches[i].row, verdict == MATCH_DOUBTFUL);
 	}
 }
 
-static int64
-get_bitmap(IndexScanDesc description, TIDBitmap *bitmap)
+static void
+fill_bitmap(IndexScanDesc scan)
 {
-	SpatialScan *scan = description->opaque;
-	Matches *matches = &scan->matches;
-	BitmapFill fill = {.scan = scan, .bitmap = bitmap};
+	Matches *matches = &((SpatialScan *) scan->opaque)->matches;
+	IndexHandle *handle = matches->handle;
 
-	count_index_search(description);
+	scan_begin_search(scan);
 	matches_start_search(matches);
 	for (; matches->has_window; matches->has_window = search_advance(&matches->search))
 	{
-		handle_begin_read(matches->handle, description->indexRelation);
-		handle_end(
-			matches->handle, description->indexRelation,
-			fbrtree_search(&matches->handle->index, &matches->search.query, add_to_bitmap, &fill));
+		handle_begin_read(handle, scan->indexRelation);
+		handle_end(handle, scan->indexRelation,
+				   fbrtree_search(&handle->index, &matches->search.query, add_to_bitmap, scan));
 	}
-	return fill.count;
 }
 
-void
-fbrtree_describe_scans(IndexAmRoutine *routine)
-{
-	routine->ambeginscan = begin_scan;
-	routine->amrescan = rescan;
-	routine->amgettuple = get_tuple;
-	routine->amgetbitmap = get_bitmap;
-	routine->amendscan = end_scan;
-}
+const ScanOps fbrtree_scan_ops = {
+	.state_size = sizeof(SpatialScan),
+	.begin = begin,
+	.end = end,
+	.restart = restart,
+	.next_batch = next_batch,
+	.accept = accept_entry,
+	.is_still_there = is_still_there,
+	.fill_bitmap = fill_bitmap,
+};

@@ -6,7 +6,7 @@
 
 #include "access/amapi.h"
 
-extern void sstree_describe_scans(IndexAmRoutine *routine);
+extern const struct ScanOps sstree_scan_ops;
 
 extern void sstree_estimate_cost(struct PlannerInfo *root, struct IndexPath *path,
 								 double loop_count, Cost *startup_cost, Cost *total_cost,

@@ -100,7 +100,6 @@ describe(IndexAmRoutine *routine)
 	routine->amcostestimate = sstree_estimate_cost;
 	routine->amoptions = parse_options;
 	routine->amvalidate = sstree_validate;
-	sstree_describe_scans(routine);
 }
 
 static void *
@@ -209,6 +208,7 @@ const Method sstree_method = {
 	.build_begin = build_begin,
 	.build_add = build_add,
 	.build_finish = build_finish,
+	.scan_ops = &sstree_scan_ops,
 	.raise_rejection = raise_rejection,
 };
 

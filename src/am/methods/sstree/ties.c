@@ -40,7 +40,6 @@ put_entry(void *context, const IndexEntry *entry)
 {
 	TieBreaker *ties = context;
 
-	handle_require_row(entry->row);
 	for (int i = 0; i < ties->keys->order_count; i++)
 	{
 		const QueryVector *order = &ties->keys->orders[i];
@@ -89,7 +88,7 @@ ties_begin(IndexHandle *handle, Relation index, ScanKeys *keys, const SstreeScan
 }
 
 bool
-ties_next(TieBreaker *ties, RowId *row, bool *is_misfit)
+ties_next(TieBreaker *ties, SstreeNeighbor *next)
 {
 	while (!word_sort_get(ties->sort, ties->returned))
 	{
@@ -98,10 +97,10 @@ ties_next(TieBreaker *ties, RowId *row, bool *is_misfit)
 		word_sort_end(ties->sort);
 		sort_entries(ties, false);
 	}
-	*is_misfit = false;
-	for (int i = 0; i < ties->keys->order_count; i++)
-		*is_misfit |= ties->returned[i] == SSTREE_RANK_MISFIT;
-	*row = ties->returned[ties->keys->order_count];
+	*next = (SstreeNeighbor){ties->returned[0], ties->returned[ties->keys->order_count]};
+	for (int i = 1; i < ties->keys->order_count; i++)
+		if (ties->returned[i] == SSTREE_RANK_MISFIT)
+			next->rank = SSTREE_RANK_MISFIT;
 	return true;
 }
 

@@ -17,8 +17,11 @@ typedef struct TieBreaker TieBreaker;
 extern TieBreaker *ties_begin(IndexHandle *handle, Relation index, ScanKeys *keys,
 							  const SstreeScan *from);
 
-/* Gives the next row, and whether its length differs from a query's.  Returns false at the end. */
-extern bool ties_next(TieBreaker *ties, RowId *row, bool *is_misfit);
+/*
+ * Gives the next row, or returns false at the end.  Its rank is by the first key, or else
+ * SSTREE_RANK_MISFIT if the row's length differs from that of any key.
+ */
+extern bool ties_next(TieBreaker *ties, SstreeNeighbor *next);
 
 extern void ties_end(TieBreaker *ties);
 
