@@ -1,6 +1,12 @@
 /*
- * Verification.  The structure's verifier shows every entry; those are sorted by row and merged
- * with the table.  If they do not fit maintenance_work_mem, the table is taken in parts.
+ * Verifies an index; see check.h.
+ *
+ * IndexOps.verify checks the structure's invariants and shows us every entry.  We keep each entry's
+ * TID and a hash of its key, sort them by TID, and walk the table beside them.  If they do not fit
+ * maintenance_work_mem, each pass covers only a range of TIDs, and verifies the structure again.
+ *
+ * The maintenance lock is held throughout, so no sweep or tidy can change the pool between two
+ * passes.  It is taken before the epoch, and heap pages are read outside the epoch.
  */
 #include "postgres.h"
 
@@ -15,14 +21,14 @@
 
 #define FIRST_CAPACITY 1024
 
-typedef struct Note
+typedef struct SeenEntry
 {
 	RowId row;
 	uint64 fingerprint;
-} Note;
+} SeenEntry;
 
 #define ST_SORT sort_by_row
-#define ST_ELEMENT_TYPE Note
+#define ST_ELEMENT_TYPE SeenEntry
 #define ST_COMPARE(a, b) (((a)->row > (b)->row) - ((a)->row < (b)->row))
 #define ST_CHECK_FOR_INTERRUPTS
 #define ST_SCOPE static
@@ -35,10 +41,13 @@ typedef struct Check
 	Relation index;
 	HeapReader *reader;
 
-	/* The entries for rows from "first" up to "end", which falls as room runs out. */
+	/*
+	 * This pass keeps the entries whose rows are at least "first" and less than "end".  make_room()
+	 * lowers "end" when memory is full.
+	 */
 	RowId first;
 	RowId end;
-	Note *notes;
+	SeenEntry *seen;
 	size_t count;
 	size_t capacity;
 	size_t max_capacity;
@@ -60,27 +69,27 @@ make_room(Check *check)
 	if (check->capacity < check->max_capacity)
 	{
 		check->capacity = Min(check->capacity * 2, check->max_capacity);
-		check->notes = repalloc_huge(check->notes, check->capacity * sizeof(Note));
+		check->seen = repalloc_huge(check->seen, check->capacity * sizeof(SeenEntry));
 		return;
 	}
 
 	/* Keep the lower half, and leave the rest to the next pass. */
-	sort_by_row(check->notes, check->count);
+	sort_by_row(check->seen, check->count);
 	check->count /= 2;
-	check->end = check->notes[check->count].row;
-	if (check->notes[check->count - 1].row == check->end)
+	check->end = check->seen[check->count].row;
+	if (check->seen[check->count - 1].row == check->end)
 		report(check, "there are two entries for row", check->end);
 }
 
 static void
-note_entry(void *context, const IndexEntry *entry)
+keep_entry(void *context, const IndexEntry *entry)
 {
 	Check *check = context;
 
 	if (check->count == check->capacity)
 		make_room(check);
 	if (entry->row >= check->first && entry->row < check->end)
-		check->notes[check->count++] = (Note){entry->row, entry_fingerprint(entry)};
+		check->seen[check->count++] = (SeenEntry){entry->row, entry_fingerprint(entry)};
 }
 
 static PoolStatus
@@ -90,8 +99,9 @@ verify_structure(Check *check)
 	PoolMarks marks;
 	uint64_t leaked;
 
+	Assert(handle_in_epoch(handle) && maintenance_lock_is_held(check->index));
 	marks_begin(&marks, &handle->pool);
-	POOL_TRY(handle->method->ops->verify(&handle->index, &marks, note_entry, check));
+	POOL_TRY(handle->method->ops->verify(&handle->index, &marks, keep_entry, check));
 	POOL_TRY(ghost_ring_read(&marks, NULL, NULL));
 
 	/* A cancelled operation may leak a block until the next recovery, which is no fault. */
@@ -100,14 +110,14 @@ verify_structure(Check *check)
 	return POOL_OK;
 }
 
-/* "note" is the index's entry for the row, or NULL. */
+/* "found" is the index's entry for the row, or NULL. */
 static void
-compare_row(const Check *check, RowId row, const Note *note)
+compare_row(const Check *check, RowId row, const SeenEntry *found)
 {
 	RowState state = heap_reader_state(check->reader, row_offset(row));
 	IndexEntry entry;
 
-	if (state == ROW_ABSENT && note != NULL)
+	if (state == ROW_ABSENT && found != NULL)
 		report(check, "there is an entry for missing row", row);
 
 	/* A concurrent build leaves out deleted rows, so only the live ones must be there. */
@@ -115,20 +125,20 @@ compare_row(const Check *check, RowId row, const Note *note)
 		return;
 	if (!heap_reader_entry(check->reader, row_offset(row), &entry))
 	{
-		if (note != NULL)
+		if (found != NULL)
 			report(check, "there is an entry outside the index's predicate, for row", row);
 	}
-	else if (note == NULL)
+	else if (found == NULL)
 		report(check, "there is no entry for row", row);
-	else if (note->fingerprint != entry_fingerprint(&entry))
+	else if (found->fingerprint != entry_fingerprint(&entry))
 		report(check, "there is an entry with the wrong key for row", row);
 }
 
 static void
 compare_with_table(const Check *check)
 {
-	const Note *note = check->notes;
-	const Note *end = note + check->count;
+	const SeenEntry *found = check->seen;
+	const SeenEntry *end = found + check->count;
 	BlockNumber blocks = heap_reader_blocks(check->reader);
 
 	for (BlockNumber block = row_block(check->first);
@@ -139,15 +149,15 @@ compare_with_table(const Check *check)
 
 		for (RowId row = Max(base + 1, check->first); row < Min(past, check->end); row++)
 		{
-			if (note < end && note->row < row)
-				report(check, "there is an entry for missing row", note->row);
-			if (note + 1 < end && note[1].row == note->row)
-				report(check, "there are two entries for row", note->row);
-			compare_row(check, row, note < end && note->row == row ? note++ : NULL);
+			if (found < end && found->row < row)
+				report(check, "there is an entry for missing row", found->row);
+			if (found + 1 < end && found[1].row == found->row)
+				report(check, "there are two entries for row", found->row);
+			compare_row(check, row, found < end && found->row == row ? found++ : NULL);
 		}
 	}
-	if (note < end)
-		report(check, "there is an entry for missing row", note->row);
+	if (found < end)
+		report(check, "there is an entry for missing row", found->row);
 }
 
 static void
@@ -159,9 +169,9 @@ run_check(Relation heap, Relation index, bool checks_uniqueness)
 	Check check = {
 		.handle = handle_get(index),
 		.index = index,
-		.notes = palloc(FIRST_CAPACITY * sizeof(Note)),
+		.seen = palloc(FIRST_CAPACITY * sizeof(SeenEntry)),
 		.capacity = FIRST_CAPACITY,
-		.max_capacity = (size_t) maintenance_work_mem * 1024 / sizeof(Note),
+		.max_capacity = (size_t) maintenance_work_mem * 1024 / sizeof(SeenEntry),
 	};
 
 	maintenance_lock(index);
@@ -174,7 +184,7 @@ run_check(Relation heap, Relation index, bool checks_uniqueness)
 		check.count = 0;
 		handle_begin_read(check.handle, index);
 		handle_end(check.handle, index, verify_structure(&check));
-		sort_by_row(check.notes, check.count);
+		sort_by_row(check.seen, check.count);
 		compare_with_table(&check);
 	}
 

@@ -1,5 +1,6 @@
 /*
- * Verification of an index, in itself and against its table.
+ * Verifies an index, in itself and against its table.  pmaccel_check() calls this, and so does the
+ * scan driver before CLUSTER relies on an index.
  */
 #ifndef PMACCEL_CHECK_H
 #define PMACCEL_CHECK_H

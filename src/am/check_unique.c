@@ -1,7 +1,8 @@
 /*
- * Looks for duplicate keys by searching the index for the key of each live row, as an insert of
- * that row would.  So keys count as equal exactly when they do for an insert, and no memory is
- * needed beyond one row's.
+ * Looks for duplicate keys on behalf of check_index(); see check_unique.h.
+ *
+ * It searches the index for the key of each live row, as an insert of that row would.  So keys
+ * count as equal exactly when they do for an insert, and no memory is needed beyond one row's.
  */
 #include "postgres.h"
 
@@ -64,7 +65,9 @@ check_row(Relation index, ItemPointer tid, Datum *values, bool *isnull, bool ali
 	handle_encode(check->handle, index, values, isnull, tid, &indexed.entry);
 	other = unique_find_duplicate(&indexed);
 
-	/* Under a deferrable constraint, this transaction's own rows may be duplicates until it ends.
+	/*
+	 * A deferrable constraint lets this transaction's own rows be duplicates until it commits, so
+	 * those are no fault.
 	 */
 	if (other != 0 && (index->rd_index->indimmediate ||
 					   (is_committed(check, indexed.entry.row) && is_committed(check, other))))
@@ -87,7 +90,8 @@ check_uniqueness(IndexHandle *handle, Relation heap, Relation index)
 
 	/* As in a concurrent build, the scan then shows just the rows that our snapshot sees. */
 	info->ii_Concurrent = true;
-	/* Given a scan, PostgreSQL asserts allow_sync, and otherwise ignores it. */
+
+	/* heapam asserts allow_sync when it is given a scan, and otherwise ignores it. */
 	table_index_build_scan(heap, index, info, true, false, check_row, &check,
 						   table_beginscan_strat(heap, check.snapshot, 0, NULL, true, false));
 	UnregisterSnapshot(check.snapshot);

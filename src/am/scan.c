@@ -219,6 +219,7 @@ scan_add_to_bitmap(IndexScanDesc scan, RowId row, bool needs_recheck)
 	ScanDriver *state = scan->opaque;
 	ItemPointerData tid;
 
+	Assert(handle_in_epoch(state->handle));
 	scan_require_possible_row(scan, row);
 	if (unlikely(snapshots_can_expire()))
 		old_snapshot_check(scan->indexRelation, scan->xs_snapshot, &row, 1);

@@ -71,7 +71,7 @@ typedef struct ScanOps
 	/*
 	 * Copies the next entries, and describes them in ScanDriver.batch, which it finds empty.  It
 	 * may leave the batch empty without ending the scan; the driver then checks for interrupts and
-	 * asks again.
+	 * asks again.  It calls count_index_search() once for each key range that it begins.
 	 */
 	void (*next_batch)(IndexScanDesc scan);
 
@@ -118,13 +118,6 @@ scan_require_possible_row(IndexScanDesc scan, RowId row)
 
 /* For fill_bitmap(), within the epoch in which it found the row. */
 extern void scan_add_to_bitmap(IndexScanDesc scan, RowId row, bool needs_recheck);
-
-/* A method calls this before each search from the top of its structure: one for each key range. */
-static inline void
-scan_begin_search(IndexScanDesc scan)
-{
-	count_index_search(scan);
-}
 
 /* Forgets the batch, so that the driver asks the method for another. */
 static inline void

@@ -88,6 +88,8 @@ scan_hold_await(const IndexHandle *handle)
 {
 	uint32 sweeps = atomic_fetch_add(&shared->sweeps[handle->tag % SHARED_COUNTERS], 1) + 1;
 
+	Assert(!handle_in_epoch(NULL));
+
 	/* Else we could wait for ourselves. */
 	scan_hold_release();
 	for (int backend = 0; backend < shared->backend_count; backend++)

@@ -1,7 +1,15 @@
 /*
- * Insertion into a unique index.  Inserters of equal keys exclude each other by a lock on
- * the key's hash, look at the rows of all equal entries with a dirty snapshot, and wait outside
- * the lock for any transaction that has yet to decide the matter.
+ * Insertion into a unique index, called by adapter_insert().  See unique.h.
+ *
+ * btree keeps two inserters of one key apart by its lock on the leaf page.  Our structures have no
+ * such lock to lend, so an inserter takes a LOCK_UNIQUE_KEY lock, chosen by the key's hash.  Under
+ * it, the inserter fetches the row of each equal entry with a dirty snapshot, and adds its own
+ * entry if none is alive.  If a transaction in progress has yet to decide that, the inserter lets
+ * go of everything, waits for that transaction, and starts again.
+ *
+ * Lock order: the epoch, the key's LWLock, and then either a heap buffer lock or the structure's
+ * own locks.  The epoch comes first because entering it may have to wait for a repair, and nobody
+ * may wait for a heavyweight lock while holding an LWLock.
  */
 #include "postgres.h"
 
@@ -17,6 +25,7 @@
 #include "am/unique.h"
 #include "common/compat.h"
 
+/* A key with a NULL equals no other, unless the index is NULLS NOT DISTINCT. */
 static bool
 is_exempt(Relation index, const bool *isnull)
 {
@@ -40,9 +49,13 @@ unique_examine_row(UniqueSearch *search, RowId row)
 {
 	const Insertion *insertion = search->insertion;
 
+	Assert(handle_in_epoch(insertion->handle));
 	POOL_TRY(handle_check_row(insertion->handle, row));
 
-	/* Our own entry is there already in a deferred check, or after a rebuild. */
+	/*
+	 * The index already has our own entry if this is the recheck of a deferred constraint, or if
+	 * the pool has been rebuilt since our heap tuple was inserted.
+	 */
 	if (!search->has_conflict && row != insertion->entry.row)
 	{
 		search->has_conflict = row_is_visible(insertion->heap, row, &search->dirty);
@@ -70,22 +83,30 @@ report_duplicate(const Insertion *insertion)
 			errtableconstraint(insertion->heap, name));
 }
 
+/* The transaction in progress that is inserting or deleting the conflicting row, if any. */
 static TransactionId
 undecided_transaction(const UniqueSearch *search)
 {
 	return TransactionIdIsValid(search->dirty.xmin) ? search->dirty.xmin : search->dirty.xmax;
 }
 
-/* Inserts the entry unless it must wait or fail, which leaves a conflict in the search. */
+/*
+ * Inserts the entry, unless the search finds a conflict that the caller must wait for or report.
+ * The caller holds the epoch and the key's lock.
+ */
 static PoolStatus
 try_insert(const UniqueKeys *keys, Insertion *insertion, IndexUniqueCheck check,
-		   UniqueSearch *search)
+		   UniqueSearch *search, LWLock *lock)
 {
+	Assert(handle_in_epoch(insertion->handle) && LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
 	POOL_TRY(keys->find_conflict(search));
 	if (search->has_doubts)
 		return POOL_OK;
 
-	/* A concurrent build may come to a row that has died since its snapshot. */
+	/*
+	 * CREATE INDEX CONCURRENTLY may insert a row that has died since its snapshot was taken.  A
+	 * dead row conflicts with nothing, so look at our own row too, as btree does.
+	 */
 	if (search->has_conflict && check != UNIQUE_CHECK_PARTIAL &&
 		!TransactionIdIsValid(undecided_transaction(search)))
 		search->has_conflict = row_is_visible(insertion->heap, insertion->entry.row, SnapshotSelf);
@@ -94,6 +115,9 @@ try_insert(const UniqueKeys *keys, Insertion *insertion, IndexUniqueCheck check,
 	return insertion_apply(insertion);
 }
 
+/*
+ * Waits until the conflict is decided, or raises the violation if it is.  Holds no lock or epoch.
+ */
 static void
 wait_for_conflict(const Insertion *insertion, const UniqueSearch *search)
 {
@@ -137,7 +161,7 @@ unique_insert(Insertion *insertion, IndexUniqueCheck check)
 		restart_search(&search);
 		handle_begin_write(handle, insertion->index);
 		LWLockAcquire(lock, LW_EXCLUSIVE);
-		status = try_insert(keys, insertion, check, &search);
+		status = try_insert(keys, insertion, check, &search, lock);
 		LWLockRelease(lock);
 		if (!handle_try_end(handle, insertion->index, status))
 			continue;
@@ -196,15 +220,15 @@ unique_warn_of_limits(Relation index, const IndexInfo *info)
 void
 unique_refuse_build(Relation index, Datum *values, bool *isnull)
 {
-	char *description;
+	char *key;
 
 	if (is_exempt(index, isnull))
 		return;
-	description = BuildIndexValueDescription(index, values, isnull);
+	key = BuildIndexValueDescription(index, values, isnull);
 	ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
 			errmsg("could not create unique index \"%s\"", RelationGetRelationName(index)),
-			description != NULL ? errdetail("Key %s is duplicated.", description)
-								: errdetail("Duplicate keys exist."),
+			key != NULL ? errdetail("Key %s is duplicated.", key)
+						: errdetail("Duplicate keys exist."),
 			errtableconstraint(table_open(index->rd_index->indrelid, NoLock),
 							   RelationGetRelationName(index)));
 }

@@ -1,5 +1,7 @@
 /*
- * Uniqueness, for any method that can list the rows of a key.
+ * Enforces uniqueness for any method that can find the entries of a key.  The method supplies a
+ * UniqueKeys.  insert.c calls unique_insert(), check_unique.c calls unique_find_duplicate(), and
+ * the methods' builds call the last two functions.
  */
 #ifndef PMACCEL_UNIQUE_H
 #define PMACCEL_UNIQUE_H
@@ -24,14 +26,16 @@ typedef struct UniqueKeys
 	uint64 (*hash)(const Insertion *insertion);
 
 	/*
-	 * Calls unique_examine_row() for the entries whose keys equal the insertion's, until there is
-	 * a conflict.  Runs in an epoch and under an LWLock, so interrupts are held.
+	 * Calls unique_examine_row() for the entries whose keys equal the insertion's, until there is a
+	 * conflict.  It runs in an epoch.  For an insert it also runs under the key's LWLock, where a
+	 * cancel request cannot stop it.
 	 */
 	PoolStatus (*find_conflict)(UniqueSearch *search);
 
 	/*
-	 * Optional, for entries that do not hold their keys.  Runs with no lock or epoch held after
-	 * find_conflict() has set has_doubts, and then the search is repeated.
+	 * Optional, for a method whose entries do not hold their keys.  Its find_conflict() sets
+	 * has_doubts for rows that it can compare only by running user code.  This then compares them,
+	 * with no lock or epoch held, and the search is repeated.
 	 */
 	void (*settle_doubts)(UniqueSearch *search);
 } UniqueKeys;

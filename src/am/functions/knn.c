@@ -1,5 +1,7 @@
 /*
- * pmaccel_knn(): its arguments, its result, and the choice between its two ways to answer.
+ * The SQL function pmaccel_knn().  It checks its arguments, and chooses between two ways to answer.
+ * knn_pools.c searches the indexes directly, with many queries in one pass.  Where that would be
+ * wrong or is impossible, knn_queries.c runs an ordinary query for each vector.
  */
 #include "postgres.h"
 
@@ -19,11 +21,11 @@
 #include "utils/snapmgr.h"
 
 #include "am/functions/arguments.h"
-#include "common/shared.h"
 #include "am/functions/knn.h"
 #include "am/methods/sstree/round.h"
 #include "am/methods/sstree/sstree_method.h"
 #include "am/methods/sstree/validate.h"
+#include "common/shared.h"
 
 PG_FUNCTION_INFO_V1(pmaccel_knn);
 
@@ -53,7 +55,7 @@ refuse_relation(Oid relation)
 			errmsg("\"%s\" is not an sstree index", get_rel_name(relation)));
 }
 
-/* The table is locked first, as everywhere. */
+/* Lock order: the table, and then the index, as everywhere in PostgreSQL. */
 static void
 open_relations(KnnCall *call, Oid index)
 {
@@ -135,7 +137,10 @@ read_queries(KnnCall *call, ArrayType *array)
 		vector_raise_mismatch(POINT_DIMENSIONS, dimensions);
 }
 
-/* Refusals, privileges on columns, and row security are left to the executor. */
+/*
+ * A direct search bypasses the executor's checks, so it is only for a user who would pass them all.
+ * Anyone else gets the ordinary queries, where the executor applies row security or refuses.
+ */
 static bool
 may_see_every_row(Oid table)
 {
@@ -148,7 +153,10 @@ may_see_every_row(Oid table)
 		   check_enable_rls(table, InvalidOid, true) != RLS_ENABLED;
 }
 
-/* As the planner judges it.  An index built over broken HOT chains is wrong for older snapshots. */
+/*
+ * Would the planner use this index?  One that was built over broken HOT chains is wrong for
+ * snapshots older than itself.
+ */
 static bool
 can_serve(Relation table, Relation index)
 {

@@ -1,8 +1,9 @@
 /*
- * pmaccel_knn(): the nearest rows to each of many queries.
+ * pmaccel_knn() finds the k nearest rows to each of many query vectors.  This is what its three
+ * files share: knn.c, knn_pools.c and knn_queries.c.
  */
-#ifndef PMACCEL_SSTREE_KNN_H
-#define PMACCEL_SSTREE_KNN_H
+#ifndef PMACCEL_KNN_H
+#define PMACCEL_KNN_H
 
 #include "funcapi.h"
 #include "utils/rel.h"

@@ -1,6 +1,10 @@
 /*
- * pmaccel_knn() from the pools.  As many queries as fit work_mem share one round.  A query whose
- * round held invisible rows then goes on alone.
+ * Answers pmaccel_knn() by searching the sstree indexes directly.  Called by knn.c.
+ *
+ * As many queries as fit work_mem share one round (sstree/round.h), so the index is read once for
+ * all of them.  Each result's row is then fetched to test its visibility.  A query that is left
+ * with fewer than k rows goes on alone, in larger rounds.  Partitions are searched in turn, and
+ * their answers merged.
  */
 #include "postgres.h"
 

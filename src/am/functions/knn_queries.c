@@ -1,7 +1,8 @@
 /*
- * pmaccel_knn() as one ordinary query for each vector.  That serves where the pools must not or
- * cannot: under row security or privileges on columns, on a standby, over foreign partitions and
- * inheritance children, and for a k that does not fit work_mem.
+ * Answers pmaccel_knn() by one ordinary query for each vector, through SPI.  knn.c calls this where
+ * a direct search must not or cannot serve: under row security or privileges on columns, on a
+ * standby, over foreign partitions and inheritance children, and for a k that does not fit
+ * work_mem.
  */
 #include "postgres.h"
 
@@ -85,7 +86,10 @@ read_match(HeapTuple row, TupleDesc columns)
 	return match;
 }
 
-/* This is where the query is planned.  It is read-only, and so has the caller's snapshot. */
+/*
+ * SPI plans the query here, and must not choose another extension's approximate index.  The cursor
+ * is read-only, and so has the caller's snapshot.
+ */
 static Portal
 open_cursor(SPIPlanPtr plan, Datum query)
 {

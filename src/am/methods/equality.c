@@ -25,7 +25,10 @@ is_nondeterministic(Oid collation)
 	return OidIsValid(collation) && !get_collation_isdeterministic(collation);
 }
 
-/* Asked for both, the type cache withholds a hash function that belongs to another equality. */
+/*
+ * When it is asked for both at once, the type cache withholds a hash function that belongs to a
+ * different equality operator.
+ */
 static TypeCacheEntry *
 default_operations(Oid type)
 {
@@ -250,7 +253,9 @@ hash_splits(Oid type, Oid collation, bool is_in_range)
 		case F_MULTIRANGE_EQ:
 			return hash_splits_a_bound(get_multirange_range(defaults->type_id));
 		default:
-			/* A type may have a default hash class whose equality is not that of its btree class.
+			/*
+			 * The type cache has withheld the hash function if the default hash class has another
+			 * equality than the default btree class.
 			 */
 			if (!OidIsValid(defaults->hash_proc))
 				return OidIsValid(defaults->hash_opf) && OidIsValid(defaults->eq_opr);

@@ -1,5 +1,6 @@
 /*
- * Counts the entries that a bulk build sorts and writes, for pg_stat_progress_create_index.
+ * Counts the entries that a bulk build sorts and writes, for pg_stat_progress_create_index.  The
+ * methods' builds use it.
  */
 #ifndef PMACCEL_LOAD_PROGRESS_H
 #define PMACCEL_LOAD_PROGRESS_H
@@ -28,7 +29,10 @@ load_progress_show(const LoadProgress *progress)
 		pgstat_progress_update_multi_param(lengthof(parameters), parameters, values);
 }
 
-/* Call after writing an entry.  Now and then it calls pool_pause(). */
+/*
+ * Call after writing each entry.  Now and then it calls pool_pause(), which lets the build be
+ * cancelled.
+ */
 static inline void
 load_progress_step(LoadProgress *progress, Pool *pool)
 {

@@ -1,5 +1,6 @@
 /*
- * The distance between two points, for the methods that order by it.
+ * The distance between two points, for fbrtree and sstree.  An index must order by exactly the
+ * number that PostgreSQL's <-> operator gives.
  */
 #ifndef PMACCEL_POINT_DISTANCE_H
 #define PMACCEL_POINT_DISTANCE_H
@@ -9,8 +10,9 @@
 #include "utils/geo_decls.h"
 
 /*
- * What the built-in operator gives for points that differ by so much, but infinity where that
- * raises an overflow.  The row may be dead, and the executor raises the error if it is not.
+ * The operator's result for two points whose coordinates differ by x and y, but infinity where the
+ * operator would raise an overflow.  The index must not raise it, because the row may be dead.  If
+ * it is visible, the executor calls the operator itself.
  */
 static inline double
 distance_of_offset(double x, double y)

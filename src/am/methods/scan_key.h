@@ -1,5 +1,6 @@
 /*
- * The arguments of a scan key, which may be an array of them.
+ * Lists the arguments of a scan key: one, or the elements of the array in "= ANY (...)".
+ * ordered/conditions.c and cceh/probes.c use it.
  */
 #ifndef PMACCEL_SCAN_KEY_H
 #define PMACCEL_SCAN_KEY_H
@@ -8,7 +9,10 @@
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 
-/* Gives those that are not NULL, and returns their number.  May allocate in the current context. */
+/*
+ * Points "arguments" at those that are not NULL, and returns their number.  May allocate in the
+ * current memory context.
+ */
 static inline int
 scan_key_arguments(const ScanKeyData *key, Datum **arguments)
 {

@@ -1,5 +1,6 @@
 /*
- * The start of a string of bytes, in a form that compares as a number.
+ * The start of a string of bytes, as a number that compares as memcmp() does.  ordered/column.c
+ * makes key prefixes with it, and key_sort.c the later digits of a string.
  */
 #ifndef PMACCEL_BYTE_PREFIX_H
 #define PMACCEL_BYTE_PREFIX_H

@@ -1,7 +1,10 @@
 /*
- * A radix sort on prefixes, most significant digit first.  Keys that tie there are merge-sorted,
- * which calls an expensive comparator less often than quicksort would, or, if they are strings in
- * the order of their bytes, radix-sorted again on the bytes after those that they share.
+ * The in-memory sort of sorter.c; see key_sort.h.
+ *
+ * It is a radix sort on the entries' 8-byte prefixes, most significant digit first.  Entries with
+ * equal prefixes are merge-sorted, which calls an expensive comparator less often than quicksort
+ * would.  If they are strings in the order of their bytes, they are instead radix-sorted again, on
+ * the eight bytes after those that they all share.
  */
 #include "postgres.h"
 
@@ -11,7 +14,10 @@
 #include "am/sort/byte_prefix.h"
 #include "am/sort/key_sort.h"
 
-/* As many buckets as there are lines and TLB entries to write them through. */
+/*
+ * Distributing writes to all buckets at once.  With more than 2^11 of them, their cache lines and
+ * TLB entries would evict each other.
+ */
 #define MAX_DIGIT_BITS 11
 
 /* Below this many keys, counting costs more than comparing. */
@@ -20,7 +26,7 @@
 /* Bounds the recursion on strings that keep tying. */
 #define MAX_STRING_ROUNDS 8
 
-/* A merge asks for the body so many keys ahead in each half. */
+/* A merge prefetches the body that is this many keys ahead in each half. */
 #define PREFETCH_DISTANCE 4
 
 static void radix_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count,
@@ -75,7 +81,10 @@ first_string(const SortOrder *order, const SortItem *item, size_t *length)
 	return item->body == NULL ? NULL : order->first_string(order->context, item->body, length);
 }
 
-/* How many bytes all the strings begin with; false if they are all alike, or not plain. */
+/*
+ * Finds how many leading bytes all the strings share.  Returns false if nothing follows those
+ * bytes, or if a string is NULL or compressed.
+ */
 static bool
 find_shared_length(const SortOrder *order, const SortItem *items, size_t count, size_t *shared)
 {
@@ -97,6 +106,7 @@ find_shared_length(const SortOrder *order, const SortItem *items, size_t count, 
 	return first != NULL && longest > *shared;
 }
 
+/* Sorts items with equal prefixes.  It borrows "prefix" for the next bytes, and restores it. */
 static void
 sort_ties(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count, int round)
 {
@@ -122,7 +132,7 @@ sort_ties(const SortOrder *order, SortItem *items, SortItem *scratch, size_t cou
 		items[i].prefix = prefix;
 }
 
-/* Distributes the items into the scratch by one digit, and leaves in "ends" where each run ends. */
+/* Distributes the items into the scratch by one digit, and sets where each bucket ends. */
 static void
 distribute(const SortItem *items, SortItem *scratch, size_t count, int shift, uint32 buckets,
 		   uint32 *ends)
@@ -166,7 +176,9 @@ radix_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t co
 	bits = Min(Min(MAX_DIGIT_BITS, top), pg_leftmost_one_pos64(count) + 1);
 	distribute(items, scratch, count, top - bits, 1U << bits, ends);
 
-	/* Large buckets are sorted by the next digit; each stretch of small ones is finished at once.
+	/*
+	 * A large bucket is sorted by the next digit.  Consecutive small buckets are left for one
+	 * insertion sort, in which no item moves beyond its own bucket.
 	 */
 	for (uint32 digit = 0; digit < 1U << bits; start = ends[digit++])
 	{

@@ -1,12 +1,15 @@
 /*
- * Sorting of entries in memory.
+ * Sorts entries that are all in memory.  Private to sorter.c, which calls it for each run.
  */
 #ifndef PMACCEL_KEY_SORT_H
 #define PMACCEL_KEY_SORT_H
 
 #include "am/sort/sorter.h"
 
-/* An entry, packed.  From the top, the tail has the flag, the row, the size and "alive". */
+/*
+ * An IndexEntry in 24 bytes.  From the top bit down, "tail" holds the flag, the row, the body's
+ * size and "alive", so that comparing tails orders by flag and then by row.
+ */
 typedef struct SortItem
 {
 	uint64 prefix;
@@ -48,7 +51,10 @@ sort_item_is_alive(const SortItem *item)
 	return item->tail & 1;
 }
 
-/* Bodies lie scattered.  A prefetch of NULL would cost a walk of the page table each time. */
+/*
+ * Bodies are scattered in memory, so a comparison would wait for each.  NULL is skipped, because to
+ * prefetch it costs a walk of the page table each time.
+ */
 static inline void
 sort_item_prefetch(const SortItem *item)
 {

@@ -1,5 +1,10 @@
 /*
- * An external merge sort: sorted runs go to PostgreSQL's logical tapes when memory is full.
+ * The external merge sort behind sorter.h.
+ *
+ * Entries gather in memory, where key_sort.c sorts them.  When memory is full, they go to one of
+ * PostgreSQL's logical tapes as a sorted run.  Whenever there are as many runs of one level as can
+ * be merged within the budget, they become one run of the next level.  That bounds the number of
+ * open tapes, and so the memory for their buffers.
  */
 #include "postgres.h"
 
@@ -52,7 +57,10 @@ struct Sorter
 	List *runs;
 };
 
-/* Most of the cost of fresh memory is its page faults, and huge pages spare nearly all. */
+/*
+ * Most of the cost of a large new array is its page faults.  Transparent huge pages spare nearly
+ * all of them, and it does no harm if the kernel refuses.
+ */
 static SortItem *
 allocate_items(size_t count)
 {
@@ -65,6 +73,7 @@ allocate_items(size_t count)
 	return items;
 }
 
+/* An upper bound, so that a small table does not reserve the whole budget. */
 static size_t
 most_rows(Relation index)
 {
@@ -75,7 +84,10 @@ most_rows(Relation index)
 	return blocks * MaxHeapTuplesPerPage;
 }
 
-/* Each item needs as much again for scratch.  Room that is never touched costs nothing. */
+/*
+ * key_sort() needs scratch space as large as the items, so they get half of the budget.  The array
+ * never grows, because pages that are never touched cost no memory.
+ */
 Sorter *
 sorter_begin_within(Relation index, const SortOrder *order, size_t budget)
 {
@@ -160,7 +172,7 @@ read_item(SortedTape *run)
 	return true;
 }
 
-/* The heap keeps its greatest element on top. */
+/* A binaryheap has its greatest element on top, so the comparison is reversed. */
 static int
 later_run_is_less(Datum a, Datum b, void *order)
 {
@@ -168,7 +180,7 @@ later_run_is_less(Datum a, Datum b, void *order)
 							 &((SortedTape *) DatumGetPointer(a))->item);
 }
 
-/* Merges the runs from the given one to the last, and forgets them. */
+/* Merges the runs from number "first" to the last, shows their entries, and frees the runs. */
 static void
 merge_runs(Sorter *sorter, int first, SortedVisitor visit, void *context)
 {
@@ -242,6 +254,7 @@ spill(Sorter *sorter)
 	}
 }
 
+/* Copies an entry's body into the current chunk.  A new chunk may first force a spill. */
 static const void *
 keep_body(Sorter *sorter, const IndexEntry *entry)
 {

@@ -1,6 +1,7 @@
 /*
- * Sorts any number of entries within maintenance_work_mem.  PostgreSQL's own sort cannot serve:
- * on version 15 it takes index tuples from btree only, and it does not sort by radix.
+ * Sorts any number of entries within maintenance_work_mem, for the bulk builds in each method's
+ * load.c.  PostgreSQL's tuplesort cannot serve: on version 15 it takes index tuples from btree
+ * only, and it does not sort by radix.
  */
 #ifndef PMACCEL_SORTER_H
 #define PMACCEL_SORTER_H

@@ -1,5 +1,6 @@
 /*
- * The descriptor of the access method b3tree, with its options and its operator class rules.
+ * b3tree's Method and its handler function, through which PostgreSQL and the adapter reach the rest
+ * of this folder.  Its index options are here too.  Keys and costs are in ../ordered.
  */
 #include "postgres.h"
 
@@ -19,7 +20,10 @@
 
 PG_FUNCTION_INFO_V1(pmaccel_b3tree_handler);
 
-/* btree is charged 50 operators for each page on the way down, which here are never pinned. */
+/*
+ * btcostestimate() charges 50 operators for each page on the way down.  A descent here pins no
+ * page, so it pays that only once.
+ */
 static const SearchEffort search_effort = {
 	.for_one_key = 50, .for_a_range = 50, .for_each_doubling = 1};
 
@@ -51,7 +55,10 @@ parse_options(Datum options, bool validate)
 							lengthof(fields));
 }
 
-/* The server makes this check only for btree's own pattern classes. */
+/*
+ * A pattern class compares bytes, which a nondeterministic collation's equality does not.
+ * PostgreSQL refuses the combination only for btree's own classes, so we do it for ours.
+ */
 static void *
 make_layout(Relation index)
 {
@@ -81,12 +88,6 @@ estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *start
 					  correlation, pages);
 }
 
-static bool
-can_return(Relation index, int column)
-{
-	return true;
-}
-
 static void
 describe(IndexAmRoutine *routine)
 {
@@ -102,7 +103,7 @@ describe(IndexAmRoutine *routine)
 	routine->amclusterable = true;
 	routine->amcanparallel = true;
 	routine->amcaninclude = true;
-	routine->amcanreturn = can_return;
+	routine->amcanreturn = keys_can_return;
 	routine->amcostestimate = estimate_cost;
 	routine->amoptions = parse_options;
 	routine->amvalidate = column_validate_class;

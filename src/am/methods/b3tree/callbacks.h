@@ -1,5 +1,5 @@
 /*
- * The parts of b3tree_method that have files of their own.  Private to this folder.
+ * The parts of b3tree's Method that have files of their own.  b3tree_method.c puts them together.
  */
 #ifndef PMACCEL_B3TREE_CALLBACKS_H
 #define PMACCEL_B3TREE_CALLBACKS_H

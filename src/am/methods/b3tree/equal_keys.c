@@ -1,5 +1,5 @@
 /*
- * Finds the entries that a new one would duplicate, in a unique b3tree index.
+ * b3tree's UniqueKeys: finds the entries that a new one would duplicate.  Called by am/unique.c.
  */
 #include "postgres.h"
 
@@ -10,7 +10,10 @@
 
 #define EQUAL_BATCH 16
 
-/* A column without a hash function adds nothing, which costs only concurrency. */
+/*
+ * The hash only chooses the lock for the key.  A column without a hash function adds nothing to it,
+ * so more inserters share a lock, but none is missed.
+ */
 static uint64
 hash_key(const Insertion *insertion)
 {
@@ -31,6 +34,7 @@ hash_key(const Insertion *insertion)
 	return hash;
 }
 
+/* Equal keys are adjacent, in the order of their rows, so they form one range. */
 static PoolStatus
 find_conflict(UniqueSearch *search)
 {
@@ -43,6 +47,7 @@ find_conflict(UniqueSearch *search)
 	B3Batch batch = {
 		.keys = keys, .limit = EQUAL_BATCH, .bodies = (char *) bodies, .body_room = sizeof(bodies)};
 
+	Assert(handle_in_epoch(search->insertion->handle));
 	lower.key.tail = b3_tail(b3_flag(&key), B3_FIRST_ROW);
 	upper.key.tail = b3_tail(b3_flag(&key), B3_LAST_ROW);
 	for (;;)
@@ -53,7 +58,10 @@ find_conflict(UniqueSearch *search)
 		if (search->has_conflict || !batch.more)
 			return POOL_OK;
 
-		/* Interrupts are held here, so damage must not be able to keep this going. */
+		/*
+		 * The caller may hold an LWLock, under which no cancel request can stop us.  So a damaged
+		 * page must not be able to make this loop for ever.
+		 */
 		if (keys[batch.count - 1].tail < lower.key.tail)
 			return pool_fail(index->pool, POOL_DAMAGED, "equal keys are out of order");
 		lower.key.tail = keys[batch.count - 1].tail + 1;

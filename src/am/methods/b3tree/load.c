@@ -1,5 +1,7 @@
 /*
- * The bulk build of a b3tree index: sort, check uniqueness, and fill pages.
+ * The bulk build of a b3tree index, for CREATE INDEX and for a rebuild.  am/repair/draft.c calls it
+ * through Method.build_begin, build_add and build_finish.  It sorts the entries, checks uniqueness
+ * between neighbours, and fills pages from left to right.
  */
 #include "postgres.h"
 
@@ -94,6 +96,7 @@ keys_are_equal(const KeyLayout *layout, const B3Key *a, const B3Key *b)
 			keys_compare_bodies(layout, a->body, b->body) == 0);
 }
 
+/* Dead rows may lie between two live duplicates, so compare with the last live key. */
 static void
 check_unique(Load *load, const B3Key *key)
 {

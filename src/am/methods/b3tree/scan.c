@@ -151,9 +151,10 @@ read_batch(IndexScanDesc scan, B3Scan *state, Position *next)
 	B3Place upper;
 	B3Key last;
 
+	Assert(handle_in_epoch(handle));
 	ranges_get(&state->ranges, next->range, &lower, &upper);
 	if (!next->has_key)
-		scan_begin_search(scan);
+		count_index_search(scan);
 	else
 	{
 		last = position_key(next);
@@ -220,13 +221,17 @@ has_range_left(const B3Scan *state, Position *next)
 	return next->range >= 0 && next->range < state->ranges.count;
 }
 
-/* Call within the epoch, so that nobody holds the lock while a pool is being made ready. */
+/*
+ * Lock order: the epoch, and then the scan's LWLock.  Entering the epoch may wait for a repair, and
+ * the other processes must not be stuck on an LWLock meanwhile.
+ */
 static pg_noinline PoolStatus
 read_shared_batch(IndexScanDesc scan, B3Scan *state)
 {
 	SharedScan *shared_scan = (SharedScan *) parallel_scan_area(scan);
 	PoolStatus status = POOL_OK;
 
+	Assert(handle_in_epoch(state->driver.handle));
 	state->batch.count = 0;
 	LWLockAcquire(&shared_scan->lock, LW_EXCLUSIVE);
 	if (has_range_left(state, &shared_scan->next))
@@ -279,7 +284,7 @@ accept_entry(IndexScanDesc scan, uint32 position)
 	return true;
 }
 
-/* A batch with no room says through "more" whether there is anything between the two places. */
+/* A read with no room copies nothing, but sets "more" if there is an entry in its range. */
 static bool
 is_still_there(IndexScanDesc scan, uint32 position)
 {

@@ -1,9 +1,10 @@
 /*
- * Keeps each operator family younger than the btree family that it is the twin of.
+ * Makes each of our operator families depend on the btree family that it copies; see twins.h.
  *
- * PostgreSQL 18 sorts by the oldest family that has the operator, and a btree index gives only the
- * order of its own.  Were a dump or pg_upgrade to make the twin first, the btree indexes of that
- * type would serve no ORDER BY and no merge join.  pg_dump follows the dependency recorded here,
+ * Our family needs the higher OID of the two.  PostgreSQL 18 describes a sort order by the family
+ * with the lowest OID that has the operator, and a btree index gives only the order of its own
+ * family.  If a restore or pg_upgrade created ours first, the btree indexes of that type would
+ * serve no ORDER BY and no merge join.  pg_dump orders its output by the dependency recorded here,
  * and a restore records it again.
  */
 #include "postgres.h"

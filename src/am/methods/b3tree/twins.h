@@ -1,5 +1,6 @@
 /*
- * The tie between an operator family of b3tree and its original in btree.
+ * Ties an operator family of b3tree to the btree family that it copies.  PostgreSQL calls this
+ * through amadjustmembers, in CREATE OPERATOR CLASS and ALTER OPERATOR FAMILY.
  */
 #ifndef PMACCEL_B3TREE_TWINS_H
 #define PMACCEL_B3TREE_TWINS_H

@@ -1,5 +1,6 @@
 /*
- * The descriptor of the access method buckethash.
+ * buckethash's Method and its handler function, through which PostgreSQL and the adapter reach the
+ * rest of this folder.  Its index option is here too.  Keys and costs are in ../ordered.
  */
 #include "postgres.h"
 
@@ -40,7 +41,10 @@ parse_options(Datum options, bool validate)
 	return build_reloptions(options, validate, option_kind, sizeof(BhOptions), &fillfactor, 1);
 }
 
-/* Only an operator class that a user made can fail here. */
+/*
+ * An entry has room for one word, which must be the whole value.  That holds for all our own
+ * operator classes, so only one that a user made can fail here.
+ */
 static void *
 make_layout(Relation index)
 {
@@ -64,12 +68,6 @@ estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *start
 					  correlation, pages);
 }
 
-static bool
-can_return(Relation index, int column)
-{
-	return true;
-}
-
 static void
 describe(IndexAmRoutine *routine)
 {
@@ -78,7 +76,7 @@ describe(IndexAmRoutine *routine)
 	routine->amoptionalkey = true;
 	routine->amsearcharray = true;
 	routine->amsearchnulls = true;
-	routine->amcanreturn = can_return;
+	routine->amcanreturn = keys_can_return;
 	routine->amcostestimate = estimate_cost;
 	routine->amoptions = parse_options;
 	routine->amvalidate = column_validate_class;

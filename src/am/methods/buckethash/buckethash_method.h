@@ -1,5 +1,6 @@
 /*
- * The access method buckethash.
+ * The access method buckethash, a hash index on one integer-like column that also serves ranges.
+ * _PG_init() registers it.
  */
 #ifndef PMACCEL_BUCKETHASH_METHOD_H
 #define PMACCEL_BUCKETHASH_METHOD_H

@@ -1,5 +1,6 @@
 /*
- * The parts of buckethash_method that have files of their own.  Private to this folder.
+ * The parts of buckethash's Method that have files of their own.  buckethash_method.c puts them
+ * together.
  */
 #ifndef PMACCEL_BUCKETHASH_CALLBACKS_H
 #define PMACCEL_BUCKETHASH_CALLBACKS_H

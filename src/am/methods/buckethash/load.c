@@ -1,5 +1,7 @@
 /*
- * The bulk build of a buckethash index: sort, and fill buckets.
+ * The bulk build of a buckethash index, for CREATE INDEX and for a rebuild.  am/repair/draft.c
+ * calls it through Method.build_begin, build_add and build_finish.  It sorts the entries, and fills
+ * buckets in the order of their keys.
  */
 #include "postgres.h"
 

@@ -86,7 +86,7 @@ begin_range(IndexScanDesc scan, BhScan *state)
 	ranges_get(&state->ranges, state->ranges_begun++, &lower, &upper);
 	state->unread = (BhRange){bh_place(lower.key.prefix, lower.key.tail),
 							  bh_place(upper.key.prefix, upper.key.tail)};
-	scan_begin_search(scan);
+	count_index_search(scan);
 }
 
 /* Drops the entries that fail a condition which the ranges do not imply. */

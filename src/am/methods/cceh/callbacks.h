@@ -1,5 +1,5 @@
 /*
- * The callbacks of cceh that live in files of their own.
+ * The parts of cceh's Method that have files of their own.  cceh_method.c puts them together.
  */
 #ifndef PMACCEL_CCEH_CALLBACKS_H
 #define PMACCEL_CCEH_CALLBACKS_H

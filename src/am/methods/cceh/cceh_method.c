@@ -1,5 +1,6 @@
 /*
- * The descriptor of the access method cceh, with its option and its operator class rules.
+ * cceh's Method and its handler function, through which PostgreSQL and the adapter reach the rest
+ * of this folder.  Its index option and the validation of its operator classes are here too.
  */
 #include "postgres.h"
 

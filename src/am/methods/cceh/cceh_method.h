@@ -1,5 +1,6 @@
 /*
- * The access method cceh.
+ * The access method cceh, a hash index for equality on one or more columns.  _PG_init() registers
+ * it.
  */
 #ifndef PMACCEL_CCEH_METHOD_H
 #define PMACCEL_CCEH_METHOD_H

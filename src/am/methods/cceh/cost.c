@@ -1,6 +1,6 @@
 /*
- * What the planner is told a cceh scan costs: as in hash for a lookup, and a pass over the whole
- * index if a column lacks a condition.
+ * cceh's amcostestimate.  A lookup is priced like one in a hash index.  If some column has no
+ * condition, the hash is not known, and the scan is priced as a pass over the whole index.
  */
 #include "postgres.h"
 
@@ -11,9 +11,7 @@
 
 #include "am/methods/cceh/callbacks.h"
 #include "am/methods/cceh/fields.h"
-
-/* As for b3tree: a pool is read where it is mapped, but it may be out on disk. */
-#define PAGE_COST_SHARE 0.5
+#include "am/methods/ordered/cost.h"
 
 static bool
 names_values(const RestrictInfo *condition)

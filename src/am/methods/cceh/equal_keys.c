@@ -1,6 +1,11 @@
 /*
- * Finds the rows whose key equals that of an insertion into a unique index.  An equal hash proves
- * that only for packed keys.  Other rows are copied under the unique lock, and compared outside it.
+ * cceh's UniqueKeys: finds the rows whose key equals that of an insertion.  Called by am/unique.c.
+ *
+ * An equal hash proves an equal key only if the key is packed (fields.h).  For any other, the row's
+ * key must be computed and compared, which may run user code and so must not happen under the key's
+ * LWLock.  find_conflict() therefore only copies such rows as candidates.  compare_candidates()
+ * compares them once the lock is released, and unique.c searches again, until a search meets no new
+ * candidate.
  */
 #include "postgres.h"
 
@@ -13,48 +18,48 @@
 #include "am/unique.h"
 
 /* A row with the same hash that may be alive. */
-typedef struct Suspect
+typedef struct Candidate
 {
 	RowId row;
-	HeapTuple tuple; /* its inserter tells it from a later row in the same place */
-	bool is_judged;
+	HeapTuple tuple; /* its xmin tells it from a later row with the same TID */
+	bool is_compared;
 	bool is_equal;
-} Suspect;
+} Candidate;
 
-typedef struct Inquiry
+typedef struct Candidates
 {
-	List *suspects;
+	List *candidates;
 	int last_met;
-} Inquiry;
+} Candidates;
 
-/* Every search meets the suspects in much the same order. */
-static Suspect *
-find_or_add_suspect(UniqueSearch *search, RowId row, HeapTuple tuple)
+/* Every search meets the candidates in much the same order, so start after the last one met. */
+static Candidate *
+find_or_add_candidate(UniqueSearch *search, RowId row, HeapTuple tuple)
 {
-	Inquiry *inquiry;
-	Suspect *suspect;
+	Candidates *known;
+	Candidate *candidate;
 	int count;
 
 	if (search->method_state == NULL)
-		search->method_state = palloc0(sizeof(Inquiry));
-	inquiry = search->method_state;
-	count = list_length(inquiry->suspects);
+		search->method_state = palloc0(sizeof(Candidates));
+	known = search->method_state;
+	count = list_length(known->candidates);
 	for (int i = 1; i <= count; i++)
 	{
-		int number = (inquiry->last_met + i) % count;
+		int number = (known->last_met + i) % count;
 
-		suspect = list_nth(inquiry->suspects, number);
-		if (suspect->row != row || HeapTupleHeaderGetRawXmin(suspect->tuple->t_data) !=
-									   HeapTupleHeaderGetRawXmin(tuple->t_data))
+		candidate = list_nth(known->candidates, number);
+		if (candidate->row != row || HeapTupleHeaderGetRawXmin(candidate->tuple->t_data) !=
+										 HeapTupleHeaderGetRawXmin(tuple->t_data))
 			continue;
-		inquiry->last_met = number;
+		known->last_met = number;
 		heap_freetuple(tuple);
-		return suspect;
+		return candidate;
 	}
-	suspect = palloc(sizeof(Suspect));
-	*suspect = (Suspect){.row = row, .tuple = tuple};
-	inquiry->suspects = lappend(inquiry->suspects, suspect);
-	return suspect;
+	candidate = palloc(sizeof(Candidate));
+	*candidate = (Candidate){.row = row, .tuple = tuple};
+	known->candidates = lappend(known->candidates, candidate);
+	return candidate;
 }
 
 static PoolStatus
@@ -63,7 +68,7 @@ examine_entry(UniqueSearch *search, const CcehKey *key)
 	const Insertion *insertion = search->insertion;
 	const FieldLayout *layout = insertion->handle->index.shape;
 	RowId row = b3_row(key);
-	const Suspect *suspect;
+	const Candidate *candidate;
 	SnapshotData dirty;
 	HeapTuple tuple;
 
@@ -77,9 +82,9 @@ examine_entry(UniqueSearch *search, const CcehKey *key)
 	tuple = row_key_fetch(insertion->heap, row, &dirty);
 	if (tuple == NULL)
 		return POOL_OK;
-	suspect = find_or_add_suspect(search, row, tuple);
-	search->has_doubts |= !suspect->is_judged;
-	return suspect->is_equal ? unique_examine_row(search, row) : POOL_OK;
+	candidate = find_or_add_candidate(search, row, tuple);
+	search->has_doubts |= !candidate->is_compared;
+	return candidate->is_equal ? unique_examine_row(search, row) : POOL_OK;
 }
 
 static PoolStatus
@@ -89,6 +94,7 @@ find_conflict(UniqueSearch *search)
 	CcehCursor cursor = cceh_cursor_on(insertion->entry.prefix);
 	CcehBatch batch;
 
+	Assert(handle_in_epoch(insertion->handle));
 	while (!cursor.is_done && !search->has_conflict)
 	{
 		POOL_TRY(cceh_read(&insertion->handle->index, &cursor, &batch));
@@ -99,23 +105,24 @@ find_conflict(UniqueSearch *search)
 }
 
 static void
-judge_suspects(UniqueSearch *search)
+compare_candidates(UniqueSearch *search)
 {
 	const Insertion *insertion = search->insertion;
 	ListCell *cell;
 
-	foreach(cell, ((const Inquiry *) search->method_state)->suspects)
+	Assert(!handle_in_epoch(NULL));
+	foreach(cell, ((const Candidates *) search->method_state)->candidates)
 	{
-		Suspect *suspect = lfirst(cell);
+		Candidate *candidate = lfirst(cell);
 		RowKey key;
 
-		if (suspect->is_judged)
+		if (candidate->is_compared)
 			continue;
 		CHECK_FOR_INTERRUPTS();
-		row_key_form(insertion->heap, insertion->index, suspect->tuple, &key);
-		suspect->is_equal = row_key_equals(insertion->handle->index.shape, &key, insertion->values,
-										   insertion->isnull);
-		suspect->is_judged = true;
+		row_key_form(insertion->heap, insertion->index, candidate->tuple, &key);
+		candidate->is_equal = row_key_equals(insertion->handle->index.shape, &key,
+											 insertion->values, insertion->isnull);
+		candidate->is_compared = true;
 	}
 }
 
@@ -126,4 +133,4 @@ entry_hash(const Insertion *insertion)
 }
 
 const UniqueKeys cceh_unique_keys = {
-	.hash = entry_hash, .find_conflict = find_conflict, .settle_doubts = judge_suspects};
+	.hash = entry_hash, .find_conflict = find_conflict, .settle_doubts = compare_candidates};

@@ -1,5 +1,6 @@
 /*
- * The layout of a cceh index's key, and its hash.
+ * Describes the columns of a cceh index, and computes hashes; see fields.h.  Hashes are stored in
+ * pools, so a change to one is a change of the pool format.
  */
 #include "postgres.h"
 
@@ -119,14 +120,18 @@ describe_column(FieldColumn *column, Relation index, int number)
 	column->family = index->rd_opfamily[number];
 	column->type = index->rd_opcintype[number];
 	column->collation = index->rd_indcollation[number];
-	column->is_loose =
+	column->is_nondeterministic =
 		OidIsValid(column->collation) && !get_collation_isdeterministic(column->collation);
 	fmgr_info(equality_function(index, number), &column->equal);
 	if (column->kind != FIELD_HASH)
 		return;
 
-	/* Under a loose collation, PostgreSQL 15's 64-bit hash of a char(n) counts its padding. */
-	if (!column->is_loose && OidIsValid(index_getprocid(index, attribute_number, CCEH_HASH64_PROC)))
+	/*
+	 * Under a nondeterministic collation, PostgreSQL 15's 64-bit hash of a char(n) counts its
+	 * trailing spaces, which equality ignores.  The 32-bit one is right.
+	 */
+	if (!column->is_nondeterministic &&
+		OidIsValid(index_getprocid(index, attribute_number, CCEH_HASH64_PROC)))
 		column->hash_proc = CCEH_HASH64_PROC;
 	else
 		column->hash_proc = CCEH_HASH32_PROC;
@@ -187,7 +192,7 @@ uint64
 field_by_function(const FieldColumn *column, FmgrInfo *function, Datum value)
 {
 	/* The server compares names by their collation, but hashes them by their bytes. */
-	if (unlikely(column->is_loose) && function->fn_oid == F_HASHNAME)
+	if (unlikely(column->is_nondeterministic) && function->fn_oid == F_HASHNAME)
 		return DatumGetUInt32(DirectFunctionCall1Coll(
 			hashtext, column->collation, CStringGetTextDatum(NameStr(*DatumGetName(value)))));
 	if (column->hash_proc == CCEH_HASH32_PROC)
@@ -197,7 +202,7 @@ field_by_function(const FieldColumn *column, FmgrInfo *function, Datum value)
 
 /* As in SQL, both zeros are one value, and all NaNs another. */
 static Datum
-usual_spelling(const FieldColumn *column, Datum value)
+canonical_float(const FieldColumn *column, Datum value)
 {
 	bool is_narrow = column->width == sizeof(float4);
 	float8 number = is_narrow ? DatumGetFloat4(value) : DatumGetFloat8(value);
@@ -215,7 +220,7 @@ make_field(const FieldColumn *column, Datum value)
 	if (column->kind == FIELD_HASH)
 		return field_by_function(column, (FmgrInfo *) &column->hash, value);
 	if (unlikely(column->kind == FIELD_FLOAT))
-		return usual_spelling(column, value) & field_mask(column);
+		return canonical_float(column, value) & field_mask(column);
 	if (likely(column->by_value))
 		return value & field_mask(column);
 	if (column->kind == FIELD_OWN_HASH)
@@ -261,7 +266,10 @@ fields_encode(const void *shape, Relation index, Datum *values, bool *isnull, In
 	entry->prefix = fields_hash(layout, fields);
 }
 
-/* Each store of a whole word runs over into the later values, which are stored after it. */
+/*
+ * Each value is stored as a whole word, which spills into the places of the later values.  Those
+ * are stored afterwards, and PackedTuple has a spare word for the last.
+ */
 IndexTuple
 fields_unpack(const FieldLayout *layout, uint64 hash, PackedTuple *room)
 {

@@ -1,10 +1,14 @@
 /*
- * From SQL values to hashes.  Each value becomes a field of up to 64 bits, the same for equal
- * values.  If a key's fields are its values' own bits and fit one word, the key is "packed": its
- * hash is a bijection of that word, so it is exact, and gives the values back.
+ * Turns the values of a cceh key into its hash, for inserts, builds and probes.c.
  *
- * An entry's flag says that a field is not its value's bits: the value is NULL, or a float that has
- * another spelling.  Only the table knows which.
+ * Each value first becomes a "field" of up to 64 bits, which is the same for equal values.  If a
+ * key's fields are its values' own bits and together fit one word, the key is "packed".  Its hash
+ * is then a bijection of that word, so a match needs no recheck, and an index-only scan can get the
+ * values back.
+ *
+ * An entry's flag says that some field is not its value's bits.  Either the value is NULL, or it is
+ * -0 or an unusual NaN, which take the field of the float that they equal.  Only the table knows
+ * which.
  */
 #ifndef PMACCEL_CCEH_FIELDS_H
 #define PMACCEL_CCEH_FIELDS_H
@@ -17,14 +21,17 @@
 #include "am/methods/equality.h"
 #include "index/cceh/cceh.h"
 
-/* btree's number for it, which the server assumes of a replica identity. */
+/* Equality has btree's strategy number, which PostgreSQL assumes of a replica identity index. */
 #define CCEH_EQUAL_STRATEGY BTEqualStrategyNumber
 
-/* As in hash.  A column uses the 64-bit function if its class has one. */
+/* The support functions of a hash index.  A column uses the 64-bit one if its class has it. */
 #define CCEH_HASH32_PROC 1
 #define CCEH_HASH64_PROC 2
 
-/* Told by the equality function, so that it holds for any class built on a known one. */
+/*
+ * A column's kind follows from its equality function and not from its type, so any operator class
+ * that is built on a known function gets the fast path.
+ */
 typedef enum FieldKind
 {
 	FIELD_HASH,     /* the result of the class's hash function */
@@ -42,7 +49,7 @@ typedef struct FieldColumn
 	Oid family;
 	Oid type; /* that its operator class is declared for */
 	Oid collation;
-	bool is_loose; /* its collation is nondeterministic */
+	bool is_nondeterministic; /* of its collation */
 	int16 hash_proc;
 	FmgrInfo hash;     /* for FIELD_HASH */
 	Equality equality; /* for FIELD_OWN_HASH */
@@ -81,7 +88,10 @@ field_mask(const FieldColumn *column)
 	return PG_UINT64_MAX >> (64 - BITS_PER_BYTE * column->width);
 }
 
-/* Any bits would do, but a lookup of these must pass over the NULLs, so they should be rare. */
+/*
+ * The field of a NULL.  Any bits would do, but a lookup of the value that has these must skip all
+ * the NULLs, so they should be rare.
+ */
 static inline uint64
 field_of_null(const FieldColumn *column)
 {
@@ -96,7 +106,10 @@ extern uint64 field_by_function(const FieldColumn *column, FmgrInfo *function, D
 
 extern uint64 fields_hash(const FieldLayout *layout, const uint64 *fields);
 
-/* What a hash tells of single columns, for scans that lack a condition on the others. */
+/*
+ * A column's "trace" is those bits of a hash that depend on that column alone.  A scan that lacks a
+ * condition on some column reads the whole index, and filters entries by the traces of the others.
+ */
 static inline uint64
 fields_traces(const FieldLayout *layout, uint64 hash)
 {

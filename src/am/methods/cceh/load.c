@@ -1,5 +1,7 @@
 /*
- * The bulk build of a cceh index: sort by hash, check uniqueness, and fill segments.
+ * The bulk build of a cceh index, for CREATE INDEX and for a rebuild.  am/repair/draft.c calls it
+ * through Method.build_begin, build_add and build_finish.  It sorts the entries by hash, checks
+ * uniqueness among those with equal hashes, and fills segments.
  */
 #include "postgres.h"
 
@@ -23,13 +25,13 @@
 #define OWN_HASH_ROOT (POOL_ROOTS - 1)
 
 /* The live rows of the latest hash.  The table is read only once there are two. */
-typedef struct Namesakes
+typedef struct HashGroup
 {
 	MemoryContext memory; /* NULL unless uniqueness is checked */
 	uint64 hash;
-	RowId unread; /* or zero */
+	RowId unread; /* the first row, until its key has been read; then zero */
 	List *keys;   /* distinct RowKeys */
-} Namesakes;
+} HashGroup;
 
 typedef struct Load
 {
@@ -39,7 +41,7 @@ typedef struct Load
 	LoadProgress progress;
 	CcehBuilder *builder;
 	PoolStatus status;
-	Namesakes namesakes;
+	HashGroup group;
 } Load;
 
 void *
@@ -54,7 +56,7 @@ cceh_load_begin(PoolIndex *target, Relation index, const IndexInfo *info)
 	if (info == NULL || !info->ii_Unique)
 		return load;
 	unique_warn_of_limits(index, info);
-	load->namesakes.memory =
+	load->group.memory =
 		AllocSetContextCreate(CurrentMemoryContext, "cceh unique build", ALLOCSET_DEFAULT_SIZES);
 	return load;
 }
@@ -68,9 +70,12 @@ cceh_load_add(void *state, const IndexEntry *entry, bool alive)
 	sorter_add(load->sorter, entry, alive);
 }
 
-/* In a concurrent build the row may have died since, and then it conflicts with none. */
+/*
+ * Reads a row's key, and compares it with those of the group.  In a concurrent build the row may
+ * have died since it was scanned, and then it conflicts with none.
+ */
 static void
-compare_with_namesakes(Load *load, Relation heap, RowId row)
+compare_with_group(Load *load, Relation heap, RowId row)
 {
 	HeapTuple tuple = row_key_fetch(heap, row, SnapshotSelf);
 	RowKey key;
@@ -79,14 +84,13 @@ compare_with_namesakes(Load *load, Relation heap, RowId row)
 	if (tuple == NULL)
 		return;
 	row_key_form(heap, load->index, tuple, &key);
-	foreach(cell, load->namesakes.keys)
+	foreach(cell, load->group.keys)
 		if (row_key_equals(load->target->shape, lfirst(cell), key.values, key.isnull))
 		{
 			unique_refuse_build(load->index, key.values, key.isnull);
 			return;
 		}
-	load->namesakes.keys =
-		lappend(load->namesakes.keys, memcpy(palloc(sizeof(key)), &key, sizeof(key)));
+	load->group.keys = lappend(load->group.keys, memcpy(palloc(sizeof(key)), &key, sizeof(key)));
 }
 
 /* Without floats, a flag can only stand for a NULL. */
@@ -101,28 +105,33 @@ is_surely_exempt(const Load *load, const IndexEntry *entry)
 static void
 check_unique(Load *load, const IndexEntry *entry)
 {
-	Namesakes *namesakes = &load->namesakes;
+	HashGroup *group = &load->group;
 	IndexHandle *handle;
 	MemoryContext caller;
 	Relation heap;
 
-	if (likely(entry->prefix != namesakes->hash) ||
-		(namesakes->unread == 0 && namesakes->keys == NIL))
+	if (likely(entry->prefix != group->hash) || (group->unread == 0 && group->keys == NIL))
 	{
-		if (!namesakes->memory->isReset)
-			MemoryContextReset(namesakes->memory);
-		*namesakes = (Namesakes){namesakes->memory, entry->prefix, entry->row, NIL};
+		if (!group->memory->isReset)
+			MemoryContextReset(group->memory);
+		*group = (HashGroup){group->memory, entry->prefix, entry->row, NIL};
 		return;
 	}
+
+	/*
+	 * build_finish() runs in an epoch.  Leave it while we run index expressions and operators,
+	 * which may use other indexes.  The pool is private, so nothing in it changes meanwhile.
+	 */
 	handle = handle_get(load->index);
+	Assert(handle_in_epoch(handle));
 	handle_end(handle, load->index, POOL_OK);
 	CHECK_FOR_INTERRUPTS();
-	caller = MemoryContextSwitchTo(namesakes->memory);
+	caller = MemoryContextSwitchTo(group->memory);
 	heap = table_open(load->index->rd_index->indrelid, NoLock);
-	if (namesakes->unread != 0)
-		compare_with_namesakes(load, heap, namesakes->unread);
-	namesakes->unread = 0;
-	compare_with_namesakes(load, heap, entry->row);
+	if (group->unread != 0)
+		compare_with_group(load, heap, group->unread);
+	group->unread = 0;
+	compare_with_group(load, heap, entry->row);
 	table_close(heap, NoLock);
 	MemoryContextSwitchTo(caller);
 	handle_begin(handle, load->index);
@@ -133,7 +142,7 @@ write_entry(void *state, const IndexEntry *entry, bool alive)
 {
 	Load *load = state;
 
-	if (load->namesakes.memory != NULL && alive && !is_surely_exempt(load, entry))
+	if (load->group.memory != NULL && alive && !is_surely_exempt(load, entry))
 		check_unique(load, entry);
 	if (load->status == POOL_OK)
 		load->status = cceh_build_add(load->builder, entry);

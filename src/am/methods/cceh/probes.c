@@ -1,5 +1,5 @@
 /*
- * From scan keys to hashes.
+ * Turns scan keys into hashes, or into a filter; see probes.h.
  */
 #include "postgres.h"
 
@@ -163,7 +163,11 @@ fields_of_condition(const FieldColumn *column, const ScanKeyData *key, ArgumentT
 	return fields;
 }
 
-/* Each column keeps the shortest list of its conditions.  Returns the columns known not NULL. */
+/*
+ * Lists the fields that each column may have.  Of several conditions on one column it keeps the
+ * shortest list, and leaves the others to the recheck.  Returns a mask of the columns that cannot
+ * be NULL.
+ */
 static uint32
 list_fields(Probes *probes, const ScanKeyData *keys, int key_count, WordList *lists)
 {
@@ -192,7 +196,9 @@ list_fields(Probes *probes, const ScanKeyData *keys, int key_count, WordList *li
 	return not_null;
 }
 
-/* How many combinations of fields there are, or -1 if a column is free or they take too much room.
+/*
+ * The number of combinations of fields.  Returns -1 if a column has no list, or if their hashes
+ * would not fit work_mem.
  */
 static int64
 count_combinations(const WordList *lists, int column_count)

@@ -1,6 +1,8 @@
 /*
- * What a scan's conditions ask of a cceh index: a list of hashes if every column has one, and
- * otherwise a filter for a pass over the whole index.
+ * What a scan's keys ask of a cceh index.  scan.c calls probes_set() at each rescan.
+ *
+ * If every column has an equality or IS NULL condition, the result is a list of hashes to look up.
+ * Otherwise it is a filter for one pass over the whole index.
  */
 #ifndef PMACCEL_CCEH_PROBES_H
 #define PMACCEL_CCEH_PROBES_H
@@ -30,7 +32,7 @@ typedef struct Probes
 	uint64 lone_hash;
 	bool is_word_lookup; /* the last conditions were one equality on a lone packed column */
 
-	/* Flagged entries always need a recheck. */
+	/* Can entries with and without the flag match?  Those with it always need a recheck. */
 	bool wants_flagged;
 	bool wants_plain;
 	bool plain_needs_recheck;

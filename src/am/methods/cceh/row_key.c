@@ -1,5 +1,5 @@
 /*
- * Reading and comparing the keys of rows.
+ * Fetches a row, computes its key, and compares that with another; see row_key.h.
  */
 #include "postgres.h"
 

@@ -1,5 +1,6 @@
 /*
- * The key of a row, read from the table, for when its entry cannot tell.
+ * Reads a row's key from the table, where a cceh entry has only its hash.  Scans, builds and the
+ * check for duplicates use it.
  */
 #ifndef PMACCEL_CCEH_ROW_KEY_H
 #define PMACCEL_CCEH_ROW_KEY_H

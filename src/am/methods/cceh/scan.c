@@ -74,7 +74,7 @@ begin_search(IndexScanDesc scan, CcehScan *state)
 	state->cursor = probes->reads_all ? CCEH_WHOLE_TABLE
 									  : cceh_cursor_on(probes->hashes.words[state->searches_begun]);
 	state->searches_begun++;
-	scan_begin_search(scan);
+	count_index_search(scan);
 }
 
 /* Drops the entries that cannot match, and tells the driver of the others. */

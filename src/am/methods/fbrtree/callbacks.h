@@ -1,5 +1,5 @@
 /*
- * The parts of fbrtree's descriptor that have files of their own.
+ * The parts of fbrtree's Method that have files of their own.  fbrtree_method.c puts them together.
  */
 #ifndef PMACCEL_FBRTREE_CALLBACKS_H
 #define PMACCEL_FBRTREE_CALLBACKS_H

@@ -1,5 +1,6 @@
 /*
- * One pass over the tree, kept in a temporary file.
+ * Reads the whole tree in one pass, and keeps the TIDs in a temporary file; see cluster.h.  The
+ * pass cannot be suspended, and CLUSTER takes one row at a time.
  */
 #include "postgres.h"
 

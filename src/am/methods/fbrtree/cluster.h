@@ -1,6 +1,7 @@
 /*
- * The rows of an index in the order of its leaves, for CLUSTER.  A cursor's order would do, but
- * would not put neighbours on the same pages.
+ * The rows of an fbrtree index in the order of its leaves, which scan.c returns to CLUSTER.  A
+ * cursor would give the same rows, but in an order that does not put neighbours on the same heap
+ * page.
  */
 #ifndef PMACCEL_FBRTREE_CLUSTER_H
 #define PMACCEL_FBRTREE_CLUSTER_H

@@ -1,6 +1,6 @@
 /*
- * What the planner is told an fbrtree scan costs.  The terms are GiST's, so that the two compare
- * fairly.
+ * fbrtree's amcostestimate.  The terms are those of gistcostestimate(), so that the planner
+ * compares the two fairly.
  */
 #include "postgres.h"
 
@@ -15,7 +15,10 @@
 
 #include "am/methods/fbrtree/callbacks.h"
 
-/* GiST is charged 50 operators for each page on the way down, which here are never pinned. */
+/*
+ * gistcostestimate() charges 50 operators for each page on the way down.  A descent here pins no
+ * page, so it pays that only once.
+ */
 #define DESCENT_OPERATORS 50
 
 /* Of GiST's cost for reading as many pages and entries.  A pool is read where it is mapped. */
@@ -35,7 +38,10 @@ keep_first_order(IndexPath *path)
 	path->path.pathkeys = list_make1(linitial(path->path.pathkeys));
 }
 
-/* ANALYZE keeps no value that is very wide, but the width alone then gives a least number. */
+/*
+ * The dimensions of a typical cube in the column.  ANALYZE stores no sample of very wide values,
+ * but their average width still gives a lower bound.
+ */
 static int
 typical_dimensions(PlannerInfo *root, const IndexOptInfo *index)
 {
@@ -65,8 +71,9 @@ typical_dimensions(PlannerInfo *root, const IndexOptInfo *index)
 }
 
 /*
- * Where cubes have dimensions that the index lacks, the scan fetches many rows before
- * it can be sure of the first.  The third power is a rough fit to uniform data.
+ * The share of the rows that reorder.c fetches before it can be sure of the first.  That is large
+ * where cubes have dimensions that the index lacks.  The third power is a rough fit to uniform
+ * data.
  */
 static double
 share_fetched_early(PlannerInfo *root, const IndexPath *path)

@@ -1,5 +1,7 @@
 /*
- * What each geometric operator asks of a key, along each axis.
+ * Narrows a search's window by one geometric operator; see extent.h.  Each operator sets limits on
+ * the low and the high side of a key, along each axis separately.  Every limit is widened by the
+ * operator's tolerance, so that the window never excludes a row that the operator accepts.
  */
 #include "postgres.h"
 
@@ -7,7 +9,9 @@
 
 #include "am/methods/fbrtree/extent.h"
 
-/* A key that lies within an operand is padded by less than this many times the operand's padding.
+/*
+ * A value that lies within an operand has a key that is padded by less than this many times the
+ * operand's own padding.
  */
 #define OVERHANG_PADDINGS 4
 

@@ -1,5 +1,6 @@
 /*
- * Bounding boxes in the plane, and the windows that the geometric operators make of them.
+ * Bounding boxes in the plane, and the windows that the geometric operators make of them.  planar.c
+ * calls this for every condition.
  */
 #ifndef PMACCEL_FBRTREE_EXTENT_H
 #define PMACCEL_FBRTREE_EXTENT_H

@@ -1,5 +1,6 @@
 /*
- * The descriptor of the access method fbrtree, with its options and its operator class rules.
+ * fbrtree's Method and its handler function, through which PostgreSQL and the adapter reach the
+ * rest of this folder.  Its index options and the validation of its operator classes are here too.
  */
 #include "postgres.h"
 

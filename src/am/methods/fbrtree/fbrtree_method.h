@@ -1,5 +1,5 @@
 /*
- * The access method fbrtree: an R-tree for geometric values.
+ * The access method fbrtree, an R-tree for geometric values.  _PG_init() registers it.
  */
 #ifndef PMACCEL_FBRTREE_METHOD_H
 #define PMACCEL_FBRTREE_METHOD_H

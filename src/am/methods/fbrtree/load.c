@@ -1,6 +1,9 @@
 /*
- * The bulk build of an fbrtree index.  The structure packs what fits maintenance_work_mem.  A
- * larger table is first sorted into slabs, so that the parts that it packs do not overlap.
+ * The bulk build of an fbrtree index, for CREATE INDEX and for a rebuild.  am/repair/draft.c calls
+ * it through Method.build_begin, build_add and build_finish.
+ *
+ * The structure's builder packs as many entries at a time as fit its memory.  If the table has
+ * more, they are first sorted along one axis, so that the parts which it packs do not overlap.
  */
 #include "postgres.h"
 

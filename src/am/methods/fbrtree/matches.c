@@ -105,6 +105,7 @@ run_in_epoch(Matches *matches, PoolStatus (*step)(Matches *matches))
 static PoolStatus
 read_cursor(Matches *matches)
 {
+	Assert(handle_in_epoch(matches->handle));
 	matches->batch_sweeps = sweeps_finished(matches->handle);
 	return fbrtree_cursor_next(matches->cursor, &matches->handle->index, &matches->batch);
 }
@@ -129,6 +130,7 @@ put_in_sort(void *context, const FbrMatch *found, uint32_t count)
 static PoolStatus
 drain_cursor(Matches *matches)
 {
+	Assert(handle_in_epoch(matches->handle));
 	matches->sorted_sweeps = sweeps_finished(matches->handle);
 	return fbrtree_cursor_drain(matches->cursor, &matches->handle->index, put_in_sort, matches);
 }

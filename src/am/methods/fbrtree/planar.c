@@ -1,5 +1,5 @@
 /*
- * point, box, polygon and circle.
+ * The SpatialType (types.h) of point, box, polygon and circle.
  *
  * Their operators treat numbers within EPSILON as equal, and round as they compute.  So a window is
  * a little wider than geometry asks, and the key of a polygon or circle a little larger.

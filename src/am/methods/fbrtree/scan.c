@@ -88,7 +88,7 @@ choose_source(IndexScanDesc scan, SpatialScan *state)
 	const Search *search = &state->matches.search;
 	MemoryContext caller = MemoryContextSwitchTo(state->memory);
 
-	scan_begin_search(scan);
+	count_index_search(scan);
 	matches_start(&state->matches);
 	state->source = FROM_MATCHES;
 	if (search_needs_reorder(search))
@@ -217,7 +217,7 @@ fill_bitmap(IndexScanDesc scan)
 	Matches *matches = &((SpatialScan *) scan->opaque)->matches;
 	IndexHandle *handle = matches->handle;
 
-	scan_begin_search(scan);
+	count_index_search(scan);
 	matches_start_search(matches);
 	for (; matches->has_window; matches->has_window = search_advance(&matches->search))
 	{

@@ -1,5 +1,5 @@
 /*
- * Turns scan keys into a query, and tests its matches with the real operators.
+ * Reads the scan keys, and tests matches; see search.h.
  */
 #include "postgres.h"
 

@@ -1,5 +1,9 @@
 /*
- * A scan's conditions and order, as queries on the structure.
+ * Turns the keys of an fbrtree scan into an FbrQuery, and tests its matches with the real
+ * operators.  matches.c, reorder.c and scan.c call this.
+ *
+ * A query has a "window": a least and a greatest value for each number in a key.  Each condition
+ * narrows it.  It may let through keys that do not match, but never excludes one that does.
  */
 #ifndef PMACCEL_FBRTREE_SEARCH_H
 #define PMACCEL_FBRTREE_SEARCH_H

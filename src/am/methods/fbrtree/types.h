@@ -1,6 +1,7 @@
 /*
- * The types that fbrtree indexes.  Each says what key stands for a value, and which keys an
- * operator could accept.  Whether it does accept one is always left to the operator itself.
+ * The types that fbrtree indexes.  A SpatialType says which key stands for a value, and which keys
+ * an operator could accept.  Whether it does accept one is always left to the operator itself.
+ * fbrtree_method.c finds an index's type, and search.c calls it for each scan key.
  */
 #ifndef PMACCEL_FBRTREE_TYPES_H
 #define PMACCEL_FBRTREE_TYPES_H

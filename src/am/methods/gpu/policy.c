@@ -1,7 +1,10 @@
 /*
- * "auto" goes by an estimate of what the CPU would read, and then by the clock: a session whose
- * round took longer than that estimate stays off the GPU for a while.  So a slow or crowded device
- * costs little, although nothing here knows how fast a device is.
+ * Applies pmaccel.knn_device; see policy.h.
+ *
+ * Under "auto", a round goes to the GPU if the CPU would have to read enough bytes.  We then time
+ * the round.  If it took longer than our estimate for the CPU, this session stays off the GPU for a
+ * while.  So a slow or crowded device costs little, although nothing here knows how fast a device
+ * is.
  */
 #include "postgres.h"
 
@@ -11,7 +14,10 @@
 #include "am/methods/gpu/request.h"
 #include "am/repair/readiness.h"
 
-/* Candidates beyond those wanted: the last few are too near the limit to count. */
+/*
+ * We ask the device for more candidates than are wanted.  Its distances are approximate, so the
+ * last few are too near its limit for the CPU to be sure of them.
+ */
 #define SPARE_CANDIDATES 16
 #define SPARE_CANDIDATE_SHARE 8
 
@@ -27,7 +33,7 @@
 /* The search that is saved must be this many times the work on its candidates. */
 #define LEAST_GAIN 4
 
-/* A tree is worth its mirror from this fraction of pmaccel.gpu_min_work. */
+/* A tree is copied to the device only if it is at least this fraction of pmaccel.gpu_min_work. */
 #define PARTS_PER_MIN_WORK 4
 
 /* A round gives up on the device after so many times its estimate, and a scheduler's delay. */
@@ -40,7 +46,10 @@
 
 static int64 rest_until;
 
-/* A statement or scan that has begun is answered to its end, whatever becomes of the device. */
+/*
+ * Under "gpu", raises an error if there is no device.  Only a statement's first round does so,
+ * because one that has begun is answered to its end, by the CPU if need be.
+ */
 static void
 require_device(const SstreeScan *scan)
 {

@@ -1,5 +1,5 @@
 /*
- * Whether a round of a search goes to the GPU.
+ * Decides whether a round of an sstree search goes to the GPU.  Called by gpu/round.c.
  */
 #ifndef PMACCEL_GPU_POLICY_H
 #define PMACCEL_GPU_POLICY_H

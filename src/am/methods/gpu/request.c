@@ -1,3 +1,10 @@
+/*
+ * Sends questions to the GPU worker through a slot of the shared queue, and waits; see request.h.
+ *
+ * The slot's state word orders the accesses.  We write the request before gpu_slot_post() stores
+ * that word, and read the answers only after we have loaded SLOT_ANSWERED from it.  The word is
+ * atomic, and both sides use sequentially consistent operations.
+ */
 #include "postgres.h"
 
 #include "miscadmin.h"
@@ -5,10 +12,13 @@
 #include "utils/wait_event.h"
 
 #include "am/methods/gpu/request.h"
+#include "am/pools/handle.h"
 #include "common/settings.h"
 #include "common/shared.h"
 
-/* A signal ends a wait at once.  This is for one that comes just before, and for a stalled worker.
+/*
+ * A signal ends a wait at once.  The timeout is for a signal that arrives just before the wait, and
+ * for noticing a stalled worker.
  */
 #define WAIT_SLICE_MS 10
 
@@ -130,6 +140,7 @@ gpu_ask(const GpuExchange *exchange, GpuQuestion *questions, uint32 count)
 	uint32 fitting = GPU_ITEM_BYTES / sizeof(uint64_t) /
 					 gpu_item_words(&exchange->target->source.shape, exchange->wanted);
 
+	Assert(!handle_in_epoch(NULL));
 	for (uint32 done = 0; done < count && may_wait(exchange); done += fitting)
 		if (!ask_once(exchange, questions + done, Min(count - done, fitting)))
 			break;

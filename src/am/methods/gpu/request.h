@@ -1,6 +1,6 @@
 /*
- * A backend's exchange with the GPU worker.  It holds no lock or epoch meanwhile, and never waits
- * for a worker that is not getting on.
+ * A backend's exchange with the GPU worker, called by gpu/round.c.  The backend holds no lock or
+ * epoch meanwhile, and stops waiting as soon as the worker makes no progress.
  */
 #ifndef PMACCEL_GPU_REQUEST_H
 #define PMACCEL_GPU_REQUEST_H

@@ -1,7 +1,13 @@
 /*
- * The device names candidates from the trees that it mirrors, and a limit up to which they are
- * complete.  The round itself is the CPU's: it reads the candidates from the pool, ranks them by
- * the operator's own distance, searches all that is not mirrored, and stops short of the limit.
+ * Asks the GPU for candidates, and finishes the round on the CPU; see round.h.
+ *
+ * The device has copies, called mirrors, of some of the index's trees.  From those it names
+ * candidates, and a distance up to which the list is complete.  The CPU then reads the candidates
+ * from the pool, ranks them by the operator's own distance, searches all that is not mirrored, and
+ * stops short of that distance.  So the answer is the same as without a GPU.
+ *
+ * No epoch is held while we wait for the device.  Trees may be merged in that time, which
+ * check_parts() detects.
  */
 #include "postgres.h"
 
@@ -130,7 +136,9 @@ check_parts(const Round *round, bool *are_listed)
 	return POOL_OK;
 }
 
-/* Where more rows tie than there are candidates, the limit does not get past the scan's position.
+/*
+ * Tells a scan to use the device's answer.  Returns false if that would not move the scan on, which
+ * happens where more rows tie than there are candidates.
  */
 static bool
 give_help(SstreeScan *scan, const GpuQuestion *answer)
@@ -146,7 +154,10 @@ give_help(SstreeScan *scan, const GpuQuestion *answer)
 	return true;
 }
 
-/* Works on copies of the scans, which change only if the help held throughout. */
+/*
+ * Searches with copies of the scans, and keeps their positions only if no tree was merged
+ * meanwhile.  Needs the epoch.
+ */
 static PoolStatus
 search_with_help(Round *round)
 {
@@ -155,6 +166,7 @@ search_with_help(Round *round)
 	uint32 helped = 0;
 	bool are_listed;
 
+	Assert(handle_in_epoch(NULL));
 	POOL_TRY(check_parts(round, &are_listed));
 	for (uint32 i = 0; i < round->question_count && are_listed; i++)
 		helped += give_help(&copies[round->askers[i]], &round->questions[i]);

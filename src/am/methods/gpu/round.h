@@ -1,5 +1,5 @@
 /*
- * A round of a search with the GPU's help.
+ * A round of an sstree search with the GPU's help.  search_round() tries this first.
  */
 #ifndef PMACCEL_GPU_ROUND_H
 #define PMACCEL_GPU_ROUND_H

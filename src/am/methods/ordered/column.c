@@ -1,5 +1,6 @@
 /*
- * Key columns.  Prefixes are stored in pools, so a change to one is a change of format.
+ * Describes a key column from its operator class, and computes prefixes; see column.h.  Prefixes
+ * are stored in pools, so a change to one is a change of the pool format.
  */
 #include "postgres.h"
 
@@ -211,7 +212,7 @@ column_prefix(const Column *column, Datum value)
 			bytes = PG_DETOAST_DATUM_PACKED(value);
 			return word_of_bytes(VARDATA_ANY(bytes), column_significant_length(column, bytes));
 		case KIND_NUMERIC:
-			/* Rounding never reverses an order. */
+			/* Rounding to a double may make two numbers tie, but never reverses their order. */
 			return word_of_float(
 				DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, value)));
 		case KIND_COLLATED_TEXT:

@@ -1,5 +1,8 @@
 /*
- * One key column of an ordered index: how its values compare, and their 8-byte prefixes.
+ * One key column of a b3tree or buckethash index: how its values compare, and how each becomes an
+ * 8-byte prefix that orders as it does.  keys.c and operand.c build on this.
+ *
+ * A "word" is such a prefix that holds the whole value, as for an integer or a float.
  */
 #ifndef PMACCEL_ORDERED_COLUMN_H
 #define PMACCEL_ORDERED_COLUMN_H
@@ -25,7 +28,10 @@ enum
 	STARTS_WITH_STRATEGY
 };
 
-/* Told by the comparison function, so that it holds for any class built on a known one. */
+/*
+ * A column's kind follows from its comparison function and not from its type, so any operator class
+ * that is built on a known function gets the fast path.
+ */
 typedef enum ColumnKind
 {
 	/* Words: the prefix is the whole value. */
@@ -44,7 +50,10 @@ typedef enum ColumnKind
 	KIND_PADDED_BYTES, /* the same without trailing spaces */
 	KIND_NUMERIC,
 
-	/* The prefix is constant.  strxfrm() is not trusted to agree with strcoll(). */
+	/*
+	 * The prefix is always zero, and every comparison calls the function.  Collated text has none,
+	 * because strxfrm() does not always agree with strcoll().
+	 */
 	KIND_COLLATED_TEXT,
 	KIND_OTHER
 } ColumnKind;
@@ -132,9 +141,10 @@ word_of(ColumnKind kind, Datum value)
 	}
 }
 
+/* The inverse of word_of(). */
 extern Datum word_value(ColumnKind kind, uint64 word);
 
-/* The bytes of a varlena of a bytes kind, which must not be toasted, as far as they count. */
+/* The length of a string that is not toasted, without trailing spaces that do not count. */
 extern size_t column_significant_length(const Column *column, const struct varlena *value);
 
 /* In ascending order. */

@@ -1,5 +1,5 @@
 /*
- * Turns scan keys into conditions, and tests entries against them.
+ * Turns scan keys into conditions, and tests entries against them; see conditions.h.
  */
 #include "postgres.h"
 
@@ -78,6 +78,9 @@ add_enclosing_range(Conditions *conditions, ScanKey key, const OperandType *type
 		add_condition(conditions, key, type, TEST_AT_MOST, highest);
 }
 
+/*
+ * For a key that only its own operator can decide.  Where possible, limits narrow the scan first.
+ */
 static void
 add_operator(Conditions *conditions, ScanKey key, const OperandType *type, Datum *arguments,
 			 int count)
@@ -114,7 +117,7 @@ add_comparison_with_any(Conditions *conditions, ScanKey key, const OperandType *
 	qsort_arg(operands, count, sizeof(Operand), sort_order, (void *) type);
 	condition->operands = operands;
 
-	/* To be less than any is to be less than the greatest. */
+	/* "< ANY" needs only the greatest operand, and "> ANY" only the least, which is first. */
 	if (condition->test == TEST_EQUAL)
 		condition->count =
 			(int) qunique_arg(operands, count, sizeof(Operand), sort_order, (void *) type);
@@ -149,7 +152,7 @@ add_key(Conditions *conditions, ScanKey key, const OperandType *type)
 	}
 }
 
-/* From one rescan to the next only the arguments change. */
+/* Done once, because from one rescan to the next only the keys' arguments change. */
 static void
 learn_types(Conditions *conditions, const ScanKeyData *keys, int key_count)
 {

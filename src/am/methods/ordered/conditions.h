@@ -1,5 +1,6 @@
 /*
- * A scan's keys, restated as simple conditions on single columns.
+ * Restates the scan keys of b3tree and buckethash as simple conditions on single columns.  ranges.c
+ * chooses those that bound the scan, and the method's scan.c tests each entry against the rest.
  */
 #ifndef PMACCEL_ORDERED_CONDITIONS_H
 #define PMACCEL_ORDERED_CONDITIONS_H

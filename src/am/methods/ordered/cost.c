@@ -1,6 +1,7 @@
 /*
- * What the planner is told a scan costs.  The terms are btree's, so that the two compare
- * fairly; the constants are lower where the benchmarks show that the work is.
+ * Estimates a scan of b3tree or buckethash; see cost.h.  The terms are those of btcostestimate(),
+ * so that the planner compares the two fairly.  The constants are lower where the benchmarks show
+ * less work.
  */
 #include "postgres.h"
 
@@ -14,9 +15,6 @@
 #include "am/methods/ordered/pattern.h"
 #include "common/compat.h"
 #include "common/statistics.h"
-
-/* A pool is read where it is mapped: no system call and no copy, but it may be out on disk. */
-#define PAGE_COST_SHARE 0.5
 
 /* Later columns may order rows differently from the first. */
 #define MULTICOLUMN_CORRELATION_SHARE 0.75

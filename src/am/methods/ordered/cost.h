@@ -1,12 +1,19 @@
 /*
- * The cost of a scan by btree's strategies, for b3tree and buckethash.
+ * The planner's estimate for a scan of b3tree or buckethash.  Each method's amcostestimate calls it
+ * with constants of its own.
  */
 #ifndef PMACCEL_ORDERED_COST_H
 #define PMACCEL_ORDERED_COST_H
 
 #include "nodes/pathnodes.h"
 
-/* What it takes to get to the first entry, in operators. */
+/*
+ * Our share of PostgreSQL's cost for a page.  A pool is read where it is mapped, with no system
+ * call and no copy, but the page may still have to come from disk.
+ */
+#define PAGE_COST_SHARE 0.5
+
+/* What it takes to get to the first entry, in units of cpu_operator_cost. */
 typedef struct SearchEffort
 {
 	double for_one_key;

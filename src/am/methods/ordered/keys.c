@@ -1,5 +1,8 @@
 /*
- * Encoding, comparing and decoding the keys of an ordered index.
+ * Encodes, compares and decodes the keys of b3tree and buckethash; see keys.h.
+ *
+ * A type's comparison function trusts its arguments, and could crash on a damaged one.  So a tuple
+ * body carries a checksum, which is tested before any such function sees it.
  */
 #include "postgres.h"
 
@@ -19,7 +22,7 @@
 
 StaticAssertDecl(MAX_TUPLE_SIZE <= B3_MAX_BODY(B3_MAX_PAGE_SIZE), "the longest key fits a page");
 
-/* Lies over the start of an IndexTuple. */
+/* Overlays an IndexTupleData.  The entry has the TID, so those six bytes are free for us. */
 typedef struct TupleHead
 {
 	uint16 size;
@@ -36,7 +39,10 @@ tuple_checksum(const TupleHead *head)
 	return checksum;
 }
 
-/* An uncompressed string that stays within its tuple is harmless, and needs no checksum. */
+/*
+ * An uncompressed string that ends within its tuple is safe to compare whatever its bytes are, so a
+ * descent can skip the checksum.
+ */
 static inline bool
 is_harmless_string(const TupleHead *head)
 {
@@ -96,6 +102,7 @@ keys_compare_bodies(const KeyLayout *layout, const void *a, const void *b)
 	return 0;
 }
 
+/* B3Shape.compare.  The tree calls it for two keys that tie in prefix and flag. */
 static int
 compare_stored(const void *shape, const void *stored, const void *key)
 {
@@ -125,7 +132,10 @@ tuple_page_size(TupleDesc columns)
 	return size <= MAX_SMALL_TUPLE ? 2 * B3_MIN_PAGE_SIZE : B3_MAX_PAGE_SIZE;
 }
 
-/* A value must always encode alike, whatever the table's storage options are or become. */
+/*
+ * Recovery and pmaccel_check() compare an entry with a fresh encoding of its row.  So a value must
+ * always encode alike, whatever the table's storage options are or become.
+ */
 static TupleDesc
 describe_stored_columns(Relation index)
 {
@@ -207,6 +217,7 @@ keep_body(WordBody body)
 	return kept;
 }
 
+/* True for -0 and for unusual NaNs, which share their word with another value. */
 static bool
 word_loses_bits(ColumnKind kind, uint64 word, Datum value)
 {
@@ -253,6 +264,12 @@ keys_check(const KeyLayout *layout, const B3Key *key)
 		require_checksum(key->body);
 	else
 		body_word(key->body);
+}
+
+bool
+keys_can_return(Relation index, int column)
+{
+	return true;
 }
 
 IndexTuple

@@ -1,10 +1,11 @@
 /*
- * How an ordered index stores its keys.  This folder serves b3tree and buckethash, whose entries
- * are those of a b3tree on one column of a word kind.
+ * How b3tree and buckethash store a key.  Their inserts, builds and scans all come here.  A
+ * buckethash entry is that of a b3tree on one column of a word kind (column.h).
  *
- * The prefix comes from the first column, inverted if that descends.  NULL takes the least or the
- * greatest prefix, and the flag sets it apart from the value that shares that, so no value is a
- * sentinel.  The body holds what the prefix does not, in one of three forms.
+ * An entry has an 8-byte prefix, a flag and an optional body.  The prefix comes from the first
+ * column, and is inverted if that column descends, so most comparisons are of two integers.  NULL
+ * takes the least or the greatest prefix.  A real value may have that prefix too, so the flag tells
+ * the two apart.  The body holds what the prefix does not, in one of the three forms of KeyForm.
  */
 #ifndef PMACCEL_ORDERED_KEYS_H
 #define PMACCEL_ORDERED_KEYS_H
@@ -38,9 +39,13 @@ typedef struct KeyLayout
 	Column columns[FLEXIBLE_ARRAY_MEMBER];
 } KeyLayout;
 
+/* Method.make_shape and Method.encode */
 extern void *keys_make_layout(Relation index);
 extern void keys_encode(const void *shape, Relation index, Datum *values, bool *isnull,
 						IndexEntry *entry);
+
+/* amcanreturn: every column can be returned, by keys_tuple(). */
+extern bool keys_can_return(Relation index, int column);
 
 /* The prefix and flag for a first column's ascending prefix, or for NULL. */
 static inline B3Key

@@ -1,5 +1,6 @@
 /*
- * Arguments of scan keys, above all those of another type than their column.
+ * Converts the arguments of scan keys; see operand.h.  Most of this file is for cross-type
+ * operators, such as a bigint column against an integer, or a date column against a timestamptz.
  */
 #include "postgres.h"
 
@@ -11,7 +12,7 @@
 
 #include "am/methods/ordered/operand.h"
 
-/* No zone is this far from UTC, and none has changed its offset by as much at once. */
+/* No time zone is this far from UTC, and none has changed its offset by as much at once. */
 #define ZONE_REACH (2 * USECS_PER_DAY)
 
 static bool
@@ -88,7 +89,10 @@ operand_type_init(OperandType *type, const Column *column, Oid argument_type)
 	type->is_exact &= type->conversion != CONVERT_IMPOSSIBLE;
 }
 
-/* What is out of range falls between the finite values and infinity, as the operators have it. */
+/*
+ * Converts the argument to the column's type.  One that overflows is placed between the finite
+ * values and infinity, which is where the cross-type operators place it.
+ */
 static Timestamp
 widen_datetime(const OperandType *type, Datum argument)
 {
@@ -104,7 +108,10 @@ widen_datetime(const OperandType *type, Datum argument)
 	return overflow == 0 ? widened : overflow > 0 ? DT_NOEND - 1 : DT_NOBEGIN + 1;
 }
 
-/* Near a change of offset, local times and instants do not order alike, so allow for each. */
+/*
+ * The local times that might equal an instant.  Around a change of the zone's offset, local times
+ * and instants do not order alike, so we try every offset that is in force nearby.
+ */
 static void
 local_time_range(TimestampTz instant, Timestamp *low, Timestamp *high)
 {

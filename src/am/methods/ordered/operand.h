@@ -1,5 +1,6 @@
 /*
- * The arguments of scan keys, in a form that compares quickly with a column's stored values.
+ * An operand is a scan key's argument, converted once to a form that compares quickly with the
+ * column's stored values.  conditions.c makes them, and it and ranges.c compare them.
  */
 #ifndef PMACCEL_ORDERED_OPERAND_H
 #define PMACCEL_ORDERED_OPERAND_H

@@ -1,5 +1,5 @@
 /*
- * Fixed prefixes of LIKE patterns and regular expressions.
+ * Finds the fixed prefix of a pattern, and the end of its range; see pattern.h.
  */
 #include "postgres.h"
 
@@ -9,7 +9,10 @@
 #include "am/methods/ordered/pattern.h"
 #include "common/compat.h"
 
-/* In every server encoding, these three characters are never part of another. */
+/*
+ * Cuts a LIKE pattern at its first wildcard, and removes escapes.  It can go byte by byte, because
+ * in a server encoding %, _ and \ are never part of another character.
+ */
 static void
 cut_at_wildcard(text *pattern)
 {
@@ -46,7 +49,7 @@ pattern_unpad(text *prefix)
 {
 	size_t length = VARSIZE(prefix) - VARHDRSZ;
 
-	/* The byte just below a space would turn into one in the prefix's end. */
+	/* Control bytes go too, since pattern_prefix_end() could turn one of them into a space. */
 	while (length > 0 && (unsigned char) VARDATA(prefix)[length - 1] <= ' ')
 		length--;
 	SET_VARSIZE(prefix, VARHDRSZ + length);

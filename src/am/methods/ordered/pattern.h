@@ -1,6 +1,7 @@
 /*
- * The range of strings that can match a pattern.  The planner derives this only for btree's own
- * pattern operator classes, so ours do it in the scan.
+ * The range of strings that can match a LIKE pattern, a regular expression or ^@.  The planner
+ * derives such a range only for btree's own pattern classes, so for ours conditions.c does it in
+ * the scan, and cost.c asks whether there is one.
  */
 #ifndef PMACCEL_ORDERED_PATTERN_H
 #define PMACCEL_ORDERED_PATTERN_H

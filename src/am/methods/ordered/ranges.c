@@ -1,5 +1,6 @@
 /*
- * Chooses the conditions that bound a scan, and turns them into places in the tree.
+ * Chooses the conditions that bound a scan, and turns them into a B3Place for each end of a range;
+ * see ranges.h.
  */
 #include "postgres.h"
 
@@ -122,6 +123,7 @@ ranges_set(Ranges *ranges, Conditions *conditions, IndexScanDesc scan, MemoryCon
 		ranges->word = word_of(conditions->types->kind, key->sk_argument);
 }
 
+/* B3Place.compare, for an end whose values cannot be made into a stored key. */
 static int
 compare_with_end(const void *context, const void *stored, const void *key)
 {
@@ -180,6 +182,10 @@ end_add(RangeEnd *end, int column, const Condition *condition, int choice)
 	end->values[column].operand = isnull ? 0 : condition->operands[choice];
 }
 
+/*
+ * Adds the limit on the column after the equal ones.  Without a limit, the end still stops short of
+ * the NULLs if they lie on this side and a condition excludes them.
+ */
 static inline B3Place
 finish_end(Ranges *ranges, int side)
 {
@@ -199,6 +205,7 @@ finish_end(Ranges *ranges, int side)
 	return place_of(ranges->layout, end, inclusive == (side == LOWER) ? B3_FIRST_ROW : B3_LAST_ROW);
 }
 
+/* "number" has one digit for each equal column, which chooses among that column's values. */
 void
 ranges_work_out(Ranges *ranges, int64 number, B3Place *lower, B3Place *upper)
 {

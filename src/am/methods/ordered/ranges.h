@@ -1,6 +1,10 @@
 /*
- * The stretches of an index that a scan must read: one for each combination of the values that its
- * leading columns may equal, narrowed by limits on the column after those.
+ * The ranges of a b3tree or buckethash index that a scan must read.  The methods' scan.c calls
+ * ranges_restart() at each rescan, and ranges_get() for each range in turn.
+ *
+ * There is one range for each combination of the values that the leading columns may equal.  Limits
+ * on the next column narrow them all.  So "a IN (1, 2) AND b > 5" has two.  Ranges are computed
+ * from their number when needed, and take no memory.
  */
 #ifndef PMACCEL_ORDERED_RANGES_H
 #define PMACCEL_ORDERED_RANGES_H
@@ -28,7 +32,10 @@ typedef struct Ranges
 	int64 count;
 	bool needs_filter; /* some conditions are not implied */
 
-	/* The inner side of most joins: a rescan changes only this word, and leaves the rest unused. */
+	/*
+	 * Set for one equality on a word column, as on the inner side of most joins.  A rescan then
+	 * changes only "word", and the fields below are not used.
+	 */
 	bool is_word_lookup;
 	uint64 word;
 

@@ -1,6 +1,9 @@
 /*
- * The "dimensions" option is a promise about the table's rows, which a dump relies on.  Changing
- * it rebuilds the index: that checks the rows, binds the next insert, and can be rolled back.
+ * Rebuilds an sstree index when ALTER INDEX changes its "dimensions" option; see alter.h.
+ *
+ * The option is a promise about the table's rows.  If it could be set without a check, a dump of
+ * the table might fail to restore.  A REINDEX checks the rows, makes the next insert obey the new
+ * number, and rolls back with the transaction.
  */
 #include "postgres.h"
 
@@ -16,7 +19,6 @@
 #include "utils/syscache.h"
 
 #include "am/methods/sstree/alter.h"
-#include "am/methods/sstree/scan.h"
 #include "am/methods/sstree/sstree_method.h"
 #include "common/compat.h"
 
@@ -47,7 +49,7 @@ names_sstree_index(Oid relation)
 		return false;
 	entry = (Form_pg_class) GETSTRUCT(row);
 	is_ours = entry->relkind == RELKIND_INDEX &&
-			  GetIndexAmRoutineByAmId(entry->relam, false)->amcostestimate == sstree_estimate_cost;
+			  method_of_routine(GetIndexAmRoutineByAmId(entry->relam, false)) == &sstree_method;
 	ReleaseSysCache(row);
 	return is_ours;
 }
@@ -101,7 +103,10 @@ process_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 	Oid index = find_target(statement->utilityStmt);
 	uint32 before = 0;
 
-	/* The rebuild's lock, taken first: a writer holds the table while it waits for the index. */
+	/*
+	 * Lock order: the table, and then the index, as REINDEX does.  ALTER INDEX would lock the index
+	 * first, and could then deadlock with a writer that holds the table and waits for the index.
+	 */
 	if (OidIsValid(index))
 	{
 		LockRelationOid(IndexGetRelation(index, false), ShareLock);

@@ -1,5 +1,5 @@
 /*
- * ALTER INDEX on an sstree.
+ * Watches ALTER INDEX on sstree indexes, through ProcessUtility_hook.  sstree's init() installs it.
  */
 #ifndef PMACCEL_SSTREE_ALTER_H
 #define PMACCEL_SSTREE_ALTER_H

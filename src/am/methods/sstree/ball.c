@@ -1,5 +1,6 @@
 /*
- * The operators that test whether a vector lies in a ball.
+ * The SQL functions behind the operators that test whether a vector lies in a ball; see ball.h.
+ * The executor calls them, and scan_keys.c unpacks the same balls for an index scan.
  */
 #include "postgres.h"
 

@@ -1,6 +1,6 @@
 /*
- * What an sstree scan costs.  A pool is memory, so it is all CPU time, and how well the trees prune
- * was measured when they were built.
+ * sstree's amcostestimate.  A pool is mapped memory, so all of the cost is CPU time.  How much of
+ * the index a search reads comes from sstree_estimate(), and was measured when each tree was built.
  */
 #include "postgres.h"
 
@@ -16,7 +16,7 @@
 #include "am/repair/readiness.h"
 #include "index/sstree/sstree.h"
 
-/* Taking an operator call as 15 ns, and a search as reading 8 GB a second. */
+/* Bytes read for one cpu_operator_cost, taking an operator call as 15 ns and reading as 8 GB/s. */
 #define BYTES_PER_OPERATOR 128.0
 
 /* The part of a round that does not depend on the data. */
@@ -27,8 +27,9 @@
 #define HEAPS_PER_RECORD 3
 
 /*
- * The planner charges the same for a distance of any length, and nothing for reading the TOAST
- * table.  Longer vectors are priced as if of this size, or it would prefer a far slower sort.
+ * For a sequential scan, the planner charges the same for a distance of any length, and nothing for
+ * reading the TOAST table.  So we price longer vectors as if they had this size.  Otherwise it
+ * would prefer a sort that is far slower.
  */
 #define LARGEST_PRICED_RECORD 512.0
 

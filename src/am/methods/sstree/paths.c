@@ -1,7 +1,9 @@
 /*
- * Index paths that the planner does not find by itself.  It matches only "key operator value" to an
- * index, so from "key <-> query < radius" we derive "key <->@ ROW(query, radius)".  That includes
- * the ball's surface, and the user's own condition stays as a filter.
+ * Adds the index paths that the planner does not find by itself; see paths.h.
+ *
+ * The planner matches only "key operator value" to an index.  So from "key <-> query < radius" we
+ * derive the index condition "key <->@ ROW(query, radius)".  That also accepts rows at exactly the
+ * radius, so the user's own condition stays as a filter.
  */
 #include "postgres.h"
 
@@ -260,8 +262,9 @@ add_paths(PlannerInfo *root, RelOptInfo *table, Index number, RangeTblEntry *ent
 }
 
 /*
- * Bitmap scans are for balls alone.  The planner would also make one of a whole partial index, at
- * the price of the ordered scan that it derived it from.
+ * Only add_ball_paths() may make a bitmap scan of an sstree.  The planner would also make one of a
+ * whole partial index, and give it the low cost of the ordered scan that it derived it from.  This
+ * is also where paths_must_be_exact takes effect.
  */
 static void
 restrict_indexes(PlannerInfo *root, Oid table_oid, bool is_parent, RelOptInfo *table)

@@ -1,5 +1,6 @@
 /*
- * What the planner must be told about sstree.
+ * The planner hooks of sstree.  sstree's init() installs them, and sort_key.c and pmaccel_knn() use
+ * the rest.
  */
 #ifndef PMACCEL_SSTREE_PATHS_H
 #define PMACCEL_SSTREE_PATHS_H

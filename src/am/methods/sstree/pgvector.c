@@ -1,7 +1,9 @@
 /*
+ * The VectorType of pgvector's "vector"; see pgvector.h.
+ *
  * pgvector sums in single precision, in an order that depends on its compiler and on the CPU.  The
- * only way to order as it does is to call it, so an index of its type ranks by its own functions.
- * We link to nothing of pgvector's: the catalogs lead to them.
+ * only way to order rows as its operators do is to call them, so an index of this type ranks by
+ * pgvector's own functions.  We find them through the catalogs, and link to nothing of pgvector's.
  */
 #include "postgres.h"
 
@@ -125,20 +127,20 @@ find_distance(Oid schema, Oid type, SstreeMetric metric)
 }
 
 bool
-pgvector_describe(Oid type, VectorType *description)
+pgvector_describe(Oid type, VectorType *found)
 {
 	Oid schema = find_schema(type);
 
 	if (!OidIsValid(schema))
 		return false;
-	description->type = type;
-	description->shape.rough_distance = foreign_distance;
-	description->unpack = unpack;
-	description->pack = pack;
+	found->type = type;
+	found->shape.rough_distance = foreign_distance;
+	found->unpack = unpack;
+	found->pack = pack;
 	for (int metric = 0; metric < METRICS; metric++)
 	{
-		description->distance_operators[metric] = find_distance(schema, type, metric);
-		if (description->distance_operators[metric] == NULL)
+		found->distance_operators[metric] = find_distance(schema, type, metric);
+		if (found->distance_operators[metric] == NULL)
 			return false;
 	}
 	return true;

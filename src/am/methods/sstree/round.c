@@ -1,5 +1,5 @@
 /*
- * What index scans and pmaccel_knn() share: running a round, and choosing its size.
+ * Sends a round to the GPU or the CPU, and chooses the size of the next; see round.h.
  */
 #include "postgres.h"
 

@@ -1,5 +1,6 @@
 /*
- * Rounds of a search, on whichever device serves them.
+ * A round asks the structure for the next so many neighbours of one or more queries, on whichever
+ * device serves them.  scan.c and pmaccel_knn() call this.
  */
 #ifndef PMACCEL_SSTREE_ROUND_H
 #define PMACCEL_SSTREE_ROUND_H

@@ -115,7 +115,7 @@ start(IndexScanDesc scan, NeighborScan *state)
 {
 	MemoryContext caller = MemoryContextSwitchTo(state->scan_memory);
 
-	scan_begin_search(scan);
+	count_index_search(scan);
 	scan_keys_read(scan, state->driver.handle, &state->keys);
 	state->driver.batch.needs_recheck = state->keys.needs_recheck;
 	state->round_size = first_round_size(state);

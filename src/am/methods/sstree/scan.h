@@ -1,5 +1,5 @@
 /*
- * The scan callbacks of sstree, and what they cost.
+ * The parts of sstree's Method that are in scan.c and cost.c.
  */
 #ifndef PMACCEL_SSTREE_SCAN_H
 #define PMACCEL_SSTREE_SCAN_H

@@ -1,5 +1,5 @@
 /*
- * From the executor's scan keys to a search.
+ * Turns the executor's scan keys into an SstreeScan; see scan_keys.h.
  */
 #include "postgres.h"
 
@@ -33,7 +33,10 @@ searches_from(const SstreeScan *search, const QueryVector *query)
 		   memcmp(search->query, query->coordinates, query->size) == 0;
 }
 
-/* A centre of another length must meet the rows, and so get the operator's error. */
+/*
+ * Has the centre as many dimensions as the indexed vectors?  If not, the scan must return rows for
+ * a recheck, so that the operator raises its error as it would in a sequential scan.
+ */
 static bool
 fits_index(IndexHandle *handle, Relation index, const QueryVector *centre)
 {

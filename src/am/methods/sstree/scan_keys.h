@@ -1,5 +1,6 @@
 /*
- * What a scan's ORDER BY keys and conditions ask of the structure.
+ * What the ORDER BY keys and conditions of an sstree scan ask of the structure.  scan.c reads them
+ * after each rescan.
  */
 #ifndef PMACCEL_SSTREE_SCAN_KEYS_H
 #define PMACCEL_SSTREE_SCAN_KEYS_H

@@ -1,8 +1,10 @@
 /*
+ * Rewrites the target list above an ordered sstree scan; see sort_key.h.
+ *
  * A plan computes its ORDER BY expressions for each row, even where an index gave the order and
  * nothing reads them.  For a long vector that means fetching it from the TOAST table, which takes
- * longer than the search.  The only effect is the operator's error for vectors of two lengths, so
- * we compute "CASE WHEN pmaccel_met_misfit() THEN distance END" instead.
+ * longer than the search.  The only visible effect is the operator's error for a misfit, so we
+ * compute "CASE WHEN pmaccel_met_misfit() THEN distance END" instead.
  */
 #include "postgres.h"
 

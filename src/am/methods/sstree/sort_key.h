@@ -1,5 +1,7 @@
 /*
- * Spares the executor the distances that a query only orders by.
+ * Spares the executor the distances that a query only orders by.  sstree's init() installs the
+ * planner hook, and scan.c reports each "misfit": a row whose vector has another length than the
+ * query.
  */
 #ifndef PMACCEL_SSTREE_SORT_KEY_H
 #define PMACCEL_SSTREE_SORT_KEY_H

@@ -1,14 +1,14 @@
 /*
- * The descriptor of sstree: its options and settings, and how rows become entries.
+ * sstree's Method and its handler function, through which PostgreSQL and the adapter reach the rest
+ * of this folder.  Its index option, its settings and its bulk build are here too.
  */
 #include "postgres.h"
 
 #include "access/reloptions.h"
 #include "catalog/pg_type.h"
-#include "commands/progress.h"
-#include "pgstat.h"
 #include "utils/guc.h"
 
+#include "am/methods/load_progress.h"
 #include "am/methods/sstree/alter.h"
 #include "am/methods/sstree/paths.h"
 #include "am/methods/sstree/round.h"
@@ -149,10 +149,8 @@ raise_rejection(Relation index, const char *fault)
 static void
 report_progress(void *context, uint64_t written, uint64_t added)
 {
-	const int parameters[] = {PROGRESS_CREATEIDX_TUPLES_DONE, PROGRESS_CREATEIDX_TUPLES_TOTAL};
-	const int64 values[] = {(int64) written, (int64) added};
-
-	pgstat_progress_update_multi_param(lengthof(parameters), parameters, values);
+	load_progress_show(
+		&(LoadProgress){.is_shown = true, .added = (int64) added, .written = (int64) written});
 }
 
 static void *

@@ -1,5 +1,6 @@
 /*
- * The sstree access method, as the rest of the extension sees it.
+ * The access method sstree, an index for the exact nearest neighbours of a vector.  _PG_init()
+ * registers it, and pmaccel_knn() and alter.c ask about its indexes.
  */
 #ifndef PMACCEL_SSTREE_METHOD_H
 #define PMACCEL_SSTREE_METHOD_H

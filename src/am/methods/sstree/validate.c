@@ -1,6 +1,7 @@
 /*
- * sstree's bounds suit only the distances that it knows.  An operator class is valid if it names
- * just those.
+ * Validates an sstree operator class; see validate.h.  The trees' bounds hold only for the
+ * distances that sstree knows, so any other operator would get wrong answers.  A class is valid if
+ * each of its operators is implemented by the C function that we expect.
  */
 #include "postgres.h"
 

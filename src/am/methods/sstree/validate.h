@@ -1,5 +1,7 @@
 /*
- * What the members of an sstree operator family mean.
+ * The strategy and support numbers of an sstree operator family, and their validation.  PostgreSQL
+ * calls sstree_validate() as amvalidate, and every backend checks an index's class before it uses
+ * the index.
  */
 #ifndef PMACCEL_SSTREE_VALIDATE_H
 #define PMACCEL_SSTREE_VALIDATE_H

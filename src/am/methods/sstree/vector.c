@@ -1,5 +1,6 @@
 /*
- * real[] and point as vectors, and the distance operators on real[].
+ * The VectorType of real[] and of point, and the SQL functions behind the distance operators on
+ * real[]; see vector.h.
  */
 #include "postgres.h"
 
@@ -99,7 +100,7 @@ array_distance(FunctionCallInfo fcinfo, double (*measure)(const void *, const vo
 		vector_raise_mismatch(length, ARR_DIMS(b)[0]);
 	distance = measure(array_floats(a), array_floats(b), length);
 
-	/* An element that is not finite spoils the distance, so this spares a pass over them. */
+	/* An infinite or NaN element makes the distance one too, so only then need we look for it. */
 	if (unlikely(!isfinite(distance)))
 	{
 		vector_require_finite(array_floats(a), length);

@@ -1,5 +1,6 @@
 /*
- * The types that sstree takes as vectors.
+ * The types that sstree takes as vectors: real[], point and pgvector's vector.  A VectorType tells
+ * the rest of this folder, and pmaccel_knn(), how to get at a value's coordinates.
  */
 #ifndef PMACCEL_SSTREE_VECTOR_H
 #define PMACCEL_SSTREE_VECTOR_H
