@@ -62,6 +62,15 @@ row_at(const ScanBatch *batch, uint32 position)
 	return *(const uint64 *) word & batch->row_mask;
 }
 
+void
+scan_raise_impossible_row(IndexScanDesc scan)
+{
+	IndexHandle *handle = ((ScanDriver *) scan->opaque)->handle;
+
+	handle_raise(handle, scan->indexRelation,
+				 pool_fail(&handle->pool, POOL_DAMAGED, IMPOSSIBLE_ROW));
+}
+
 /*
  * Only CLUSTER scans with SnapshotAny.  It keeps just the rows that the scan returns, so an entry
  * that is missing from the index would destroy a row.
@@ -191,10 +200,11 @@ get_tuple(IndexScanDesc scan, ScanDirection direction)
 	{
 		uint32 position = state->taken++;
 		RowId row = row_at(&state->batch, position);
-		bool is_accepted;
+		bool is_accepted = true;
 
 		scan->xs_recheck = state->batch.needs_recheck;
-		is_accepted = state->ops->accept(scan, position);
+		if (scan->xs_want_itup || state->batch.needs_accept)
+			is_accepted = state->ops->accept(scan, position);
 		if (unlikely(snapshots_can_expire()))
 			check_snapshot_age(scan, state, row);
 

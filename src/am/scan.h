@@ -37,6 +37,7 @@ typedef struct ScanBatch
 	uint32 sweeps;
 
 	bool is_prefetched; /* the method has already asked for the heap pages */
+	bool needs_accept;  /* ScanOps.accept must see these entries even if no tuple is wanted */
 	bool needs_recheck; /* the executor must test the scan's conditions on these rows */
 	bool is_last;       /* in the present direction */
 } ScanBatch;
@@ -78,6 +79,7 @@ typedef struct ScanOps
 	/*
 	 * Prepares an entry of the batch for amgettuple: sets xs_itup if that is wanted, and may change
 	 * xs_recheck from what the batch says.  Returns false to skip the entry.  It may run user code.
+	 * The driver calls it only in an index-only scan, or if the batch has needs_accept.
 	 */
 	bool (*accept)(IndexScanDesc scan, uint32 position);
 
@@ -106,14 +108,15 @@ typedef struct ScanOps
 /* Sets the scan callbacks of an access method's routine. */
 extern void scan_describe(IndexAmRoutine *routine);
 
-/* Raises an error unless row_is_possible().  For a method that fetches a row from the heap. */
+/* For scan_require_possible_row(). */
+extern void scan_raise_impossible_row(IndexScanDesc scan) __attribute__((noreturn, cold));
+
+/* A damaged entry must not reach the heap.  A method calls this before it fetches a row itself. */
 static inline void
 scan_require_possible_row(IndexScanDesc scan, RowId row)
 {
-	IndexHandle *handle = ((ScanDriver *) scan->opaque)->handle;
-
-	if (unlikely(handle_check_row(handle, row) != POOL_OK))
-		handle_raise(handle, scan->indexRelation, POOL_DAMAGED);
+	if (unlikely(!row_is_possible(row)))
+		scan_raise_impossible_row(scan);
 }
 
 /* For fill_bitmap(), within the epoch in which it found the row. */

@@ -37,7 +37,7 @@ row_offset(RowId row)
 static inline bool
 row_is_possible(RowId row)
 {
-	return row >> ROW_BITS == 0 && row_block(row) != InvalidBlockNumber &&
+	return row < (RowId) InvalidBlockNumber << ROW_OFFSET_BITS &&
 		   (OffsetNumber) (row_offset(row) - 1) < MaxHeapTuplesPerPage;
 }
 

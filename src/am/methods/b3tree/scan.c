@@ -279,8 +279,7 @@ accept_entry(IndexScanDesc scan, uint32 position)
 {
 	B3Scan *state = scan->opaque;
 
-	if (scan->xs_want_itup)
-		scan->xs_itup = keys_tuple(state->layout, &state->batch.keys[position], &state->tuple);
+	scan->xs_itup = keys_tuple(state->layout, &state->batch.keys[position], &state->tuple);
 	return true;
 }
 

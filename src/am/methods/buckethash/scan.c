@@ -140,13 +140,9 @@ static bool
 accept_entry(IndexScanDesc scan, uint32 position)
 {
 	BhScan *state = scan->opaque;
+	B3Key key = key_of(state->batch.entries[position]);
 
-	if (scan->xs_want_itup)
-	{
-		B3Key key = key_of(state->batch.entries[position]);
-
-		scan->xs_itup = keys_tuple(state->conditions.layout, &key, &state->tuple);
-	}
+	scan->xs_itup = keys_tuple(state->conditions.layout, &key, &state->tuple);
 	return true;
 }
 

@@ -96,6 +96,7 @@ filter_batch(CcehScan *state)
 	}
 	state->driver.batch.count = kept;
 	state->driver.batch.needs_recheck = needs_recheck;
+	state->driver.batch.needs_accept = needs_recheck;
 }
 
 static void

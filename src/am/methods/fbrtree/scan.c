@@ -106,6 +106,7 @@ choose_source(IndexScanDesc scan, SpatialScan *state)
 		state->source = FROM_CLUSTER;
 	}
 	state->driver.batch.needs_recheck = search_needs_recheck(search);
+	state->driver.batch.needs_accept = state->source == FROM_MATCHES;
 	state->driver.batch.is_prefetched = state->source != FROM_MATCHES;
 	MemoryContextSwitchTo(caller);
 }
@@ -163,12 +164,10 @@ accept_entry(IndexScanDesc scan, uint32 position)
 {
 	SpatialScan *state = scan->opaque;
 	const Search *search = &state->matches.search;
-	const FbrMatch *match;
+	const FbrMatch *match = &state->matches.batch.matches[position];
 	MatchVerdict verdict;
 
-	if (state->source != FROM_MATCHES)
-		return true;
-	match = &state->matches.batch.matches[position];
+	Assert(state->source == FROM_MATCHES);
 	if (scan->xs_want_itup)
 		scan->xs_itup = match->key != NULL && search->shape->type->restore != NULL
 							? &state->tuple.header

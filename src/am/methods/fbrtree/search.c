@@ -68,33 +68,11 @@ search_start(Search *search, const IndexScanDescData *scan)
 }
 
 MatchVerdict
-search_test(const Search *search, const FbrMatch *match, RestoredValue *value)
+search_try_condition(const Condition *condition, const RestoredValue *value)
 {
-	const SpatialType *type = search->shape->type;
-	MatchVerdict verdict = search_needs_recheck(search) ? MATCH_DOUBTFUL : MATCH_ACCEPTED;
+	Datum passes;
 
-	if (match->key == NULL)
-		return verdict;
-
-	/* A key that was set apart comes with every window, and only the first may return it. */
-	if (type->restore == NULL)
-		return search->windows_passed == 0 || !isnan(match->key[0]) ? verdict : MATCH_REJECTED;
-	type->restore(match->key, value);
-	for (int i = 0; i < search->condition_count; i++)
-	{
-		const Condition *condition = &search->conditions[i];
-		Datum passes;
-
-		if (!condition->may_fail)
-			passes = FunctionCall2(condition->function, PointerGetDatum(value), condition->operand);
-		else if (!try_operator(condition->function, PointerGetDatum(value), condition->operand,
-							   &passes))
-		{
-			verdict = MATCH_DOUBTFUL;
-			continue;
-		}
-		if (!DatumGetBool(passes))
-			return MATCH_REJECTED;
-	}
-	return verdict;
+	if (!try_operator(condition->function, PointerGetDatum(value), condition->operand, &passes))
+		return MATCH_DOUBTFUL;
+	return DatumGetBool(passes) ? MATCH_ACCEPTED : MATCH_REJECTED;
 }

@@ -8,6 +8,8 @@
 #ifndef PMACCEL_FBRTREE_SEARCH_H
 #define PMACCEL_FBRTREE_SEARCH_H
 
+#include <math.h>
+
 #include "access/relscan.h"
 #include "utils/geo_decls.h"
 
@@ -65,14 +67,51 @@ typedef enum MatchVerdict
 	MATCH_DOUBTFUL /* return it with xs_recheck, so that the executor tests its row */
 } MatchVerdict;
 
-/* Tests a match against the conditions.  If its value can be restored, writes that to "value". */
-extern MatchVerdict search_test(const Search *search, const FbrMatch *match, RestoredValue *value);
+/* For search_test(): applies a condition that may_fail.  The verdict is doubtful if it does. */
+extern MatchVerdict search_try_condition(const Condition *condition, const RestoredValue *value);
 
 /* Must the executor test every row, because the keys only bound their values? */
 static inline bool
 search_needs_recheck(const Search *search)
 {
 	return search->condition_count > 0 && search->shape->type->restore == NULL;
+}
+
+/* Tests a match against the conditions.  If its value can be restored, writes that to "value". */
+static pg_attribute_always_inline MatchVerdict
+search_test(const Search *search, const FbrMatch *match, RestoredValue *value)
+{
+	const SpatialType *type = search->shape->type;
+	MatchVerdict verdict = MATCH_ACCEPTED;
+
+	if (match->key == NULL)
+		return MATCH_ACCEPTED;
+	if (type->restore == NULL)
+	{
+		/* A key that was set apart comes with every window, and only the first may return it. */
+		if (search->windows_passed > 0 && isnan(match->key[0]))
+			return MATCH_REJECTED;
+		return search_needs_recheck(search) ? MATCH_DOUBTFUL : MATCH_ACCEPTED;
+	}
+	type->restore(match->key, value);
+	for (int i = 0; i < search->condition_count; i++)
+	{
+		const Condition *condition = &search->conditions[i];
+
+		if (condition->may_fail)
+		{
+			MatchVerdict tried = search_try_condition(condition, value);
+
+			if (tried == MATCH_REJECTED)
+				return MATCH_REJECTED;
+			if (tried == MATCH_DOUBTFUL)
+				verdict = MATCH_DOUBTFUL;
+		}
+		else if (!DatumGetBool(FunctionCall2(condition->function, PointerGetDatum(value),
+											 condition->operand)))
+			return MATCH_REJECTED;
+	}
+	return verdict;
 }
 
 /* Is there an order, for which the keys give only lower bounds? */

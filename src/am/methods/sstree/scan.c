@@ -64,6 +64,7 @@ begin(IndexScanDesc scan)
 	state->driver.batch.stride = sizeof(SstreeNeighbor);
 	state->driver.batch.row_mask = PG_UINT64_MAX;
 	state->driver.batch.is_prefetched = true;
+	state->driver.batch.needs_accept = true;
 }
 
 static void
