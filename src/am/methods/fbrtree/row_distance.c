@@ -6,6 +6,7 @@
 #include "access/tableam.h"
 #include "executor/executor.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "am/methods/fbrtree/arithmetic.h"
 #include "am/methods/fbrtree/row_distance.h"
