@@ -87,6 +87,14 @@ defer_cancel(int signal_number)
 	cancel_was_deferred = true;
 }
 
+static void
+stop_deferring(const struct sigaction *usual)
+{
+	sigaction(SIGINT, usual, NULL);
+	if (cancel_was_deferred)
+		(void) raise(SIGINT);
+}
+
 /*
  * Cancel requests and statement_timeout both arrive as SIGINT.  HOLD_CANCEL_INTERRUPTS() would not
  * do, because any error ends it, even one that an index's function catches.
@@ -105,13 +113,13 @@ repair_and_defer_cancel(IndexHandle *handle, Relation index)
 	{
 		repair(handle, index);
 	}
-	PG_FINALLY();
+	PG_CATCH();
 	{
-		sigaction(SIGINT, &usual, NULL);
-		if (cancel_was_deferred)
-			(void) raise(SIGINT);
+		stop_deferring(&usual);
+		PG_RE_THROW();
 	}
 	PG_END_TRY();
+	stop_deferring(&usual);
 }
 
 /* A backend lets a cancel end one attempt.  The next runs to its end, or the outage would last. */

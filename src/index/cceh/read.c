@@ -97,7 +97,7 @@ look_up(const PoolIndex *index, uint64_t hash, SegmentLink *link, CcehKey *keys,
 PoolStatus
 cceh_read(const PoolIndex *index, CcehCursor *cursor, CcehBatch *batch)
 {
-	SegmentLink link;
+	SegmentLink link = 0;
 
 	if (UNLIKELY(cursor->hash != cursor->last_hash))
 		return read_run(index, cursor, batch);
@@ -115,7 +115,7 @@ PoolStatus
 cceh_contains(const PoolIndex *index, const CcehKey *key, bool *found)
 {
 	SegmentKeys slots;
-	SegmentLink link;
+	SegmentLink link = 0;
 	bool may_have_spilled;
 
 	POOL_TRY(look_up(index, key->prefix, &link, slots.keys, &slots.count));

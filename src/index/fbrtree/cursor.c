@@ -283,7 +283,7 @@ PoolStatus
 fbrtree_cursor_next(FbrCursor *cursor, const PoolIndex *index, FbrBatch *batch)
 {
 	Tree tree = fbr_tree_of(index, cursor->phase == PHASE_NULLS ? TREE_NULLS : TREE_FINITE);
-	bool more;
+	bool more = false;
 
 	*batch = (FbrBatch){0};
 	if (cursor->phase == PHASE_DONE)

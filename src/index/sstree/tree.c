@@ -245,7 +245,7 @@ static void
 sketch_some(const BasisView *basis, Member *members, uint32_t count, char *memory, double *scratch)
 {
 	Projection projections[MULTIPLIED_TOGETHER];
-	const void *vectors[MULTIPLIED_TOGETHER];
+	const void *vectors[MULTIPLIED_TOGETHER] = {0};
 
 	for (uint32_t i = 0; i < count; i++)
 		vectors[i] = members[i]->body;
