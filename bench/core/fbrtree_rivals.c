@@ -58,7 +58,8 @@ link_sibling(const Tree *tree, Path *path, int level, const double *sibling)
 		fbr_store_under_readers(path_item(path, level), own, tree->inner.length);
 		return add_in_place(tree, path, level + 1, sibling);
 	}
-	POOL_TRY(fbr_node_write(tree, level + 1, (const double *[]){own, sibling}, 2, root));
+	POOL_TRY(
+		fbr_node_write(tree, BLOCK_ADDS, level + 1, (const double *[]){own, sibling}, 2, root));
 	pool_fence(tree->pool);
 	tree_commit_root(tree, (Root){item_child(tree, root)->link, level + 1});
 	return POOL_OK;
@@ -89,7 +90,7 @@ split_in_place(const Tree *tree, Path *path, int level, const double *item)
 			state &= ~slot_bit((uint64_t) ((items[i] - view->node->items) / view->stride));
 	view->live = state & STATE_BITMAP;
 
-	POOL_TRY(fbr_node_write(tree, level, items + first, end - first, sibling));
+	POOL_TRY(fbr_node_write(tree, BLOCK_ADDS, level, items + first, end - first, sibling));
 	write_log(tree, path->steps[level].link);
 	commit_state(tree, view->node, state | STATE_SPLITTING);
 	POOL_TRY(link_sibling(tree, path, level, sibling));

@@ -22,13 +22,42 @@ typedef struct PoolBlock
 STORED_SIZE(PoolBlock, 8);
 
 /*
- * Gives a mapped block of unspecified contents, aligned to POOL_UNIT.  It takes whole units, and
- * up to a quarter more than was asked for.
+ * What a block is for, which decides what happens when the file cannot grow.
+ *
+ * The structures are copy-on-write, so a sweep needs new blocks before it can free old ones.  The
+ * allocator therefore keeps pool_spare_size() bytes free.  Without them, a pool that inserts had
+ * filled could never again use the room of its dead entries.
  */
-extern PoolStatus pool_allocate(Pool *pool, uint64_t size, PoolOffset *offset);
+typedef enum BlockPurpose
+{
+	BLOCK_ADDS,     /* makes the structure larger, so it must leave the spare room */
+	BLOCK_REPLACES, /* takes the place of blocks that will be freed, so it may use the spare room */
+	BLOCK_OPTIONAL  /* the caller can do without, so we make no effort to find it */
+} BlockPurpose;
 
-/* Frees a block once its unlinking is durable.  Readers may use it until their epochs end. */
+extern uint64_t pool_spare_size(const Pool *pool);
+
+/*
+ * Gives a mapped block of unspecified contents, aligned to POOL_UNIT.  It takes whole units, and
+ * up to a quarter more than was asked for.  It never leaves by longjmp.
+ */
+extern PoolStatus pool_allocate_for(Pool *pool, BlockPurpose purpose, uint64_t size,
+									PoolOffset *offset);
+
+static inline PoolStatus
+pool_allocate(Pool *pool, uint64_t size, PoolOffset *offset)
+{
+	return pool_allocate_for(pool, BLOCK_ADDS, size, offset);
+}
+
+/*
+ * Frees a block once its unlinking is durable.  Readers may use it until their epochs end.  If the
+ * caller has had a pointer to the block, only damage can make this fail.
+ */
 extern PoolStatus pool_free(Pool *pool, PoolOffset offset, uint64_t size);
+
+/* Fails if PoolSpace.used is impossible. */
+extern PoolStatus pool_check_frontier(Pool *pool);
 
 /* The set of blocks found in use by a walk over a pool that nobody is changing. */
 typedef struct PoolMarks
@@ -37,6 +66,21 @@ typedef struct PoolMarks
 	uint64_t units;
 	uint64_t *bits;
 } PoolMarks;
+
+#define MARKS_PER_WORD 64
+
+/* The bytes of PoolMarks.bits. */
+static inline size_t
+marks_size(uint64_t units)
+{
+	return (units / MARKS_PER_WORD + 1) * sizeof(uint64_t);
+}
+
+static inline bool
+marks_include(const PoolMarks *marks, uint64_t unit)
+{
+	return (marks->bits[unit / MARKS_PER_WORD] >> (unit % MARKS_PER_WORD)) & 1;
+}
 
 extern void marks_begin(PoolMarks *marks, Pool *pool);
 extern void marks_end(PoolMarks *marks);

@@ -1,6 +1,6 @@
 /*
- * Cache-line flushes by the CPU's own instructions.  libpmem2 hands out its equivalents only for
- * a mapping that it takes for persistent memory; these serve every other case.
+ * cpu_flusher: cache-line flushes by the CPU's own instructions.  libpmem2 hands out its
+ * equivalents only for a mapping that it made, and mapping.c says why it makes none of ours.
  */
 #include "pmem/flush.h"
 

@@ -1,6 +1,6 @@
 /*
  * The ghost ring.  It is used in halves: on entering one, the log must be durable past all that
- * the half holds.  If it is not, the ring grows, or at its largest the log is flushed.
+ * the half holds.  If it is not, the ring grows, or if it cannot the log is flushed.
  */
 #include "pmem/ghost_ring.h"
 
@@ -79,7 +79,9 @@ ring_grow(Pool *pool, Ring *ring)
 	PoolLive *live;
 	PoolOffset offset;
 
-	POOL_TRY(pool_allocate(pool, UINT64_C(1) << bits, &offset));
+	/* A first ring replaces the one that ghost_ring_clear() freed. */
+	POOL_TRY(pool_allocate_for(pool, old.offset == 0 ? BLOCK_REPLACES : BLOCK_OPTIONAL,
+							   UINT64_C(1) << bits, &offset));
 	POOL_TRY(ring_at(pool, offset, bits, ring));
 	memset(ring->slots, 0, ring->capacity * sizeof(GhostSlot));
 	if (old.offset != 0)
@@ -127,7 +129,12 @@ ring_enter_half(Pool *pool, Ring *ring)
 	if (newest > pool->host->flushed_log())
 	{
 		if (ring->bits + GROWTH_BITS <= LARGEST_BITS)
-			return ring_grow(pool, ring);
+		{
+			PoolStatus status = ring_grow(pool, ring);
+
+			if (status != POOL_SYSTEM_ERROR)
+				return status;
+		}
 		pool->host->flush_log(newest);
 	}
 

@@ -1,29 +1,26 @@
 /*
- * A pool's file: creating, opening, growing and syncing it.
+ * Creates, opens, syncs and closes a pool, for the adapter and the GPU worker.  The interface is in
+ * pool.h.
  */
 #include "pmem/pool.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
+#include <libpmem2.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "pmem/alloc.h"
+#include "pmem/disk_space.h"
 #include "pmem/mapping.h"
+#include "pmem/pool_file.h"
 
-/* Holds the header and an empty structure. */
-#define INITIAL_SIZE (16U << 10)
-
-/* A pool doubles up to here, and then grows by an eighth. */
-#define DOUBLING_LIMIT (1U << 20)
-
-/* The kernel cuts one request short at its read-ahead size, which is this by default. */
-#define PREPARE_STEP (128U << 10)
+/* An epoch lasts for one call from the executor, so a second is ample. */
+#define READER_POLL_MICROSECONDS 1000
+#define MOST_READER_POLLS 1000
 
 void
 pool_record_fault(Pool *pool, PoolStatus status, const char *format, ...)
@@ -37,108 +34,56 @@ pool_record_fault(Pool *pool, PoolStatus status, const char *format, ...)
 	va_end(arguments);
 }
 
+/* Leaves UINT64_MAX if the device keeps no count, or we may not read it. */
 static PoolStatus
-file_error(Pool *pool, const char *verb)
+read_unsafe_shutdowns(Pool *pool, int fd)
 {
-	return pool_fail(pool, POOL_SYSTEM_ERROR, "could not %s pool file \"%s\"", verb, pool->path);
+	struct pmem2_source *source = NULL;
+	int error;
+
+	pool->unsafe_shutdowns = UINT64_MAX;
+	if (pool->medium != POOL_MEDIUM_PMEM)
+		return POOL_OK;
+	error = pmem2_source_from_fd(&source, fd);
+	if (error == 0)
+		error = pmem2_source_device_usc(source, &pool->unsafe_shutdowns);
+	pmem2_source_delete(&source);
+	if (error != 0)
+		pool->unsafe_shutdowns = UINT64_MAX;
+
+	/* A count that only this process missed would differ from the stamp's, and cause a rebuild. */
+	errno = -error;
+	if (errno == ENOMEM || errno == EMFILE || errno == ENFILE)
+		return pool_file_error(pool, "examine");
+	return POOL_OK;
 }
 
-static uint64_t
-page_size(void)
-{
-	return (uint64_t) sysconf(_SC_PAGESIZE);
-}
-
-static uint64_t
-round_up_to_page(uint64_t size)
-{
-	return (size + page_size() - 1) / page_size() * page_size();
-}
-
-/* Looks at the descriptor if the path is empty. */
-static bool
-identify(int fd, const char *path, FileIdentity *identity, uint64_t *size)
-{
-	struct statx facts;
-
-	if (statx(fd, path, AT_EMPTY_PATH, STATX_INO | STATX_SIZE | STATX_BTIME, &facts) != 0)
-		return false;
-	identity->inode = facts.stx_ino;
-	identity->birth = 0;
-	if (facts.stx_mask & STATX_BTIME)
-		identity->birth = (uint64_t) facts.stx_btime.tv_sec * 1000000000 + facts.stx_btime.tv_nsec;
-	*size = facts.stx_size;
-	return true;
-}
-
-static bool
-is_mapped_file(const Pool *pool, int fd, const char *path, uint64_t *size)
-{
-	FileIdentity found;
-
-	return identify(fd, path, &found, size) && file_equal(found, pool->file);
-}
-
-bool
-pool_is_linked(const Pool *pool)
-{
-	uint64_t size;
-
-	return is_mapped_file(pool, AT_FDCWD, pool->path, &size) && size >= pool->mapped;
-}
-
-/* Opens the file that is mapped once more.  Returns -1 on failure. */
-static int
-reopen(Pool *pool, uint64_t *size)
-{
-	int fd = open(pool->path, O_RDWR | O_CLOEXEC);
-
-	if (fd < 0 && errno != ENOENT)
-	{
-		file_error(pool, "open");
-		return -1;
-	}
-	if (fd >= 0 && is_mapped_file(pool, fd, "", size))
-		return fd;
-	if (fd >= 0)
-		close(fd);
-	pool_record_fault(pool, POOL_DAMAGED, "the pool file was removed or replaced while in use");
-	return -1;
-}
-
-/* Reserves disk blocks now, so that a full disk is an error here and not a SIGBUS later. */
-static bool
-allocate_file(int fd, uint64_t from, uint64_t to)
-{
-	do
-		errno = posix_fallocate(fd, (off_t) from, (off_t) (to - from));
-	while (errno == EINTR);
-	return errno == 0;
-}
-
+/* Recovery may find blocks past the size in the header, so we map by the file's length. */
 static PoolStatus
 map_whole_file(Pool *pool, int fd)
 {
-	uint64_t size;
+	uint64_t length;
 
-	if (!identify(fd, "", &pool->file, &size))
-		return file_error(pool, "examine");
-	size -= size % page_size();
-	if (size < POOL_HEADER_SIZE)
+	POOL_TRY(pool_file_identify(pool, fd, &length));
+	length -= length % memory_page_size();
+	if (length < POOL_HEADER_SIZE)
 		return pool_fail(pool, POOL_DAMAGED, "the pool file is shorter than a header");
-	mapping_probe(pool, fd);
-	POOL_TRY(mapping_extend(pool, fd, size));
+	POOL_TRY(mapping_widen(pool, fd, length));
+	pool->mapped = length;
 	pool_choose_flusher(pool, false);
-	return POOL_OK;
+	return read_unsafe_shutdowns(pool, fd);
 }
 
 static PoolStatus
 format(Pool *pool, int fd, uint32_t kind)
 {
+	uint64_t size = round_up_to_page(POOL_INITIAL_SIZE);
 	PoolHeader *header;
 
-	if (!allocate_file(fd, 0, round_up_to_page(INITIAL_SIZE)))
-		return file_error(pool, "extend");
+	/* Mapping comes first, so that a process that is out of address space takes no disk blocks. */
+	POOL_TRY(mapping_widen(pool, fd, size));
+	if (!disk_space_extend(fd, 0, size))
+		return pool_file_error(pool, "extend");
 	POOL_TRY(map_whole_file(pool, fd));
 	header = pool_header(pool);
 	header->magic = POOL_MAGIC;
@@ -147,7 +92,7 @@ format(Pool *pool, int fd, uint32_t kind)
 	for (int i = 0; i < POOL_ROOTS; i++)
 		header->roots[i] = checked_word(0);
 	header->ring = checked_word(0);
-	header->space.size = pool->mapped;
+	header->space.size = pool->least_length = size;
 	header->space.used = POOL_HEADER_SIZE;
 	return POOL_OK;
 }
@@ -169,6 +114,9 @@ load(Pool *pool, int fd)
 		if (claimed > pool->mapped)
 			fault = "the pool file is shorter than its header says";
 	}
+
+	/* Not the file's length: disk_space_extend() may be about to undo a growth that failed. */
+	pool->least_length = claimed;
 	return fault == NULL ? POOL_OK : pool_fail(pool, POOL_DAMAGED, "%s", fault);
 }
 
@@ -219,106 +167,45 @@ PoolStatus
 pool_close_trimmed(Pool *pool)
 {
 	PoolSpace *space = &pool_header(pool)->space;
-	uint64_t size = round_up_to_page(space->used);
+	uint64_t size = round_up_to_page(space->used + pool_spare_size(pool));
 	PoolStatus status = POOL_OK;
 
+	if (size > space->size)
+		size = space->size;
 	space->size = size;
 	mapping_release(pool);
 	if (truncate(pool->path, (off_t) size) != 0)
-		status = file_error(pool, "truncate");
+		status = pool_file_error(pool, "truncate");
 	pool_close(pool);
 	return status;
 }
 
-void *
-pool_at_unmapped(Pool *pool, PoolOffset offset, uint64_t size)
-{
-	uint64_t wanted = pool_header(pool)->space.size;
-	uint64_t file_size;
-	PoolStatus status;
-	int fd;
-
-	if (offset < POOL_HEADER_SIZE || offset + size > wanted)
-	{
-		pool_record_fault(pool, POOL_DAMAGED, "offset %" PRIu64 " lies outside the pool", offset);
-		return NULL;
-	}
-	fd = reopen(pool, &file_size);
-	if (fd < 0)
-		return NULL;
-	if (wanted > file_size || wanted % page_size() != 0)
-		status = pool_fail(pool, POOL_DAMAGED, "the pool file is shorter than its header says");
-	else
-		status = mapping_extend(pool, fd, wanted);
-	close(fd);
-	return status == POOL_OK ? pool->base + offset : NULL;
-}
-
-/* The caller holds the space lock, or has the pool to itself. */
-PoolStatus
-pool_reserve(Pool *pool, uint64_t size)
-{
-	uint64_t old = pool_header(pool)->space.size;
-	uint64_t needed = round_up_to_page(size);
-	uint64_t ample = round_up_to_page(old < DOUBLING_LIMIT ? old * 2 : old + old / 8);
-	uint64_t file_size;
-	PoolStatus status = POOL_OK;
-	int fd;
-
-	if (needed <= old)
-		return POOL_OK;
-	if (needed > POOL_MAX_SIZE)
-	{
-		errno = EFBIG;
-		return file_error(pool, "extend");
-	}
-	fd = reopen(pool, &file_size);
-	if (fd < 0)
-		return pool_failure(pool);
-	if (ample > needed && ample <= POOL_MAX_SIZE && allocate_file(fd, old, ample))
-		pool_header(pool)->space.size = ample;
-	else if (allocate_file(fd, old, needed))
-		pool_header(pool)->space.size = needed;
-	else
-		status = file_error(pool, "extend");
-	close(fd);
-	return status;
-}
-
-/*
- * Left to itself, the kernel answers a run of faults with ever larger folios, and it dirties and
- * writes a folio whole.  A scattered insert would then pay for a large folio, in its fault and in
- * bytes written.  Pages that are asked for beforehand come singly.
- */
 void
-pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size)
+pool_await_readers(Pool *pool)
 {
-	if (pool->medium != POOL_MEDIUM_FILE || offset + size <= pool->prepared)
-		return;
-	if (pool->prepared < offset)
-		pool->prepared = offset - offset % page_size();
-	while (pool->prepared < offset + size)
-	{
-		uint64_t left = pool->mapped - pool->prepared;
-		uint64_t step = left < PREPARE_STEP ? left : PREPARE_STEP;
+	EpochTable *epochs = pool->host->epochs;
+	uint64_t now = atomic_load(&epochs->clock);
 
-		(void) madvise(pool->base + pool->prepared, step, MADV_WILLNEED);
-		pool->prepared += step;
+	pool_leave(pool);
+	for (int polls = 0; polls < MOST_READER_POLLS && epoch_horizon(epochs, pool->tag) < now;
+		 polls++)
+	{
+		pool->host->check_interrupts();
+		usleep(READER_POLL_MICROSECONDS);
 	}
+	pool_enter(pool);
 }
 
 PoolStatus
 pool_sync(Pool *pool)
 {
-	uint64_t size;
-	int fd = reopen(pool, &size);
 	PoolStatus status;
+	int fd;
 
-	if (fd < 0)
-		return pool_failure(pool);
+	POOL_TRY(pool_file_reopen(pool, &fd));
 
 	/* On Linux this covers what any process stored through any mapping. */
-	status = fsync(fd) == 0 ? POOL_OK : file_error(pool, "sync");
+	status = fsync(fd) == 0 ? POOL_OK : pool_file_error(pool, "sync");
 	close(fd);
 	return status;
 }
@@ -326,8 +213,8 @@ pool_sync(Pool *pool)
 PoolStatus
 pool_sync_header(Pool *pool)
 {
-	/* Not libpmem2's persist, which aborts the process when msync fails. */
-	return msync(pool->base, POOL_HEADER_SIZE, MS_SYNC) == 0 ? POOL_OK : file_error(pool, "sync");
+	return msync(pool->base, POOL_HEADER_SIZE, MS_SYNC) == 0 ? POOL_OK
+															 : pool_file_error(pool, "sync");
 }
 
 void

@@ -86,6 +86,7 @@ typedef struct Pool
 	Mapping *outgrown; /* earlier mappings, into which pointers may remain */
 	char *path;
 	FileIdentity file;
+	uint64_t least_length; /* a past PoolSpace.size, below which the file never shrinks */
 	PoolMedium medium;
 	uint64_t unsafe_shutdowns;
 
@@ -93,6 +94,9 @@ typedef struct Pool
 	int fault_errno;
 	char fault[256];
 } Pool;
+
+/* Holds the header and an empty structure. */
+#define POOL_INITIAL_SIZE (16U << 10)
 
 /* Makes a new, empty pool in place of any file at the path.  It has no valid stamp yet. */
 extern PoolStatus pool_create(Pool *pool, const PoolHost *host, uint32_t tag, const char *path,
@@ -102,11 +106,21 @@ extern PoolStatus pool_create(Pool *pool, const PoolHost *host, uint32_t tag, co
 extern PoolStatus pool_open(Pool *pool, const PoolHost *host, uint32_t tag, const char *path);
 extern void pool_close(Pool *pool);
 
-/* Closes a pool that no other process has seen, and cuts off its unused end. */
+/* Closes a pool that no other process has seen, and cuts its unused end down to the spare room. */
 extern PoolStatus pool_close_trimmed(Pool *pool);
 
-/* Makes the file at least this long. */
+/*
+ * Makes the file at least this long.  A failure takes no disk space.  The caller holds
+ * POOL_LOCK_SPACE, or has the pool to itself.
+ */
 extern PoolStatus pool_reserve(Pool *pool, uint64_t size);
+
+/*
+ * Maps all that other processes have added so far.  pool_at() does this by itself, and can fail
+ * for want of address space or descriptors.  So a change that will follow offsets after its
+ * committing store calls this before that store.
+ */
+extern PoolStatus pool_map_growth(Pool *pool);
 
 /* Call before first touching a mapped range that has never been used. */
 extern void pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size);
@@ -122,7 +136,11 @@ extern bool pool_is_linked(const Pool *pool);
 extern bool pool_contains(const Pool *pool, const void *address);
 
 /* Flushes cache lines from now on if the medium needs it, or always. */
-extern void pool_choose_flusher(Pool *pool, bool always);
+static inline void
+pool_choose_flusher(Pool *pool, bool always)
+{
+	pool->flusher = always || pool->medium == POOL_MEDIUM_PMEM ? &cpu_flusher : NULL;
+}
 
 extern void pool_record_fault(Pool *pool, PoolStatus status, const char *format, ...)
 	__attribute__((cold, format(printf, 3, 4)));
@@ -180,6 +198,12 @@ pool_pause(Pool *pool)
 	pool->host->check_interrupts();
 	pool_enter(pool);
 }
+
+/*
+ * As pool_pause(), but also waits a while for the readers of the blocks freed so far.  A sweep
+ * calls this when it is refused a block, because on a full disk it has only those to go on with.
+ */
+extern void pool_await_readers(Pool *pool);
 
 static inline uint32_t
 pool_stripe(const Pool *pool, PoolOffset object)

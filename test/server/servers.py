@@ -60,10 +60,15 @@ def start_server(make_cluster, settings=None):
 
 
 @contextlib.contextmanager
-def small_file_system(cluster, size):
-    """Yields the path of one that the server owns, or skips the test."""
+def small_file_system(cluster, size, kind="tmpfs"):
+    """Yields the path of a tmpfs or an ext4 that the server owns, or skips the test."""
     disk = cluster.make_directory("disk")
-    mounting = run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", disk], check=False)
+    source = ["-o", f"size={size}", "tmpfs"]
+    if kind == "ext4":
+        image = disk.with_name(f"{disk.name}.image")
+        run(["/sbin/mkfs.ext4", "-q", "-b", "4096", "-m", "0", image, size])
+        source = ["-o", "loop", image]
+    mounting = run(["mount", "-t", kind, *source, disk], check=False)
     if mounting.returncode != 0:
         pytest.skip(f"this user cannot mount a small file system: {mounting.stderr.strip()}")
     try:

@@ -1,12 +1,12 @@
 """Full disks, interrupted backends, many indexes, and the growth of pools."""
 
 import contextlib
-import errno
 import os
 import time
 
 import psycopg
 import pytest
+from full_disks import FILE_SYSTEMS, filled, server_on_small_disk
 from pool_files import pool_path, stray_files
 from seeds import seeded_random
 from servers import (
@@ -14,8 +14,6 @@ from servers import (
     await_rebuilds,
     crash,
     in_background,
-    new_server,
-    small_file_system,
     start_again,
     start_server,
 )
@@ -28,23 +26,11 @@ from harness.process import run
 by_method = pytest.mark.parametrize("subject", METHODS, ids=lambda subject: subject.method)
 
 
-@pytest.fixture
-def small_disk(make_cluster):
-    """A running server whose pools are on a file system of 4 MB, and the path of that."""
-    cluster = new_server(make_cluster)
-    with small_file_system(cluster, "4m") as disk:
-        cluster.configure({"pmaccel.pool_directory": disk / "pools"})
-        yield cluster.start(), disk
-
-
-@contextlib.contextmanager
-def filled(disk):
-    ballast = disk / "ballast"
-    with pytest.raises(OSError, check=lambda error: error.errno == errno.ENOSPC):
-        ballast.write_bytes(bytes(8 << 20))
-    assert os.statvfs(disk).f_bavail == 0
-    yield
-    ballast.unlink()
+@pytest.fixture(params=FILE_SYSTEMS)
+def small_disk(make_cluster, request):
+    """A running server whose pools are on a file system of 12 MB, and the path of that."""
+    with server_on_small_disk(make_cluster, request.param, "12m") as (cluster, disk):
+        yield cluster, disk
 
 
 def insert_until_full(db, table):

@@ -2,6 +2,8 @@
  * The pool: its file, header, allocator, epochs and ghost ring.
  */
 #include <errno.h>
+#include <limits.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "pmem/ghost_ring.h"
@@ -96,7 +98,7 @@ TEST(a_file_that_cannot_grow_gives_an_error_and_recovers)
 
 	test_pool_create(&pool, "pool", 0);
 	test_limit_file_size(100 << 10);
-	while (pool_allocate(&pool, POOL_UNIT, &offset) == POOL_OK)
+	while (pool_allocate_for(&pool, BLOCK_REPLACES, POOL_UNIT, &offset) == POOL_OK)
 		memset(pool_at(&pool, offset, POOL_UNIT), 1, POOL_UNIT);
 	test_limit_file_size(UINT64_MAX);
 	CHECK(pool.fault_errno == EFBIG && pool_header(&pool)->space.used == 100 << 10);
@@ -104,7 +106,7 @@ TEST(a_file_that_cannot_grow_gives_an_error_and_recovers)
 	pool_close(&pool);
 }
 
-TEST(libpmem2_flushes_where_it_can_but_does_not_name_the_medium)
+TEST(libpmem2s_environment_does_not_name_the_medium)
 {
 	Pool plain;
 	Pool forced;
@@ -112,17 +114,51 @@ TEST(libpmem2_flushes_where_it_can_but_does_not_name_the_medium)
 	test_pool_create(&plain, "plain", 0);
 	CHECK(setenv("PMEM2_FORCE_GRANULARITY", "CACHE_LINE", 1) == 0);
 	test_pool_create(&forced, "forced", 0);
-	CHECK(forced.medium == plain.medium);
+	CHECK(forced.medium == plain.medium && forced.flusher == plain.flusher);
 	pool_choose_flusher(&forced, true);
 	allocate(&forced, 1 << 20);
 	pool_drop_outgrown(&forced);
-	CHECK(forced.flusher != NULL && forced.flusher != &cpu_flusher);
 	pool_commit_root(&forced, 0, 5);
-	pool_choose_flusher(&plain, true);
-	pool_commit_root(&plain, 0, 6);
-	CHECK(pool_root(&forced, 0) == 5 && pool_root(&plain, 0) == 6 && plain.flusher != NULL);
+	CHECK(pool_root(&forced, 0) == 5 && forced.flusher != NULL);
 	pool_close(&forced);
 	pool_close(&plain);
+}
+
+TEST(mapped_pools_take_no_pthread_keys)
+{
+	const int count = PTHREAD_KEYS_MAX + 16;
+	Pool *pools = test_allocate((size_t) count * sizeof(Pool));
+	pthread_key_t key;
+
+	test_pool_create(&pools[0], "pool", 0);
+	for (int i = 1; i < count; i++)
+		CHECK_OK(&pools[i], pool_open(&pools[i], test_host(0), 1, "pool"));
+	CHECK(pthread_key_create(&key, NULL) == 0);
+	for (int i = 0; i < count; i++)
+		pool_close(&pools[i]);
+	free(pools);
+}
+
+TEST(a_pool_that_cannot_grow_joins_free_blocks_and_keeps_spare_room)
+{
+	PoolOffset offset;
+	PoolOffset last = 0;
+	Pool pool;
+
+	test_pool_create(&pool, "pool", 1 << 20);
+	test_limit_file_size(1 << 20);
+	while (pool_allocate(&pool, POOL_UNIT, &offset) == POOL_OK)
+		last = offset;
+	CHECK(last + POOL_UNIT + pool_spare_size(&pool) == 1 << 20);
+	CHECK(pool_allocate_for(&pool, BLOCK_OPTIONAL, POOL_UNIT, &offset) == POOL_SYSTEM_ERROR);
+
+	for (offset = 100 << 10; offset < 164 << 10; offset += POOL_UNIT)
+		CHECK_OK(&pool, pool_free(&pool, offset, POOL_UNIT));
+	CHECK(allocate(&pool, 64 << 10) == 100 << 10);
+	CHECK(pool_allocate(&pool, POOL_UNIT, &offset) == POOL_SYSTEM_ERROR);
+	CHECK_OK(&pool, pool_allocate_for(&pool, BLOCK_REPLACES, pool_spare_size(&pool), &offset));
+	test_limit_file_size(UINT64_MAX);
+	pool_close(&pool);
 }
 
 TEST(a_freed_block_waits_for_the_readers_of_its_own_pool)

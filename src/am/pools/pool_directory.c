@@ -17,6 +17,7 @@
 #include "am/pools/pool_directory.h"
 #include "common/settings.h"
 #include "common/shared.h"
+#include "pmem/disk_space.h"
 #include "pmem/hash.h"
 
 #define POOL_SUFFIX ".pool"
@@ -264,14 +265,15 @@ bool
 pool_file_fill_holes(const char *path)
 {
 	int fd = BasicOpenFile(path, O_RDWR | O_CLOEXEC);
-	struct stat facts;
 	bool whole;
+	int reason;
 
 	if (fd < 0)
 		return false;
-	whole = fstat(fd, &facts) == 0 && (facts.st_blocks * S_BLKSIZE >= facts.st_size ||
-									   posix_fallocate(fd, 0, facts.st_size) == 0);
+	whole = disk_space_fill_holes(fd);
+	reason = errno;
 	close(fd);
+	errno = reason;
 	return whole;
 }
 

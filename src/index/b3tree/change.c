@@ -100,12 +100,12 @@ await_durable_links(const Tree *tree)
 }
 
 static PoolStatus
-write_fresh(Change *change, int level, const B3Key *keys, const Link *links, uint32_t count,
-			Link *written)
+write_fresh(Change *change, BlockPurpose purpose, int level, const B3Key *keys, const Link *links,
+			uint32_t count, Link *written)
 {
 	PoolOffset offset;
 
-	POOL_TRY(pool_allocate(change->tree->pool, change->tree->page_size, &offset));
+	POOL_TRY(pool_allocate_for(change->tree->pool, purpose, change->tree->page_size, &offset));
 	*written = change->fresh[change->fresh_count++] = link_to_page(offset);
 	return page_write(change->tree, offset, level, keys, links, count);
 }
@@ -145,14 +145,16 @@ change_write(Change *change, int level, const Contents *contents, uint32_t limit
 	if (count < 2 || keys_size(level, keys, count) <= limit)
 	{
 		*written = (Replacement){.count = 1};
-		return write_fresh(change, level, keys, contents->links, count, &written->links[0]);
+		return write_fresh(change, BLOCK_REPLACES, level, keys, contents->links, count,
+						   &written->links[0]);
 	}
 	cut = choose_cut(change->tree, level, contents, trend);
 	written->count = 2;
 	written->separator = level == 0 ? separator_between(&keys[cut - 1], &keys[cut]) : keys[cut];
-	POOL_TRY(write_fresh(change, level, keys, contents->links, cut, &written->links[0]));
+	POOL_TRY(
+		write_fresh(change, BLOCK_ADDS, level, keys, contents->links, cut, &written->links[0]));
 	cut += level > 0;
-	return write_fresh(change, level, keys + cut, contents->links + cut, count - cut,
+	return write_fresh(change, BLOCK_ADDS, level, keys + cut, contents->links + cut, count - cut,
 					   &written->links[1]);
 }
 
@@ -184,8 +186,8 @@ commit_root(Change *change, int level, Replacement replacement)
 	Link root = replacement.links[0];
 
 	if (replacement.count == 2)
-		POOL_TRY(
-			write_fresh(change, level + 1, &replacement.separator, replacement.links, 1, &root));
+		POOL_TRY(write_fresh(change, BLOCK_ADDS, level + 1, &replacement.separator,
+							 replacement.links, 1, &root));
 	commit_link(change->tree, NULL, root);
 	return POOL_OK;
 }

@@ -15,6 +15,7 @@ typedef struct Pass
 	size_t next_prefix; /* of the sweep's, if it lists any */
 	bool found_sparse;
 	bool merged;
+	uint64_t merges;
 } Pass;
 
 /* Works on the path's page of a level.  Leaves *done false if a page on the path was retired. */
@@ -153,6 +154,7 @@ merge_children(Pass *pass, const Path *path, int level, bool *done)
 
 	POOL_TRY(merge_some_children(&pass->tree, path, level, &outcome));
 	pass->merged |= outcome == MERGE_MADE;
+	pass->merges += outcome == MERGE_MADE;
 	*done = outcome == MERGE_NOTHING;
 	return POOL_OK;
 }
@@ -171,15 +173,31 @@ merge_all_levels(Pass *pass)
 	return merge_lower_root(&pass->tree);
 }
 
+/*
+ * A merge writes two new pages, and frees at least three.  On a full disk the first merges use up
+ * the pool's spare room, and we go on with what they freed.  If no merge can be made at all, the
+ * sparse pages stay, which is no failure.
+ */
+static PoolStatus
+merge_while_there_is_room(Pass *pass)
+{
+	PoolStatus status = merge_all_levels(pass);
+
+	for (uint64_t before = UINT64_MAX; status == POOL_SYSTEM_ERROR && pass->merges != before;)
+	{
+		before = pass->merges;
+		pool_await_readers(pass->tree.pool);
+		status = merge_all_levels(pass);
+	}
+	return status == POOL_SYSTEM_ERROR ? POOL_OK : status;
+}
+
 PoolStatus
 b3tree_sweep(PoolIndex *index, IndexSweep *sweep)
 {
 	Pass pass = {.tree = tree_of(index), .sweep = sweep};
-	PoolStatus status;
 
 	POOL_TRY(for_each_page(&pass, 0, sweep_leaf));
-	status = pass.found_sparse && sweep->prefixes == NULL ? merge_all_levels(&pass) : POOL_OK;
-
-	/* A merge needs a new page.  On a full disk the sparse pages stay, and take later inserts. */
-	return status == POOL_SYSTEM_ERROR ? POOL_OK : status;
+	return pass.found_sparse && sweep->prefixes == NULL ? merge_while_there_is_room(&pass)
+														: POOL_OK;
 }

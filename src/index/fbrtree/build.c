@@ -110,7 +110,7 @@ pack_node(const Packer *packer, double *items, size_t count, int level, double *
 	}
 	for (size_t i = 0; i < count; i++)
 		contents[i] = items + i * (size_t) format_at(&packer->tree, level)->stride;
-	return fbr_node_write(&packer->tree, level, contents, (int) count, parent_item);
+	return fbr_node_write(&packer->tree, BLOCK_ADDS, level, contents, (int) count, parent_item);
 }
 
 static PoolStatus packer_add(Packer *packer, const double *item);

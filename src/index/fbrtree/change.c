@@ -37,12 +37,12 @@ fbr_node_commit(const Tree *tree, const View *view, const double *items, int cou
 }
 
 static PoolStatus
-write_one(Change *change, int level, const double **items, int count)
+write_one(Change *change, BlockPurpose purpose, int level, const double **items, int count)
 {
 	const Tree *tree = change->tree;
 	double *item = change->items + change->count * tree->inner.stride;
 
-	POOL_TRY(fbr_node_write(tree, level, items, count, item));
+	POOL_TRY(fbr_node_write(tree, purpose, level, items, count, item));
 	change->count++;
 	change->fresh[change->fresh_count++] = (Block){item_child(tree, item)->link, level};
 	return POOL_OK;
@@ -52,16 +52,17 @@ PoolStatus
 fbr_change_write(Change *change, int level, const double **items, int count)
 {
 	int slots = format_at(change->tree, level)->slots;
+	BlockPurpose split_purpose = change->is_merge ? BLOCK_REPLACES : BLOCK_ADDS;
 	int cut;
 
 	change->count = 0;
 	if (count == 0)
 		return POOL_OK;
 	if (count <= slots - 1 - slots / SPARE_SHARE)
-		return write_one(change, level, items, count);
+		return write_one(change, BLOCK_REPLACES, level, items, count);
 	cut = fbr_choose_split(change->tree, level, items, count);
-	POOL_TRY(write_one(change, level, items, cut));
-	return write_one(change, level, items + cut, count - cut);
+	POOL_TRY(write_one(change, split_purpose, level, items, cut));
+	return write_one(change, split_purpose, level, items + cut, count - cut);
 }
 
 /* Writes what takes the place of an inner node: the slots that it keeps, and the change's items. */

@@ -90,6 +90,7 @@ typedef struct Change
 {
 	const Tree *tree;
 	bool committed;
+	bool is_merge; /* so even a split of the parent serves to free nodes */
 
 	/* The items that lead to the nodes written last. */
 	int count;
@@ -105,7 +106,7 @@ static inline void
 fbr_change_begin(Change *change, const Tree *tree)
 {
 	change->tree = tree;
-	change->committed = false;
+	change->committed = change->is_merge = false;
 	change->count = change->fresh_count = change->stale_count = 0;
 }
 

@@ -71,6 +71,10 @@ fbr_futures_insert(PoolIndex *index, const Tree *tree, const double *item)
 	list_lock(tree, number);
 	status = append(index, tree, number, item, &appended);
 	list_unlock(tree, number);
+
+	/* A pool that has no room for a new list may still have room in a leaf. */
+	if (status == POOL_SYSTEM_ERROR)
+		return fbr_insert(tree, item);
 	if (status != POOL_OK || appended)
 		return status;
 

@@ -122,6 +122,7 @@ fbr_merge_children(const Tree *tree, const Path *path, int level, bool may_alloc
 		return POOL_OK;
 
 	fbr_change_begin(&change, tree);
+	change.is_merge = true;
 	FOR_EACH_SLOT(slot, siblings.level == 0 ? group : 0)
 		lock_set_add(&leaves, link_offset(sibling_link(&siblings, slot)));
 	lock_set_take(&leaves);

@@ -41,15 +41,15 @@ fbr_node_box(const Tree *tree, const View *view, int level, double *box)
 }
 
 PoolStatus
-fbr_node_write(const Tree *tree, int level, const double *const *items, int count,
-			   double *parent_item)
+fbr_node_write(const Tree *tree, BlockPurpose purpose, int level, const double *const *items,
+			   int count, double *parent_item)
 {
 	const Format *format = format_at(tree, level);
 	View view = {.live = slot_bit(count) - 1, .used = count, .stride = format->stride};
 	size_t item_size = (size_t) format->stride * sizeof(double);
 	PoolOffset offset;
 
-	POOL_TRY(pool_allocate(tree->pool, format->size, &offset));
+	POOL_TRY(pool_allocate_for(tree->pool, purpose, format->size, &offset));
 	view.node = pool_at(tree->pool, offset, format->size);
 	if (view.node == NULL)
 		return pool_failure(tree->pool);

@@ -250,8 +250,8 @@ extern PoolStatus fbr_item_of(const PoolIndex *index, const IndexEntry *entry, d
 extern IndexEntry fbr_entry_of(const Tree *tree, const double *item);
 
 /* Writes and flushes a new node, with no fence, and gives the item that would lead to it. */
-extern PoolStatus fbr_node_write(const Tree *tree, int level, const double *const *items, int count,
-								 double *parent_item);
+extern PoolStatus fbr_node_write(const Tree *tree, BlockPurpose purpose, int level,
+								 const double *const *items, int count, double *parent_item);
 
 /* The least box around a node's live items.  That of none is inside out. */
 extern void fbr_node_box(const Tree *tree, const View *view, int level, double *box);

@@ -12,6 +12,7 @@ typedef struct Sweeper
 	uint32_t number;
 	uint64_t merges_left; /* so that it ends, whatever writers or damage do */
 	bool may_allocate;
+	bool has_waited; /* for readers, since the last merge that succeeded */
 	bool finished;
 	Path path;
 } Sweeper;
@@ -149,10 +150,18 @@ finish_node(Sweeper *sweeper, int level)
 	sweeper->merges_left -= tried;
 	if (tried && status == POOL_SYSTEM_ERROR)
 	{
-		/* The pool cannot grow, and the removing must go on. */
-		sweeper->may_allocate = false;
+		/*
+		 * The pool cannot grow.  Try once more with the nodes that earlier merges freed, and then
+		 * go on removing entries without merging.
+		 */
+		if (sweeper->has_waited)
+			sweeper->may_allocate = false;
+		else
+			pool_await_readers(tree->pool);
+		sweeper->has_waited = true;
 		return POOL_OK;
 	}
+	sweeper->has_waited &= !tried;
 	if (tried || status != POOL_OK)
 		return status;
 	structure_lock(tree->pool);

@@ -272,6 +272,10 @@ commit(SstreeBuilder *builder)
 	POOL_TRY(write_members(builder));
 	POOL_TRY(write_flat(builder));
 	progress_report(&builder->progress);
+
+	/* After its commit, ss_manifest_revise() walks old chains of nodes that we have not yet read.
+	 */
+	POOL_TRY(pool_map_growth(builder->index->pool));
 	return ss_manifest_revise(builder->index->pool, &builder->revision);
 }
 

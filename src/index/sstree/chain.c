@@ -29,11 +29,11 @@ page_check(PoolOffset offset, uint64_t size)
 	return mix_word(mix_word(offset) + size);
 }
 
-PoolStatus
-ss_page_create(Pool *pool, uint64_t size, PoolOffset *offset, ChainPage **page)
+static PoolStatus
+create_page(Pool *pool, BlockPurpose purpose, uint64_t size, PoolOffset *offset, ChainPage **page)
 {
 	size = ss_block_size(size);
-	POOL_TRY(pool_allocate(pool, size, offset));
+	POOL_TRY(pool_allocate_for(pool, purpose, size, offset));
 	*page = pool_at(pool, *offset, size);
 	if (*page == NULL)
 		return pool_failure(pool);
@@ -44,6 +44,12 @@ ss_page_create(Pool *pool, uint64_t size, PoolOffset *offset, ChainPage **page)
 	atomic_store_explicit(&(*page)->next, 0, memory_order_relaxed);
 	atomic_store_explicit(&(*page)->used, sizeof(ChainPage), memory_order_relaxed);
 	return POOL_OK;
+}
+
+PoolStatus
+ss_page_create(Pool *pool, uint64_t size, PoolOffset *offset, ChainPage **page)
+{
+	return create_page(pool, BLOCK_ADDS, size, offset, page);
 }
 
 static PoolStatus
@@ -143,7 +149,7 @@ add_page(Pool *pool, ChainWriter *writer, uint64_t needed)
 		size = USUAL_PAGE_SIZE;
 	if (size < sizeof(ChainPage) + 2 * needed)
 		size = sizeof(ChainPage) + 2 * needed;
-	POOL_TRY(ss_page_create(pool, size, &offset, &page));
+	POOL_TRY(create_page(pool, BLOCK_REPLACES, size, &offset, &page));
 
 	/* A first build that fails loses its whole pool.  No flush: recovery ignores these links. */
 	if (pool_root(pool, ROOT_MANIFEST) != 0)
@@ -226,6 +232,9 @@ ss_scrap_free(Pool *pool)
 {
 	ChainCursor scrap = chain_cursor(pool, pool_root(pool, ROOT_SCRAP));
 
+	/* Once the root is cleared, a page that we failed to map would be lost. */
+	if (scrap.next != 0)
+		POOL_TRY(pool_map_growth(pool));
 	ss_scrap_forget(pool);
 	return account_for_pages(scrap, true, NULL);
 }

@@ -1,0 +1,141 @@
+/*
+ * Lengthens a pool's file for the allocator, and lets pool_at() catch up with what other processes
+ * have added.
+ *
+ * The process that grows a pool allocates the disk blocks first, and raises PoolSpace.size last.  A
+ * process that reads the size can therefore touch everything below it.
+ */
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+
+#include "pmem/disk_space.h"
+#include "pmem/mapping.h"
+#include "pmem/pool_file.h"
+
+/* A pool doubles up to this size, and then grows by a share of itself. */
+#define DOUBLING_LIMIT (1U << 20)
+#define GROWTH_SHARE 8
+
+/* Growth beyond what is needed now takes at most this share of the disk's available space. */
+#define AVAILABLE_SHARE 8
+
+/* The kernel cuts one request short at its read-ahead size, which is this by default. */
+#define PREPARE_STEP (128U << 10)
+
+static void
+note_size(Pool *pool, uint64_t size)
+{
+	pool->least_length = size;
+	if (size > pool->mapped)
+		pool->mapped = size;
+}
+
+static PoolStatus
+widen_by_path(Pool *pool, uint64_t size)
+{
+	PoolStatus status;
+	int fd;
+
+	POOL_TRY(pool_file_reopen(pool, &fd));
+	status = mapping_widen(pool, fd, size);
+	close(fd);
+	return status;
+}
+
+PoolStatus
+pool_map_growth(Pool *pool)
+{
+	uint64_t size = pool_header(pool)->space.size;
+	uint64_t length;
+
+	if (size <= pool->mapped)
+		return POOL_OK;
+	POOL_TRY(pool_file_measure(pool, &length));
+	if (size > length || size % memory_page_size() != 0)
+		return pool_fail(pool, POOL_DAMAGED, "the pool file is shorter than its header says");
+	if (!mapping_spans(pool, size))
+		POOL_TRY(widen_by_path(pool, size));
+	note_size(pool, size);
+	return POOL_OK;
+}
+
+void *
+pool_at_unmapped(Pool *pool, PoolOffset offset, uint64_t size)
+{
+	if (offset < POOL_HEADER_SIZE || offset + size > pool_header(pool)->space.size)
+	{
+		pool_record_fault(pool, POOL_DAMAGED, "offset %" PRIu64 " lies outside the pool", offset);
+		return NULL;
+	}
+	return pool_map_growth(pool) == POOL_OK ? pool->base + offset : NULL;
+}
+
+/* The size that would spare the next allocations a growth of their own. */
+static uint64_t
+ample_size(int fd, uint64_t old)
+{
+	uint64_t step = old < DOUBLING_LIMIT ? old : old / GROWTH_SHARE;
+	uint64_t affordable = disk_space_available(fd) / AVAILABLE_SHARE;
+	uint64_t size = round_up_to_page(old + (step < affordable ? step : affordable));
+
+	return size < POOL_MAX_SIZE ? size : POOL_MAX_SIZE;
+}
+
+/* Mapping comes first, so that a process that is out of address space takes no disk blocks. */
+static PoolStatus
+grow_to(Pool *pool, int fd, uint64_t size)
+{
+	POOL_TRY(mapping_widen(pool, fd, size));
+	if (!disk_space_extend(fd, pool_header(pool)->space.size, size))
+		return pool_file_error(pool, "extend");
+	pool_header(pool)->space.size = size;
+	note_size(pool, size);
+	return POOL_OK;
+}
+
+PoolStatus
+pool_reserve(Pool *pool, uint64_t size)
+{
+	uint64_t old = pool_header(pool)->space.size;
+	uint64_t needed = round_up_to_page(size);
+	PoolStatus status = POOL_OK;
+	uint64_t ample;
+	int fd;
+
+	if (size <= old)
+		return POOL_OK;
+	if (needed > POOL_MAX_SIZE)
+	{
+		errno = EFBIG;
+		return pool_file_error(pool, "extend");
+	}
+	POOL_TRY(pool_file_reopen(pool, &fd));
+	ample = ample_size(fd, old);
+	if (ample <= needed || grow_to(pool, fd, ample) != POOL_OK)
+		status = grow_to(pool, fd, needed);
+	close(fd);
+	return status;
+}
+
+/*
+ * Left to itself, the kernel answers a series of page faults with ever larger folios, and it
+ * dirties and writes a folio whole.  A scattered insert would then pay for a large folio, in its
+ * fault and in bytes written.  Pages that madvise() asks for beforehand come singly.
+ */
+void
+pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size)
+{
+	if (pool->medium != POOL_MEDIUM_FILE || offset + size <= pool->prepared)
+		return;
+	if (pool->prepared < offset)
+		pool->prepared = offset - offset % memory_page_size();
+	while (pool->prepared < offset + size)
+	{
+		uint64_t left = pool->mapped - pool->prepared;
+		uint64_t step = left < PREPARE_STEP ? left : PREPARE_STEP;
+
+		(void) madvise(pool->base + pool->prepared, step, MADV_WILLNEED);
+		pool->prepared += step;
+	}
+}
