@@ -185,6 +185,23 @@ bh_view_read(Pool *pool, BhView *view, BhPlace floor)
 	return POOL_OK;
 }
 
+/* Where a walk along the list begins. */
+static inline BhView
+bh_view_before_first(const Pool *pool)
+{
+	return (BhView){.next = (BhLink) pool_root(pool, BH_FIRST_BUCKET)};
+}
+
+/* Moves a view on to the next bucket, which must exist. */
+static inline PoolStatus
+bh_view_next(Pool *pool, BhView *view)
+{
+	if (bh_is_table(view->next))
+		return bh_damaged(pool, view->next, "is no bucket");
+	POOL_TRY(bh_view_begin(pool, view->next, view));
+	return bh_view_read(pool, view, view->end);
+}
+
 /* For those who hold the bucket's lock, or have the pool to themselves. */
 static inline BhPlace
 bh_slot_entry(const BhSlot *slot)

@@ -33,6 +33,7 @@ copy_entries(Pool *pool, const BhView *left, const BhContents *moving, BhPlace n
 static PoolStatus
 unlink_right(Pool *pool, BhView *left, const BhView *right)
 {
+	POOL_TRY(pool_map_growth(pool));
 	POOL_TRY(bh_tables_assign(pool, (BhRange){left->end, right->end}, left->link));
 	bh_commit_end(pool, left, right->end, right->next);
 	atomic_store_explicit(&right->bucket->kind, BH_KIND_RETIRED, memory_order_release);

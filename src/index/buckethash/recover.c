@@ -7,7 +7,7 @@
 PoolStatus
 bh_walk_list(Pool *pool, PoolMarks *marks, BhBucketVisitor visit, void *context)
 {
-	BhView view = {.next = (BhLink) pool_root(pool, BH_FIRST_BUCKET)};
+	BhView view = bh_view_before_first(pool);
 
 	do
 	{
@@ -15,8 +15,7 @@ bh_walk_list(Pool *pool, PoolMarks *marks, BhBucketVisitor visit, void *context)
 
 		pool->host->check_interrupts();
 		POOL_TRY(marks_add(marks, bh_offset(view.next), sizeof(BhBucket)));
-		POOL_TRY(bh_view_begin(pool, view.next, &view));
-		POOL_TRY(bh_view_read(pool, &view, start));
+		POOL_TRY(bh_view_next(pool, &view));
 		if (bh_is_retired(view.bucket))
 			return bh_damaged(pool, view.link, "is retired but still linked");
 		if (visit != NULL)

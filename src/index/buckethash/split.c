@@ -99,6 +99,7 @@ link_new_bucket(Pool *pool, BhView *view, BhPlace cut, BhLink fresh)
 {
 	BhRange moved = {cut, view->end};
 
+	POOL_TRY(pool_map_growth(pool));
 	POOL_TRY(bh_tables_divide(pool, cut));
 	bh_commit_end(pool, view, cut, fresh);
 	return bh_tables_assign(pool, moved, fresh);

@@ -88,10 +88,38 @@ bh_look_up(Pool *pool, BhPlace place, BhView *view)
 	return bh_view_begin(pool, link, view);
 }
 
+/* A link to a table or a bucket, where it is stored, and the places that it stands for. */
+typedef struct BhCell
+{
+	_Atomic BhLink *stored; /* NULL for the pool's root */
+	BhLink link;
+	BhRange range;
+	int depth;
+} BhCell;
+
+static inline BhCell
+bh_top_cell(const Pool *pool)
+{
+	return (BhCell){NULL, (BhLink) pool_root(pool, BH_LOOKUP), BH_EVERYTHING, 0};
+}
+
+static inline BhCell
+bh_inner_cell(BhTable *table, const BhCell *outer, uint32_t number)
+{
+	return (BhCell){&table->cells[number], table->cells[number],
+					bh_cell_range(table, outer->range, number), outer->depth + 1};
+}
+
+/* The table that a cell leads to, or NULL after a failure. */
+extern BhTable *bh_open_table(Pool *pool, const BhCell *cell);
+
 /* Makes a cell start at a place, so that a bucket can.  Nothing else about a split can fail. */
 extern PoolStatus bh_tables_divide(Pool *pool, BhPlace place);
 
-/* Points the cells of a range at a bucket.  Cells must start at both ends of the range. */
+/*
+ * Points the cells of a range at a bucket.  Cells must start at both ends of the range.  This must
+ * not stop halfway, so call pool_map_growth() first, under the same structure lock.
+ */
 extern PoolStatus bh_tables_assign(Pool *pool, BhRange range, BhLink bucket);
 
 /* Replaces the tables by ones that suit today's buckets, or makes them if there are none. */
@@ -99,19 +127,5 @@ extern PoolStatus bh_tables_remake(Pool *pool);
 
 /* Marks the tables, and checks that they agree with the list. */
 extern PoolStatus bh_tables_verify(Pool *pool, PoolMarks *marks);
-
-/* Where a bucket starts. */
-typedef struct BhStart
-{
-	BhPlace place;
-	BhLink bucket;
-} BhStart;
-
-/*
- * Writes tables for a range, given the bucket that it begins in and those that start inside it.
- * Even after a failure, *top leads to every table that was allocated.
- */
-extern PoolStatus bh_tables_lay_out(Pool *pool, BhRange range, const BhStart *starts, size_t count,
-									BhLink *top);
 
 #endif
