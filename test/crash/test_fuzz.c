@@ -177,8 +177,13 @@ TEST(damage_never_crashes_or_misleads)
 	int holes = 0;
 
 	for (int seed = 0; seed < seeds; seed++, test_seed++)
+	{
+		/* Now, because a crash would leave no other trace of it. */
+		printf("# seed %" PRIu64 "\n", test_seed);
+		(void) fflush(stdout);
 		for (int i = 0; i < subject_count; i++)
 			holes += fuzz(subjects[i], rounds, &tallies[i]);
+	}
 	for (int i = 0; i < subject_count; i++)
 	{
 		printf("# %s: of %d from %d seeds, %d refused and %d found damaged\n", subjects[i]->name,

@@ -68,6 +68,44 @@ TEST(a_frontier_or_size_that_would_fail_the_next_allocation_is_noticed)
 	pool_close(&pool);
 }
 
+/* Makes the allocator hand out its first free block of each size again and again. */
+static void
+loop_free_lists(Pool *pool)
+{
+	for (int i = 0; i < POOL_SIZE_CLASSES; i++)
+	{
+		FreeQueue *queue = &pool_header(pool)->space.queues[i];
+
+		if (queue->length == 0)
+			continue;
+		((PoolBlock *) pool_at(pool, (PoolOffset) queue->head * POOL_UNIT, 1))->next = queue->head;
+		queue->length = 1000;
+	}
+}
+
+/* A writer then overwrites its own new blocks, so it must trust nothing that it reads back. */
+TEST(a_free_list_that_loops_is_noticed_and_crashes_no_writer)
+{
+	for (int round = 0; round < 10; round++, test_seed++)
+		for (int i = 0; i < subject_count; i++)
+		{
+			const Subject *subject = subjects[i];
+			Pool pool;
+			PoolIndex index = {.pool = &pool, .shape = subject->shape};
+			uint64_t digest = open_sample(subject, &pool);
+			PoolOffset offset;
+
+			CHECK_OK(&pool, pool_allocate(&pool, 4096U << round % 2 * 2, &offset));
+			CHECK_OK(&pool, pool_free(&pool, offset, 4096U << round % 2 * 2));
+			loop_free_lists(&pool);
+			CHECK(verify_and_digest(subject, &index, &digest) == POOL_DAMAGED);
+			for (RowId row = 1; row <= (RowId) subject->rows; row++)
+				insert_row(subject, &index, (RowId) subject->rows + row);
+			subject_sweep(subject, &index, (RowId) subject->rows, 90);
+			pool_close(&pool);
+		}
+}
+
 #define ROWS_PER_PREFIX 2
 
 /* Of the two entries with each prefix, the one with the later row sorts first by its body. */
