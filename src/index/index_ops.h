@@ -126,7 +126,7 @@ typedef struct IndexOps
 	PoolStatus (*sweep)(PoolIndex *index, IndexSweep *sweep);
 
 	/*
-	 * After a crash: mends what was half done, and marks every block in use.  It must not
+	 * After a crash: finishes what was half done, and marks every block in use.  It must not
 	 * allocate or free, and may itself crash.  Unless power_lost is set, every store made before
 	 * the crash survived, flushed or not.  PoolLive.words are zero, as after a clean start.
 	 */

@@ -1,5 +1,5 @@
 /*
- * The forest of SS-trees, with every kind of run.
+ * The forest of SS-trees, with every kind of pack.
  */
 #include "sstree_vectors.h"
 #include "subject.h"

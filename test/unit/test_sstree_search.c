@@ -201,7 +201,7 @@ share_read(SstreeMetric metric, uint64_t last_rank, uint32_t wanted)
 		if (query.size == 0)
 			continue;
 		search.found = (RankHeap){found, 0, wanted};
-		CHECK_OK(&model.pool, ss_search_run(&search));
+		CHECK_OK(&model.pool, ss_search_execute(&search));
 		bytes += search.read_bytes;
 		queries++;
 	}
@@ -227,8 +227,8 @@ all_trees_are_projected(void)
 	Forest forest;
 
 	CHECK_OK(&model.pool, ss_forest_read(&model.pool, &forest));
-	for (uint32_t i = 0; i < forest.run_count; i++)
-		all &= forest.runs[i].kind != RUN_TREE || forest.runs[i].projected;
+	for (uint32_t i = 0; i < forest.pack_count; i++)
+		all &= forest.packs[i].kind != PACK_TREE || forest.packs[i].projected;
 	return all;
 }
 

@@ -20,7 +20,7 @@
 #include "am/workers/worker.h"
 #include "common/settings.h"
 #include "common/worker_requests.h"
-#include "pmem/numa.h"
+#include "pmem/topology.h"
 
 /* The tidier looks for calls this often.  An urgent call sets its latch. */
 #define ROUND_MS 100
@@ -79,8 +79,8 @@ find_slot(int node)
 {
 	TidierSlot *vacant = NULL;
 
-	for (int i = node; i < Min(TIDIERS_PER_NODE * numa_node_count(), MAX_TIDIERS);
-		 i += numa_node_count())
+	for (int i = node; i < Min(TIDIERS_PER_NODE * topology_node_count(), MAX_TIDIERS);
+		 i += topology_node_count())
 	{
 		if (shared->tidiers[i].database == MyDatabaseId)
 			return &shared->tidiers[i];
@@ -103,7 +103,7 @@ tidier_call(IndexHandle *handle, Relation index)
 	if (RelationUsesLocalBuffers(index))
 		return;
 	lock = lock_slots();
-	slot = find_slot(numa_current_node());
+	slot = find_slot(topology_current_node());
 	if (slot != NULL)
 	{
 		starts = slot->database != MyDatabaseId || is_overdue(slot);
@@ -241,7 +241,7 @@ pmaccel_tidier_main(Datum slot_number)
 	database = take_slot(&shared->tidiers[DatumGetInt32(slot_number)]);
 	if (!OidIsValid(database))
 		return;
-	numa_bind(DatumGetInt32(slot_number));
+	topology_bind(DatumGetInt32(slot_number));
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	worker_connect(database);
 	for (bool may_leave = false;;)

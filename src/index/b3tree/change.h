@@ -43,7 +43,7 @@ extern bool path_is_current(const Path *path, int level);
  */
 extern PoolStatus path_note_retired(const Tree *tree, const Path *path, int level, Link *noted);
 
-/* One page, or two and their separator, to replace a run of siblings. */
+/* One page, or two and their separator, to replace adjacent siblings. */
 typedef struct Replacement
 {
 	int count;

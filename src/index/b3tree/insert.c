@@ -103,7 +103,7 @@ typedef struct Overflow
 	const B3Key *key;
 	uint32_t predecessor;
 	uint32_t next_offset; /* just after the node seen last */
-	uint32_t run;         /* of nodes that were added in key order, ending with that one */
+	uint32_t streak;      /* of nodes that were added in key order, ending with that one */
 	uint32_t used;
 	uint32_t trend;
 	Contents contents;
@@ -115,13 +115,13 @@ overflow_node(void *context, const B3Key *key, uint32_t offset, bool dead, Link 
 	Overflow *overflow = context;
 	Contents *contents = &overflow->contents;
 
-	overflow->run = offset == overflow->next_offset ? overflow->run + 1 : 1;
+	overflow->streak = offset == overflow->next_offset ? overflow->streak + 1 : 1;
 	overflow->next_offset = offset + node_size(0, key);
 	if (!dead)
 		contents->keys[contents->count++] = *key;
 	if (offset == overflow->predecessor)
 	{
-		if (overflow->next_offset == overflow->used && overflow->run >= TREND_LENGTH)
+		if (overflow->next_offset == overflow->used && overflow->streak >= TREND_LENGTH)
 			overflow->trend = contents->count;
 		contents->keys[contents->count++] = *overflow->key;
 		overflow->predecessor = 0;

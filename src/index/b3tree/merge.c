@@ -1,18 +1,18 @@
 /*
- * Copy-on-write merges: a run of sparse siblings becomes one new page.
+ * Copy-on-write merges: adjacent sparse siblings become one new page.
  */
 #include "index/b3tree/merge.h"
 
 #include "pmem/lock_set.h"
 
-typedef struct Run
+typedef struct Siblings
 {
 	int level;
 	int count;
 	const Link *links;
 	const B3Key *separators; /* between the pages */
 	Page *pages[B3_MAX_MERGE];
-} Run;
+} Siblings;
 
 /* Counts what page_gather() will take, even if damage has marked an inner node dead. */
 static PoolStatus
@@ -24,14 +24,14 @@ add_live_size(void *context, const B3Key *key, uint32_t offset, bool dead, Link 
 	return POOL_OK;
 }
 
-/* Finds the first run of two or more children that fit one page.  Else its count is one. */
+/* Finds the first two or more adjacent children that fit one page.  Else the count is one. */
 static PoolStatus
-find_run(const Tree *tree, const Contents *parent, int level, Run *run)
+find_siblings(const Tree *tree, const Contents *parent, int level, Siblings *siblings)
 {
 	uint32_t total = 0;
 
-	*run = (Run){.level = level};
-	for (uint32_t i = 0; i <= parent->count && run->count < B3_MAX_MERGE; i++)
+	*siblings = (Siblings){.level = level};
+	for (uint32_t i = 0; i <= parent->count && siblings->count < B3_MAX_MERGE; i++)
 	{
 		Page *page = page_at(tree, parent->links[i], level);
 		uint32_t size = 0;
@@ -44,66 +44,67 @@ find_run(const Tree *tree, const Contents *parent, int level, Run *run)
 
 		/* An inner page takes in the separator too.  An empty page joins any that has room. */
 		joined = total + size + (level > 0 && i > 0 ? node_size(1, &parent->keys[i - 1]) : 0);
-		if (run->count > 0 &&
+		if (siblings->count > 0 &&
 			joined <= (total == 0 || size == 0 ? page_capacity(tree) : merge_limit(tree)))
 			total = joined;
-		else if (run->count > 1)
+		else if (siblings->count > 1)
 			break;
 		else
 		{
-			run->count = 0;
-			run->links = &parent->links[i];
-			run->separators = &parent->keys[i];
+			siblings->count = 0;
+			siblings->links = &parent->links[i];
+			siblings->separators = &parent->keys[i];
 			total = size;
 		}
-		run->pages[run->count++] = page;
+		siblings->pages[siblings->count++] = page;
 	}
 	return POOL_OK;
 }
 
-/* Leaves *fits false if writers have retired or filled the pages since the run was found. */
+/* Leaves *fits false if writers have retired or filled the pages since find_siblings(). */
 static PoolStatus
-gather_run(const Tree *tree, const Run *run, Contents *contents, bool *fits)
+gather_siblings(const Tree *tree, const Siblings *siblings, Contents *contents, bool *fits)
 {
 	uint32_t size = 0;
 	Link last;
 
-	for (int i = 0; i < run->count; i++)
+	for (int i = 0; i < siblings->count; i++)
 	{
-		if (run->pages[i]->retired)
+		if (siblings->pages[i]->retired)
 			return POOL_OK;
-		POOL_TRY(page_walk(tree, run->pages[i], add_live_size, &size, &last));
+		POOL_TRY(page_walk(tree, siblings->pages[i], add_live_size, &size, &last));
 	}
-	if (run->level > 0)
-		size += keys_size(1, run->separators, (uint32_t) run->count - 1);
+	if (siblings->level > 0)
+		size += keys_size(1, siblings->separators, (uint32_t) siblings->count - 1);
 	*fits = size <= page_capacity(tree);
 	contents->count = 0;
-	for (int i = 0; *fits && i < run->count; i++)
+	for (int i = 0; *fits && i < siblings->count; i++)
 	{
-		if (run->level > 0 && i > 0)
-			contents->keys[contents->count++] = run->separators[i - 1];
-		POOL_TRY(page_gather(tree, run->pages[i], contents));
+		if (siblings->level > 0 && i > 0)
+			contents->keys[contents->count++] = siblings->separators[i - 1];
+		POOL_TRY(page_gather(tree, siblings->pages[i], contents));
 	}
 	return POOL_OK;
 }
 
 static PoolStatus
-merge_locked(Change *change, const Path *path, const Run *run, MergeOutcome *outcome)
+merge_locked(Change *change, const Path *path, const Siblings *siblings, MergeOutcome *outcome)
 {
 	Replacement replacement;
 	Contents contents;
 	bool fits = false;
 
-	if (!path_is_current(path, run->level + 1))
+	if (!path_is_current(path, siblings->level + 1))
 	{
 		*outcome = MERGE_OVERTAKEN;
 		return POOL_OK;
 	}
-	POOL_TRY(gather_run(change->tree, run, &contents, &fits));
+	POOL_TRY(gather_siblings(change->tree, siblings, &contents, &fits));
 	if (!fits)
 		return POOL_OK;
-	POOL_TRY(change_write(change, run->level, &contents, UINT32_MAX, NO_TREND, &replacement));
-	POOL_TRY(change_commit(change, path, run->level, run->links, run->count, replacement));
+	POOL_TRY(change_write(change, siblings->level, &contents, UINT32_MAX, NO_TREND, &replacement));
+	POOL_TRY(change_commit(change, path, siblings->level, siblings->links, siblings->count,
+						   replacement));
 	*outcome = MERGE_MADE;
 	return POOL_OK;
 }
@@ -115,21 +116,21 @@ merge_some_children(const Tree *tree, const Path *path, int level, MergeOutcome 
 	Contents parent;
 	Change change;
 	PoolStatus status;
-	Run run;
+	Siblings siblings;
 
 	*outcome = MERGE_NOTHING;
 	parent.count = 0;
 	POOL_TRY(page_gather(tree, path->steps[level].page, &parent));
-	POOL_TRY(find_run(tree, &parent, level - 1, &run));
-	if (run.count < 2)
+	POOL_TRY(find_siblings(tree, &parent, level - 1, &siblings));
+	if (siblings.count < 2)
 		return POOL_OK;
 
 	change_begin(&change, tree);
-	for (int i = 0; run.level == 0 && i < run.count; i++)
-		lock_set_add(&leaves, link_offset(run.links[i]));
+	for (int i = 0; siblings.level == 0 && i < siblings.count; i++)
+		lock_set_add(&leaves, link_offset(siblings.links[i]));
 	lock_set_take(&leaves);
 	pool_lock(tree->pool, POOL_LOCK_STRUCTURE, 0);
-	status = merge_locked(&change, path, &run, outcome);
+	status = merge_locked(&change, path, &siblings, outcome);
 	pool_unlock(tree->pool, POOL_LOCK_STRUCTURE, 0);
 	lock_set_release(&leaves);
 	POOL_TRY(change_end(&change, *outcome == MERGE_MADE));

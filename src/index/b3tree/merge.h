@@ -20,7 +20,7 @@ merge_limit(const Tree *tree)
 	return page_capacity(tree) * B3_DEFAULT_FILL_PERCENT / 100;
 }
 
-/* Merges the first run of sparse children of the path's page at a level. */
+/* Merges the first group of adjacent sparse children of the path's page at a level. */
 extern PoolStatus merge_some_children(const Tree *tree, const Path *path, int level,
 									  MergeOutcome *outcome);
 

@@ -25,7 +25,7 @@ bh_walk_list(Pool *pool, PoolMarks *marks, BhBucketVisitor visit, void *context)
 }
 
 static PoolStatus
-mend_reach(void *context, const BhView *view, BhPlace start)
+restore_reach(void *context, const BhView *view, BhPlace start)
 {
 	bh_measure_reach(view);
 	return POOL_OK;
@@ -37,7 +37,7 @@ buckethash_recover(PoolIndex *index, PoolMarks *marks, bool power_lost)
 {
 	pool_commit_root(index->pool, BH_LOOKUP, 0);
 	index->wants_tidy = true;
-	return bh_walk_list(index->pool, marks, power_lost ? mend_reach : NULL, NULL);
+	return bh_walk_list(index->pool, marks, power_lost ? restore_reach : NULL, NULL);
 }
 
 PoolStatus

@@ -33,14 +33,14 @@ cceh_span_unpack(uint64_t word)
 }
 
 Span
-cceh_run_from(const Table *table, uint64_t position, SegmentLink link)
+cceh_stretch_from(const Table *table, uint64_t position, SegmentLink link)
 {
 	uint64_t step = table_step(table);
-	Span run = {position, position - position % step + step};
+	Span stretch = {position, position - position % step + step};
 
-	while (run.end < POSITIONS && table_link(table, run.end) == link)
-		run.end += step;
-	return run;
+	while (stretch.end < POSITIONS && table_link(table, stretch.end) == link)
+		stretch.end += step;
+	return stretch;
 }
 
 Span
@@ -162,7 +162,7 @@ may_double(const Table *table)
 	uint64_t segments = 0;
 
 	for (uint64_t at = 0; at < POSITIONS && segments <= wanted; segments++)
-		at = cceh_run_from(table, at, table_link(table, at)).end;
+		at = cceh_stretch_from(table, at, table_link(table, at)).end;
 	return segments > wanted && table->depth < CCEH_MAX_DEPTH;
 }
 

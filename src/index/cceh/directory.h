@@ -177,14 +177,14 @@ table_still_links(const Table *table, uint64_t position, SegmentLink link)
 }
 
 /* From a position to the first one that has another link. */
-extern Span cceh_run_from(const Table *table, uint64_t position, SegmentLink link);
+extern Span cceh_stretch_from(const Table *table, uint64_t position, SegmentLink link);
 
-/* As table_still_links(), for every position of a run. */
+/* As table_still_links(), for every position of a stretch. */
 static inline bool
-cceh_still_runs(const Table *table, Span run, SegmentLink link)
+cceh_still_stretches(const Table *table, Span stretch, SegmentLink link)
 {
-	return table_still_links(table, run.first, link) &&
-		   cceh_run_from(table, run.first, link).end >= run.end;
+	return table_still_links(table, stretch.first, link) &&
+		   cceh_stretch_from(table, stretch.first, link).end >= stretch.end;
 }
 
 /* The whole span of the segment at a position.  It holds only under that segment's lock. */

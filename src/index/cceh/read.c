@@ -58,22 +58,22 @@ complete_batch(Pool *pool, SegmentLink link, uint64_t last_hash, CcehCursor *cur
 }
 
 static __attribute__((noinline)) PoolStatus
-read_run(const PoolIndex *index, CcehCursor *cursor, CcehBatch *batch)
+read_stretch(const PoolIndex *index, CcehCursor *cursor, CcehBatch *batch)
 {
 	Table table = table_of(index);
 	uint64_t position = position_of(cursor->hash);
 	uint64_t last_hash;
 	SegmentLink link;
 	Segment *segment;
-	Span run;
+	Span stretch;
 
 	do
 	{
 		POOL_TRY(segment_find(&table, position, &link, &segment));
-		run = cceh_run_from(&table, position, link);
-		batch->count = cceh_segment_gather(&table, segment, run, batch->keys);
-	} while (!cceh_still_runs(&table, run, link));
-	last_hash = cceh_last_hash_before(run.end);
+		stretch = cceh_stretch_from(&table, position, link);
+		batch->count = cceh_segment_gather(&table, segment, stretch, batch->keys);
+	} while (!cceh_still_stretches(&table, stretch, link));
+	last_hash = cceh_last_hash_before(stretch.end);
 	return complete_batch(table.pool, link,
 						  last_hash < cursor->last_hash ? last_hash : cursor->last_hash, cursor,
 						  batch);
@@ -100,7 +100,7 @@ cceh_read(const PoolIndex *index, CcehCursor *cursor, CcehBatch *batch)
 	SegmentLink link = 0;
 
 	if (UNLIKELY(cursor->hash != cursor->last_hash))
-		return read_run(index, cursor, batch);
+		return read_stretch(index, cursor, batch);
 	POOL_TRY(look_up(index, cursor->hash, &link, batch->keys, &batch->count));
 	if (LIKELY(cursor->tail == 0 && !(link & LINK_OVERFLOWED) &&
 			   (batch->count == 0 || (batch->count == 1 && !key_is_marker(batch->keys)))))

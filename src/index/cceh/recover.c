@@ -18,7 +18,7 @@ cceh_mark_segments(const Table *table, PoolMarks *marks, SegmentWork work, void 
 
 		if (segment == NULL)
 			return pool_failure(table->pool);
-		span = cceh_run_from(table, span.end, link);
+		span = cceh_stretch_from(table, span.end, link);
 		size = span_size(span);
 		if (((size | span.first) & (size - 1)) != 0)
 			return pool_fail(table->pool, POOL_DAMAGED,

@@ -30,7 +30,7 @@ install_fresh(Reshape *reshape, Span span, const CcehKey *keys, uint32_t count, 
 }
 
 static PoolStatus
-run_reshape(Reshape *reshape, BlockPurpose purpose, PoolStatus (*change)(Reshape *reshape))
+apply_reshape(Reshape *reshape, BlockPurpose purpose, PoolStatus (*change)(Reshape *reshape))
 {
 	Table *table = reshape->table;
 	LockSet segments = lock_set_empty(table->pool, POOL_LOCK_SEGMENT);
@@ -93,7 +93,8 @@ split_locked(Reshape *reshape)
 PoolStatus
 cceh_split(Table *table, uint64_t position, SegmentLink link)
 {
-	return run_reshape(&(Reshape){table, position, {0, link}, 2, false}, BLOCK_ADDS, split_locked);
+	return apply_reshape(&(Reshape){table, position, {0, link}, 2, false}, BLOCK_ADDS,
+						 split_locked);
 }
 
 /* Two segments that could become one. */
@@ -159,7 +160,7 @@ cceh_merge_leftward(Table *table, uint64_t position)
 		if (!found)
 			break;
 		reshape = (Reshape){table, position, {0, buddies.links[0], buddies.links[1]}, 3, false};
-		POOL_TRY(run_reshape(&reshape, BLOCK_REPLACES, merge_locked));
+		POOL_TRY(apply_reshape(&reshape, BLOCK_REPLACES, merge_locked));
 		if (!reshape.is_installed)
 			break;
 		for (int i = 0; i < 2; i++)

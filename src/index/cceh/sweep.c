@@ -13,10 +13,10 @@ typedef struct Pass
 	size_t next_prefix; /* of the sweep's, if it lists any */
 	bool can_merge;
 
-	/* The run in hand. */
+	/* The stretch in hand. */
 	SegmentLink link;
 	Segment *segment;
-	Span run;
+	Span stretch;
 	SegmentKeys leaving; /* its doomed entries, and the markers that led to nothing */
 	uint32_t removed;
 	uint32_t kept;
@@ -96,7 +96,7 @@ static PoolStatus
 remove_locked(Pass *pass)
 {
 	Table *table = &pass->table;
-	Span span = cceh_span_at(table, pass->run.first, pass->link);
+	Span span = cceh_span_at(table, pass->stretch.first, pass->link);
 
 	for (uint32_t i = 0; i < pass->leaving.count; i++)
 	{
@@ -113,24 +113,25 @@ remove_locked(Pass *pass)
 	return cceh_review_overflow(table, span, pass->link);
 }
 
-/* Leaves *done false if the run changed meanwhile. */
+/* Leaves *done false if the stretch changed meanwhile. */
 static PoolStatus
-sweep_run(Pass *pass, uint64_t position, bool *done)
+sweep_stretch(Pass *pass, uint64_t position, bool *done)
 {
 	Table *table = &pass->table;
 	PoolStatus status = POOL_OK;
 
 	POOL_TRY(segment_find(table, position, &pass->link, &pass->segment));
-	pass->run = cceh_run_from(table, position, pass->link);
-	pass->leaving.count = cceh_segment_gather(table, pass->segment, pass->run, pass->leaving.keys);
-	*done = cceh_still_runs(table, pass->run, pass->link);
+	pass->stretch = cceh_stretch_from(table, position, pass->link);
+	pass->leaving.count =
+		cceh_segment_gather(table, pass->segment, pass->stretch, pass->leaving.keys);
+	*done = cceh_still_stretches(table, pass->stretch, pass->link);
 	if (!*done)
 		return POOL_OK;
 	POOL_TRY(choose_leaving(pass));
 	if (pass->leaving.count == 0 && !(pass->link & LINK_OVERFLOWED))
 		return POOL_OK;
 	pool_lock(table->pool, POOL_LOCK_SEGMENT, segment_offset(pass->link));
-	*done = cceh_still_runs(table, pass->run, pass->link);
+	*done = cceh_still_stretches(table, pass->stretch, pass->link);
 	if (*done)
 		status = remove_locked(pass);
 	pool_unlock(table->pool, POOL_LOCK_SEGMENT, segment_offset(pass->link));
@@ -145,7 +146,7 @@ merge_if_sparse(Pass *pass)
 
 	if (!pass->can_merge || pass->kept * 100 > table_slots(&pass->table) * CCEH_MERGE_PERCENT)
 		return POOL_OK;
-	status = cceh_merge_leftward(&pass->table, pass->run.end - 1);
+	status = cceh_merge_leftward(&pass->table, pass->stretch.end - 1);
 	pass->can_merge = status == POOL_OK;
 	return status == POOL_SYSTEM_ERROR ? POOL_OK : status;
 }
@@ -159,19 +160,19 @@ cceh_sweep(PoolIndex *index, IndexSweep *sweep)
 
 	if (spill_exists(index->pool))
 		POOL_TRY(b3tree_ops.sweep(&tree, sweep));
-	for (uint64_t runs = 1; position < POSITIONS; runs++)
+	for (uint64_t stretches = 1; position < POSITIONS; stretches++)
 	{
 		bool done;
 
-		if (runs % SEGMENTS_BETWEEN_PAUSES == 0)
+		if (stretches % SEGMENTS_BETWEEN_PAUSES == 0)
 			pool_pause(index->pool);
-		POOL_TRY(sweep_run(&pass, position, &done));
+		POOL_TRY(sweep_stretch(&pass, position, &done));
 		if (!done)
 			continue;
 		sweep->removed += pass.removed;
 		sweep->kept += pass.kept;
 		POOL_TRY(merge_if_sparse(&pass));
-		position = skip_to_wanted(&pass, pass.run.end);
+		position = skip_to_wanted(&pass, pass.stretch.end);
 	}
 	return POOL_OK;
 }

@@ -6,7 +6,7 @@
 #include "index/fbrtree/list.h"
 #include "index/fbrtree/operations.h"
 #include "index/fbrtree/search.h"
-#include "pmem/numa.h"
+#include "pmem/topology.h"
 
 /* A worker is woken for so many entries in a list.  Fewer can wait for its next round. */
 #define ENTRIES_PER_CALL 128
@@ -22,9 +22,9 @@ call_worker(PoolIndex *index, uint64_t backlog)
 static int
 own_list(const Tree *tree)
 {
-	int nodes = numa_node_count();
+	int nodes = topology_node_count();
 
-	return tree->pool->host->epoch_slot % (LIST_COUNT / nodes) * nodes + numa_current_node();
+	return tree->pool->host->epoch_slot % (LIST_COUNT / nodes) * nodes + topology_current_node();
 }
 
 static PoolStatus
@@ -38,7 +38,7 @@ append(PoolIndex *index, const Tree *tree, int number, const double *item, bool 
 	if (list.block == NULL)
 	{
 		POOL_TRY(fbr_list_create(tree, number, slots != 0 ? (uint64_t) slots : LIST_SLOTS,
-								 number % numa_node_count()));
+								 number % topology_node_count()));
 		POOL_TRY(fbr_list_load(tree, number, &list));
 	}
 	*appended = list.tail - list.head < list.slots;
@@ -140,17 +140,17 @@ lists_in_use(const Tree *tree)
 PoolStatus
 fbr_futures_evaluate(PoolIndex *index, const Tree *tree)
 {
-	int home = numa_bound_node();
+	int home = topology_bound_node();
 
 	FOR_EACH_SLOT(number, lists_in_use(tree))
-		if (home == NUMA_UNBOUND || (int) number % numa_node_count() == home)
+		if (home == TOPOLOGY_UNBOUND || (int) number % topology_node_count() == home)
 			POOL_TRY(evaluate_list(index, tree, (int) number));
 	return POOL_OK;
 }
 
 /* Copies the matches among items that lie in a row, without counting them in. */
 static uint32_t
-copy_run(const Tree *tree, const double *items, uint64_t matches, Listed *listed)
+copy_matches(const Tree *tree, const double *items, uint64_t matches, Listed *listed)
 {
 	size_t size = (size_t) tree->leaf.stride * sizeof(double);
 	char *copies = array_reserve(&listed->items, tree->pool->host,
@@ -173,22 +173,22 @@ read_list(const Tree *tree, const List *list, const double *least, const double 
 	for (uint64_t position = list->head; position < list->tail;)
 	{
 		const double *items = list_item(tree, list, position);
-		uint64_t run = list->slots - position % list->slots;
+		uint64_t adjacent = list->slots - position % list->slots;
 		uint64_t head;
 		uint32_t count;
 
-		run = run < MASK_BITS ? run : MASK_BITS;
-		run = run < list->tail - position ? run : list->tail - position;
-		count =
-			copy_run(tree, items,
-					 fbr_items_within(items, (int) run, tree->leaf.length, least, most), listed);
+		adjacent = adjacent < MASK_BITS ? adjacent : MASK_BITS;
+		adjacent = adjacent < list->tail - position ? adjacent : list->tail - position;
+		count = copy_matches(
+			tree, items, fbr_items_within(items, (int) adjacent, tree->leaf.length, least, most),
+			listed);
 
 		/* Slots behind the head may have been reused, but their entries are in the tree. */
 		atomic_thread_fence(memory_order_acquire);
 		head = atomic_load(&list->block->head);
 		if (head <= position)
 			listed->count = count;
-		position = head <= position ? position + run : head;
+		position = head <= position ? position + adjacent : head;
 	}
 }
 

@@ -4,7 +4,7 @@
 #include "index/fbrtree/list.h"
 
 #include "index/fbrtree/change.h"
-#include "pmem/numa.h"
+#include "pmem/topology.h"
 
 static Directory *
 directory_of(const Tree *tree)
@@ -87,7 +87,7 @@ create_directory(Pool *pool)
 }
 
 PoolStatus
-fbr_list_create(const Tree *tree, int number, uint64_t slots, int numa_node)
+fbr_list_create(const Tree *tree, int number, uint64_t slots, int node)
 {
 	Pool *pool = tree->pool;
 	PoolStatus status;
@@ -104,7 +104,7 @@ fbr_list_create(const Tree *tree, int number, uint64_t slots, int numa_node)
 	block = directory == NULL ? NULL : allocate_zeroed(pool, list_size(tree, slots), &link);
 	if (block == NULL)
 		return pool_failure(pool);
-	numa_move(block, list_size(tree, slots), numa_node);
+	topology_move(block, list_size(tree, slots), node);
 	block->slots = slots;
 	pool_persist(pool, block, sizeof(ListBlock));
 
@@ -120,8 +120,8 @@ fbr_list_advance(const Tree *tree, const List *list, uint64_t head)
 	list_lock(tree, list->number);
 
 	/*
-	 * Before this store a crash leaves entries both here and in the tree, which recovery mends.  No
-	 * writer can reuse their slots until it is durable.
+	 * Before this store a crash leaves entries both here and in the tree, and recovery drops these.
+	 * No writer can reuse their slots until it is durable.
 	 */
 	atomic_store(&list->block->head, head);
 	pool_persist(tree->pool, &list->block->head, sizeof(head));

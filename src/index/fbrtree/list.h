@@ -88,7 +88,7 @@ list_unlock(const Tree *tree, int number)
 extern PoolStatus fbr_list_load(const Tree *tree, int number, List *list);
 
 /* Makes a list that does not exist, under its lock. */
-extern PoolStatus fbr_list_create(const Tree *tree, int number, uint64_t slots, int numa_node);
+extern PoolStatus fbr_list_create(const Tree *tree, int number, uint64_t slots, int node);
 
 /* Drops the items before a position, durably.  Takes the list's lock. */
 extern void fbr_list_advance(const Tree *tree, const List *list, uint64_t head);

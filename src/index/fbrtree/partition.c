@@ -9,7 +9,7 @@
 
 #define MAX_PIVOT_SAMPLE 63
 
-typedef struct Run
+typedef struct Slice
 {
 	double *items;
 	size_t count;
@@ -17,41 +17,41 @@ typedef struct Run
 	int dimensions;
 	int axis;
 	bool finite;
-} Run;
+} Slice;
 
 /* Inlined with a constant length and "finite", this is one load for a point. */
 static ALWAYS_INLINE double
-position(const Run *run, const double *item, int axis)
+position(const Slice *slice, const double *item, int axis)
 {
-	if (!run->finite)
-		return item_centre(item, run->length, run->dimensions, axis);
-	if (run->length == run->dimensions)
+	if (!slice->finite)
+		return item_centre(item, slice->length, slice->dimensions, axis);
+	if (slice->length == slice->dimensions)
 		return item[axis];
-	return item[axis] / 2 + item[run->dimensions + axis] / 2;
+	return item[axis] / 2 + item[slice->dimensions + axis] / 2;
 }
 
 static ALWAYS_INLINE double *
-item_at(const Run *run, size_t i)
+item_at(const Slice *slice, size_t i)
 {
-	return run->items + i * (size_t) (run->length + 1);
+	return slice->items + i * (size_t) (slice->length + 1);
 }
 
 static ALWAYS_INLINE int
-widest_axis(const Run *run)
+widest_axis(const Slice *slice)
 {
-	size_t step = run->count / AXIS_SAMPLE + 1;
+	size_t step = slice->count / AXIS_SAMPLE + 1;
 	double widest = 0;
 	int best = 0;
 
-	for (int axis = 0; axis < run->dimensions; axis++)
+	for (int axis = 0; axis < slice->dimensions; axis++)
 	{
 		double low = INFINITY;
 		double high = -INFINITY;
 
-		for (size_t i = 0; i < run->count; i += step)
+		for (size_t i = 0; i < slice->count; i += step)
 		{
-			low = lesser(position(run, item_at(run, i), axis), low);
-			high = greater(position(run, item_at(run, i), axis), high);
+			low = lesser(position(slice, item_at(slice, i), axis), low);
+			high = greater(position(slice, item_at(slice, i), axis), high);
 		}
 		best = high - low > widest ? axis : best;
 		widest = greater(high - low, widest);
@@ -61,14 +61,14 @@ widest_axis(const Run *run)
 
 /* The position of an item that is likely to rank near the cut. */
 static ALWAYS_INLINE double
-choose_pivot(const Run *run, size_t cut)
+choose_pivot(const Slice *slice, size_t cut)
 {
-	size_t size = run->count < 32     ? 1
-				  : run->count < 256  ? 5
-				  : run->count < 4096 ? 15
-									  : MAX_PIVOT_SAMPLE;
+	size_t size = slice->count < 32     ? 1
+				  : slice->count < 256  ? 5
+				  : slice->count < 4096 ? 15
+										: MAX_PIVOT_SAMPLE;
 	double sample[MAX_PIVOT_SAMPLE];
-	uint64_t noise = mix_word(run->count + cut);
+	uint64_t noise = mix_word(slice->count + cut);
 
 	for (size_t i = 0; i < size; i++)
 	{
@@ -76,29 +76,30 @@ choose_pivot(const Run *run, size_t cut)
 		size_t hole = i;
 
 		noise = noise * GOLDEN_WORD + 1;
-		value = position(run, item_at(run, (size_t) ((unsigned __int128) noise * run->count >> 64)),
-						 run->axis);
+		value = position(slice,
+						 item_at(slice, (size_t) ((unsigned __int128) noise * slice->count >> 64)),
+						 slice->axis);
 		for (; hole > 0 && value < sample[hole - 1]; hole--)
 			sample[hole] = sample[hole - 1];
 		sample[hole] = value;
 	}
-	return sample[cut * size / run->count];
+	return sample[cut * size / slice->count];
 }
 
 /* Moves the items below the pivot, and those equal to it if asked, to the front.  Counts them. */
 static ALWAYS_INLINE size_t
-move_forward(const Run *run, double pivot, bool or_equal)
+move_forward(const Slice *slice, double pivot, bool or_equal)
 {
 	size_t moved = 0;
 
-	for (size_t i = 0; i < run->count; i++)
+	for (size_t i = 0; i < slice->count; i++)
 	{
-		uint64_t *item = (uint64_t *) item_at(run, i);
-		uint64_t *front = (uint64_t *) item_at(run, moved);
-		double value = position(run, item_at(run, i), run->axis);
+		uint64_t *item = (uint64_t *) item_at(slice, i);
+		uint64_t *front = (uint64_t *) item_at(slice, moved);
+		double value = position(slice, item_at(slice, i), slice->axis);
 
 #pragma GCC unroll 5
-		for (int j = 0; j <= run->length; j++)
+		for (int j = 0; j <= slice->length; j++)
 		{
 			uint64_t word = item[j];
 
@@ -111,23 +112,23 @@ move_forward(const Run *run, double pivot, bool or_equal)
 }
 
 static ALWAYS_INLINE void
-cut_run(Run run, size_t cut)
+cut_slice(Slice slice, size_t cut)
 {
-	run.axis = widest_axis(&run);
-	while (cut > 0 && cut < run.count)
+	slice.axis = widest_axis(&slice);
+	while (cut > 0 && cut < slice.count)
 	{
-		double pivot = choose_pivot(&run, cut);
-		size_t moved = move_forward(&run, pivot, false);
+		double pivot = choose_pivot(&slice, cut);
+		size_t moved = move_forward(&slice, pivot, false);
 
 		/* The pivot is the least, so its equals may be cut anywhere. */
-		if (moved == 0 && (moved = move_forward(&run, pivot, true)) >= cut)
+		if (moved == 0 && (moved = move_forward(&slice, pivot, true)) >= cut)
 			return;
 		if (moved > cut)
-			run.count = moved;
+			slice.count = moved;
 		else
 		{
-			run.items = item_at(&run, moved);
-			run.count -= moved;
+			slice.items = item_at(&slice, moved);
+			slice.count -= moved;
 			cut -= moved;
 		}
 	}
@@ -139,10 +140,10 @@ fbr_partition(const Tree *tree, int level, double *items, size_t count, size_t c
 	int length = format_at(tree, level)->length;
 
 	if (tree->kind == TREE_FINITE && tree->dimensions == 2 && length == 2)
-		cut_run((Run){items, count, 2, 2, 0, true}, cut);
+		cut_slice((Slice){items, count, 2, 2, 0, true}, cut);
 	else if (tree->kind == TREE_FINITE && tree->dimensions == 2)
-		cut_run((Run){items, count, 4, 2, 0, true}, cut);
+		cut_slice((Slice){items, count, 4, 2, 0, true}, cut);
 	else
-		cut_run((Run){items, count, length, tree->dimensions, 0, tree->kind != TREE_UNBOUNDED},
-				cut);
+		cut_slice((Slice){items, count, length, tree->dimensions, 0, tree->kind != TREE_UNBOUNDED},
+				  cut);
 }

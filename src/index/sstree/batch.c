@@ -1,5 +1,5 @@
 /*
- * Many scans at once.  Queries that are near each other run one after the other, and find their
+ * Many scans at once.  Queries that are near each other come one after the other, and find their
  * leaves in the cache.  Those that read too much for that move through the pool side by side, so
  * that each leaf is fetched once for all of them.
  */
@@ -61,7 +61,7 @@ finish(Batch *batch)
 }
 
 static PoolStatus
-run_abreast(Batch *batch)
+advance_abreast(Batch *batch)
 {
 	Runner *end = batch->runners + batch->runner_count;
 	PoolOffset node = 0;
@@ -106,7 +106,7 @@ start(Batch *batch, uint32_t scan)
 	if (runner->frontier.heap.count == 0)
 		return finish(batch);
 	ss_frontier_order_by_place(&runner->frontier);
-	return batch->runner_count == batch->runner_limit ? run_abreast(batch) : POOL_OK;
+	return batch->runner_count == batch->runner_limit ? advance_abreast(batch) : POOL_OK;
 }
 
 /* The number of the query's leaf in the largest tree, or zero. */
@@ -116,13 +116,13 @@ locate(Batch *batch, const SstreeScan *scan, uint64_t *place)
 	SstreeScan bare = {
 		.query = scan->query, .query_size = scan->query_size, .metric = scan->metric};
 	Search search = ss_search_make(batch->index, &batch->forest, &bare);
-	const Run *largest = batch->forest.runs;
+	const Pack *largest = batch->forest.packs;
 	NodeView view = {0};
 	PoolStatus status;
 	PoolOffset leaf;
 
 	*place = 0;
-	if (batch->forest.run_count == 0 || !ss_search_uses_tree(&search, largest))
+	if (batch->forest.pack_count == 0 || !ss_search_uses_tree(&search, largest))
 		return POOL_OK;
 	status = ss_search_begin(&search);
 	if (status == POOL_OK)
@@ -142,7 +142,7 @@ compare_places(const void *left, const void *right)
 }
 
 static PoolStatus
-run_stretch(Batch *batch, uint32_t first, uint32_t end)
+search_stretch(Batch *batch, uint32_t first, uint32_t end)
 {
 	uint32_t count = 0;
 
@@ -157,7 +157,7 @@ run_stretch(Batch *batch, uint32_t first, uint32_t end)
 	qsort(batch->order, count, sizeof(SstreeNeighbor), compare_places);
 	for (uint32_t i = 0; i < count; i++)
 		POOL_TRY(start(batch, batch->order[i].row));
-	return run_abreast(batch);
+	return advance_abreast(batch);
 }
 
 PoolStatus
@@ -180,7 +180,7 @@ sstree_search_batch(PoolIndex *index, SstreeScan *scans, uint32_t scan_count, ui
 	for (uint32_t left = scan_count; left > 0 && status == POOL_OK; left -= stretch)
 	{
 		stretch = left < stretch ? left : stretch;
-		status = run_stretch(batch, scan_count - left, scan_count - left + stretch);
+		status = search_stretch(batch, scan_count - left, scan_count - left + stretch);
 	}
 	while (batch->runner_count > 0)
 		release(&batch->runners[--batch->runner_count]);

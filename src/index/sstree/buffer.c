@@ -88,7 +88,7 @@ append(PoolIndex *index, const IndexEntry *entry, bool is_there)
 
 	POOL_TRY(find_tail(pool, &manifest, &tail));
 	if (tail.end + size <= tail.page + tail.page_size &&
-		tail.page != pool_header(pool)->live.words[LIVE_SEALED_PAGE])
+		tail.page != pool_header(pool)->live.words[LIVE_FROZEN_PAGE])
 	{
 		StoredRecord *stored = (StoredRecord *) (pool->base + tail.end);
 
@@ -121,26 +121,26 @@ ss_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
 }
 
 static PoolStatus
-seal(Pool *pool, ChainCursor *sealed)
+freeze(Pool *pool, ChainCursor *frozen)
 {
 	ManifestView manifest;
 	ChainCursor tail;
 
 	POOL_TRY(ss_manifest_read(pool, &manifest));
 	POOL_TRY(find_tail(pool, &manifest, &tail));
-	pool_header(pool)->live.words[LIVE_SEALED_PAGE] = tail.page;
-	*sealed = buffer_cursor(pool, &manifest);
-	sealed->last = tail.page;
+	pool_header(pool)->live.words[LIVE_FROZEN_PAGE] = tail.page;
+	*frozen = buffer_cursor(pool, &manifest);
+	frozen->last = tail.page;
 	return POOL_OK;
 }
 
 PoolStatus
-ss_buffer_seal(Pool *pool, ChainCursor *sealed)
+ss_buffer_freeze(Pool *pool, ChainCursor *frozen)
 {
 	PoolStatus status;
 
 	pool_lock(pool, POOL_LOCK_STRUCTURE, 0);
-	status = seal(pool, sealed);
+	status = freeze(pool, frozen);
 	pool_unlock(pool, POOL_LOCK_STRUCTURE, 0);
 	return status;
 }

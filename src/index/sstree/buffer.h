@@ -12,6 +12,6 @@ extern PoolStatus ss_insert(PoolIndex *index, const IndexEntry *entry, bool may_
 extern bool ss_buffer_is_long(ChainCursor buffer);
 
 /* Closes the last page, if any, and gives a cursor over records that will stay as they are. */
-extern PoolStatus ss_buffer_seal(Pool *pool, ChainCursor *sealed);
+extern PoolStatus ss_buffer_freeze(Pool *pool, ChainCursor *frozen);
 
 #endif

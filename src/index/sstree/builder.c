@@ -1,5 +1,5 @@
 /*
- * Turns a stream of entries into runs: a tree whenever memory is full, and a flat run for each
+ * Turns a stream of entries into packs: a tree whenever memory is full, and a flat pack for each
  * kind of entry that no tree takes.
  */
 #include "index/sstree/builder.h"
@@ -23,7 +23,7 @@
 /* Training may take one part in this many of the memory. */
 #define TRAINING_RATIO 4
 
-/* Covers the builder itself, its list of runs, and the search that probes a new tree. */
+/* Covers the builder itself, its list of packs, and the search that probes a new tree. */
 #define SUNDRY_BYTES (64U << 10)
 
 /* Far below any useful memory limit, this is spent on vectors all the same. */
@@ -36,7 +36,7 @@ struct SstreeBuilder
 	PoolStatus status;
 	Revision revision;
 	bool dimensions_are_final;
-	RunWriter flat[RUN_KINDS]; /* of kind RUN_TREE: the next tree's records, if they are long */
+	PackWriter flat[PACK_KINDS]; /* of kind PACK_TREE: the next tree's records, if they are long */
 	MemberList list;
 	Progress progress;
 
@@ -60,8 +60,8 @@ sstree_build_begin(PoolIndex *index, uint32_t declared_dimensions)
 		.dimensions_are_final = declared_dimensions != 0,
 		.list.host = index->pool->host,
 		.count_to_train = holds_floats(shape_of(index)) ? 0 : UINT64_MAX};
-	for (int kind = 0; kind < RUN_KINDS; kind++)
-		builder->flat[kind].run.kind = kind;
+	for (int kind = 0; kind < PACK_KINDS; kind++)
+		builder->flat[kind].pack.kind = kind;
 	return builder;
 }
 
@@ -79,13 +79,13 @@ sstree_build_dimensions(const SstreeBuilder *builder)
 }
 
 static PoolStatus
-add_run(SstreeBuilder *builder, const Run *run)
+add_pack(SstreeBuilder *builder, const Pack *pack)
 {
 	Pool *pool = builder->index->pool;
 
-	ss_runs_add(pool, &builder->revision.added, run);
-	POOL_TRY(ss_chain_flush(pool, run->records));
-	return ss_chain_flush(pool, run->nodes);
+	ss_packs_add(pool, &builder->revision.added, pack);
+	POOL_TRY(ss_chain_flush(pool, pack->records));
+	return ss_chain_flush(pool, pack->nodes);
 }
 
 /* A revision has one basis, so there is one try at making it. */
@@ -114,7 +114,7 @@ choose_basis(SstreeBuilder *builder, TreePlan *plan)
 
 /* Only now, because the pool may have been mapped anew since they were written. */
 static PoolStatus
-list_placed(SstreeBuilder *builder, const Run *placed)
+list_placed(SstreeBuilder *builder, const Pack *placed)
 {
 	ChainCursor cursor = chain_cursor(builder->index->pool, placed->records);
 	Record record;
@@ -127,34 +127,34 @@ list_placed(SstreeBuilder *builder, const Run *placed)
 static PoolStatus
 write_members(SstreeBuilder *builder)
 {
-	Run placed = builder->flat[RUN_TREE].run;
+	Pack placed = builder->flat[PACK_TREE].pack;
 	TreePlan plan = {.dimensions = builder->revision.dimensions,
 					 .progress = &builder->progress,
 					 .placed = placed.count > 0 ? &placed : NULL,
 					 .base = builder->index->pool->base};
-	Run run;
+	Pack pack;
 
 	POOL_TRY(list_placed(builder, &placed));
-	builder->flat[RUN_TREE] = (RunWriter){.run.kind = RUN_TREE};
+	builder->flat[PACK_TREE] = (PackWriter){.pack.kind = PACK_TREE};
 	plan.members = builder->list.members;
 	plan.count = builder->list.count;
 	if (plan.count == 0)
 		return POOL_OK;
 	POOL_TRY(choose_basis(builder, &plan));
-	POOL_TRY(ss_tree_write(builder->index, &plan, &run));
-	POOL_TRY(ss_probe_tree(builder->index, &run, &builder->basis, plan.members));
+	POOL_TRY(ss_tree_write(builder->index, &plan, &pack));
+	POOL_TRY(ss_probe_tree(builder->index, &pack, &builder->basis, plan.members));
 	ss_members_clear(&builder->list);
-	return add_run(builder, &run);
+	return add_pack(builder, &pack);
 }
 
 static PoolStatus
 write_flat(SstreeBuilder *builder)
 {
-	for (int kind = 0; kind < RUN_KINDS; kind++)
+	for (int kind = 0; kind < PACK_KINDS; kind++)
 	{
-		if (builder->flat[kind].run.count > 0)
-			POOL_TRY(add_run(builder, &builder->flat[kind].run));
-		builder->flat[kind] = (RunWriter){.run.kind = kind};
+		if (builder->flat[kind].pack.count > 0)
+			POOL_TRY(add_pack(builder, &builder->flat[kind].pack));
+		builder->flat[kind] = (PackWriter){.pack.kind = kind};
 	}
 	return POOL_OK;
 }
@@ -180,13 +180,13 @@ budget_tree(SstreeBuilder *builder)
 static uint64_t
 waiting_count(const SstreeBuilder *builder)
 {
-	return builder->list.count + builder->flat[RUN_TREE].run.count;
+	return builder->list.count + builder->flat[PACK_TREE].pack.count;
 }
 
 static bool
 is_full(const SstreeBuilder *builder, uint32_t copy_size)
 {
-	const Run *placed = &builder->flat[RUN_TREE].run;
+	const Pack *placed = &builder->flat[PACK_TREE].pack;
 	size_t count = waiting_count(builder);
 	size_t bytes = ss_members_bytes(&builder->list, copy_size) +
 				   placed->count * MOST_LIST_BYTES_PER_MEMBER +
@@ -200,15 +200,15 @@ is_full(const SstreeBuilder *builder, uint32_t copy_size)
 }
 
 static PoolStatus
-add_flat(SstreeBuilder *builder, RunKind kind, const IndexEntry *entry, bool fits)
+add_flat(SstreeBuilder *builder, PackKind kind, const IndexEntry *entry, bool fits)
 {
-	RunWriter *writer = &builder->flat[fits || kind == RUN_LAST ? kind : RUN_LOOSE];
+	PackWriter *writer = &builder->flat[fits || kind == PACK_LAST ? kind : PACK_LOOSE];
 	PoolOffset offset;
 
 	if (fits)
-		writer->run.dimensions = builder->revision.dimensions;
+		writer->pack.dimensions = builder->revision.dimensions;
 	builder->progress.written++;
-	return ss_run_append(builder->index->pool, writer, entry, &offset);
+	return ss_pack_append(builder->index->pool, writer, entry, &offset);
 }
 
 /* Copies the entry unless it is given as a record that stays in place. */
@@ -216,20 +216,20 @@ static PoolStatus
 add(SstreeBuilder *builder, const IndexEntry *entry, Member in_place)
 {
 	const SstreeShape *shape = shape_of(builder->index);
-	RunKind kind = ss_vector_kind(shape, entry->body, entry->size);
+	PackKind kind = ss_vector_kind(shape, entry->body, entry->size);
 	bool fits = entry->size == builder->revision.dimensions * shape->coordinate_size;
 	bool is_long = entry->size >= LEAST_PLACED_SIZE;
 	PoolOffset offset;
 
 	builder->progress.added++;
-	if (kind != RUN_TREE || !fits)
+	if (kind != PACK_TREE || !fits)
 		return add_flat(builder, kind, entry, fits);
 	if (is_full(builder, in_place != NULL || is_long ? 0 : entry->size))
 		POOL_TRY(write_members(builder));
 	if (waiting_count(builder) == 0)
 		budget_tree(builder);
 	if (is_long)
-		return ss_run_append(builder->index->pool, &builder->flat[RUN_TREE], entry, &offset);
+		return ss_pack_append(builder->index->pool, &builder->flat[PACK_TREE], entry, &offset);
 	ss_members_add(&builder->list, entry, in_place);
 	return POOL_OK;
 }
@@ -286,7 +286,7 @@ sstree_build_finish(SstreeBuilder *builder)
 	PoolStatus status = commit(builder);
 
 	ss_members_clear(&builder->list);
-	ss_runs_release(pool, &builder->revision.added);
+	ss_packs_release(pool, &builder->revision.added);
 	pool->host->release(builder);
 	if (status != POOL_DAMAGED)
 		POOL_TRY(ss_scrap_free(pool));
@@ -312,12 +312,12 @@ add_chain(SstreeBuilder *builder, ChainCursor cursor)
 static PoolStatus
 inherit_basis(SstreeBuilder *builder, const ManifestView *manifest)
 {
-	for (uint32_t i = 0; i < manifest->run_count; i++)
+	for (uint32_t i = 0; i < manifest->pack_count; i++)
 	{
-		const Run *run = &manifest->stored->runs[i];
-		uint64_t count = run->projected ? UINT64_MAX : 2 * run->count;
+		const Pack *pack = &manifest->stored->packs[i];
+		uint64_t count = pack->projected ? UINT64_MAX : 2 * pack->count;
 
-		if (run->kind == RUN_TREE && !ss_runs_include(&builder->revision.dropped, run) &&
+		if (pack->kind == PACK_TREE && !ss_packs_include(&builder->revision.dropped, pack) &&
 			count > builder->count_to_train)
 			builder->count_to_train = count;
 	}
@@ -326,7 +326,7 @@ inherit_basis(SstreeBuilder *builder, const ManifestView *manifest)
 }
 
 PoolStatus
-ss_repack(PoolIndex *index, const RunList *runs, ChainCursor sealed)
+ss_repack(PoolIndex *index, const PackList *packs, ChainCursor frozen)
 {
 	SstreeBuilder *builder;
 	ManifestView manifest;
@@ -336,12 +336,12 @@ ss_repack(PoolIndex *index, const RunList *runs, ChainCursor sealed)
 	POOL_TRY(ss_manifest_dimensions(index, &manifest, &dimensions));
 	builder = sstree_build_begin(index, dimensions);
 	builder->revision.declared = manifest.stored->declared;
-	builder->revision.dropped = *runs;
-	builder->revision.last_packed = sealed.last;
+	builder->revision.dropped = *packs;
+	builder->revision.last_packed = frozen.last;
 	builder->status = inherit_basis(builder, &manifest);
 	if (builder->status == POOL_OK)
-		builder->status = add_chain(builder, sealed);
-	for (uint32_t i = 0; i < runs->count && builder->status == POOL_OK; i++)
-		builder->status = add_chain(builder, chain_cursor(index->pool, runs->runs[i].records));
+		builder->status = add_chain(builder, frozen);
+	for (uint32_t i = 0; i < packs->count && builder->status == POOL_OK; i++)
+		builder->status = add_chain(builder, chain_cursor(index->pool, packs->packs[i].records));
 	return sstree_build_finish(builder);
 }

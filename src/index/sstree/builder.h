@@ -7,9 +7,9 @@
 #include "index/sstree/manifest.h"
 
 /*
- * Replaces runs, and the sealed part of the buffer unless its cursor is empty, by new runs of
+ * Replaces packs, and the frozen part of the buffer unless its cursor is empty, by new packs of
  * their records that are not removed.  Does not leave the epoch.
  */
-extern PoolStatus ss_repack(PoolIndex *index, const RunList *runs, ChainCursor sealed);
+extern PoolStatus ss_repack(PoolIndex *index, const PackList *packs, ChainCursor frozen);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * Which run a vector belongs in, and its code on a leaf's grid.
+ * Which pack a vector belongs in, and its code on a leaf's grid.
  */
 #include "index/sstree/geometry.h"
 
@@ -7,36 +7,36 @@
 #define GRID_MARGIN 0x1p-20
 
 /* Written so that a vector that is not finite is loose. */
-static RunKind
+static PackKind
 floats_kind(const float *vector, uint32_t dimensions)
 {
 	double length = float_length(vector, dimensions);
 
 	if (length == 0)
-		return RUN_ZERO;
-	return length >= LEAST_LENGTH && length <= GREATEST_LENGTH ? RUN_TREE : RUN_LOOSE;
+		return PACK_ZERO;
+	return length >= LEAST_LENGTH && length <= GREATEST_LENGTH ? PACK_TREE : PACK_LOOSE;
 }
 
-static RunKind
+static PackKind
 doubles_kind(const double *vector, uint32_t dimensions)
 {
-	RunKind kind = RUN_TREE;
+	PackKind kind = PACK_TREE;
 
 	for (uint32_t i = 0; i < dimensions; i++)
 	{
 		if (!isfinite(vector[i]))
-			return RUN_LAST;
+			return PACK_LAST;
 		if (fabs(vector[i]) > COORDINATE_LIMIT)
-			kind = RUN_LOOSE;
+			kind = PACK_LOOSE;
 	}
 	return kind;
 }
 
-RunKind
+PackKind
 ss_vector_kind(const SstreeShape *shape, const void *vector, uint32_t size)
 {
 	if (size == 0)
-		return RUN_LAST;
+		return PACK_LAST;
 	if (holds_floats(shape))
 		return floats_kind(vector, size / sizeof(float));
 	return doubles_kind(vector, size / sizeof(double));
@@ -45,7 +45,7 @@ ss_vector_kind(const SstreeShape *shape, const void *vector, uint32_t size)
 bool
 sstree_suits_trees(const SstreeShape *shape, const void *vector, uint32_t size)
 {
-	return ss_vector_kind(shape, vector, size) == RUN_TREE;
+	return ss_vector_kind(shape, vector, size) == PACK_TREE;
 }
 
 void

@@ -63,7 +63,7 @@ wide_end_clear(double *wide, uint32_t width)
 }
 
 /* Where a vector belongs, if its length is the tree's. */
-extern RunKind ss_vector_kind(const SstreeShape *shape, const void *vector, uint32_t size);
+extern PackKind ss_vector_kind(const SstreeShape *shape, const void *vector, uint32_t size);
 
 /* Converts to a wide_length() of doubles, which is exact. */
 extern void ss_vector_widen(const SstreeShape *shape, const void *vector, uint32_t dimensions,

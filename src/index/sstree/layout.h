@@ -1,7 +1,7 @@
 /*
  * What an sstree keeps in its pool.
  *
- * The manifest names the buffer, to which inserts append, and the runs, which never change but
+ * The manifest names the buffer, to which inserts append, and the packs, which never change but
  * for the removal mark of a record.  Both are chains of pages.
  */
 #ifndef PMACCEL_SSTREE_LAYOUT_H
@@ -13,14 +13,14 @@
 enum
 {
 	ROOT_MANIFEST,
-	ROOT_SCRAP /* the pages of runs that no manifest names yet */
+	ROOT_SCRAP /* the pages of packs that no manifest names yet */
 };
 
 /* The pool's live words, under the structure lock. */
 enum
 {
 	LIVE_BUFFER_TAIL, /* a page at or before the buffer's end, or zero */
-	LIVE_SEALED_PAGE  /* takes no more records, because it is being packed */
+	LIVE_FROZEN_PAGE  /* takes no more records, because it is being packed */
 };
 
 typedef struct ChainPage
@@ -51,21 +51,21 @@ typedef struct StoredRecord
 STORED_SIZE(StoredRecord, 8);
 
 /* Stored in pools: never renumber. */
-typedef enum RunKind
+typedef enum PackKind
 {
-	RUN_TREE,  /* vectors of one length, under a tree */
-	RUN_LOOSE, /* vectors that suit no tree; every search reads them */
-	RUN_LAST,  /* NULLs and points that are not finite, which come after all numbers */
-	RUN_ZERO,  /* zero vectors of floats, of one length; all are equally far from any query */
-	RUN_KINDS
-} RunKind;
+	PACK_TREE,  /* vectors of one length, under a tree */
+	PACK_LOOSE, /* vectors that suit no tree; every search reads them */
+	PACK_LAST,  /* NULLs and points that are not finite, which come after all numbers */
+	PACK_ZERO,  /* zero vectors of floats, of one length; all are equally far from any query */
+	PACK_KINDS
+} PackKind;
 
-typedef struct Run
+typedef struct Pack
 {
 	uint64_t id;
 	uint16_t kind;
 	uint16_t projected;  /* whether a tree uses the manifest's basis */
-	uint32_t dimensions; /* the index's, when the run was made; zero if it has no such vector */
+	uint32_t dimensions; /* the index's, when the pack was made; zero if it has no such vector */
 	PoolOffset records;  /* a chain; in the order of the leaves, unless they are long */
 	PoolOffset nodes;    /* a chain; each parent before its children, so the root is first */
 	PoolOffset root;
@@ -74,21 +74,21 @@ typedef struct Run
 	RowId least_row;
 	RowId greatest_row;
 	uint64_t probed_bytes; /* that a typical search of a tree reads */
-} Run;
+} Pack;
 
-STORED_SIZE(Run, 80);
+STORED_SIZE(Pack, 80);
 
 typedef struct Manifest
 {
 	PoolBlock block;
 	_Atomic PoolOffset buffer; /* the only field that changes in place, and only from zero */
 	uint64_t checksum;         /* of all below */
-	uint32_t run_count;
+	uint32_t pack_count;
 	uint16_t dimensions; /* if zero, the buffer's first vector decides */
 	uint16_t declared;   /* whether they outlast the last vector */
-	uint64_t last_id;    /* given to a run */
+	uint64_t last_id;    /* given to a pack */
 	PoolOffset basis;    /* a chain of one page, if any tree is projected */
-	Run runs[];          /* the largest first */
+	Pack packs[];        /* the largest first */
 } Manifest;
 
 STORED_SIZE(Manifest, 48);

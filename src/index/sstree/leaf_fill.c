@@ -19,19 +19,19 @@
 #define WORST_TO_MEAN_ERROR 1.15
 
 PoolStatus
-ss_run_append(Pool *pool, RunWriter *writer, const IndexEntry *entry, PoolOffset *offset)
+ss_pack_append(Pool *pool, PackWriter *writer, const IndexEntry *entry, PoolOffset *offset)
 {
-	Run *run = &writer->run;
+	Pack *pack = &writer->pack;
 
 	POOL_TRY(ss_chain_append(pool, &writer->records, record_size(entry->size), offset));
 	record_write((StoredRecord *) (pool->base + *offset), entry);
-	if (run->count == 0 || entry->row < run->least_row)
-		run->least_row = entry->row;
-	if (entry->row > run->greatest_row)
-		run->greatest_row = entry->row;
-	run->count++;
-	run->bytes = writer->records.bytes;
-	run->records = writer->records.first;
+	if (pack->count == 0 || entry->row < pack->least_row)
+		pack->least_row = entry->row;
+	if (entry->row > pack->greatest_row)
+		pack->greatest_row = entry->row;
+	pack->count++;
+	pack->bytes = writer->records.bytes;
+	pack->records = writer->records.first;
 	return POOL_OK;
 }
 
@@ -44,7 +44,7 @@ ss_leaf_filler_make(const PoolIndex *index, Space space, uint32_t dimensions)
 	return (LeafFiller){.pool = index->pool,
 						.shape = shape_of(index),
 						.space = space,
-						.run.run = {.kind = RUN_TREE, .dimensions = dimensions},
+						.pack.pack = {.kind = PACK_TREE, .dimensions = dimensions},
 						.wide = scratch,
 						.least = scratch + length,
 						.greatest = scratch + 2 * length,
@@ -220,14 +220,14 @@ ss_leaf_fill(LeafFiller *filler, Leaf *leaf, const Member *members)
 							? member_sketch(members[i], filler->space)->original
 							: members[i];
 		IndexEntry entry = {.row = record->word & RECORD_ROW_MASK,
-							.size = filler->run.run.dimensions * filler->shape->coordinate_size,
+							.size = filler->pack.pack.dimensions * filler->shape->coordinate_size,
 							.body = record->body};
 
 		encode_member(filler, leaf, &arrays, i, members[i]);
 		if (filler->base != NULL)
 			arrays.records[i] = (const char *) record - filler->base;
 		else
-			POOL_TRY(ss_run_append(filler->pool, &filler->run, &entry, &arrays.records[i]));
+			POOL_TRY(ss_pack_append(filler->pool, &filler->pack, &entry, &arrays.records[i]));
 	}
 	return POOL_OK;
 }

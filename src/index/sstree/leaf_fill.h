@@ -1,5 +1,5 @@
 /*
- * Writing runs of records, and the leaves that describe them.
+ * Writing packs of records, and the leaves that describe them.
  */
 #ifndef PMACCEL_SSTREE_LEAF_FILL_H
 #define PMACCEL_SSTREE_LEAF_FILL_H
@@ -7,14 +7,14 @@
 #include "index/sstree/chain.h"
 #include "index/sstree/kmeans.h"
 
-typedef struct RunWriter
+typedef struct PackWriter
 {
-	Run run;
+	Pack pack;
 	ChainWriter records;
-} RunWriter;
+} PackWriter;
 
-extern PoolStatus ss_run_append(Pool *pool, RunWriter *writer, const IndexEntry *entry,
-								PoolOffset *offset);
+extern PoolStatus ss_pack_append(Pool *pool, PackWriter *writer, const IndexEntry *entry,
+								 PoolOffset *offset);
 
 /* While a projected tree is built, each member is a record of a point, and this follows it. */
 typedef struct Sketch
@@ -42,8 +42,8 @@ typedef struct LeafFiller
 	Pool *pool;
 	const SstreeShape *shape;
 	Space space;
-	RunWriter run;
-	const char *base; /* unless NULL, the run has its records already, in this mapping */
+	PackWriter pack;
+	const char *base; /* unless NULL, the pack has its records already, in this mapping */
 	double side;      /* the longest of the next leaf's bounding box */
 
 	/* Scratch, each as long as a wide point. */
@@ -69,7 +69,8 @@ extern void ss_leaf_filler_release(const LeafFiller *filler);
 extern uint8_t ss_leaf_prepare(LeafFiller *filler, const Member *members, uint32_t count,
 							   uint32_t crowd);
 
-/* Fills that leaf, which is zero but for its header.  Appends its records if the run lacks them. */
+/* Fills that leaf, which is zero but for its header.  Appends its records if the pack lacks them.
+ */
 extern PoolStatus ss_leaf_fill(LeafFiller *filler, Leaf *leaf, const Member *members);
 
 #endif

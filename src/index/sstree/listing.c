@@ -24,7 +24,7 @@ list_part(const Listing *listing, SstreePart part, ChainCursor cursor)
 	for (uint64_t i = 1; chain_next_record(&cursor, &record); i++)
 	{
 		if (part.id != 0 && i > part.most_count)
-			return pool_fail(cursor.pool, POOL_DAMAGED, "a run has too many records");
+			return pool_fail(cursor.pool, POOL_DAMAGED, "a pack has too many records");
 		if (part.dimensions != 0 && record.entry.size != part.dimensions * listing->width)
 			return pool_fail(cursor.pool, POOL_DAMAGED, "a vector in a tree has the wrong length");
 		record.entry.prefix = record.offset;
@@ -44,14 +44,14 @@ sstree_list(PoolIndex *index, bool (*wants)(void *context, const SstreePart *par
 	ManifestView manifest;
 
 	POOL_TRY(ss_manifest_read_checked(index->pool, &manifest));
-	for (uint32_t i = 0; i < manifest.run_count; i++)
+	for (uint32_t i = 0; i < manifest.pack_count; i++)
 	{
-		const Run *run = &manifest.stored->runs[i];
-		SstreePart part = {.id = run->id,
-						   .most_count = run->count,
-						   .dimensions = run->kind == RUN_TREE ? run->dimensions : 0};
+		const Pack *pack = &manifest.stored->packs[i];
+		SstreePart part = {.id = pack->id,
+						   .most_count = pack->count,
+						   .dimensions = pack->kind == PACK_TREE ? pack->dimensions : 0};
 
-		POOL_TRY(list_part(&listing, part, chain_cursor(index->pool, run->records)));
+		POOL_TRY(list_part(&listing, part, chain_cursor(index->pool, pack->records)));
 	}
 	return list_part(&listing, (SstreePart){0}, buffer_cursor(index->pool, &manifest));
 }

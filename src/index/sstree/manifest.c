@@ -9,41 +9,41 @@
 #define FIRST_LIST_CAPACITY 8
 
 void
-ss_runs_add(const Pool *pool, RunList *list, const Run *run)
+ss_packs_add(const Pool *pool, PackList *list, const Pack *pack)
 {
 	if (list->count == list->capacity)
 	{
-		RunList larger = {.count = list->count, .capacity = list->count * 2 + FIRST_LIST_CAPACITY};
+		PackList larger = {.count = list->count, .capacity = list->count * 2 + FIRST_LIST_CAPACITY};
 
-		larger.runs = pool->host->allocate(larger.capacity * sizeof(Run));
+		larger.packs = pool->host->allocate(larger.capacity * sizeof(Pack));
 		if (list->count > 0)
-			memcpy(larger.runs, list->runs, list->count * sizeof(Run));
-		ss_runs_release(pool, list);
+			memcpy(larger.packs, list->packs, list->count * sizeof(Pack));
+		ss_packs_release(pool, list);
 		*list = larger;
 	}
-	list->runs[list->count++] = *run;
+	list->packs[list->count++] = *pack;
 }
 
 void
-ss_runs_release(const Pool *pool, RunList *list)
+ss_packs_release(const Pool *pool, PackList *list)
 {
-	if (list->runs != NULL)
-		pool->host->release(list->runs);
-	*list = (RunList){0};
+	if (list->packs != NULL)
+		pool->host->release(list->packs);
+	*list = (PackList){0};
 }
 
 static uint64_t
-manifest_size(uint64_t run_count)
+manifest_size(uint64_t pack_count)
 {
-	return sizeof(Manifest) + run_count * sizeof(Run);
+	return sizeof(Manifest) + pack_count * sizeof(Pack);
 }
 
 static uint64_t
-manifest_checksum(const Manifest *manifest, uint32_t run_count)
+manifest_checksum(const Manifest *manifest, uint32_t pack_count)
 {
-	size_t start = offsetof(Manifest, run_count);
+	size_t start = offsetof(Manifest, pack_count);
 
-	return mix_bytes(0, (const char *) manifest + start, manifest_size(run_count) - start);
+	return mix_bytes(0, (const char *) manifest + start, manifest_size(pack_count) - start);
 }
 
 PoolStatus
@@ -55,8 +55,8 @@ ss_manifest_read(Pool *pool, ManifestView *view)
 	view->stored = pool_at(pool, view->offset, sizeof(Manifest));
 	if (view->stored == NULL)
 		return pool_failure(pool);
-	view->run_count = view->stored->run_count;
-	view->size = ss_block_size(manifest_size(view->run_count));
+	view->pack_count = view->stored->pack_count;
+	view->size = ss_block_size(manifest_size(view->pack_count));
 	view->stored = pool_at(pool, view->offset, view->size);
 	return view->stored == NULL ? pool_failure(pool) : POOL_OK;
 }
@@ -65,7 +65,7 @@ PoolStatus
 ss_manifest_read_checked(Pool *pool, ManifestView *view)
 {
 	POOL_TRY(ss_manifest_read(pool, view));
-	if (view->stored->checksum != manifest_checksum(view->stored, view->run_count))
+	if (view->stored->checksum != manifest_checksum(view->stored, view->pack_count))
 		return pool_fail(pool, POOL_DAMAGED, "the manifest fails its checksum");
 	return POOL_OK;
 }
@@ -86,19 +86,19 @@ ss_manifest_dimensions(PoolIndex *index, const ManifestView *view, uint32_t *dim
 }
 
 bool
-ss_runs_include(const RunList *list, const Run *run)
+ss_packs_include(const PackList *list, const Pack *pack)
 {
 	for (uint32_t i = 0; i < list->count; i++)
-		if (list->runs[i].records == run->records)
+		if (list->packs[i].records == pack->records)
 			return true;
 	return false;
 }
 
 static int
-compare_runs(const void *left, const void *right)
+compare_packs(const void *left, const void *right)
 {
-	const Run *a = left;
-	const Run *b = right;
+	const Pack *a = left;
+	const Pack *b = right;
 
 	if (a->bytes != b->bytes)
 		return a->bytes > b->bytes ? -1 : 1;
@@ -107,47 +107,47 @@ compare_runs(const void *left, const void *right)
 
 /* Returns the last id given. */
 static uint64_t
-list_new_runs(Pool *pool, const ManifestView *old, const Revision *revision, RunList *list)
+list_new_packs(Pool *pool, const ManifestView *old, const Revision *revision, PackList *list)
 {
 	uint64_t last_id = old->stored != NULL ? old->stored->last_id : 0;
 
-	for (uint32_t i = 0; i < old->run_count; i++)
-		if (!ss_runs_include(&revision->dropped, &old->stored->runs[i]))
-			ss_runs_add(pool, list, &old->stored->runs[i]);
+	for (uint32_t i = 0; i < old->pack_count; i++)
+		if (!ss_packs_include(&revision->dropped, &old->stored->packs[i]))
+			ss_packs_add(pool, list, &old->stored->packs[i]);
 	for (uint32_t i = 0; i < revision->added.count; i++)
 	{
-		ss_runs_add(pool, list, &revision->added.runs[i]);
-		list->runs[list->count - 1].id = ++last_id;
+		ss_packs_add(pool, list, &revision->added.packs[i]);
+		list->packs[list->count - 1].id = ++last_id;
 	}
 	if (list->count > 1)
-		qsort(list->runs, list->count, sizeof(Run), compare_runs);
+		qsort(list->packs, list->count, sizeof(Pack), compare_packs);
 	return last_id;
 }
 
 /* Fills in all but the buffer. */
 static PoolStatus
-draft(Pool *pool, const Revision *revision, const RunList *list, uint64_t last_id,
+draft(Pool *pool, const Revision *revision, const PackList *list, uint64_t last_id,
 	  ManifestView *view)
 {
 	Manifest *manifest;
 
-	view->run_count = list->count;
+	view->pack_count = list->count;
 	view->size = ss_block_size(manifest_size(list->count));
 	POOL_TRY(pool_allocate(pool, view->size, &view->offset));
 	manifest = view->stored = pool_at(pool, view->offset, view->size);
 	if (manifest == NULL)
 		return pool_failure(pool);
-	manifest->run_count = list->count;
+	manifest->pack_count = list->count;
 	manifest->last_id = last_id;
 	manifest->basis = 0;
 	manifest->declared = revision->declared;
 	manifest->dimensions = revision->declared ? revision->dimensions : 0;
 	for (uint32_t i = 0; i < list->count; i++)
 	{
-		manifest->runs[i] = list->runs[i];
-		if (list->runs[i].projected)
+		manifest->packs[i] = list->packs[i];
+		if (list->packs[i].projected)
 			manifest->basis = revision->basis;
-		if (list->runs[i].dimensions == revision->dimensions)
+		if (list->packs[i].dimensions == revision->dimensions)
 			manifest->dimensions = revision->dimensions;
 	}
 	manifest->checksum = manifest_checksum(manifest, list->count);
@@ -162,12 +162,12 @@ commit(Pool *pool, const ManifestView *view, const _Atomic PoolOffset *link)
 
 	pool_lock(pool, POOL_LOCK_STRUCTURE, 0);
 	view->stored->buffer = link != NULL ? atomic_load(link) : 0;
-	pool_persist(pool, view->stored, manifest_size(view->run_count));
+	pool_persist(pool, view->stored, manifest_size(view->pack_count));
 
-	/* A crash before this leaves the old runs and buffer, and one after it the new. */
+	/* A crash before this leaves the old packs and buffer, and one after it the new. */
 	pool_commit_root(pool, ROOT_MANIFEST, view->offset);
 	words[LIVE_BUFFER_TAIL] = 0;
-	words[LIVE_SEALED_PAGE] = 0;
+	words[LIVE_FROZEN_PAGE] = 0;
 	pool_unlock(pool, POOL_LOCK_STRUCTURE, 0);
 	ss_scrap_forget(pool);
 }
@@ -179,8 +179,8 @@ free_superseded(Pool *pool, const ManifestView *old, const Revision *revision, P
 		POOL_TRY(ss_chain_free(chain_cursor(pool, old->stored->basis)));
 	for (uint32_t i = 0; i < revision->dropped.count; i++)
 	{
-		POOL_TRY(ss_chain_free(chain_cursor(pool, revision->dropped.runs[i].records)));
-		POOL_TRY(ss_chain_free(chain_cursor(pool, revision->dropped.runs[i].nodes)));
+		POOL_TRY(ss_chain_free(chain_cursor(pool, revision->dropped.packs[i].records)));
+		POOL_TRY(ss_chain_free(chain_cursor(pool, revision->dropped.packs[i].nodes)));
 	}
 	if (revision->last_packed != 0)
 	{
@@ -198,7 +198,7 @@ ss_manifest_revise(Pool *pool, const Revision *revision)
 	const _Atomic PoolOffset *link = NULL;
 	ManifestView old = {0};
 	ManifestView new = {0};
-	RunList list = {0};
+	PackList list = {0};
 	PoolStatus status;
 	uint64_t last_id;
 
@@ -209,9 +209,9 @@ ss_manifest_revise(Pool *pool, const Revision *revision)
 	}
 	if (revision->last_packed != 0)
 		link = &((const ChainPage *) (pool->base + revision->last_packed))->next;
-	last_id = list_new_runs(pool, &old, revision, &list);
+	last_id = list_new_packs(pool, &old, revision, &list);
 	status = draft(pool, revision, &list, last_id, &new);
-	ss_runs_release(pool, &list);
+	ss_packs_release(pool, &list);
 	POOL_TRY(status);
 	commit(pool, &new, link);
 	return old.stored != NULL ? free_superseded(pool, &old, revision, new.stored->basis) : POOL_OK;

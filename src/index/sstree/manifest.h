@@ -1,5 +1,5 @@
 /*
- * The manifest: which runs there are, and where the buffer begins.
+ * The manifest: which packs there are, and where the buffer begins.
  */
 #ifndef PMACCEL_SSTREE_MANIFEST_H
 #define PMACCEL_SSTREE_MANIFEST_H
@@ -7,16 +7,16 @@
 #include "index/sstree/chain.h"
 
 /* A list in private memory. */
-typedef struct RunList
+typedef struct PackList
 {
-	Run *runs;
+	Pack *packs;
 	uint32_t count;
 	uint32_t capacity;
-} RunList;
+} PackList;
 
-extern void ss_runs_add(const Pool *pool, RunList *list, const Run *run);
-extern bool ss_runs_include(const RunList *list, const Run *run);
-extern void ss_runs_release(const Pool *pool, RunList *list);
+extern void ss_packs_add(const Pool *pool, PackList *list, const Pack *pack);
+extern bool ss_packs_include(const PackList *list, const Pack *pack);
+extern void ss_packs_release(const Pool *pool, PackList *list);
 
 /* The current manifest, mapped in full.  Use the count from here, which was checked. */
 typedef struct ManifestView
@@ -24,7 +24,7 @@ typedef struct ManifestView
 	PoolOffset offset;
 	uint64_t size;
 	Manifest *stored;
-	uint32_t run_count;
+	uint32_t pack_count;
 } ManifestView;
 
 extern PoolStatus ss_manifest_read(Pool *pool, ManifestView *view);
@@ -45,9 +45,9 @@ extern PoolStatus ss_manifest_dimensions(PoolIndex *index, const ManifestView *v
 /* A change to the manifest. */
 typedef struct Revision
 {
-	RunList added;          /* flushed already */
-	RunList dropped;        /* their records are in the added runs now, or removed */
-	PoolOffset last_packed; /* as are those of the buffer up to this sealed page, unless zero */
+	PackList added;         /* flushed already */
+	PackList dropped;       /* their records are in the added packs now, or removed */
+	PoolOffset last_packed; /* as are those of the buffer up to this frozen page, unless zero */
 	PoolOffset basis;       /* of all projected trees, old and new; flushed already */
 	uint32_t dimensions;
 	bool declared;

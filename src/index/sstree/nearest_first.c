@@ -51,10 +51,11 @@ ss_frontier_begin(const Search *search, Frontier *frontier)
 	*frontier =
 		(Frontier){.heap = {search->pool->host->allocate(FIRST_CAPACITY * sizeof(SstreeNeighbor)),
 							0, FIRST_CAPACITY}};
-	for (uint32_t i = 0; i < forest->run_count; i++)
-		if (ss_search_uses_tree(search, &forest->runs[i]))
-			enqueue(search, frontier, forest->runs[i].count > MAX_LEAF_COUNT ? -INFINITY : INFINITY,
-					-INFINITY, forest->runs[i].root);
+	for (uint32_t i = 0; i < forest->pack_count; i++)
+		if (ss_search_uses_tree(search, &forest->packs[i]))
+			enqueue(search, frontier,
+					forest->packs[i].count > MAX_LEAF_COUNT ? -INFINITY : INFINITY, -INFINITY,
+					forest->packs[i].root);
 }
 
 void

@@ -80,8 +80,8 @@ ss_traverse_psb(Search *search)
 {
 	const Forest *forest = search->forest;
 
-	for (uint32_t i = 0; i < forest->run_count; i++)
-		if (ss_search_uses_tree(search, &forest->runs[i]))
-			POOL_TRY(scan_and_backtrack(search, forest->runs[i].root));
+	for (uint32_t i = 0; i < forest->pack_count; i++)
+		if (ss_search_uses_tree(search, &forest->packs[i]))
+			POOL_TRY(scan_and_backtrack(search, forest->packs[i].root));
 	return POOL_OK;
 }

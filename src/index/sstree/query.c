@@ -19,7 +19,7 @@ sstree_search(PoolIndex *index, SstreeScan *scan, uint32_t wanted, SstreeNeighbo
 	*found_count = 0;
 	search.found = (RankHeap){found, 0, wanted};
 	POOL_TRY(ss_forest_read(index->pool, &forest));
-	POOL_TRY(ss_search_run(&search));
+	POOL_TRY(ss_search_execute(&search));
 	*found_count = ss_search_conclude(&search, scan);
 	return POOL_OK;
 }
@@ -36,7 +36,7 @@ visit_up_to(PoolIndex *index, const SstreeScan *scan, RowId only_row, uint64_t l
 	search.context = context;
 	ss_search_lower_reach(&search, last_rank);
 	POOL_TRY(ss_forest_read(index->pool, &forest));
-	return ss_search_run(&search);
+	return ss_search_execute(&search);
 }
 
 PoolStatus
@@ -79,23 +79,23 @@ ss_contains(PoolIndex *index, const IndexEntry *entry, bool *found)
 }
 
 PoolStatus
-ss_probe_tree(PoolIndex *index, Run *run, const BasisView *basis, const Member *members)
+ss_probe_tree(PoolIndex *index, Pack *pack, const BasisView *basis, const Member *members)
 {
-	Forest forest = {run, 1, *basis, chain_cursor(index->pool, 0)};
+	Forest forest = {pack, 1, *basis, chain_cursor(index->pool, 0)};
 	SstreeNeighbor found[PROBE_NEIGHBORS];
 	uint64_t bytes = 0;
 
 	for (uint64_t probe = 0; probe < PROBES; probe++)
 	{
-		SstreeScan scan = {.query = members[run->count * (2 * probe + 1) / 2 / PROBES]->body,
-						   .query_size = run->dimensions * shape_of(index)->coordinate_size};
+		SstreeScan scan = {.query = members[pack->count * (2 * probe + 1) / 2 / PROBES]->body,
+						   .query_size = pack->dimensions * shape_of(index)->coordinate_size};
 		Search search = ss_search_make(index, &forest, &scan);
 
 		search.found = (RankHeap){found, 0, PROBE_NEIGHBORS};
-		POOL_TRY(ss_search_run(&search));
+		POOL_TRY(ss_search_execute(&search));
 		bytes += search.read_bytes;
 	}
-	run->probed_bytes = bytes / PROBES;
+	pack->probed_bytes = bytes / PROBES;
 	return POOL_OK;
 }
 
@@ -116,12 +116,12 @@ sstree_estimate(PoolIndex *index, SstreeWork *work)
 	POOL_TRY(ss_manifest_read(index->pool, &manifest));
 	POOL_TRY(ss_chain_measure(buffer_cursor(index->pool, &manifest), &work->record_bytes));
 	work->first_round_bytes = work->record_bytes;
-	for (uint32_t i = 0; i < manifest.run_count; i++)
+	for (uint32_t i = 0; i < manifest.pack_count; i++)
 	{
-		const Run *run = &manifest.stored->runs[i];
+		const Pack *pack = &manifest.stored->packs[i];
 
-		work->first_round_bytes += run->kind == RUN_LOOSE ? run->bytes : run->probed_bytes;
-		work->record_bytes += run->bytes;
+		work->first_round_bytes += pack->kind == PACK_LOOSE ? pack->bytes : pack->probed_bytes;
+		work->record_bytes += pack->bytes;
 	}
 	return POOL_OK;
 }

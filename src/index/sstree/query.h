@@ -10,7 +10,7 @@
 extern PoolStatus ss_contains(PoolIndex *index, const IndexEntry *entry, bool *found);
 
 /* Sets a new tree's probed_bytes, by searching it for some of its own vectors. */
-extern PoolStatus ss_probe_tree(PoolIndex *index, Run *run, const BasisView *basis,
+extern PoolStatus ss_probe_tree(PoolIndex *index, Pack *pack, const BasisView *basis,
 								const Member *members);
 
 #endif

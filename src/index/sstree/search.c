@@ -24,27 +24,27 @@ ss_forest_read(Pool *pool, Forest *forest)
 	ManifestView manifest;
 
 	POOL_TRY(ss_manifest_read(pool, &manifest));
-	forest->runs = manifest.stored->runs;
-	forest->run_count = manifest.run_count;
+	forest->packs = manifest.stored->packs;
+	forest->pack_count = manifest.pack_count;
 	forest->buffer = buffer_cursor(pool, &manifest);
 	return ss_basis_read(pool, manifest.stored->basis, &forest->basis);
 }
 
 static bool
-concerns(const Search *search, const Run *run)
+concerns(const Search *search, const Pack *pack)
 {
 	for (uint32_t i = 0; i < search->scan->skipped_count; i++)
-		if (search->scan->skipped_parts[i] == run->id)
+		if (search->scan->skipped_parts[i] == pack->id)
 			return false;
 	return search->only_row == 0 ||
-		   (run->least_row <= search->only_row && search->only_row <= run->greatest_row);
+		   (pack->least_row <= search->only_row && search->only_row <= pack->greatest_row);
 }
 
 bool
-ss_search_uses_tree(const Search *search, const Run *run)
+ss_search_uses_tree(const Search *search, const Pack *pack)
 {
-	return run->kind == RUN_TREE && search->uses_trees && run->dimensions == search->dimensions &&
-		   concerns(search, run);
+	return pack->kind == PACK_TREE && search->uses_trees &&
+		   pack->dimensions == search->dimensions && concerns(search, pack);
 }
 
 PoolStatus
@@ -55,7 +55,7 @@ ss_search_read_node(Search *search, PoolOffset offset, NodeView *view)
 	POOL_TRY(ss_node_read(search->pool, offset, search->spaces, view));
 	search->node_bytes += view->size;
 	if (search->node_bytes / MOST_READS_OF_A_NODE > search->pool->mapped)
-		return pool_fail(search->pool, POOL_DAMAGED, "the links between nodes run in a circle");
+		return pool_fail(search->pool, POOL_DAMAGED, "the links between nodes form a circle");
 	streamed = streamed_size(view->space, view->node);
 	search->read_bytes += streamed;
 
@@ -72,10 +72,10 @@ describe_query(Search *search)
 	const SstreeScan *scan = search->scan;
 
 	search->query_kind = search->dimensions > SSTREE_MAX_DIMENSIONS
-							 ? RUN_LOOSE
+							 ? PACK_LOOSE
 							 : ss_vector_kind(search->shape, scan->query, scan->query_size);
-	search->uses_trees = search->query_kind == RUN_TREE ||
-						 (search->query_kind == RUN_ZERO && search->metric == SSTREE_EUCLIDEAN);
+	search->uses_trees = search->query_kind == PACK_TREE ||
+						 (search->query_kind == PACK_ZERO && search->metric == SSTREE_EUCLIDEAN);
 	if (holds_floats(search->shape))
 		search->length = float_length(scan->query, search->dimensions);
 	if (search->shape->rough_distance != NULL)
@@ -117,8 +117,8 @@ uses_basis(const Search *search)
 
 	if (forest->basis.dimensions != search->dimensions || !holds_floats(search->shape))
 		return false;
-	for (uint32_t i = 0; i < forest->run_count; i++)
-		if (forest->runs[i].projected && ss_search_uses_tree(search, &forest->runs[i]))
+	for (uint32_t i = 0; i < forest->pack_count; i++)
+		if (forest->packs[i].projected && ss_search_uses_tree(search, &forest->packs[i]))
 			return true;
 	return false;
 }
@@ -173,9 +173,9 @@ ss_search_begin(Search *search)
 
 /* One zero vector speaks for all. */
 static bool
-reaches_zeros(const Search *search, const Run *run)
+reaches_zeros(const Search *search, const Pack *pack)
 {
-	ChainCursor cursor = chain_cursor(search->pool, run->records);
+	ChainCursor cursor = chain_cursor(search->pool, pack->records);
 	Record record;
 
 	return !chain_next_record(&cursor, &record) ||
@@ -183,19 +183,20 @@ reaches_zeros(const Search *search, const Run *run)
 						  search->scan->query_size) <= search->reach_rank;
 }
 
-/* Must the records of this run be read one by one? */
+/* Must the records of this pack be read one by one? */
 static bool
-needs_reading(const Search *search, const Run *run)
+needs_reading(const Search *search, const Pack *pack)
 {
-	if (!concerns(search, run) || ss_search_uses_tree(search, run))
+	if (!concerns(search, pack) || ss_search_uses_tree(search, pack))
 		return false;
 	if (search->only_row != 0)
-		return run->kind == search->query_kind
-				   ? run->kind != RUN_TREE
-				   : run->kind == RUN_LOOSE && search->query_kind != RUN_LAST;
-	if (run->kind == RUN_ZERO)
-		return reaches_zeros(search, run);
-	if (run->kind == RUN_LOOSE || (run->kind == RUN_TREE && run->dimensions == search->dimensions))
+		return pack->kind == search->query_kind
+				   ? pack->kind != PACK_TREE
+				   : pack->kind == PACK_LOOSE && search->query_kind != PACK_LAST;
+	if (pack->kind == PACK_ZERO)
+		return reaches_zeros(search, pack);
+	if (pack->kind == PACK_LOOSE ||
+		(pack->kind == PACK_TREE && pack->dimensions == search->dimensions))
 		return true;
 	return search->reach_rank >= SSTREE_RANK_INFINITE;
 }
@@ -209,10 +210,10 @@ ss_search_finish(Search *search)
 		POOL_TRY(ss_refine_suspects(search));
 	POOL_TRY(ss_search_resolve(search, search->candidates, search->candidate_count));
 	POOL_TRY(ss_search_scan_chain(search, forest->buffer));
-	for (uint32_t i = 0; i < forest->run_count; i++)
-		if (needs_reading(search, &forest->runs[i]))
+	for (uint32_t i = 0; i < forest->pack_count; i++)
+		if (needs_reading(search, &forest->packs[i]))
 			POOL_TRY(
-				ss_search_scan_chain(search, chain_cursor(search->pool, forest->runs[i].records)));
+				ss_search_scan_chain(search, chain_cursor(search->pool, forest->packs[i].records)));
 	return POOL_OK;
 }
 
@@ -225,7 +226,7 @@ ss_search_release(Search *search)
 }
 
 PoolStatus
-ss_search_run(Search *search)
+ss_search_execute(Search *search)
 {
 	PoolStatus status = ss_search_begin(search);
 

@@ -11,8 +11,8 @@
 /* What there is to search. */
 typedef struct Forest
 {
-	const Run *runs;
-	uint32_t run_count;
+	const Pack *packs;
+	uint32_t pack_count;
 	BasisView basis;
 	ChainCursor buffer;
 } Forest;
@@ -60,7 +60,7 @@ typedef struct Search
 
 	SstreeMetric metric;
 	uint32_t dimensions;
-	RunKind query_kind;
+	PackKind query_kind;
 	bool uses_trees;
 	double length; /* of a query of floats */
 
@@ -144,14 +144,14 @@ extern PoolStatus ss_search_finish(Search *search);
 extern void ss_search_release(Search *search);
 
 /* All four but the first. */
-extern PoolStatus ss_search_run(Search *search);
+extern PoolStatus ss_search_execute(Search *search);
 
 /* Sorts what was found, counts it, and moves the scan past it. */
 extern uint32_t ss_search_conclude(Search *search, SstreeScan *scan);
 extern void ss_scan_move_past(SstreeScan *scan, uint64_t rank);
 
-/* Is this run to be searched through its nodes? */
-extern bool ss_search_uses_tree(const Search *search, const Run *run);
+/* Is this pack to be searched through its nodes? */
+extern bool ss_search_uses_tree(const Search *search, const Pack *pack);
 
 /* Fails once so many nodes were read that damaged links must be leading in a circle. */
 extern PoolStatus ss_search_read_node(Search *search, PoolOffset offset, NodeView *view);

@@ -1,5 +1,5 @@
 /*
- * When to pack the buffer, which runs to merge with it, and when to rewrite a run that has lost
+ * When to pack the buffer, which packs to merge with it, and when to rewrite a pack that has lost
  * records.  Merging follows the logarithmic method of Bentley and Saxe (1980).
  */
 #include "index/sstree/tidy.h"
@@ -7,59 +7,59 @@
 #include "index/sstree/buffer.h"
 #include "index/sstree/builder.h"
 
-/* A run is rewritten once it has lost one record in this many. */
+/* A pack is rewritten once it has lost one record in this many. */
 #define REWRITE_RATIO 5
 
 /*
- * Takes the largest run of a kind that is no larger than all before it together, and all those.
- * A record's run thus doubles whenever it is copied, until it reaches the memory limit.
+ * Takes the largest pack of a kind that is no larger than all before it together, and all those.
+ * A record's pack thus doubles whenever it is copied, until it reaches the memory limit.
  */
 static void
-choose_runs_of_kind(PoolIndex *index, const ManifestView *manifest, RunKind kind, uint64_t bytes,
-					uint64_t limit, RunList *chosen)
+choose_packs_of_kind(PoolIndex *index, const ManifestView *manifest, PackKind kind, uint64_t bytes,
+					 uint64_t limit, PackList *chosen)
 {
 	uint32_t worthwhile = chosen->count;
 
-	for (uint32_t i = manifest->run_count; i-- > 0;)
+	for (uint32_t i = manifest->pack_count; i-- > 0;)
 	{
-		const Run *run = &manifest->stored->runs[i];
+		const Pack *pack = &manifest->stored->packs[i];
 
-		/* A tree of another length would become a loose run. */
-		if (run->kind != kind ||
-			(kind == RUN_TREE && run->dimensions != manifest->stored->dimensions))
+		/* A tree of another length would become a loose pack. */
+		if (pack->kind != kind ||
+			(kind == PACK_TREE && pack->dimensions != manifest->stored->dimensions))
 			continue;
-		if (bytes + run->bytes > limit)
+		if (bytes + pack->bytes > limit)
 			break;
-		ss_runs_add(index->pool, chosen, run);
-		if (run->bytes <= bytes)
+		ss_packs_add(index->pool, chosen, pack);
+		if (pack->bytes <= bytes)
 			worthwhile = chosen->count;
-		bytes += run->bytes;
+		bytes += pack->bytes;
 	}
 	chosen->count = worthwhile;
 }
 
-/* Chooses the runs to merge with so many bytes of the buffer. */
+/* Chooses the packs to merge with so many bytes of the buffer. */
 static void
-choose_runs(PoolIndex *index, const ManifestView *manifest, uint64_t bytes, uint64_t budget,
-			RunList *chosen)
+choose_packs(PoolIndex *index, const ManifestView *manifest, uint64_t bytes, uint64_t budget,
+			 PackList *chosen)
 {
 	uint64_t limit = shape_of(index)->memory_limit();
 
-	for (int kind = 0; kind < RUN_KINDS; kind++)
-		choose_runs_of_kind(index, manifest, kind, bytes, budget < limit ? budget : limit, chosen);
+	for (int kind = 0; kind < PACK_KINDS; kind++)
+		choose_packs_of_kind(index, manifest, kind, bytes, budget < limit ? budget : limit, chosen);
 }
 
 /* Shortens the cursor to the first pages that hold "budget" bytes, and says how many they hold. */
 static PoolStatus
-take_pages(ChainCursor *sealed, uint64_t budget, uint64_t *bytes)
+take_pages(ChainCursor *frozen, uint64_t budget, uint64_t *bytes)
 {
-	ChainCursor cursor = *sealed;
+	ChainCursor cursor = *frozen;
 
 	*bytes = 0;
 	while (*bytes < budget && ss_chain_next_page(&cursor))
 	{
 		*bytes += cursor.end - cursor.position;
-		sealed->last = cursor.page;
+		frozen->last = cursor.page;
 	}
 	return cursor.status;
 }
@@ -68,41 +68,41 @@ static PoolStatus
 pack_buffer(PoolIndex *index, uint64_t budget)
 {
 	ManifestView manifest;
-	RunList merged = {0};
-	ChainCursor sealed;
+	PackList merged = {0};
+	ChainCursor frozen;
 	PoolStatus status;
 	uint64_t bytes;
 
 	POOL_TRY(ss_manifest_read_checked(index->pool, &manifest));
-	POOL_TRY(ss_buffer_seal(index->pool, &sealed));
-	POOL_TRY(take_pages(&sealed, budget, &bytes));
-	choose_runs(index, &manifest, bytes, budget, &merged);
-	status = ss_repack(index, &merged, sealed);
-	ss_runs_release(index->pool, &merged);
+	POOL_TRY(ss_buffer_freeze(index->pool, &frozen));
+	POOL_TRY(take_pages(&frozen, budget, &bytes));
+	choose_packs(index, &manifest, bytes, budget, &merged);
+	status = ss_repack(index, &merged, frozen);
+	ss_packs_release(index->pool, &merged);
 	return status;
 }
 
 /*
  * Makes the merges that packing within a budget has passed over.  It stops when one leaves no fewer
- * runs, as happens if a tree of that size does not fit in memory.
+ * packs, as happens if a tree of that size does not fit in memory.
  */
 static PoolStatus
-merge_runs(PoolIndex *index)
+merge_packs(PoolIndex *index)
 {
 	for (uint32_t before = UINT32_MAX;; pool_pause(index->pool))
 	{
 		ManifestView manifest;
-		RunList merged = {0};
+		PackList merged = {0};
 		PoolStatus status = POOL_OK;
 
 		POOL_TRY(ss_manifest_read_checked(index->pool, &manifest));
-		if (manifest.run_count >= before)
+		if (manifest.pack_count >= before)
 			return POOL_OK;
-		before = manifest.run_count;
-		choose_runs(index, &manifest, 0, UINT64_MAX, &merged);
+		before = manifest.pack_count;
+		choose_packs(index, &manifest, 0, UINT64_MAX, &merged);
 		if (merged.count > 0)
 			status = ss_repack(index, &merged, chain_cursor(index->pool, 0));
-		ss_runs_release(index->pool, &merged);
+		ss_packs_release(index->pool, &merged);
 		POOL_TRY(status);
 	}
 }
@@ -111,13 +111,13 @@ merge_runs(PoolIndex *index)
 static bool
 has_large_merge(PoolIndex *index, const ManifestView *manifest, uint64_t budget)
 {
-	RunList merged = {0};
+	PackList merged = {0};
 	uint64_t bytes = 0;
 
-	choose_runs(index, manifest, 0, UINT64_MAX, &merged);
+	choose_packs(index, manifest, 0, UINT64_MAX, &merged);
 	for (uint32_t i = 0; i < merged.count; i++)
-		bytes += merged.runs[i].bytes;
-	ss_runs_release(index->pool, &merged);
+		bytes += merged.packs[i].bytes;
+	ss_packs_release(index->pool, &merged);
 	return bytes > budget;
 }
 
@@ -141,7 +141,7 @@ ss_tidy(PoolIndex *index)
 	if (ss_buffer_is_long(buffer_cursor(index->pool, &manifest)))
 		POOL_TRY(pack_buffer(index, budget));
 	if (index->tidy_budget == TIDY_UNLIMITED)
-		POOL_TRY(merge_runs(index));
+		POOL_TRY(merge_packs(index));
 
 	/* Other processes may have inserted meanwhile. */
 	POOL_TRY(ss_manifest_read(index->pool, &manifest));
@@ -185,13 +185,13 @@ unless_out_of_space(PoolStatus status)
 }
 
 static PoolStatus
-sweep_run(PoolIndex *index, Run *run, IndexSweep *sweep)
+sweep_pack(PoolIndex *index, Pack *pack, IndexSweep *sweep)
 {
-	RunList alone = {.runs = run, .count = 1};
+	PackList alone = {.packs = pack, .count = 1};
 	uint64_t removed;
 
-	POOL_TRY(sweep_chain(chain_cursor(index->pool, run->records), sweep, &removed));
-	if (removed * REWRITE_RATIO < run->count)
+	POOL_TRY(sweep_chain(chain_cursor(index->pool, pack->records), sweep, &removed));
+	if (removed * REWRITE_RATIO < pack->count)
 		return POOL_OK;
 	POOL_TRY(unless_out_of_space(ss_repack(index, &alone, chain_cursor(index->pool, 0))));
 	pool_pause(index->pool);
@@ -200,18 +200,18 @@ sweep_run(PoolIndex *index, Run *run, IndexSweep *sweep)
 
 /* The smallest first, so that what each gives back helps to rewrite the next. */
 static PoolStatus
-sweep_runs(PoolIndex *index, IndexSweep *sweep)
+sweep_packs(PoolIndex *index, IndexSweep *sweep)
 {
 	PoolStatus status = POOL_OK;
 	ManifestView manifest;
-	RunList list = {0};
+	PackList list = {0};
 
 	POOL_TRY(ss_manifest_read_checked(index->pool, &manifest));
-	for (uint32_t i = manifest.run_count; i-- > 0;)
-		ss_runs_add(index->pool, &list, &manifest.stored->runs[i]);
+	for (uint32_t i = manifest.pack_count; i-- > 0;)
+		ss_packs_add(index->pool, &list, &manifest.stored->packs[i]);
 	for (uint32_t i = 0; i < list.count && status == POOL_OK; i++)
-		status = sweep_run(index, &list.runs[i], sweep);
-	ss_runs_release(index->pool, &list);
+		status = sweep_pack(index, &list.packs[i], sweep);
+	ss_packs_release(index->pool, &list);
 	return status;
 }
 
@@ -222,7 +222,7 @@ ss_sweep(PoolIndex *index, IndexSweep *sweep)
 	uint64_t removed;
 
 	POOL_TRY(reclaim_scrap(index->pool));
-	POOL_TRY(sweep_runs(index, sweep));
+	POOL_TRY(sweep_packs(index, sweep));
 	POOL_TRY(ss_manifest_read(index->pool, &manifest));
 	POOL_TRY(sweep_chain(buffer_cursor(index->pool, &manifest), sweep, &removed));
 

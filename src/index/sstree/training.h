@@ -10,7 +10,7 @@
 /* A wider point would cost a search about as much as a plain tree's. */
 #define MOST_POINT_WIDTH 192
 
-/* Vectors of floats, all of kind RUN_TREE. */
+/* Vectors of floats, all of kind PACK_TREE. */
 typedef struct Population
 {
 	const PoolHost *host;

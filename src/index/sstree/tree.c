@@ -210,7 +210,7 @@ guess_radius(const SstreeShape *shape, const TreePlan *plan, uint32_t width)
 }
 
 static PoolStatus
-write_points(PoolIndex *index, const TreePlan *plan, Space space, Run *run)
+write_points(PoolIndex *index, const TreePlan *plan, Space space, Pack *pack)
 {
 	TreeWriter writer = {
 		.pool = index->pool,
@@ -227,15 +227,15 @@ write_points(PoolIndex *index, const TreePlan *plan, Space space, Run *run)
 
 	if (plan->placed != NULL)
 	{
-		writer.filler.run.run = *plan->placed;
+		writer.filler.pack.pack = *plan->placed;
 		writer.filler.base = plan->base;
 	}
 	ss_clusterer_begin(&writer.clusterer, index, space.width, plan->count);
-	status = write_subtree(&writer, &all, &writer.filler.run.run.root);
-	*run = writer.filler.run.run;
-	run->dimensions = plan->dimensions;
-	run->projected = space.stages > 0;
-	run->nodes = writer.nodes.first;
+	status = write_subtree(&writer, &all, &writer.filler.pack.pack.root);
+	*pack = writer.filler.pack.pack;
+	pack->dimensions = plan->dimensions;
+	pack->projected = space.stages > 0;
+	pack->nodes = writer.nodes.first;
 	ss_clusterer_end(&writer.clusterer);
 	ss_leaf_filler_release(&writer.filler);
 	return status;
@@ -285,15 +285,15 @@ sketch_members(const PoolHost *host, const TreePlan *plan)
 }
 
 PoolStatus
-ss_tree_write(PoolIndex *index, const TreePlan *plan, Run *run)
+ss_tree_write(PoolIndex *index, const TreePlan *plan, Pack *pack)
 {
 	PoolStatus status;
 	void *sketches;
 
 	if (plan->basis == NULL)
-		return write_points(index, plan, (Space){plan->dimensions, 0}, run);
+		return write_points(index, plan, (Space){plan->dimensions, 0}, pack);
 	sketches = sketch_members(index->pool->host, plan);
-	status = write_points(index, plan, plan->basis->space, run);
+	status = write_points(index, plan, plan->basis->space, pack);
 	for (uint32_t i = 0; i < plan->count; i++)
 		plan->members[i] = member_sketch(plan->members[i], plan->basis->space)->original;
 	index->pool->host->release(sketches);

@@ -23,7 +23,7 @@ progress_report(const Progress *progress)
 		progress->report(progress->context, progress->written, progress->added);
 }
 
-/* One or more vectors of kind RUN_TREE, whose order the writing changes. */
+/* One or more vectors of kind PACK_TREE, whose order the writing changes. */
 typedef struct TreePlan
 {
 	Member *members;
@@ -31,10 +31,10 @@ typedef struct TreePlan
 	uint32_t dimensions;
 	const BasisView *basis; /* NULL for a plain tree */
 	Progress *progress;
-	const Run *placed; /* unless NULL, the members are this run's records, and stay there */
-	const char *base;  /* of the mapping that those members point into */
+	const Pack *placed; /* unless NULL, the members are this pack's records, and stay there */
+	const char *base;   /* of the mapping that those members point into */
 } TreePlan;
 
-extern PoolStatus ss_tree_write(PoolIndex *index, const TreePlan *plan, Run *run);
+extern PoolStatus ss_tree_write(PoolIndex *index, const TreePlan *plan, Pack *pack);
 
 #endif

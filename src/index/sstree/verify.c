@@ -1,5 +1,5 @@
 /*
- * The invariants of the README as code, and recovery, which has nothing to mend.
+ * The invariants of the README as code, and recovery, which finds no change half done.
  */
 #include "index/sstree/verify.h"
 
@@ -8,20 +8,20 @@
 #include "index/sstree/search.h"
 
 static bool
-suits_run(const SstreeShape *shape, const Run *run, const IndexEntry *entry)
+suits_pack(const SstreeShape *shape, const Pack *pack, const IndexEntry *entry)
 {
-	RunKind kind = ss_vector_kind(shape, entry->body, entry->size);
+	PackKind kind = ss_vector_kind(shape, entry->body, entry->size);
 
-	if (entry->row < run->least_row || entry->row > run->greatest_row)
+	if (entry->row < pack->least_row || entry->row > pack->greatest_row)
 		return false;
-	if (run->kind == RUN_TREE || run->kind == RUN_ZERO)
-		return kind == run->kind && entry->size == run->dimensions * shape->coordinate_size;
-	return (kind == RUN_LAST) == (run->kind == RUN_LAST);
+	if (pack->kind == PACK_TREE || pack->kind == PACK_ZERO)
+		return kind == pack->kind && entry->size == pack->dimensions * shape->coordinate_size;
+	return (kind == PACK_LAST) == (pack->kind == PACK_LAST);
 }
 
-/* The run is NULL for the buffer. */
+/* The pack is NULL for the buffer. */
 static PoolStatus
-check_records(PoolIndex *index, ChainCursor cursor, const Run *run, EntryVisitor visit,
+check_records(PoolIndex *index, ChainCursor cursor, const Pack *pack, EntryVisitor visit,
 			  void *context)
 {
 	const SstreeShape *shape = shape_of(index);
@@ -36,7 +36,7 @@ check_records(PoolIndex *index, ChainCursor cursor, const Run *run, EntryVisitor
 		REQUIRE(index->pool,
 				entry->row != 0 && entry->size % shape->coordinate_size == 0 &&
 					entry->size / shape->coordinate_size <= SSTREE_MAX_DIMENSIONS &&
-					(run == NULL || suits_run(shape, run, entry)),
+					(pack == NULL || suits_pack(shape, pack, entry)),
 				"record %" PRIu64 " does not belong where it is", record.offset);
 		if (!record.removed)
 			visit(context, entry);
@@ -45,8 +45,9 @@ check_records(PoolIndex *index, ChainCursor cursor, const Run *run, EntryVisitor
 			pool_pause(index->pool);
 	}
 	POOL_TRY(cursor.status);
-	REQUIRE(index->pool, run == NULL || (count > 0 && count == run->count && bytes == run->bytes),
-			"a run holds other records than the manifest says");
+	REQUIRE(index->pool,
+			pack == NULL || (count > 0 && count == pack->count && bytes == pack->bytes),
+			"a pack holds other records than the manifest says");
 	return POOL_OK;
 }
 
@@ -57,10 +58,10 @@ mark_pages(Pool *pool, PoolMarks *marks)
 
 	POOL_TRY(ss_manifest_read_checked(pool, &manifest));
 	POOL_TRY(marks_add(marks, manifest.offset, manifest.size));
-	for (uint32_t i = 0; i < manifest.run_count; i++)
+	for (uint32_t i = 0; i < manifest.pack_count; i++)
 	{
-		POOL_TRY(ss_chain_mark(chain_cursor(pool, manifest.stored->runs[i].records), marks));
-		POOL_TRY(ss_chain_mark(chain_cursor(pool, manifest.stored->runs[i].nodes), marks));
+		POOL_TRY(ss_chain_mark(chain_cursor(pool, manifest.stored->packs[i].records), marks));
+		POOL_TRY(ss_chain_mark(chain_cursor(pool, manifest.stored->packs[i].nodes), marks));
 	}
 	POOL_TRY(ss_chain_mark(chain_cursor(pool, manifest.stored->basis), marks));
 	return ss_chain_mark(buffer_cursor(pool, &manifest), marks);
@@ -97,16 +98,16 @@ ss_verify(PoolIndex *index, PoolMarks *marks, EntryVisitor visit, void *context)
 	POOL_TRY(check_basis(pool));
 	for (uint32_t i = 0;; i++)
 	{
-		Run run;
+		Pack pack;
 
 		/* Again for each step, since checking records pauses. */
 		POOL_TRY(ss_forest_read(pool, &forest));
-		if (i >= forest.run_count)
+		if (i >= forest.pack_count)
 			return check_records(index, forest.buffer, NULL, visit, context);
-		run = forest.runs[i];
-		POOL_TRY(check_records(index, chain_cursor(pool, run.records), &run, visit, context));
+		pack = forest.packs[i];
+		POOL_TRY(check_records(index, chain_cursor(pool, pack.records), &pack, visit, context));
 		POOL_TRY(ss_forest_read(pool, &forest));
-		if (run.kind == RUN_TREE)
-			POOL_TRY(ss_verify_tree(index, &run, &forest.basis));
+		if (pack.kind == PACK_TREE)
+			POOL_TRY(ss_verify_tree(index, &pack, &forest.basis));
 	}
 }

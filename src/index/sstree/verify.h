@@ -18,6 +18,6 @@ extern PoolStatus ss_recover(PoolIndex *index, PoolMarks *marks, bool power_lost
 extern PoolStatus ss_verify(PoolIndex *index, PoolMarks *marks, EntryVisitor visit, void *context);
 
 /* Its records have been checked to suit the tree, and the basis to be sound. */
-extern PoolStatus ss_verify_tree(PoolIndex *index, const Run *run, const BasisView *basis);
+extern PoolStatus ss_verify_tree(PoolIndex *index, const Pack *pack, const BasisView *basis);
 
 #endif

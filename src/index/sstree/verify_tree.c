@@ -199,36 +199,37 @@ check_node(TreeCheck *check, PoolOffset offset, PoolOffset parent)
 }
 
 PoolStatus
-ss_verify_tree(PoolIndex *index, const Run *run, const BasisView *basis)
+ss_verify_tree(PoolIndex *index, const Pack *pack, const BasisView *basis)
 {
 	Pool *pool = index->pool;
-	size_t length = wide_length(run->dimensions);
+	size_t length = wide_length(pack->dimensions);
 	TreeCheck check = {.pool = pool,
 					   .shape = shape_of(index),
-					   .basis = run->projected ? basis : NULL,
-					   .space = run->projected ? basis->space : (Space){run->dimensions, 0},
-					   .nodes = chain_cursor(pool, run->nodes),
-					   .vector_size = run->dimensions * shape_of(index)->coordinate_size};
-	ChainCursor records = chain_cursor(pool, run->records);
+					   .basis = pack->projected ? basis : NULL,
+					   .space = pack->projected ? basis->space : (Space){pack->dimensions, 0},
+					   .nodes = chain_cursor(pool, pack->nodes),
+					   .vector_size = pack->dimensions * shape_of(index)->coordinate_size};
+	ChainCursor records = chain_cursor(pool, pack->records);
 	Record record;
 	PoolStatus status;
 
 	REQUIRE(pool,
-			!run->projected || (basis->dimensions == run->dimensions && holds_floats(check.shape)),
-			"tree %" PRIu64 " has no basis", run->root);
-	check.spaces[run->projected != 0] = check.space;
+			!pack->projected ||
+				(basis->dimensions == pack->dimensions && holds_floats(check.shape)),
+			"tree %" PRIu64 " has no basis", pack->root);
+	check.spaces[pack->projected != 0] = check.space;
 	check.point = pool->host->allocate(length * (2 * sizeof(double) + sizeof(int16_t)));
 	check.scratch = check.point + length;
 	check.code = (int16_t *) (check.scratch + length);
-	status = check_node(&check, run->root, 0);
+	status = check_node(&check, pack->root, 0);
 	pool->host->release(check.point);
 	POOL_TRY(status);
 	REQUIRE(pool, check.next_leaf == 0 && !ss_chain_find_content(&check.nodes),
-			"tree %" PRIu64 " goes on past its last leaf", run->root);
+			"tree %" PRIu64 " goes on past its last leaf", pack->root);
 	while (chain_next_record(&records, &record))
 		check.digest -= mix_word(record.offset);
 	POOL_TRY(records.status);
 	REQUIRE(pool, check.digest == 0, "the leaves of tree %" PRIu64 " do not list its records",
-			run->root);
+			pack->root);
 	return POOL_OK;
 }

@@ -1,7 +1,7 @@
 /*
  * NUMA through sysfs and two system calls, which is too little to need libnuma for.
  */
-#include "pmem/numa.h"
+#include "pmem/topology.h"
 
 #include <linux/mempolicy.h>
 #include <pthread.h>
@@ -13,13 +13,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-const char *numa_directory = "/sys/devices/system/node";
+const char *topology_directory = "/sys/devices/system/node";
 
 static pthread_once_t topology_once = PTHREAD_ONCE_INIT;
 static int node_count;
-static int kernel_numbers[NUMA_MAX_NODES];
-static cpu_set_t node_cpus[NUMA_MAX_NODES];
-static _Thread_local int bound_node = NUMA_UNBOUND;
+static int kernel_numbers[TOPOLOGY_MAX_NODES];
+static cpu_set_t node_cpus[TOPOLOGY_MAX_NODES];
+static _Thread_local int bound_node = TOPOLOGY_UNBOUND;
 
 /* Reads a list such as "0-3,8".  The set is empty if the file cannot be read. */
 static void
@@ -30,7 +30,7 @@ read_list(const char *name, cpu_set_t *set)
 	bool has_text;
 
 	CPU_ZERO(set);
-	(void) snprintf(text, sizeof(text), "%s/%s", numa_directory, name);
+	(void) snprintf(text, sizeof(text), "%s/%s", topology_directory, name);
 	file = fopen(text, "re");
 	if (file == NULL)
 		return;
@@ -52,7 +52,7 @@ read_topology(void)
 	cpu_set_t nodes;
 
 	read_list("has_cpu", &nodes);
-	for (int node = 0; node < CPU_SETSIZE && node_count < NUMA_MAX_NODES; node++)
+	for (int node = 0; node < CPU_SETSIZE && node_count < TOPOLOGY_MAX_NODES; node++)
 	{
 		char name[32];
 
@@ -67,16 +67,16 @@ read_topology(void)
 }
 
 int
-numa_node_count(void)
+topology_node_count(void)
 {
 	pthread_once(&topology_once, read_topology);
 	return node_count;
 }
 
 int
-numa_current_node(void)
+topology_current_node(void)
 {
-	int cpu = numa_node_count() > 1 ? sched_getcpu() : -1;
+	int cpu = topology_node_count() > 1 ? sched_getcpu() : -1;
 
 	for (int node = 1; node < node_count && cpu >= 0; node++)
 		if (CPU_ISSET((size_t) cpu, &node_cpus[node]))
@@ -85,11 +85,11 @@ numa_current_node(void)
 }
 
 void
-numa_bind(int node)
+topology_bind(int node)
 {
 	cpu_set_t allowed;
 
-	bound_node = node % numa_node_count();
+	bound_node = node % topology_node_count();
 	if (node_count == 1 || sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
 		return;
 
@@ -99,19 +99,19 @@ numa_bind(int node)
 }
 
 int
-numa_bound_node(void)
+topology_bound_node(void)
 {
 	return bound_node;
 }
 
 /* A policy set by mbind() does not apply to the shared pages of a file, so they are moved. */
 void
-numa_move(void *address, size_t size, int node)
+topology_move(void *address, size_t size, int node)
 {
 	uintptr_t page_size = (uintptr_t) sysconf(_SC_PAGESIZE);
 	uintptr_t end = (uintptr_t) address + size;
 
-	if (numa_node_count() == 1)
+	if (topology_node_count() == 1)
 		return;
 	for (uintptr_t page = ((uintptr_t) address + page_size - 1) & -page_size;
 		 page + page_size <= end; page += page_size)

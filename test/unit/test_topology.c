@@ -7,7 +7,7 @@
 
 #include "fbrtree_model.h"
 #include "index/fbrtree/list.h"
-#include "pmem/numa.h"
+#include "pmem/topology.h"
 
 static cpu_set_t allowed;
 
@@ -32,8 +32,8 @@ make_two_nodes(void)
 	write_list("has_cpu", "0,%d\n", 4);
 	write_list("node0/cpulist", "%d\n", first);
 	write_list("node4/cpulist", "%d-1000,1002-99999\n", first + 1);
-	numa_directory = ".";
-	CHECK(numa_node_count() == 2);
+	topology_directory = ".";
+	CHECK(topology_node_count() == 2);
 	return first;
 }
 
@@ -41,7 +41,7 @@ static void
 move_to(int node)
 {
 	CHECK(sched_setaffinity(0, sizeof(allowed), &allowed) == 0);
-	numa_bind(node);
+	topology_bind(node);
 }
 
 static uint64_t
@@ -62,10 +62,11 @@ listed_on(Spatial *model, int node)
 
 TEST(a_machine_that_says_nothing_has_one_node)
 {
-	numa_directory = "missing";
-	CHECK(numa_node_count() == 1 && numa_current_node() == 0 && numa_bound_node() == NUMA_UNBOUND);
-	numa_bind(3);
-	CHECK(numa_bound_node() == 0);
+	topology_directory = "missing";
+	CHECK(topology_node_count() == 1 && topology_current_node() == 0 &&
+		  topology_bound_node() == TOPOLOGY_UNBOUND);
+	topology_bind(3);
+	CHECK(topology_bound_node() == 0);
 }
 
 TEST(a_worker_takes_the_lists_of_its_own_node)
@@ -75,7 +76,7 @@ TEST(a_worker_takes_the_lists_of_its_own_node)
 	Spatial *model = spatial_create((FbrShape){.dimensions = 2, .futures = true}, 300);
 
 	move_to(0);
-	CHECK(sched_getcpu() == first_cpu && numa_current_node() == 0);
+	CHECK(sched_getcpu() == first_cpu && topology_current_node() == 0);
 	while (model->last_row < 100)
 		spatial_insert(model, (double[]){1, 2});
 	move_to(1);
