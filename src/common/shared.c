@@ -40,6 +40,18 @@ host_unlock(PoolLockClass lock_class, uint32_t stripe)
 	LWLockRelease(shared_lock(lock_class, stripe));
 }
 
+static bool
+host_holds_lock(PoolLockClass lock_class, uint32_t stripe)
+{
+	return LWLockHeldByMe(shared_lock(lock_class, stripe));
+}
+
+static bool
+host_holds_any_lock(PoolLockClass lock_class)
+{
+	return LWLockAnyHeldByMe(shared_lock(lock_class, 0), POOL_LOCK_STRIPES, sizeof(LWLockPadded));
+}
+
 static void *
 host_allocate(size_t size)
 {
@@ -98,6 +110,8 @@ start_memory(void)
 	host = (PoolHost){
 		.lock = host_lock,
 		.unlock = host_unlock,
+		.holds_lock = host_holds_lock,
+		.holds_any_lock = host_holds_any_lock,
 		.allocate = host_allocate,
 		.release = pfree,
 		.check_interrupts = long_work_check,

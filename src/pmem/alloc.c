@@ -150,6 +150,8 @@ allocate_locked(Pool *pool, int wanted, BlockPurpose purpose, PoolOffset *offset
 	uint64_t spare = pool_spare_size(pool);
 	PoolStatus status;
 
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_SPACE, 0));
+	CORE_ASSERT(*offset == 0);
 	POOL_TRY(pool_check_frontier(pool));
 	if (room_at_frontier(pool) >= spare || has_free(pool, wanted, size + spare))
 		POOL_TRY(take_freed(pool, wanted, offset));

@@ -79,6 +79,7 @@ marks_size(uint64_t units)
 static inline bool
 marks_include(const PoolMarks *marks, uint64_t unit)
 {
+	CORE_ASSERT(unit < marks->units);
 	return (marks->bits[unit / MARKS_PER_WORD] >> (unit % MARKS_PER_WORD)) & 1;
 }
 

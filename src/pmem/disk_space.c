@@ -13,6 +13,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "pmem/assertion.h"
+
 /*
  * Pools leave room for two WAL segments of the default size.  On a small file system they leave a
  * share instead, so that most of it can still hold pools.
@@ -61,6 +63,7 @@ allocate_range(int fd, uint64_t from, uint64_t to)
 bool
 disk_space_extend(int fd, uint64_t from, uint64_t to)
 {
+	CORE_ASSERT(from < to);
 	struct stat before;
 	int error;
 

@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "pmem/assertion.h"
 #include "pmem/flush.h"
 
 typedef struct EpochSlot
@@ -39,6 +40,7 @@ epoch_enter(EpochTable *table, int slot, uint32_t tag)
 {
 	uint32_t now = (uint32_t) atomic_load(&table->clock);
 
+	CORE_ASSERT(tag != 0 && slot >= 0 && slot < table->slot_count);
 	atomic_store(&table->slots[slot].announced, (uint64_t) tag << 32 | now);
 	atomic_signal_fence(memory_order_seq_cst);
 }
@@ -47,6 +49,12 @@ static inline void
 epoch_leave(EpochTable *table, int slot)
 {
 	atomic_store_explicit(&table->slots[slot].announced, 0, memory_order_release);
+}
+
+static inline bool
+epoch_announces(EpochTable *table, int slot, uint32_t tag)
+{
+	return atomic_load_explicit(&table->slots[slot].announced, memory_order_relaxed) >> 32 == tag;
 }
 
 /* Call after unlinking something.  It is out of everyone's reach once the horizon passes this. */

@@ -12,6 +12,7 @@ free_queues_add(Pool *pool, uint32_t unit, int size_class, uint32_t freed_at)
 	PoolBlock *block = pool_at(pool, (PoolOffset) unit * POOL_UNIT, sizeof(PoolBlock));
 	PoolBlock *tail;
 
+	CORE_ASSERT(size_class >= 0 && size_class < POOL_SIZE_CLASSES);
 	if (block == NULL)
 		return pool_failure(pool);
 	*block = (PoolBlock){.freed_at = freed_at};
@@ -101,6 +102,8 @@ free_queues_join(Pool *pool)
 {
 	PoolStatus status = POOL_OK;
 	PoolMarks taken = {.pool = pool};
+
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_SPACE, 0));
 
 	/*
 	 * Only damage can stop the work once the whole pool is mapped.  The bitmap does not come from

@@ -26,6 +26,7 @@
 static void
 note_size(Pool *pool, uint64_t size)
 {
+	CORE_ASSERT(mapping_spans(pool, size));
 	pool->least_length = size;
 	if (size > pool->mapped)
 		pool->mapped = size;
@@ -86,6 +87,7 @@ ample_size(int fd, uint64_t old)
 static PoolStatus
 grow_to(Pool *pool, int fd, uint64_t size)
 {
+	CORE_ASSERT(size % memory_page_size() == 0 && size <= POOL_MAX_SIZE);
 	POOL_TRY(mapping_widen(pool, fd, size));
 	if (!disk_space_extend(fd, pool_header(pool)->space.size, size))
 		return pool_file_error(pool, "extend");
@@ -126,6 +128,7 @@ pool_reserve(Pool *pool, uint64_t size)
 void
 pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size)
 {
+	CORE_ASSERT(offset + size <= pool->mapped);
 	if (pool->medium != POOL_MEDIUM_FILE || offset + size <= pool->prepared)
 		return;
 	if (pool->prepared < offset)

@@ -41,6 +41,7 @@ lock_set_apply(const LockSet *set, void (*action)(PoolLockClass lock_class, uint
 static inline void
 lock_set_take(const LockSet *set)
 {
+	CORE_ASSERT(pool_holds_no_lock_from(set->pool, set->lock_class));
 	lock_set_apply(set, set->pool->host->lock);
 }
 

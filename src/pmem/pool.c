@@ -186,6 +186,7 @@ pool_await_readers(Pool *pool)
 	EpochTable *epochs = pool->host->epochs;
 	uint64_t now = atomic_load(&epochs->clock);
 
+	CORE_ASSERT(pool_is_entered(pool) && pool_holds_no_lock(pool));
 	pool_leave(pool);
 	for (int polls = 0; polls < MOST_READER_POLLS && epoch_horizon(epochs, pool->tag) < now;
 		 polls++)
@@ -222,6 +223,7 @@ pool_commit_root(Pool *pool, int which, uint64_t value)
 {
 	_Atomic uint64_t *root = &pool_header(pool)->roots[which];
 
+	CORE_ASSERT(which >= 0 && which < POOL_ROOTS);
 	atomic_store(root, checked_word(value));
 	pool_persist(pool, root, sizeof(*root));
 }

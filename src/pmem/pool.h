@@ -10,6 +10,7 @@
 
 #include <stddef.h>
 
+#include "pmem/assertion.h"
 #include "pmem/epoch.h"
 #include "pmem/flush.h"
 #include "pmem/hash.h"
@@ -68,6 +69,10 @@ typedef struct PoolHost
 	void (*flush_log)(uint64_t position); /* makes it durable that far */
 	EpochTable *epochs;
 	int epoch_slot;
+
+	/* For assertions only: does this process hold that lock, or any lock of that class? */
+	bool (*holds_lock)(PoolLockClass lock_class, uint32_t stripe);
+	bool (*holds_any_lock)(PoolLockClass lock_class);
 } PoolHost;
 
 typedef struct Mapping Mapping;
@@ -176,6 +181,37 @@ pool_at(Pool *pool, PoolOffset offset, uint64_t size)
 	return pool_at_unmapped(pool, offset, size);
 }
 
+static inline uint32_t
+pool_stripe(const Pool *pool, PoolOffset object)
+{
+	return (uint32_t) (((object + pool->tag) * GOLDEN_WORD) >> 40) % POOL_LOCK_STRIPES;
+}
+
+/* The next three are for assertions. */
+static inline bool
+pool_is_entered(const Pool *pool)
+{
+	return epoch_announces(pool->host->epochs, pool->host->epoch_slot, pool->tag);
+}
+
+static inline bool
+pool_holds_lock(const Pool *pool, PoolLockClass lock_class, PoolOffset object)
+{
+	return pool->host->holds_lock(lock_class, pool_stripe(pool, object));
+}
+
+/* Does this process hold no lock of this class or a later one? */
+static inline bool
+pool_holds_no_lock_from(const Pool *pool, PoolLockClass first)
+{
+	for (int lock_class = first; lock_class < POOL_LOCK_CLASSES; lock_class++)
+		if (pool->host->holds_any_lock((PoolLockClass) lock_class))
+			return false;
+	return true;
+}
+
+#define pool_holds_no_lock(pool) pool_holds_no_lock_from(pool, POOL_LOCK_RING)
+
 static inline void
 pool_enter(Pool *pool)
 {
@@ -194,6 +230,7 @@ pool_leave(Pool *pool)
 static inline void
 pool_pause(Pool *pool)
 {
+	CORE_ASSERT(pool_is_entered(pool) && pool_holds_no_lock(pool));
 	pool_leave(pool);
 	pool->host->check_interrupts();
 	pool_enter(pool);
@@ -205,22 +242,18 @@ pool_pause(Pool *pool)
  */
 extern void pool_await_readers(Pool *pool);
 
-static inline uint32_t
-pool_stripe(const Pool *pool, PoolOffset object)
-{
-	return (uint32_t) (((object + pool->tag) * GOLDEN_WORD) >> 40) % POOL_LOCK_STRIPES;
-}
-
 /* A lock on the pool as a whole is the lock on object zero. */
 static inline void
 pool_lock(Pool *pool, PoolLockClass lock_class, PoolOffset object)
 {
+	CORE_ASSERT(pool_holds_no_lock_from(pool, lock_class));
 	pool->host->lock(lock_class, pool_stripe(pool, object));
 }
 
 static inline void
 pool_unlock(Pool *pool, PoolLockClass lock_class, PoolOffset object)
 {
+	CORE_ASSERT(pool_holds_lock(pool, lock_class, object));
 	pool->host->unlock(lock_class, pool_stripe(pool, object));
 }
 

@@ -224,6 +224,18 @@ no_lock(PoolLockClass lock_class, uint32_t stripe)
 {
 }
 
+static bool
+holds_every_lock(PoolLockClass lock_class, uint32_t stripe)
+{
+	return true;
+}
+
+static bool
+holds_no_lock(PoolLockClass lock_class)
+{
+	return false;
+}
+
 static void
 settle_rows(RowId last, Fate fate)
 {
@@ -312,6 +324,8 @@ simulate(const Subject *subject, const Site *omitted, bool checks_images)
 	test_pool_create(&run.image_pool, "image", POOL_SIZE);
 	run.image_host = *test_host(MEDIUM_PROCESSES);
 	run.image_host.lock = run.image_host.unlock = no_lock;
+	run.image_host.holds_lock = holds_every_lock;
+	run.image_host.holds_any_lock = holds_no_lock;
 	run.image_pool.host = &run.image_host;
 	run.image_pool.tag++;
 	run.image = (PoolIndex){.pool = &run.image_pool, .shape = subject->shape};

@@ -8,13 +8,6 @@
 const Subject *subjects[MAX_SUBJECTS];
 int subject_count;
 
-static PoolStatus
-leave(PoolIndex *index, PoolStatus status)
-{
-	pool_leave(index->pool);
-	return status;
-}
-
 PoolStatus
 subject_build(const Subject *subject, PoolIndex *index, RowId last_row)
 {
@@ -28,7 +21,7 @@ subject_build(const Subject *subject, PoolIndex *index, RowId last_row)
 	status = subject->build(index, entries + 1, last_row);
 	free(bodies);
 	free(entries);
-	return leave(index, status);
+	return test_leave(index->pool, status);
 }
 
 PoolStatus
@@ -38,7 +31,8 @@ subject_insert(const Subject *subject, PoolIndex *index, const IndexEntry *entry
 
 	pool_enter(index->pool);
 	status = ghost_ring_note(index->pool, entry_note(entry), entry->row);
-	return leave(index, status == POOL_OK ? subject->ops->insert(index, entry, false) : status);
+	return test_leave(index->pool,
+					  status == POOL_OK ? subject->ops->insert(index, entry, false) : status);
 }
 
 PoolStatus
@@ -48,7 +42,7 @@ subject_tidy(const Subject *subject, PoolIndex *index)
 		return POOL_OK;
 	index->wants_tidy = false;
 	pool_enter(index->pool);
-	return leave(index, subject->ops->tidy(index));
+	return test_leave(index->pool, subject->ops->tidy(index));
 }
 
 PoolStatus
@@ -58,7 +52,7 @@ subject_search(const Subject *subject, PoolIndex *index, RowId row, bool *found)
 	IndexEntry entry = subject->entry(subject->shape, row, body);
 
 	pool_enter(index->pool);
-	return leave(index, subject->search(index, &entry, found));
+	return test_leave(index->pool, subject->search(index, &entry, found));
 }
 
 typedef struct PartialSweep
@@ -82,5 +76,5 @@ subject_sweep(const Subject *subject, PoolIndex *index, RowId last_row, int perc
 	PartialSweep partial = {{.is_doomed = is_doomed}, last_row, percent};
 
 	pool_enter(index->pool);
-	return leave(index, subject->ops->sweep(index, &partial.sweep));
+	return test_leave(index->pool, subject->ops->sweep(index, &partial.sweep));
 }

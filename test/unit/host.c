@@ -19,6 +19,7 @@ static PoolHost hosts[TEST_HOSTS];
 /* Every lock that a thread takes must come after the last one that it holds. */
 static _Thread_local int held[POOL_LOCK_CLASSES];
 static _Thread_local uint32_t last_stripe[POOL_LOCK_CLASSES];
+static _Thread_local bool is_held[POOL_LOCK_CLASSES][POOL_LOCK_STRIPES];
 
 static void
 lock(PoolLockClass lock_class, uint32_t stripe)
@@ -28,6 +29,7 @@ lock(PoolLockClass lock_class, uint32_t stripe)
 	CHECK(held[lock_class] == 0 || stripe > last_stripe[lock_class]);
 	pthread_mutex_lock(&locks[lock_class][stripe]);
 	held[lock_class]++;
+	is_held[lock_class][stripe] = true;
 	last_stripe[lock_class] = stripe;
 }
 
@@ -35,7 +37,20 @@ static void
 unlock(PoolLockClass lock_class, uint32_t stripe)
 {
 	CHECK(held[lock_class]-- > 0);
+	is_held[lock_class][stripe] = false;
 	pthread_mutex_unlock(&locks[lock_class][stripe]);
+}
+
+static bool
+holds_lock(PoolLockClass lock_class, uint32_t stripe)
+{
+	return is_held[lock_class][stripe];
+}
+
+static bool
+holds_any_lock(PoolLockClass lock_class)
+{
+	return held[lock_class] > 0;
 }
 
 void *
@@ -81,8 +96,9 @@ make_hosts(void)
 
 	epochs->slot_count = TEST_HOSTS;
 	for (int i = 0; i < TEST_HOSTS; i++)
-		hosts[i] = (PoolHost){lock,        unlock,    allocate, free, check_interrupts,
-							  flushed_log, flush_log, epochs,   i};
+		hosts[i] =
+			(PoolHost){lock,      unlock, allocate, free,       check_interrupts, flushed_log,
+					   flush_log, epochs, i,        holds_lock, holds_any_lock};
 }
 
 PoolHost *

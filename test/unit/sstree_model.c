@@ -264,5 +264,6 @@ model_completes(void (*operation)(void), int64_t checks)
 	for (size_t i = 0; i < LENGTH(allocations); i++)
 		if (allocations[i] != NULL)
 			release_tracked(allocations[i]);
+	pool_enter(&model.pool);
 	return false;
 }

@@ -30,6 +30,16 @@ extern void test_fail(const char *file, int line, const char *what) __attribute_
 #define CHECK_OK(pool, call)                                                                       \
 	((call) == POOL_OK ? (void) 0 : test_fail(__FILE__, __LINE__, (pool)->fault))
 
+static inline PoolStatus
+test_leave(Pool *pool, PoolStatus status)
+{
+	pool_leave(pool);
+	return status;
+}
+
+/* Makes a call inside an epoch, and is its status. */
+#define IN_EPOCH(pool, call) (pool_enter(pool), test_leave(pool, call))
+
 /* The first in an ordinary run, and the second in a soak. */
 extern int test_size(int usual, int soak);
 

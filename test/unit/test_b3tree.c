@@ -151,7 +151,8 @@ check_range(Model *model, const IndexEntry *from, const IndexEntry *to, bool bac
 	{
 		B3Key last;
 
-		CHECK_OK(&model->pool, b3tree_read(&model->index, &lower, &upper, backward, &batch));
+		CHECK_OK(&model->pool, IN_EPOCH(&model->pool, b3tree_read(&model->index, &lower, &upper,
+																  backward, &batch)));
 		for (uint32_t i = 0; i < batch.count; i++)
 			CHECK(first < end && b3_row(&keys[i]) == model->sorted[backward ? --end : first++].row);
 		if (batch.count == 0)
@@ -231,7 +232,7 @@ sweep_by_prefixes(const TestForm *form, RowId rows)
 	}
 	qsort(prefixes, count, sizeof(uint64_t), compare_words);
 	model.sweep = (IndexSweep){.is_doomed = is_doomed, .prefixes = prefixes, .prefix_count = count};
-	CHECK_OK(&model.pool, b3tree_ops.sweep(&model.index, &model.sweep));
+	CHECK_OK(&model.pool, IN_EPOCH(&model.pool, b3tree_ops.sweep(&model.index, &model.sweep)));
 	CHECK(count > 0 && model.sweep.removed == count && model.sweep.kept < rows * 3 / 4);
 	check_contents(&model);
 	model_end(&model);

@@ -152,7 +152,8 @@ check_range(Model *model, BhRange range)
 	{
 		BhBatch batch;
 
-		CHECK_OK(&model->pool, buckethash_read(&model->index, &left, &batch));
+		CHECK_OK(&model->pool,
+				 IN_EPOCH(&model->pool, buckethash_read(&model->index, &left, &batch)));
 		qsort(batch.entries, batch.count, sizeof(BhPlace), bh_compare_places);
 		for (uint32_t i = 0; i < batch.count; i++)
 			CHECK(expected < end && batch.entries[i] == *expected++ && batch.entries[i] < range.to);
@@ -268,7 +269,8 @@ TEST(one_key_a_million_times_takes_linear_space_and_work)
 	{
 		IndexEntry entry = bh_test_entry(&model.pattern, row, NULL);
 
-		CHECK_OK(&model.pool, buckethash_ops.insert(&model.index, &entry, false));
+		CHECK_OK(&model.pool,
+				 IN_EPOCH(&model.pool, buckethash_ops.insert(&model.index, &entry, false)));
 		model.sorted[model.count++] = bh_place_of(&entry);
 		if (row % (model.rows / 4) != 0)
 			continue;
@@ -353,7 +355,8 @@ TEST(unsuitable_input_is_rejected)
 	Model model;
 
 	model_begin(&model, BH_RANDOM, 1, 0);
-	CHECK(buckethash_ops.insert(&model.index, &with_body, false) == POOL_REJECTED);
+	CHECK(IN_EPOCH(&model.pool, buckethash_ops.insert(&model.index, &with_body, false)) ==
+		  POOL_REJECTED);
 	CHECK(buckethash_build_begin(&builder, &model.index, 101) == POOL_REJECTED);
 	CHECK_OK(&model.pool, buckethash_build_begin(&builder, &model.index, 100));
 	CHECK_OK(&model.pool, buckethash_build_add(&builder, bh_place(2, 1)));

@@ -128,7 +128,7 @@ read_batch(Model *model, CcehCursor *cursor)
 {
 	CcehBatch batch;
 
-	CHECK_OK(&model->pool, cceh_read(&model->index, cursor, &batch));
+	CHECK_OK(&model->pool, IN_EPOCH(&model->pool, cceh_read(&model->index, cursor, &batch)));
 	for (const CcehKey *key = batch.keys; key < batch.keys + batch.count; key++)
 		see(model, &(IndexEntry){.row = b3_row(key), .prefix = key->prefix, .flag = b3_flag(key)});
 }

@@ -165,11 +165,13 @@ TEST(a_recheck_drops_just_what_a_sweep_removed)
 		uint32_t count;
 		uint32_t kept = 0;
 
-		CHECK_OK(&model->pool, fbrtree_cursor_next(cursor, &model->index, &batch));
+		CHECK_OK(&model->pool,
+				 IN_EPOCH(&model->pool, fbrtree_cursor_next(cursor, &model->index, &batch)));
 		count = batch.count;
 		memcpy(before, batch.matches, count * sizeof(FbrMatch));
 		spatial_sweep(model, 20);
-		CHECK_OK(&model->pool, fbrtree_batch_recheck(&model->index, &batch, count / 3));
+		CHECK_OK(&model->pool,
+				 IN_EPOCH(&model->pool, fbrtree_batch_recheck(&model->index, &batch, count / 3)));
 		for (uint32_t i = 0; i < count; i++)
 			if (i < count / 3 || model->rows[before[i].row].present)
 				CHECK(batch.matches[kept++].row == before[i].row);
@@ -364,7 +366,8 @@ TEST(an_entry_that_may_exist_goes_in_once)
 	{
 		IndexEntry entry = spatial_entry(model, 1 + row % 1200);
 
-		CHECK_OK(&model->pool, fbrtree_ops.insert(&model->index, &entry, true));
+		CHECK_OK(&model->pool,
+				 IN_EPOCH(&model->pool, fbrtree_ops.insert(&model->index, &entry, true)));
 	}
 	CHECK(fbrtree_ops.insert(&model->index, &misfit, false) == POOL_REJECTED);
 	spatial_verify(model);
@@ -463,14 +466,14 @@ TEST(a_pool_that_cannot_grow_loses_nothing_and_can_be_swept)
 		for (int failures = 0; failures < 200;)
 		{
 			IndexEntry entry = spatial_entry(model, spatial_add(model, NULL));
-			PoolStatus status = fbrtree_ops.insert(&model->index, &entry, false);
+			PoolStatus status =
+				IN_EPOCH(&model->pool, fbrtree_ops.insert(&model->index, &entry, false));
 
 			CHECK(status == POOL_OK || status == POOL_SYSTEM_ERROR);
 			model->rows[entry.row].present = status == POOL_OK;
 			failures += status != POOL_OK;
 			if (entry.row % 50 == 0)
-				CHECK(fbrtree_ops.tidy(&model->index) != POOL_DAMAGED);
-			pool_leave(&model->pool);
+				CHECK(IN_EPOCH(&model->pool, fbrtree_ops.tidy(&model->index)) != POOL_DAMAGED);
 		}
 		check_queries(model, 2);
 		spatial_sweep(model, 70);

@@ -103,7 +103,7 @@ sweep_a_little(void)
 	model_sweep(3);
 }
 
-TEST(cancelled_upkeep_loses_nothing_and_leaks_nothing)
+TEST(cancelled_packing_loses_nothing_and_leaks_nothing)
 {
 	void (*operations[])(void) = {tidy, sweep_a_little};
 	int cancels = 0;

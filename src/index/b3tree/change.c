@@ -105,6 +105,7 @@ write_fresh(Change *change, BlockPurpose purpose, int level, const B3Key *keys, 
 {
 	PoolOffset offset;
 
+	CORE_ASSERT(change->fresh_count < (int) (sizeof(change->fresh) / sizeof(Link)));
 	POOL_TRY(pool_allocate_for(change->tree->pool, purpose, change->tree->page_size, &offset));
 	*written = change->fresh[change->fresh_count++] = link_to_page(offset);
 	return page_write(change->tree, offset, level, keys, links, count);
@@ -168,6 +169,7 @@ commit_link(const Tree *tree, _Atomic Link *place, Link link)
 	Pool *pool = tree->pool;
 	_Atomic uint64_t *in_flight = &pool_header(pool)->live.words[COMMIT_IN_FLIGHT];
 
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_STRUCTURE, 0));
 	pool_fence(pool);
 	atomic_store(in_flight, 1);
 	if (place == NULL)
@@ -273,6 +275,11 @@ change_commit(Change *change, const Path *path, int level, const Link *siblings,
 {
 	const Tree *tree = change->tree;
 
+	CORE_ASSERT(pool_holds_lock(tree->pool, POOL_LOCK_STRUCTURE, 0));
+	CORE_ASSERT(count >= 1 && count <= B3_MAX_MERGE);
+	CORE_ASSERT(replacement.count == 1 || replacement.count == 2);
+	for (int i = 0; level == 0 && i < count; i++)
+		CORE_ASSERT(pool_holds_lock(tree->pool, POOL_LOCK_PAGE, link_offset(siblings[i])));
 	memcpy(change->stale, siblings, (size_t) count * sizeof(Link));
 	change->stale_count = count;
 	POOL_TRY(commit_upward(change, path, level, count, replacement));

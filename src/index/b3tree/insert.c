@@ -77,6 +77,7 @@ leaf_add_node(const Tree *tree, Page *leaf, uint32_t used, const Hook *hook, con
 	uint32_t link = used / LEAF_ALIGNMENT;
 	void *committed;
 
+	CORE_ASSERT(used + size <= tree->page_size && hook->parent < used);
 	pool_persist(pool, node_write(leaf, 0, used, key, 0), size);
 	atomic_store_explicit(&leaf->used, (uint16_t) (used + size), memory_order_release);
 
@@ -182,6 +183,7 @@ insert_locked(const Tree *tree, const Path *path, const B3Place *place, const B3
 	uint32_t used = page_used(tree, leaf);
 	Hook hook;
 
+	CORE_ASSERT(pool_holds_lock(tree->pool, POOL_LOCK_PAGE, link_offset(path->steps[0].link)));
 	if (leaf->retired)
 		return POOL_OK;
 	POOL_TRY(find_hook(tree, leaf, place, &hook));
@@ -207,6 +209,7 @@ b3tree_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
 	bool done = false;
 	Path path;
 
+	CORE_ASSERT(pool_is_entered(index->pool));
 	if (entry->size > B3_MAX_BODY(tree.page_size))
 		return pool_fail(tree.pool, POOL_REJECTED, "the key is too long for a page");
 	for (;;)

@@ -94,6 +94,8 @@ merge_locked(Change *change, const Path *path, const Siblings *siblings, MergeOu
 	Contents contents;
 	bool fits = false;
 
+	CORE_ASSERT(pool_holds_lock(change->tree->pool, POOL_LOCK_STRUCTURE, 0));
+	CORE_ASSERT(siblings->count >= 2);
 	if (!path_is_current(path, siblings->level + 1))
 	{
 		*outcome = MERGE_OVERTAKEN;
@@ -144,6 +146,7 @@ lower_root_locked(Change *change, bool *lowered)
 	const PathStep *root;
 	Link child;
 
+	CORE_ASSERT(pool_holds_lock(change->tree->pool, POOL_LOCK_STRUCTURE, 0));
 	POOL_TRY(path_find(change->tree, &B3_START, B3_MAX_LEVELS, &path));
 	root = &path.steps[path.root_level];
 	child = root->page->root;

@@ -195,6 +195,7 @@ b3tree_read(const PoolIndex *index, const B3Place *lower, const B3Place *upper, 
 {
 	Reader reader;
 
+	CORE_ASSERT(pool_is_entered(index->pool));
 	reader.tree = tree_of(index);
 	reader.start = backward ? upper : lower;
 	reader.stop = backward ? lower : upper;

@@ -197,6 +197,7 @@ b3tree_sweep(PoolIndex *index, IndexSweep *sweep)
 {
 	Pass pass = {.tree = tree_of(index), .sweep = sweep};
 
+	CORE_ASSERT(pool_is_entered(index->pool));
 	POOL_TRY(for_each_page(&pass, 0, sweep_leaf));
 	return pass.found_sparse && sweep->prefixes == NULL ? merge_while_there_is_room(&pass)
 														: POOL_OK;

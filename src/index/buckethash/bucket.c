@@ -19,6 +19,7 @@ bh_bucket_write(Pool *pool, PoolOffset offset, const BhPlace *entries, uint32_t 
 	BhBucket *bucket = pool_at(pool, offset, sizeof(BhBucket));
 	uint8_t filled[BH_LINES] = {0};
 
+	CORE_ASSERT(count <= BH_BUCKET_SLOTS);
 	if (bucket == NULL)
 		return pool_failure(pool);
 	memset((char *) bucket + sizeof(PoolBlock), 0, sizeof(BhBucket) - sizeof(PoolBlock));
@@ -82,6 +83,7 @@ bh_fill_slot(BhBucket *bucket, BhSlot *slot, BhPlace entry)
 	uint32_t home = bh_home_line(bh_key(entry));
 	uint32_t distance = bh_displacement(bh_key(entry), (uint32_t) (slot - bucket->slots));
 
+	CORE_ASSERT(slot >= bucket->slots && slot < bucket->slots + BH_BUCKET_SLOTS);
 	if (distance > bh_reach(bucket, home))
 		atomic_store_explicit(&bucket->reach[home], (uint8_t) distance, memory_order_release);
 
@@ -120,6 +122,8 @@ bh_commit_end(Pool *pool, BhView *view, BhPlace end, BhLink next)
 {
 	BhBucket *bucket = view->bucket;
 
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_PAGE, bh_offset(view->link)));
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_STRUCTURE, 0));
 	view->version++;
 	view->end = end;
 	view->next = next;

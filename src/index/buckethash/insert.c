@@ -76,6 +76,8 @@ insert_locked(Pool *pool, BhView *view, BhPlace entry, bool may_exist, bool *don
 	uint32_t reach = bh_reach(view->bucket, home);
 	BhSlot *slot;
 
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_PAGE, bh_offset(view->link)));
+	CORE_ASSERT(entry < view->end);
 	*done = may_exist && holds(view->bucket, home, entry);
 	if (*done)
 		return POOL_OK;
@@ -111,6 +113,7 @@ buckethash_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
 	Pool *pool = index->pool;
 	BhPlace place = bh_place_of(entry);
 
+	CORE_ASSERT(pool_is_entered(pool));
 	if (entry->size != 0)
 		return pool_fail(pool, POOL_REJECTED, "the key is longer than 8 bytes");
 	if (UNLIKELY(pool_root(pool, BH_LOOKUP) == 0))

@@ -47,6 +47,9 @@ merge_locked(Pool *pool, BhView *left, BhView *right, uint32_t limit, bool *merg
 	PoolStatus status;
 	uint32_t staying;
 
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_PAGE, bh_offset(left->link)));
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_PAGE, bh_offset(right->link)));
+	CORE_ASSERT(limit <= BH_BUCKET_SLOTS);
 	POOL_TRY(bh_view_read(pool, left, 0));
 	if (left->next != right->link)
 		return POOL_OK;

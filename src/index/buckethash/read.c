@@ -47,6 +47,7 @@ buckethash_read(const PoolIndex *index, BhRange *range, BhBatch *batch)
 	BhPlace passed = 0;
 	BhView view;
 
+	CORE_ASSERT(pool_is_entered(pool));
 	POOL_TRY(bh_look_up(pool, part.from, &view));
 	bh_prefetch(view.bucket, home);
 	for (;;)

@@ -113,6 +113,8 @@ bh_split(Pool *pool, BhView *view, BhContents *contents, BhPlace arriving)
 	PoolOffset fresh;
 	PoolStatus status;
 
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_PAGE, bh_offset(view->link)));
+	CORE_ASSERT(contents->count >= 2);
 	if (cut == 0)
 		return bh_damaged(pool, view->link, "holds an entry many times");
 	for (uint32_t i = 0; i < contents->count; i++)

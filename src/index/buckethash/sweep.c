@@ -132,6 +132,7 @@ buckethash_sweep(PoolIndex *index, IndexSweep *sweep)
 	Pass pass = {.pool = index->pool, .sweep = sweep};
 	uint64_t buckets = 0;
 
+	CORE_ASSERT(pool_is_entered(index->pool));
 	POOL_TRY(buckethash_tidy(index));
 	while (advance(&pass))
 	{

@@ -87,6 +87,7 @@ bh_tables_divide(Pool *pool, BhPlace place)
 	BhCell spent;
 	PoolStatus status;
 
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_STRUCTURE, 0));
 	POOL_TRY(find_cell(pool, place, false, &innermost));
 	if (innermost.link == 0 && innermost.stored == NULL)
 		return POOL_OK; /* there are no tables until tidy() makes them */
@@ -144,6 +145,7 @@ bh_tables_assign(Pool *pool, BhRange range, BhLink bucket)
 {
 	BhCell top = bh_top_cell(pool);
 
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_STRUCTURE, 0));
 	return bh_is_table(top.link) ? assign_cells(pool, &top, range, bucket) : POOL_OK;
 }
 

@@ -141,6 +141,7 @@ extend_spare(const Table *table, uint64_t count)
 	uint64_t end = directory->copied + (count < left ? count : left);
 	Directory *spare;
 
+	CORE_ASSERT(pool_holds_lock(table->pool, POOL_LOCK_STRUCTURE, 0));
 	POOL_TRY(cceh_directory_spare(table, &spare));
 	if (spare == NULL)
 	{
@@ -171,6 +172,8 @@ double_directory(Table *table)
 {
 	Table old = *table;
 
+	CORE_ASSERT(pool_holds_lock(table->pool, POOL_LOCK_STRUCTURE, 0));
+	CORE_ASSERT(table->depth < CCEH_MAX_DEPTH);
 	POOL_TRY(extend_spare(table, UINT64_MAX));
 
 	/* Both directories lead every hash to the same segment, so a crash may leave either. */
@@ -218,6 +221,9 @@ install_locked(Table *table, Span span, SegmentLink link)
 	SegmentHead *head = pool_at(table->pool, segment_offset(link), sizeof(SegmentHead));
 	Directory *spare;
 
+	CORE_ASSERT(pool_holds_lock(table->pool, POOL_LOCK_STRUCTURE, 0));
+	CORE_ASSERT(pool_holds_lock(table->pool, POOL_LOCK_SEGMENT, segment_offset(link)));
+	CORE_ASSERT(span.first <= span.end && span.end <= POSITIONS);
 	if (head == NULL)
 		return pool_failure(table->pool);
 	POOL_TRY(table_load(table));

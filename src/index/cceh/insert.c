@@ -103,6 +103,9 @@ fill_vacancy(const Target *target, const Vacancy *vacancy, uint64_t hash, uint64
 	Bucket *home = &target->segment->buckets[home_bucket(table, hash)];
 	Bucket *bucket = vacancy->bucket;
 
+	CORE_ASSERT(pool_holds_lock(table->pool, POOL_LOCK_SEGMENT, segment_offset(target->link)));
+	CORE_ASSERT(content != 0 && content <= SLOT_CONTENT);
+	CORE_ASSERT(vacancy->distance < table->buckets);
 	if (vacancy->distance > reach_of(table, home, hash))
 	{
 		_Atomic uint64_t *word = &home->words[reach_word(hash)];
@@ -159,6 +162,7 @@ cceh_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
 {
 	Target target = {.table = table_of(index)};
 
+	CORE_ASSERT(pool_is_entered(index->pool));
 	for (int splits = 0; splits < MAX_SPLITS; splits++)
 	{
 		PoolStatus status = POOL_OK;

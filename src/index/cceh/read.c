@@ -99,6 +99,7 @@ cceh_read(const PoolIndex *index, CcehCursor *cursor, CcehBatch *batch)
 {
 	SegmentLink link = 0;
 
+	CORE_ASSERT(pool_is_entered(index->pool));
 	if (UNLIKELY(cursor->hash != cursor->last_hash))
 		return read_stretch(index, cursor, batch);
 	POOL_TRY(look_up(index, cursor->hash, &link, batch->keys, &batch->count));

@@ -20,6 +20,7 @@ install_fresh(Reshape *reshape, Span span, const CcehKey *keys, uint32_t count, 
 {
 	Segment *fresh = segment_at(reshape->table, reshape->links[0]);
 
+	CORE_ASSERT(count <= table_slots(reshape->table));
 	if (fresh == NULL)
 		return pool_failure(reshape->table->pool);
 	cceh_segment_write(reshape->table, fresh, keys, count);

@@ -98,6 +98,7 @@ remove_locked(Pass *pass)
 	Table *table = &pass->table;
 	Span span = cceh_span_at(table, pass->stretch.first, pass->link);
 
+	CORE_ASSERT(pool_holds_lock(table->pool, POOL_LOCK_SEGMENT, segment_offset(pass->link)));
 	for (uint32_t i = 0; i < pass->leaving.count; i++)
 	{
 		const CcehKey *key = &pass->leaving.keys[i];
@@ -158,6 +159,7 @@ cceh_sweep(PoolIndex *index, IndexSweep *sweep)
 	Pass pass = {.table = table_of(index), .sweep = sweep, .can_merge = sweep->prefixes == NULL};
 	uint64_t position = skip_to_wanted(&pass, 0);
 
+	CORE_ASSERT(pool_is_entered(index->pool));
 	if (spill_exists(index->pool))
 		POOL_TRY(b3tree_ops.sweep(&tree, sweep));
 	for (uint64_t stretches = 1; position < POSITIONS; stretches++)

@@ -9,6 +9,7 @@
 bool
 fbr_path_is_linked(const Tree *tree, const Path *path, int level)
 {
+	CORE_ASSERT(pool_holds_lock(tree->pool, POOL_LOCK_STRUCTURE, 0));
 	if (tree_root(tree).link != path->steps[path->top].link)
 		return false;
 	for (int above = path->top; above > level; above--)
@@ -55,6 +56,7 @@ fbr_change_write(Change *change, int level, const double **items, int count)
 	BlockPurpose split_purpose = change->is_merge ? BLOCK_REPLACES : BLOCK_ADDS;
 	int cut;
 
+	CORE_ASSERT(count <= MAX_SPLIT_ITEMS);
 	change->count = 0;
 	if (count == 0)
 		return POOL_OK;
@@ -101,6 +103,7 @@ retire_stale(Change *change)
 static PoolStatus
 swap_root(Change *change, Block old, Root root)
 {
+	CORE_ASSERT(pool_holds_lock(change->tree->pool, POOL_LOCK_STRUCTURE, 0));
 	if (old.link != 0)
 		change->stale[change->stale_count++] = old;
 	set_committing(change->tree->pool, true);
@@ -133,6 +136,8 @@ fbr_change_commit(Change *change, const Path *path, int level, uint64_t gone)
 {
 	const Tree *tree = change->tree;
 
+	CORE_ASSERT(pool_holds_lock(tree->pool, POOL_LOCK_STRUCTURE, 0));
+	CORE_ASSERT(!change->committed && change->count <= 2);
 	for (; level < path->top; level++)
 	{
 		View parent;

@@ -59,6 +59,7 @@ structure_unlock(Pool *pool)
 static inline void
 set_committing(Pool *pool, bool committing)
 {
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_STRUCTURE, 0));
 	atomic_store(&pool_header(pool)->live.words[LIVE_COMMITTING], committing);
 }
 

@@ -34,6 +34,7 @@ append(PoolIndex *index, const Tree *tree, int number, const double *item, bool 
 	double *slot;
 	List list;
 
+	CORE_ASSERT(list_is_locked(tree, number));
 	POOL_TRY(fbr_list_load(tree, number, &list));
 	if (list.block == NULL)
 	{

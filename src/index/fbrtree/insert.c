@@ -114,6 +114,7 @@ insert_in_locked_leaf(const Tree *tree, Path *path, const double *item, const do
 {
 	View *leaf = &path->steps[0].view;
 
+	CORE_ASSERT(pool_holds_lock(tree->pool, POOL_LOCK_PAGE, link_offset(path->steps[0].link)));
 	if (!make_leaf_ready(tree, path, box))
 		return POOL_OK;
 	POOL_TRY(view_node(tree, leaf->node, 0, leaf));
@@ -148,6 +149,7 @@ try_insert(const Tree *tree, const double *item, const double *box, bool *done)
 PoolStatus
 fbr_insert(const Tree *tree, const double *item)
 {
+	CORE_ASSERT(pool_is_entered(tree->pool));
 	double box[FBR_MAX_KEY_LENGTH];
 
 	box_clear(box, tree->dimensions);

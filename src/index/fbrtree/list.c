@@ -33,6 +33,7 @@ fbr_list_load(const Tree *tree, int number, List *list)
 {
 	const Directory *directory;
 
+	CORE_ASSERT(number >= 0 && number < LIST_COUNT);
 	*list = (List){.number = number};
 	if (!has_lists(tree))
 		return POOL_OK;
@@ -95,6 +96,8 @@ fbr_list_create(const Tree *tree, int number, uint64_t slots, int node)
 	ListBlock *block;
 	Link link;
 
+	CORE_ASSERT(list_is_locked(tree, number));
+	CORE_ASSERT(slots > 0 && slots <= LIST_SLOTS);
 	structure_lock(pool);
 	status = has_lists(tree) ? POOL_OK : create_directory(pool);
 	structure_unlock(pool);

@@ -85,6 +85,12 @@ list_unlock(const Tree *tree, int number)
 	pool_unlock(tree->pool, POOL_LOCK_PAGE, (PoolOffset) number + 1);
 }
 
+static inline bool
+list_is_locked(const Tree *tree, int number)
+{
+	return pool_holds_lock(tree->pool, POOL_LOCK_PAGE, (PoolOffset) number + 1);
+}
+
 extern PoolStatus fbr_list_load(const Tree *tree, int number, List *list);
 
 /* Makes a list that does not exist, under its lock. */

@@ -49,6 +49,7 @@ fbr_node_write(const Tree *tree, BlockPurpose purpose, int level, const double *
 	size_t item_size = (size_t) format->stride * sizeof(double);
 	PoolOffset offset;
 
+	CORE_ASSERT(count >= 1 && count <= format->slots);
 	POOL_TRY(pool_allocate_for(tree->pool, purpose, format->size, &offset));
 	view.node = pool_at(tree->pool, offset, format->size);
 	if (view.node == NULL)

@@ -216,8 +216,10 @@ PoolStatus
 fbrtree_search(const PoolIndex *index, const FbrQuery *query, FbrVisitor visit, void *context)
 {
 	Pass pass = {.search.take = show_matches, .visit = visit, .context = context};
-	PoolStatus status = query->values ? show_values(&pass, index, query) : POOL_OK;
+	PoolStatus status;
 
+	CORE_ASSERT(pool_is_entered(index->pool));
+	status = query->values ? show_values(&pass, index, query) : POOL_OK;
 	array_release(&pass.listed.items, index->pool->host);
 	array_release(&pass.shown.table, index->pool->host);
 	pass.shown.count = 0;

@@ -60,6 +60,7 @@ mark_swept(Sweeper *sweeper, int level, bool shrink)
 	double box[FBR_MAX_KEY_LENGTH];
 	View view;
 
+	CORE_ASSERT(pool_holds_lock(tree->pool, POOL_LOCK_STRUCTURE, 0));
 	if (level == path->top)
 	{
 		sweeper->finished = true;
@@ -208,6 +209,7 @@ drop_lone_root(Change *change)
 	const View *view;
 	Path path;
 
+	CORE_ASSERT(pool_holds_lock(tree->pool, POOL_LOCK_STRUCTURE, 0));
 	if (root.link == 0 || root.level == 0)
 		return POOL_OK;
 	path.top = root.level;
@@ -243,6 +245,7 @@ fbr_sweep(const Tree *tree, IndexSweep *sweep)
 	Root root = tree_root(tree);
 	uint64_t visits = 0;
 
+	CORE_ASSERT(pool_is_entered(tree->pool));
 	POOL_TRY(find_last_number(tree, root.link, root.level, &visits, &sweeper.number));
 	if (++sweeper.number == 0)
 		return pool_fail(tree->pool, POOL_DAMAGED, "the numbers of sweeps have run out");

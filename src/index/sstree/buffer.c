@@ -28,6 +28,7 @@ find_tail(Pool *pool, const ManifestView *manifest, ChainCursor *tail)
 {
 	_Atomic uint64_t *hint = &pool_header(pool)->live.words[LIVE_BUFFER_TAIL];
 
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_STRUCTURE, 0));
 	*tail = *hint != 0 ? chain_cursor(pool, *hint) : buffer_cursor(pool, manifest);
 	while (ss_chain_next_page(tail))
 		if (*hint != tail->page)
@@ -39,6 +40,7 @@ find_tail(Pool *pool, const ManifestView *manifest, ChainCursor *tail)
 static void
 publish(Pool *pool, const void *bytes, size_t size, _Atomic uint64_t *word, uint64_t value)
 {
+	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_STRUCTURE, 0));
 	pool_persist(pool, bytes, size);
 	atomic_store_explicit(word, value, memory_order_release);
 	pool_persist(pool, word, sizeof(*word));
@@ -109,6 +111,7 @@ ss_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
 	bool is_there = false;
 	PoolStatus status;
 
+	CORE_ASSERT(pool_is_entered(index->pool));
 	if (entry->size > SSTREE_MAX_DIMENSIONS * shape_of(index)->coordinate_size)
 		return pool_fail(index->pool, POOL_REJECTED, "a vector has more than %d dimensions",
 						 SSTREE_MAX_DIMENSIONS);

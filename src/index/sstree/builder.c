@@ -83,6 +83,8 @@ add_pack(SstreeBuilder *builder, const Pack *pack)
 {
 	Pool *pool = builder->index->pool;
 
+	CORE_ASSERT(pack->count > 0 && pack->least_row <= pack->greatest_row);
+	CORE_ASSERT((pack->kind == PACK_TREE) == (pack->nodes != 0));
 	ss_packs_add(pool, &builder->revision.added, pack);
 	POOL_TRY(ss_chain_flush(pool, pack->records));
 	return ss_chain_flush(pool, pack->nodes);
@@ -332,6 +334,8 @@ ss_repack(PoolIndex *index, const PackList *packs, ChainCursor frozen)
 	ManifestView manifest;
 	uint32_t dimensions;
 
+	CORE_ASSERT(pool_is_entered(index->pool));
+	CORE_ASSERT(pool_holds_no_lock(index->pool));
 	POOL_TRY(ss_manifest_read_checked(index->pool, &manifest));
 	POOL_TRY(ss_manifest_dimensions(index, &manifest, &dimensions));
 	builder = sstree_build_begin(index, dimensions);

@@ -173,6 +173,7 @@ ss_chain_append(Pool *pool, ChainWriter *writer, uint64_t size, PoolOffset *offs
 {
 	if (size > writer->room)
 		POOL_TRY(add_page(pool, writer, size));
+	CORE_ASSERT(size <= writer->room && size % sizeof(uint64_t) == 0);
 	*offset = writer->position;
 	writer->position += size;
 	writer->room -= size;

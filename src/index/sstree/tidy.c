@@ -221,6 +221,7 @@ ss_sweep(PoolIndex *index, IndexSweep *sweep)
 	ManifestView manifest;
 	uint64_t removed;
 
+	CORE_ASSERT(pool_is_entered(index->pool));
 	POOL_TRY(reclaim_scrap(index->pool));
 	POOL_TRY(sweep_packs(index, sweep));
 	POOL_TRY(ss_manifest_read(index->pool, &manifest));
