@@ -3,6 +3,9 @@
  */
 #include "postgres.h"
 
+#include "commands/vacuum.h"
+#include "miscadmin.h"
+
 #include "am/pools/maintenance_lock.h"
 #include "am/pools/metapage.h"
 #include "am/pools/old_snapshot.h"
@@ -11,6 +14,7 @@
 #include "am/repair/tidy.h"
 #include "am/scan_hold.h"
 #include "am/vacuum.h"
+#include "common/compat.h"
 #include "common/worker_requests.h"
 #include "pmem/ghost_ring.h"
 
@@ -34,6 +38,35 @@ row_is_dead(IndexSweep *sweep, RowId row)
 	handle_require_row(row);
 	row_to_tid(row, &tid);
 	return vacuum->is_dead(&tid, vacuum->dead_rows);
+}
+
+/*
+ * vacuum_delay_point() sleeps for at most four times vacuum_cost_delay, and then forgets the rest
+ * of the balance.  So we charge one page at a time.
+ */
+static void
+charge_pages(uint64_t *bytes, int page_cost)
+{
+	for (; *bytes >= BLCKSZ; *bytes -= BLCKSZ)
+	{
+		if (VacuumCostActive)
+			VacuumCostBalance += page_cost;
+		vacuum_delay();
+	}
+}
+
+/*
+ * The buffer manager keeps VACUUM's cost balance, and sees nothing of a pool.  We cannot tell which
+ * pages the kernel had cached, so each one that the sweep read counts as a hit.
+ *
+ * We may sleep with the maintenance lock.  Writers wait for that only to make a pool writable,
+ * which sweep_pool() has done, and nobody can clean the pool until we release it.
+ */
+static void
+pay_for_sweep(IndexSweep *sweep)
+{
+	charge_pages(&sweep->bytes_read, VacuumCostPageHit);
+	charge_pages(&sweep->bytes_written, VacuumCostPageDirty);
 }
 
 /*
@@ -91,7 +124,9 @@ adapter_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 {
 	Relation index = info->index;
 	IndexHandle *handle = handle_get(index);
-	Vacuum vacuum = {.sweep.is_doomed = row_is_dead, .is_dead = is_dead, .dead_rows = dead_rows};
+	Vacuum vacuum = {.sweep = {.is_doomed = row_is_dead, .pace = pay_for_sweep},
+					 .is_dead = is_dead,
+					 .dead_rows = dead_rows};
 
 	if (stats == NULL)
 		stats = palloc0(sizeof(IndexBulkDeleteResult));
@@ -108,6 +143,7 @@ adapter_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 		launcher_request_visit(false);
 	}
 	maintenance_unlock(index);
+	pay_for_sweep(&vacuum.sweep);
 	scan_hold_await(handle);
 
 	/* A check for duplicates may have copied a swept entry, and be about to look at its row. */

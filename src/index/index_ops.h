@@ -82,9 +82,26 @@ struct IndexSweep
 	/* If not NULL, every doomed entry has one of these ascending prefixes: no others matter. */
 	const uint64_t *prefixes;
 	size_t prefix_count;
+	/* If not NULL, may sleep between two steps.  Called outside the epoch, with no lock held. */
+	void (*pace)(IndexSweep *sweep);
 	uint64_t removed;
 	uint64_t kept;
+	/* For pace() to go by: about how much of the pool the sweep has visited, and has changed. */
+	uint64_t bytes_read;
+	uint64_t bytes_written;
 };
+
+/* As pool_pause().  A sleep inside the epoch would keep writers from reusing freed blocks. */
+static inline void
+sweep_pause(IndexSweep *sweep, Pool *pool)
+{
+	CORE_ASSERT(pool_is_entered(pool) && pool_holds_no_lock(pool));
+	pool_leave(pool);
+	pool->host->check_interrupts();
+	if (sweep->pace != NULL)
+		sweep->pace(sweep);
+	pool_enter(pool);
+}
 
 /* For an entry of a doomed row: is it to go? */
 static inline bool

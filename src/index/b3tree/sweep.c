@@ -58,6 +58,7 @@ for_each_page(Pass *pass, int level, PageWork work)
 		POOL_TRY(path_find(tree, &place, level, &path));
 		if (path.root_level < level)
 			return POOL_OK;
+		pass->sweep->bytes_read += tree->page_size;
 		POOL_TRY(work(pass, &path, level, &done));
 		if (!done)
 		{
@@ -71,7 +72,7 @@ for_each_page(Pass *pass, int level, PageWork work)
 		place = b3_place_after(tree->shape, &bound);
 		retired = 0;
 		if (pages % PAGES_PER_STEP == 0)
-			pool_pause(tree->pool);
+			sweep_pause(pass->sweep, tree->pool);
 	}
 	return POOL_OK;
 }
@@ -143,6 +144,7 @@ sweep_leaf(Pass *pass, const Path *path, int level, bool *done)
 		return POOL_OK;
 	pass->sweep->removed += doomed_count;
 	pass->sweep->kept += kept;
+	pass->sweep->bytes_written += doomed_count > 0 ? tree->page_size : 0;
 	pass->found_sparse |= doomed_count > 0 && kept_size <= merge_limit(tree) / 2;
 	return POOL_OK;
 }
@@ -153,8 +155,12 @@ merge_children(Pass *pass, const Path *path, int level, bool *done)
 	MergeOutcome outcome;
 
 	POOL_TRY(merge_some_children(&pass->tree, path, level, &outcome));
-	pass->merged |= outcome == MERGE_MADE;
-	pass->merges += outcome == MERGE_MADE;
+	if (outcome == MERGE_MADE)
+	{
+		pass->merged = true;
+		pass->merges++;
+		pass->sweep->bytes_written += UINT64_C(2) * pass->tree.page_size;
+	}
 	*done = outcome == MERGE_NOTHING;
 	return POOL_OK;
 }

@@ -120,6 +120,8 @@ sweep_bucket(Pass *pass)
 	} while (doomed > 0 && !free_slots(pass->pool, &view, contents.slots, doomed));
 	pass->sweep->removed += doomed;
 	pass->sweep->kept += contents.count - doomed;
+	pass->sweep->bytes_read += sizeof(BhBucket);
+	pass->sweep->bytes_written += doomed > 0 ? sizeof(BhBucket) : 0;
 	pass->next = view.end;
 	if (pass->sweep->prefixes != NULL)
 		return POOL_OK;
@@ -138,7 +140,7 @@ buckethash_sweep(PoolIndex *index, IndexSweep *sweep)
 	{
 		POOL_TRY(sweep_bucket(&pass));
 		if (++buckets % BUCKETS_PER_PAUSE == 0)
-			pool_pause(pass.pool);
+			sweep_pause(sweep, pass.pool);
 	}
 	return pass.merges > buckets / REFIT_ONE_IN ? bh_refit_tables(pass.pool) : POOL_OK;
 }

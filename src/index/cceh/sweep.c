@@ -167,12 +167,14 @@ cceh_sweep(PoolIndex *index, IndexSweep *sweep)
 		bool done;
 
 		if (stretches % SEGMENTS_BETWEEN_PAUSES == 0)
-			pool_pause(index->pool);
+			sweep_pause(sweep, index->pool);
 		POOL_TRY(sweep_stretch(&pass, position, &done));
 		if (!done)
 			continue;
 		sweep->removed += pass.removed;
 		sweep->kept += pass.kept;
+		sweep->bytes_read += pass.table.segment_size;
+		sweep->bytes_written += pass.leaving.count > 0 ? pass.table.segment_size : 0;
 		POOL_TRY(merge_if_sparse(&pass));
 		position = skip_to_wanted(&pass, pass.stretch.end);
 	}

@@ -216,6 +216,7 @@ fbr_futures_sweep(const Tree *tree, IndexSweep *sweep)
 		List list;
 
 		POOL_TRY(fbr_list_load(tree, (int) number, &list));
+		sweep->bytes_read += list_size(tree, list.tail - list.head);
 		for (uint64_t position = list.head; position < list.tail; position++)
 		{
 			double *item = list_item(tree, &list, position);

@@ -110,6 +110,8 @@ sweep_leaf(Sweeper *sweeper, bool *linked)
 			fbr_node_commit(tree, &leaf->view, NULL, 0, doomed);
 		sweeper->sweep->removed += (uint64_t) __builtin_popcountll(doomed);
 		sweeper->sweep->kept += (uint64_t) __builtin_popcountll(leaf->view.live & ~doomed);
+		sweeper->sweep->bytes_read += tree->leaf.size;
+		sweeper->sweep->bytes_written += doomed != 0 ? tree->leaf.size : 0;
 		status = mark_swept(sweeper, 0, doomed != 0);
 	}
 	structure_unlock(tree->pool);
@@ -149,6 +151,7 @@ finish_node(Sweeper *sweeper, int level)
 	if (sweeper->merges_left > 0)
 		status = fbr_merge_children(tree, &sweeper->path, level, sweeper->may_allocate, &tried);
 	sweeper->merges_left -= tried;
+	sweeper->sweep->bytes_written += tried ? format_at(tree, level - 1)->size : 0;
 	if (tried && status == POOL_SYSTEM_ERROR)
 	{
 		/*
@@ -253,7 +256,7 @@ fbr_sweep(const Tree *tree, IndexSweep *sweep)
 	while (!sweeper.finished)
 	{
 		POOL_TRY(take_step(&sweeper));
-		pool_pause(tree->pool);
+		sweep_pause(sweep, tree->pool);
 	}
 	return shorten_tree(tree);
 }
