@@ -24,12 +24,17 @@ uint64_t
 pool_spare_size(const Pool *pool)
 {
 	uint64_t used = pool_header(pool)->space.used;
+	uint64_t size = pool_header(pool)->space.size;
+
+	/* The share must not go on rising in a full pool, or it would swallow what sweeps free. */
+	uint64_t share = used / SPARE_SHARE < size / (SPARE_SHARE + 1) ? used / SPARE_SHARE
+																   : size / (SPARE_SHARE + 1);
 
 	/* A table may have thousands of nearly empty partitions, from which VACUUM could free nothing.
 	 */
 	if (used <= POOL_INITIAL_SIZE)
 		return 0;
-	return used / SPARE_SHARE < MOST_SPARE ? used / SPARE_SHARE : MOST_SPARE;
+	return share < MOST_SPARE ? share : MOST_SPARE;
 }
 
 PoolStatus
@@ -83,17 +88,20 @@ take_freed(Pool *pool, int wanted, PoolOffset *offset)
 	{
 		FreeQueue *queue = queue_of(pool, size_class);
 		uint32_t unit = queue->head;
-		const PoolBlock *head;
+		PoolBlock *head;
 
 		if (queue->length == 0)
 			continue;
 		head = block_at(pool, unit, size_class);
 		if (head == NULL)
 			return pool_failure(pool);
+		if (head->next == BLOCK_IS_TAKEN)
+			return pool_fail(pool, POOL_DAMAGED, "a free list leads to a block that is in use");
 		if (!head_is_reusable(pool, size_class, head))
 			continue;
 		queue->head = head->next;
 		queue->length--;
+		head->next = BLOCK_IS_TAKEN;
 		*offset = (PoolOffset) unit * POOL_UNIT;
 		return free_queues_add_units(pool, (uint64_t) unit + units, class_units(size_class) - units,
 									 head->freed_at);
@@ -105,10 +113,12 @@ static PoolStatus
 take_at_frontier(Pool *pool, uint64_t size, PoolOffset *offset)
 {
 	uint64_t used = pool_header(pool)->space.used;
+	PoolBlock *block = pool_at(pool, used, size);
 
-	if (pool_at(pool, used, size) == NULL)
+	if (block == NULL)
 		return pool_failure(pool);
 	pool_prepare_fresh(pool, used, size);
+	block->next = BLOCK_IS_TAKEN;
 	pool_header(pool)->space.used = used + size;
 	*offset = used;
 	return POOL_OK;

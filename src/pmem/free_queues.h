@@ -14,6 +14,12 @@
 #define EXACT_CLASSES 8
 #define CLASSES_PER_DOUBLING 4
 
+/*
+ * PoolBlock.next of a block that has been handed out; no unit has this number.  If damage leads a
+ * queue to such a block, we notice before its owner's contents are overwritten.
+ */
+#define BLOCK_IS_TAKEN UINT32_MAX
+
 static inline uint32_t
 class_units(int size_class)
 {

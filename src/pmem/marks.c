@@ -99,6 +99,9 @@ mark_queue(PoolMarks *marks, int size_class)
 		block = block_at(marks->pool, unit, size_class);
 		if (block == NULL)
 			return pool_failure(marks->pool);
+		if (block->next == BLOCK_IS_TAKEN)
+			return pool_fail(marks->pool, POOL_DAMAGED,
+							 "a free list leads to a block that is in use");
 		unit = block->next;
 	}
 	return POOL_OK;
