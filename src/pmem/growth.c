@@ -3,7 +3,8 @@
  * have added.
  *
  * The process that grows a pool allocates the disk blocks first, and raises PoolSpace.size last.  A
- * process that reads the size can therefore touch everything below it.
+ * process that reads the size can therefore touch everything below it.  The size is atomic, and is
+ * raised before any link to the new blocks is stored, so whoever has read such a link sees it.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -118,6 +119,14 @@ pool_reserve(Pool *pool, uint64_t size)
 		status = grow_to(pool, fd, needed);
 	close(fd);
 	return status;
+}
+
+bool
+pool_is_out_of_space(const Pool *pool, PoolStatus status)
+{
+	return status == POOL_SYSTEM_ERROR &&
+		   (pool->fault_errno == ENOSPC || pool->fault_errno == EDQUOT ||
+			pool->fault_errno == EFBIG);
 }
 
 /*

@@ -1,9 +1,16 @@
 /*
- * A pool: one file, mapped shared by every process that uses it.
+ * A pool: the file that holds one index, which every process that uses the index maps shared.  The
+ * adapter in src/am creates and opens pools, and the structures in src/index live in them.
  *
- * A Pool is one process's (or thread's) view of the file.  Structures store offsets, turn them
- * into pointers with pool_at(), and treat whatever they read as possibly damaged.  Pointers stay
- * good until the process next leaves its epoch.
+ * A Pool is one process's (or thread's) view of the file.  Each process maps it at another address,
+ * so structures store offsets, and turn them into pointers with pool_at().  They must treat
+ * whatever they read as possibly damaged.  A pointer stays good until the process next leaves its
+ * epoch.
+ *
+ * Two kinds of crash matter.  If only processes die, the page cache keeps every store, in program
+ * order.  After a power cut on persistent memory, only the cache lines that were flushed and fenced
+ * are certain to survive.  A structure therefore writes new data where nothing leads to it, calls
+ * pool_persist(), and then makes it reachable with one aligned store: the committing store.
  */
 #ifndef PMACCEL_POOL_H
 #define PMACCEL_POOL_H
@@ -38,25 +45,31 @@ typedef enum PoolStatus
 	} while (0)
 
 /*
- * Locks are short, exclusive, and striped: two objects may share one, even across pools.  Take
- * them in the order of this list, and several of one class through a LockSet.
+ * The locks that writers take; readers take none.  In the server they are exclusive LWLocks, so
+ * nothing detects a deadlock.  A process must take them in the order of this list, which
+ * pool_lock() asserts.
+ *
+ * Each class has POOL_LOCK_STRIPES locks for the whole server, and an object's offset is hashed to
+ * one of them.  Two objects may therefore share a lock, even across pools.  A process that needs
+ * two objects of one class must use a LockSet, or it could wait for itself.
  */
 typedef enum PoolLockClass
 {
-	POOL_LOCK_RING,
-	POOL_LOCK_SEGMENT, /* of a hash table, which may change a tree while it holds one */
-	POOL_LOCK_PAGE,
-	POOL_LOCK_STRUCTURE,
-	POOL_LOCK_SPACE,
+	POOL_LOCK_RING,      /* the ghost ring, and the watermark */
+	POOL_LOCK_SEGMENT,   /* of a hash table, which may change a tree while it holds one */
+	POOL_LOCK_PAGE,      /* a leaf, a bucket or a writer's list */
+	POOL_LOCK_STRUCTURE, /* what leads to those: inner pages, directories, roots */
+	POOL_LOCK_SPACE,     /* PoolSpace; last, so that a holder of any other lock may allocate */
 	POOL_LOCK_CLASSES
 } PoolLockClass;
 
 #define POOL_LOCK_STRIPES 256
 
 /*
- * What the core needs from the program around it.  allocate(), check_interrupts(), flush_log()
- * and any callback given to a structure may leave by longjmp; the host then releases this
- * process's locks, epoch and memory.
+ * What the core needs from the program around it: the server (src/common/shared.c), the GPU worker
+ * or a test.  allocate(), check_interrupts(), flush_log() and any callback given to a structure may
+ * leave by longjmp, as ereport(ERROR) does.  The host then releases this process's locks, epoch and
+ * memory, so a structure must not call them in the middle of a change.
  */
 typedef struct PoolHost
 {
@@ -80,10 +93,10 @@ typedef struct Mapping Mapping;
 typedef struct Pool
 {
 	char *base;
-	uint64_t mapped;
+	uint64_t mapped;        /* so many bytes at "base" are known to exist in the file */
 	const Flusher *flusher; /* NULL where ordered stores suffice */
 	const PoolHost *host;
-	uint32_t tag;     /* the same in every process, and not zero */
+	uint32_t tag;     /* names the pool in epochs and lock stripes; never zero */
 	uint64_t horizon; /* a past value of epoch_horizon() */
 
 	uint64_t prepared; /* see pool_prepare_fresh() */
@@ -160,6 +173,9 @@ pool_failure(const Pool *pool)
 	return pool->status == POOL_OK ? POOL_DAMAGED : pool->status;
 }
 
+/* Is this the status of a call that failed because the file could not grow? */
+extern bool pool_is_out_of_space(const Pool *pool, PoolStatus status);
+
 extern void *pool_at_unmapped(Pool *pool, PoolOffset offset, uint64_t size);
 
 /* These give up earlier mappings: all of them, or a small piece of one. */
@@ -212,6 +228,7 @@ pool_holds_no_lock_from(const Pool *pool, PoolLockClass first)
 
 #define pool_holds_no_lock(pool) pool_holds_no_lock_from(pool, POOL_LOCK_RING)
 
+/* A process is in at most one pool's epoch at a time.  See epoch.h. */
 static inline void
 pool_enter(Pool *pool)
 {
@@ -226,7 +243,10 @@ pool_leave(Pool *pool)
 		pool_shed_outgrown(pool);
 }
 
-/* Between steps of long work: lets freed blocks be reused and the user cancel.  Drops pointers. */
+/*
+ * Long work calls this between its steps, so that freed blocks can be reused and the user can
+ * cancel.  Afterwards the caller's pointers into the pool are invalid.
+ */
 static inline void
 pool_pause(Pool *pool)
 {
@@ -267,12 +287,16 @@ pool_flush_at(const Pool *pool, const void *address, size_t size, const char *si
 static inline void
 pool_fence_at(const Pool *pool, const char *site)
 {
-	/* A killed process leaves its stores in program order, provided the compiler kept it. */
+	/*
+	 * On an ordinary file we only have to survive a killed process.  The CPU completes all its
+	 * stores, so it is enough that the compiler moves none across this point.
+	 */
 	atomic_signal_fence(memory_order_seq_cst);
 	if (pool->flusher != NULL)
 		pool->flusher->fence(pool->flusher, site);
 }
 
+/* A flush starts to write lines back, and a fence waits for all that this process has flushed. */
 #define pool_flush(pool, address, size) pool_flush_at(pool, address, size, FLUSH_SITE)
 #define pool_fence(pool) pool_fence_at(pool, FLUSH_SITE)
 #define pool_persist(pool, address, size) (pool_flush(pool, address, size), pool_fence(pool))
@@ -284,7 +308,10 @@ pool_root(const Pool *pool, int which)
 	return checked_word_value(atomic_load(&pool_header(pool)->roots[which]));
 }
 
-/* One store, durable on return.  Persist what the value refers to first. */
+/*
+ * Sets a root with one store, which is durable on return.  A crash leaves the old value or the new,
+ * so the caller must already have persisted whatever the new one leads to.
+ */
 extern void pool_commit_root(Pool *pool, int which, uint64_t value);
 
 #endif

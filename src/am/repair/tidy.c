@@ -32,10 +32,12 @@ tidy_within(IndexHandle *handle, uint64 budget)
 	if (handle->method->ops->tidy != NULL)
 		status = handle->method->ops->tidy(&handle->index);
 
-	/* After a failure, a full disk for one, the next insert that asks will try again. */
+	/* After a failure, the next insert that asks will try again. */
 	pool_header(&handle->pool)->live.wants_tidy =
 		status == POOL_OK && handle->index.tidy_is_unfinished;
-	return status;
+
+	/* The disk may lack room for a merge and still have room for our caller's entries. */
+	return pool_is_out_of_space(&handle->pool, status) ? POOL_OK : status;
 }
 
 /*

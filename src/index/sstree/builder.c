@@ -327,25 +327,49 @@ inherit_basis(SstreeBuilder *builder, const ManifestView *manifest)
 	return ss_basis_read(builder->index->pool, manifest->stored->basis, &builder->basis);
 }
 
-PoolStatus
-ss_repack(PoolIndex *index, const PackList *packs, ChainCursor frozen)
+/* After a success, sstree_build_finish() must follow. */
+static PoolStatus
+begin_repack(PoolIndex *index, BlockPurpose purpose, const PackList *dropped, SstreeBuilder **begun)
 {
 	SstreeBuilder *builder;
 	ManifestView manifest;
 	uint32_t dimensions;
 
-	CORE_ASSERT(pool_is_entered(index->pool));
-	CORE_ASSERT(pool_holds_no_lock(index->pool));
+	CORE_ASSERT(pool_is_entered(index->pool) && pool_holds_no_lock(index->pool));
 	POOL_TRY(ss_manifest_read_checked(index->pool, &manifest));
 	POOL_TRY(ss_manifest_dimensions(index, &manifest, &dimensions));
-	builder = sstree_build_begin(index, dimensions);
+	builder = *begun = sstree_build_begin(index, dimensions);
+	builder->revision.purpose = purpose;
 	builder->revision.declared = manifest.stored->declared;
-	builder->revision.dropped = *packs;
-	builder->revision.last_packed = frozen.last;
+	builder->revision.dropped = *dropped;
 	builder->status = inherit_basis(builder, &manifest);
+	return POOL_OK;
+}
+
+PoolStatus
+ss_repack(PoolIndex *index, BlockPurpose purpose, const PackList *packs, ChainCursor frozen)
+{
+	SstreeBuilder *builder;
+
+	POOL_TRY(begin_repack(index, purpose, packs, &builder));
+	builder->revision.last_packed = frozen.last;
 	if (builder->status == POOL_OK)
 		builder->status = add_chain(builder, frozen);
 	for (uint32_t i = 0; i < packs->count && builder->status == POOL_OK; i++)
 		builder->status = add_chain(builder, chain_cursor(index->pool, packs->packs[i].records));
+	return sstree_build_finish(builder);
+}
+
+PoolStatus
+ss_repack_head(PoolIndex *index, Pack *pack, ChainCursor head, const Pack *rest)
+{
+	SstreeBuilder *builder;
+
+	POOL_TRY(begin_repack(index, BLOCK_REPLACES, &(PackList){.packs = pack, .count = 1}, &builder));
+	builder->revision.first_kept = rest->records;
+	if (rest->records != 0)
+		ss_packs_add(index->pool, &builder->revision.added, rest);
+	if (builder->status == POOL_OK)
+		builder->status = add_chain(builder, head);
 	return sstree_build_finish(builder);
 }

@@ -5,7 +5,8 @@
 
 #include <inttypes.h>
 
-/* The allocator never joins blocks, so sizes are few: this one, times a power of four. */
+/* The allocator joins blocks only on a full disk, so sizes are few: this one, times a power of
+ * four. */
 #define SMALLEST_BLOCK 4096
 #define BLOCK_GROWTH 4
 
@@ -202,6 +203,20 @@ ss_chain_measure(ChainCursor cursor, uint64_t *bytes)
 	return cursor.status;
 }
 
+PoolStatus
+ss_chain_shorten(ChainCursor *cursor, uint64_t budget, uint64_t *bytes)
+{
+	ChainCursor walk = *cursor;
+
+	*bytes = 0;
+	while (*bytes < budget && ss_chain_next_page(&walk))
+	{
+		*bytes += walk.end - walk.position;
+		cursor->last = walk.page;
+	}
+	return walk.status;
+}
+
 /* Marks the pages, or frees them if there are no marks. */
 static PoolStatus
 account_for_pages(ChainCursor cursor, bool is_scrap, PoolMarks *marks)
@@ -217,9 +232,17 @@ account_for_pages(ChainCursor cursor, bool is_scrap, PoolMarks *marks)
 }
 
 PoolStatus
+ss_chain_free_before(ChainCursor cursor, PoolOffset kept)
+{
+	while (cursor.next != kept && ss_chain_next_page(&cursor))
+		POOL_TRY(pool_free(cursor.pool, cursor.page, cursor.page_size));
+	return cursor.status;
+}
+
+PoolStatus
 ss_chain_free(ChainCursor cursor)
 {
-	return account_for_pages(cursor, false, NULL);
+	return ss_chain_free_before(cursor, 0);
 }
 
 PoolStatus
@@ -238,6 +261,14 @@ ss_scrap_free(Pool *pool)
 		POOL_TRY(pool_map_growth(pool));
 	ss_scrap_forget(pool);
 	return account_for_pages(scrap, true, NULL);
+}
+
+PoolStatus
+ss_scrap_reclaim(Pool *pool)
+{
+	POOL_TRY(ss_scrap_free(pool));
+	pool_pause(pool);
+	return POOL_OK;
 }
 
 PoolStatus

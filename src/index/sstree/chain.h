@@ -133,14 +133,24 @@ extern PoolStatus ss_chain_append(Pool *pool, ChainWriter *writer, uint64_t size
 /* Flushes all that a chain holds, without a fence. */
 extern PoolStatus ss_chain_flush(Pool *pool, PoolOffset first);
 
+/* Makes a cursor stop after the first pages that hold "budget" bytes, and says how many they hold.
+ */
+extern PoolStatus ss_chain_shorten(ChainCursor *cursor, uint64_t budget, uint64_t *bytes);
+
 /* Each does the rest of the cursor's chain. */
 extern PoolStatus ss_chain_measure(ChainCursor cursor, uint64_t *bytes);
 extern PoolStatus ss_chain_free(ChainCursor cursor);
 extern PoolStatus ss_chain_mark(ChainCursor cursor, PoolMarks *marks);
 
+/* As ss_chain_free(), but leaves the page "kept" and those after it. */
+extern PoolStatus ss_chain_free_before(ChainCursor cursor, PoolOffset kept);
+
 /* What a failed or cancelled packing left behind. */
 extern PoolStatus ss_scrap_free(Pool *pool);
 extern PoolStatus ss_scrap_mark(Pool *pool, PoolMarks *marks);
+
+/* Frees the scrap and pauses, which lets its pages be used again at once. */
+extern PoolStatus ss_scrap_reclaim(Pool *pool);
 
 /* The scrap is in use now, or recovery is about to free it. */
 extern void ss_scrap_forget(Pool *pool);

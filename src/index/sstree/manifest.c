@@ -133,7 +133,7 @@ draft(Pool *pool, const Revision *revision, const PackList *list, uint64_t last_
 
 	view->pack_count = list->count;
 	view->size = ss_block_size(manifest_size(list->count));
-	POOL_TRY(pool_allocate(pool, view->size, &view->offset));
+	POOL_TRY(pool_allocate_for(pool, revision->purpose, view->size, &view->offset));
 	manifest = view->stored = pool_at(pool, view->offset, view->size);
 	if (manifest == NULL)
 		return pool_failure(pool);
@@ -179,7 +179,8 @@ free_superseded(Pool *pool, const ManifestView *old, const Revision *revision, P
 		POOL_TRY(ss_chain_free(chain_cursor(pool, old->stored->basis)));
 	for (uint32_t i = 0; i < revision->dropped.count; i++)
 	{
-		POOL_TRY(ss_chain_free(chain_cursor(pool, revision->dropped.packs[i].records)));
+		POOL_TRY(ss_chain_free_before(chain_cursor(pool, revision->dropped.packs[i].records),
+									  revision->first_kept));
 		POOL_TRY(ss_chain_free(chain_cursor(pool, revision->dropped.packs[i].nodes)));
 	}
 	if (revision->last_packed != 0)

@@ -49,8 +49,16 @@ typedef struct Revision
 	PackList dropped;       /* their records are in the added packs now, or removed */
 	PoolOffset last_packed; /* as are those of the buffer up to this frozen page, unless zero */
 	PoolOffset basis;       /* of all projected trees, old and new; flushed already */
+	PoolOffset
+		first_kept; /* unless zero, the page of a dropped pack at which an added one begins */
 	uint32_t dimensions;
 	bool declared;
+
+	/*
+	 * Of the new manifest's block, which is allocated last.  New packs may always borrow the pool's
+	 * spare room, but under BLOCK_ADDS they are committed only if they have left it whole.
+	 */
+	BlockPurpose purpose;
 } Revision;
 
 /* Commits the change, and frees what it supersedes.  A failure to commit leaves the scrap. */
