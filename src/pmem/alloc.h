@@ -1,6 +1,9 @@
 /*
- * The allocator.  It writes nothing durable: a block belongs to a structure from the moment a
- * committed link leads to it, and recovery frees every block that none does.
+ * The allocator, from which the structures and the ghost ring get their blocks.
+ *
+ * It flushes nothing.  A block belongs to a structure from the moment a committed link leads to it,
+ * and recovery frees every block that no link leads to.  So a crash between pool_allocate() and the
+ * commit, or between an unlinking and pool_free(), leaks nothing.
  */
 #ifndef PMACCEL_ALLOC_H
 #define PMACCEL_ALLOC_H
@@ -10,8 +13,8 @@
 #define POOL_MAX_BLOCK (UINT64_C(1) << 30)
 
 /*
- * Every block starts with this, and its owner leaves it alone: it is written while late readers
- * may still be looking at the rest.
+ * Every block starts with this, and only the allocator touches it.  pool_free() writes it while
+ * readers of an earlier epoch may still be looking at the rest of the block.
  */
 typedef struct PoolBlock
 {

@@ -1,5 +1,6 @@
 /*
- * Finds how far back the announcements in an epoch table reach.
+ * Finds the oldest tick that any process announces, for the allocator and pool_await_readers(). See
+ * epoch.h.
  */
 #include "pmem/epoch.h"
 
@@ -9,6 +10,7 @@ epoch_horizon(EpochTable *table, uint32_t tag)
 	uint64_t now = atomic_load(&table->clock);
 	int32_t oldest = 0;
 
+	/* A slot has only the low half of the clock, so we compare ages, as with transaction IDs. */
 	for (int i = 0; i < table->slot_count; i++)
 	{
 		uint64_t announced = atomic_load(&table->slots[i].announced);

@@ -1,8 +1,11 @@
 /*
- * Epochs let readers go without locks.  A process announces the clock's value while it holds
- * pointers into a pool, and a block unlinked at some tick is reused only when nobody announces
- * that tick or an earlier one.  Announcements carry the pool's tag, so a slow reader of one pool
- * holds up no other.
+ * Epochs let readers go without locks.  pool_enter() and pool_leave() bracket each use of a pool
+ * with these functions, and the allocator asks them when it may reuse a block.
+ *
+ * A process announces the clock's value for as long as it holds pointers into a pool.  A writer
+ * that has unlinked a block advances the clock, and notes the tick in the block.  The allocator
+ * reuses the block only when no process announces that tick or an earlier one.  An announcement
+ * carries the pool's tag, so a slow reader of one pool holds up no other.
  */
 #ifndef PMACCEL_EPOCH_H
 #define PMACCEL_EPOCH_H
@@ -34,7 +37,14 @@ epoch_table_size(int slot_count)
 	return sizeof(EpochTable) + sizeof(EpochSlot) * (size_t) slot_count;
 }
 
-/* The tag must not be zero. */
+/*
+ * The announcement must be visible before we load any link.  That orders a store before a load,
+ * which takes a sequentially consistent store.  epoch_horizon() then either sees us, or read our
+ * slot before the store, in which case we see every unlinking that came before that call.
+ *
+ * The clock may advance between our load and our store.  We then announce too early a tick, which
+ * only makes a block wait longer.
+ */
 static inline void
 epoch_enter(EpochTable *table, int slot, uint32_t tag)
 {
@@ -45,6 +55,7 @@ epoch_enter(EpochTable *table, int slot, uint32_t tag)
 	atomic_signal_fence(memory_order_seq_cst);
 }
 
+/* The release store keeps our reads of a block ahead of the writes of whoever reuses it. */
 static inline void
 epoch_leave(EpochTable *table, int slot)
 {

@@ -1,5 +1,7 @@
 /*
- * The one layer through which stores are made durable.  The power-loss simulator replaces it.
+ * The one layer through which stores to persistent memory are made durable.  Structures reach it
+ * through pool_flush() and pool_fence().  The power-loss simulator in test/crash puts a Flusher of
+ * its own in its place, to learn what a power cut could leave.
  */
 #ifndef PMACCEL_FLUSH_H
 #define PMACCEL_FLUSH_H

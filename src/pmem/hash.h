@@ -1,6 +1,6 @@
 /*
- * Non-cryptographic hashing for checksums, fingerprints and lock stripes.
- * Results are stored in pools, so they are part of the format.
+ * Non-cryptographic hashing, which all of the core and the adapter use for checksums, fingerprints
+ * and lock stripes.  Pools store the results, so a change here needs a new POOL_FORMAT_VERSION.
  */
 #ifndef PMACCEL_HASH_H
 #define PMACCEL_HASH_H

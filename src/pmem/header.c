@@ -1,5 +1,6 @@
 /*
- * Checksums and sanity of a pool's header.
+ * Computes and tests the checksums of a pool's header.  pool_open() refuses a header that has a
+ * fault, and the adapter calls header_set_stamp() whenever a pool changes its state.
  */
 #include "pmem/header.h"
 
@@ -55,7 +56,11 @@ header_fault(const PoolHeader *header)
 void
 header_set_stamp(PoolHeader *header, const PoolStamp *stamp)
 {
-	/* A crash in here leaves a wrong checksum, and the pool is rebuilt. */
+	/*
+	 * These stores are not atomic.  A crash between them leaves a checksum that does not match, so
+	 * the pool is rebuilt.  A dirty pool's roots and free space change all the time, so no checksum
+	 * can cover them.
+	 */
 	header->rest_checksum = stamp->state == POOL_DIRTY ? 0 : rest_checksum(header);
 	header->stamp = *stamp;
 	header->stamp_checksum = stamp_checksum(header);

@@ -1,5 +1,7 @@
 /*
- * The first page of a pool file.
+ * The format of a pool file's first page.  pool.c writes and checks it, the allocator keeps
+ * PoolSpace in it, and src/am/pools/trust.c reads it to decide whether the pool still matches its
+ * table.
  */
 #ifndef PMACCEL_HEADER_H
 #define PMACCEL_HEADER_H
@@ -81,7 +83,7 @@ typedef struct FreeQueue
 typedef struct PoolSpace
 {
 	_Atomic uint64_t size; /* allocated in the file system */
-	uint64_t used;         /* nothing at or past this was ever handed out */
+	uint64_t used;         /* the frontier: no block lies at or past it */
 	FreeQueue queues[POOL_SIZE_CLASSES];
 } PoolSpace;
 
@@ -121,7 +123,7 @@ typedef struct PoolHeader
 
 	_Alignas(CACHE_LINE) _Atomic uint64_t roots[POOL_ROOTS];
 	_Atomic uint64_t ring;
-	uint64_t watermark; /* the log is durable this far */
+	uint64_t watermark; /* an LSN up to which WAL is known to be flushed */
 
 	_Alignas(CACHE_LINE) PoolSpace space;
 

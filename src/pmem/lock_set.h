@@ -1,6 +1,8 @@
 /*
- * The locks of several objects of one class.  Objects may share a stripe, so a set takes each
- * stripe once, and in ascending order, which rules out a deadlock.
+ * The locks of several objects of one class, for a split or a merge in src/index.
+ *
+ * Two objects may hash to the same stripe, so a set takes each stripe only once.  Every process
+ * takes them in ascending order, so two sets cannot deadlock.
  */
 #ifndef PMACCEL_LOCK_SET_H
 #define PMACCEL_LOCK_SET_H

@@ -1,5 +1,6 @@
 /*
- * NUMA through sysfs and two system calls, which is too little to need libnuma for.
+ * Reads the NUMA nodes from sysfs, and places threads and pages on them.  Two system calls do that,
+ * which is too little to depend on libnuma for.  See topology.h.
  */
 #include "pmem/topology.h"
 

@@ -1,6 +1,9 @@
 /*
- * The machine's NUMA nodes.  Those that have CPUs are numbered here from zero, without gaps.
- * Placement is a matter of speed only, so nothing here fails: it does what it can.
+ * The machine's NUMA nodes.  fbrtree keeps a writer's list in the memory of the writer's node, and
+ * the worker that empties the list binds itself to that node.
+ *
+ * The nodes that have CPUs are numbered here from zero, without gaps.  Placement is a matter of
+ * speed only, so none of these functions reports a failure.
  */
 #ifndef PMACCEL_TOPOLOGY_H
 #define PMACCEL_TOPOLOGY_H
