@@ -186,22 +186,26 @@ double_directory(Table *table)
 /*
  * Each split writes one segment's worth of the next directory.  That is finished long before it is
  * needed, and doubling is then a single store.
+ *
+ * A full pool may have no block for a directory and still many for entries.  We then do without:
+ * a segment that cannot split overflows into the spill tree.
  */
 static PoolStatus
 make_room_locked(Table *table, Span span, bool *has_room)
 {
 	uint64_t share = table->segment_size / (2 * sizeof(SegmentLink));
+	PoolStatus status = POOL_OK;
 
 	POOL_TRY(table_load(table));
 	*has_room = span_size(span) > table_step(table);
-	if (!*has_room)
+	if (*has_room && UINT64_C(1) << table->depth > share && table->depth < CCEH_MAX_DEPTH)
+		status = extend_spare(table, share);
+	else if (!*has_room && may_double(table))
 	{
-		*has_room = may_double(table);
-		return *has_room ? double_directory(table) : POOL_OK;
+		status = double_directory(table);
+		*has_room = status == POOL_OK;
 	}
-	if (UINT64_C(1) << table->depth <= share || table->depth == CCEH_MAX_DEPTH)
-		return POOL_OK;
-	return extend_spare(table, share);
+	return pool_is_out_of_space(table->pool, status) ? POOL_OK : status;
 }
 
 PoolStatus
