@@ -4,7 +4,6 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -241,7 +240,10 @@ refill_full_pool(const Subject *subject, bool crashes)
 		}
 		removed = sweep_rows(subject, &index, last_row, round == 0 ? 70 : 90);
 		inserted = insert_until_refused(subject, &index, &last_row);
-		printf("# %s took %" PRIu64 " for %" PRIu64 "\n", subject->name, inserted, removed);
+
+		/* A build packs entries more tightly than inserts do, and these pools have few blocks. */
+		if (inserted <= removed / 8)
+			test_fail(subject->name, round, "inserts do not use the room that a sweep freed");
 		check_whole(subject, &index, last_row);
 	}
 	test_limit_file_size(UINT64_MAX);

@@ -60,8 +60,8 @@ def test_growth_leaves_the_last_space_free(make_cluster, kind):
 
 
 @on_each_file_system
-@pytest.mark.parametrize("crashes", [True, False], ids=["crash", "no_crash"])
-def test_inserts_use_the_room_that_vacuum_frees(make_cluster, kind, crashes):
+@pytest.mark.parametrize("crashes", [True, pytest.param(False, marks=pytest.mark.soak)])
+def test_inserts_use_the_room_that_vacuum_frees(make_cluster, kind, crashes, soak):
     with server_on_small_disk(make_cluster, kind, "48m") as (cluster, disk):
         db = cluster.connect()
         tables = [Table(subject, f"t_{subject.name}").create(db, 8000) for subject in SUBJECTS]
@@ -69,7 +69,7 @@ def test_inserts_use_the_room_that_vacuum_frees(make_cluster, kind, crashes):
         with filled(disk):
             tops = dict.fromkeys(tables, 10_000)
             refused = []
-            for round_number in range(2):
+            for round_number in range(3 if soak else 1):
                 for table in tables:
                     tops[table] = insert_until_refused(db, table, tops[table], 50)
                 if crashes:

@@ -19,9 +19,11 @@ def test_a_session_maps_a_thousand_pools(make_cluster):
         for number in range(INDEXES // INDEXES_PER_TABLE)
     ]
     for table in tables:
-        table.run(db, "CREATE TABLE {table} {columns}; {create_index}")
+        table.run(db, "CREATE TABLE {table} {columns}")
         for _ in range(INDEXES_PER_TABLE - 1):
             db.execute(f"CREATE INDEX ON {table.name} USING {table.subject.method} (k)")
+        # Of equal indexes, the planner takes the newest.
+        table.run(db, "{create_index}")
         table.insert(db, 1, 20)
 
     assert scalar(db, "SELECT count(DISTINCT gen_random_uuid()) FROM generate_series(1, 9)") == 9

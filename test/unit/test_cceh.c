@@ -169,7 +169,7 @@ check_contents(Model *model)
 		CcehKey key = b3_key_of(&entry);
 		bool found = !model->present[row];
 
-		CHECK_OK(&model->pool, cceh_contains(&model->index, &key, &found));
+		CHECK_OK(&model->pool, IN_EPOCH(&model->pool, cceh_contains(&model->index, &key, &found)));
 		CHECK(found == model->present[row]);
 	}
 }

@@ -1,6 +1,7 @@
 /*
  * sstree under change, against a sorted list of the rows that it should hold.
  */
+#include "index/sstree/search.h"
 #include "sstree_model.h"
 
 static void
@@ -141,6 +142,83 @@ TEST(a_full_disk_stops_inserts_but_not_removal)
 
 	test_limit_file_size(UINT64_MAX);
 	model_insert_and_tidy(1000);
+	model_check_structure();
+	pool_close(&model.pool);
+}
+
+#define ROWS_OF_FULL_POOL 15000
+
+/* One tree, which is more than ten times the pool's spare room. */
+static void
+begin_full_pool(void)
+{
+	vector_memory_limit = 1U << 30;
+	model_begin(&clustered_form, ROWS_OF_FULL_POOL);
+	test_limit_file_size(pool_header(&model.pool)->space.size);
+	while (model_insert(model.last_row + 1, false) == POOL_OK)
+		;
+}
+
+static uint64_t
+count_loose_records(void)
+{
+	uint64_t count = 0;
+	Forest forest;
+
+	CHECK_OK(&model.pool, ss_forest_read(&model.pool, &forest));
+	for (uint32_t i = 0; i < forest.pack_count; i++)
+		count += forest.packs[i].kind == PACK_LOOSE ? forest.packs[i].count : 0;
+	return count;
+}
+
+static void
+sweep_half(void)
+{
+	model_sweep(50);
+}
+
+static void
+sweep_nothing(void)
+{
+	model_sweep(0);
+}
+
+TEST(a_tree_that_has_no_room_for_a_copy_is_rewritten_in_pieces)
+{
+	begin_full_pool();
+	sweep_half();
+	CHECK(count_loose_records() == 0);
+	model_check_structure();
+	model_check_scan();
+	for (int row = 0; row < ROWS_OF_FULL_POOL / 4; row++)
+		CHECK_OK(&model.pool, model_insert(model.last_row + 1, false));
+	pool_close(&model.pool);
+}
+
+static void
+cancel_between_pieces(void)
+{
+	begin_full_pool();
+	model_track_host();
+	CHECK(!model_completes(sweep_half, ROWS_OF_FULL_POOL / RECORDS_BETWEEN_PAUSES));
+	for (int64_t checks = 1; count_loose_records() == 0; checks += 1 + checks / 4)
+		CHECK(!model_completes(sweep_nothing, checks));
+	model_check_structure();
+	model_check_scan();
+}
+
+TEST(a_rewrite_that_is_cancelled_between_pieces_is_finished_later)
+{
+	cancel_between_pieces();
+	sweep_nothing();
+	CHECK(count_loose_records() == 0);
+	pool_close(&model.pool);
+
+	test_limit_file_size(UINT64_MAX);
+	cancel_between_pieces();
+	test_limit_file_size(UINT64_MAX);
+	tidy();
+	CHECK(count_loose_records() == 0);
 	model_check_structure();
 	pool_close(&model.pool);
 }

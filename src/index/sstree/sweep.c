@@ -12,6 +12,10 @@
 /* A pack is rewritten once it has lost one record in this many. */
 #define REWRITE_RATIO 5
 
+/* Small packs fill their pages less well, so a rewrite in pieces gains room only from this loss on.
+ */
+#define PIECES_RATIO 3
+
 /* Pieces start small enough for the pool's spare room.  They double until one does not fit. */
 #define FIRST_PIECE_BYTES (64U << 10)
 #define PIECE_SHRINKAGE 4
@@ -146,6 +150,8 @@ rewrite_pack(PoolIndex *index, Pack *pack, uint64_t removed, IndexSweep *sweep)
 	/* Giving up the tree takes only a new manifest, and its nodes make room for the first piece. */
 	if (pack->kind == PACK_TREE)
 	{
+		if (removed * PIECES_RATIO < pack->count)
+			return status;
 		pool_await_readers(index->pool);
 		POOL_TRY(rewrite_head(index, pack, 0, &bytes));
 	}
