@@ -1,6 +1,7 @@
 """old_snapshot_threshold, which lets VACUUM remove rows that a long transaction can still see."""
 
 import time
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -22,6 +23,11 @@ FATES = {
     "pruned": "VACUUM (INDEX_CLEANUP off) {table}",
     "untouched": None,
 }
+# Each row has a page to itself.
+CIRCLES = """
+    CREATE TABLE circles (n int, k circle, padding char(1500) DEFAULT '') WITH (fillfactor = 10);
+    INSERT INTO circles SELECT n, circle(point(n * 9, 0), 1) FROM generate_series(1, 3) n;
+    CREATE INDEX circles_k ON circles USING fbrtree (k)"""
 
 
 def lookups(table):
@@ -64,7 +70,9 @@ class Scene:
             for fate in FATES
         }
         self.db.execute("CREATE TABLE clock AS SELECT 0 AS ticks")
+        self.db.execute(CIRCLES)
         self.db.execute("VACUUM")
+        self.db.execute("DELETE FROM circles WHERE n = 1")
         self.change(f"DELETE FROM {{table}} WHERE n = {deleted_first}")
         self.reader = cluster.connect("old")
         self.reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
@@ -108,6 +116,12 @@ def test_an_expired_snapshot_fails_where_vacuum_has_been(make_cluster):
     scene.await_expiry()
     scene.change()
     scene.expect_errors_where_rows_were_removed()
+
+    # fbrtree fetches the nearest circles itself, and the executor never sees the pruned one.
+    nearest = "SELECT n FROM circles ORDER BY k <-> point '(0,0)' LIMIT 1"
+    circles = SimpleNamespace(index="circles_k")
+    scene.db.execute("VACUUM (INDEX_CLEANUP off) circles")
+    assert outcome(scene.reader, circles, "Index Scan", nearest) == TOO_OLD
 
 
 @pytest.mark.soak
