@@ -80,8 +80,8 @@ memory_used(void *context)
 	return ((Host *) context)->memory;
 }
 
-static uint64_t
-refuse_to_spill(void *context, const void *data, size_t size)
+static void
+refuse_to_spill(void *context, uint64_t offset, const void *data, size_t size)
 {
 	test_fail(__FILE__, __LINE__, "the groups do not fit in memory");
 }
@@ -134,7 +134,7 @@ group_in_tree(uint64_t rows)
 						 .allocate = allocate,
 						 .release = release,
 						 .memory_used = memory_used,
-						 .append = refuse_to_spill,
+						 .write = refuse_to_spill,
 						 .poll = never_cancel,
 						 .merge = merge};
 	Outcome outcome = {0};

@@ -1,13 +1,16 @@
 /*
- * What a CBT Aggregate costs.
+ * Estimates the cost of a CBT Aggregate, and the size of its tree, for plan.c and hooks.c.
  *
- * The constants are in units of cpu_operator_cost.  They were set so that the node's cost stands to
- * HashAggregate's as their times do, since the stock model charges nothing for a cache miss.
+ * The constants are in units of cpu_operator_cost.  The stock model charges nothing for a cache
+ * miss, which is most of what HashAggregate spends on many groups.  So they do not count
+ * operations: they were set to make the ratio of the two nodes' costs match the ratio of their
+ * times.
  */
 #include "postgres.h"
 
 #include <math.h>
 
+#include "executor/nodeAgg.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
@@ -18,21 +21,21 @@
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
-#include "agg/general_aggregate.h"
 #include "agg/keys.h"
 #include "agg/path.h"
 #include "agg/word_aggregate.h"
-#include "common/statistics.h"
 
+/* See are_few_groups(). */
 #define FEW_GROUPS 20000
-#define TABLE_ORDER_CORRELATION 0.99F
 
 /* For each row: hashing a key, and starting a fast path. */
 #define PLAIN_KEY_COST 0.1
 #define OTHER_KEY_COST 0.3
 #define WORD_AGGREGATE_COST 0.1
-/* For each row: writing an argument of another aggregate to a record, and reading it back. */
+/* For each row that goes to the tree: writing a column for general aggregates, and reading it. */
 #define ARGUMENT_COST 0.2
+/* For each row and key: a lookup in the group table, at the price that HashAggregate pays. */
+#define TABLE_KEY_COST 1.0
 /* For each record and level of the tree: the sort, each word, a body, and each byte of that. */
 #define SORT_COST 0.08
 #define WORD_COST 0.015
@@ -41,19 +44,16 @@
 
 /* A leaf is merged when it has about this many records for each of its groups. */
 #define MERGED_RECORDS_PER_GROUP 3
-#define FOLDED_RECORDS_PER_GROUP 16
 /* What remains of a hash and of a word after compression. */
 #define PACKED_HASH_BYTES 6
 #define PACKED_WORD_BYTES 3
 
-/* What a row turns into. */
+/* The record that a row becomes, as far as the planner can tell. */
 typedef struct Record
 {
 	CbtShape shape;
-	PathTarget *fields;
-	double operators;
-	bool merges;
-	bool folds;
+	PathTarget *fields; /* those passed by reference, which make up the body */
+	double operators;   /* the cost of making it */
 } Record;
 
 bool
@@ -71,8 +71,9 @@ has_slow_aggregate(Node *node, void *context)
 }
 
 /*
- * The planner supposes that a key without statistics, such as the month of a timestamp, has as many
- * values as its columns.
+ * estimate_num_groups() supposes that a key without statistics, such as the month of a timestamp,
+ * has as many values as the columns in it.  That is often far too many, so we estimate again from
+ * only the keys that have statistics.
  */
 static bool
 may_have_few_groups(PlannerInfo *root, List *keys, double rows)
@@ -92,34 +93,16 @@ may_have_few_groups(PlannerInfo *root, List *keys, double rows)
 	return are_few_groups(estimate_num_groups(root, known, rows, NULL, NULL));
 }
 
-/* The stock model overcharges such a scan if the index has several columns. */
-static bool
-reads_index_in_table_order(PlannerInfo *root, const Path *path)
-{
-	const IndexOptInfo *index;
-
-	if (IsA(path, ProjectionPath))
-		path = ((const ProjectionPath *) path)->subpath;
-	if (!IsA(path, IndexPath))
-		return false;
-	index = ((const IndexPath *) path)->indexinfo;
-	return fabs(first_column_correlation(root, index, InvalidOid)) >= TABLE_ORDER_CORRELATION;
-}
-
 /*
- * At aggregates without a fast path, two plans beat the tree: a small hash table, and a pass over
- * rows that lie in the order of their groups.
+ * At aggregates without a fast path the node gains only where a hash table would spill.  So it is
+ * offered for them only if statistics promise many groups.
  */
 bool
-is_a_gamble(PlannerInfo *root, const Grouping *grouping, List *keys, const Path *stock)
+may_lose_to_hashing(PlannerInfo *root, const Grouping *grouping, List *keys)
 {
-	const AggPath *top = IsA(stock, AggPath) ? (const AggPath *) stock : NULL;
-
-	if (!has_slow_aggregate((Node *) list_make2(grouping->target->exprs, grouping->having), NULL))
-		return false;
-	if (top != NULL && top->aggstrategy == AGG_SORTED && top->aggsplit == AGGSPLIT_SIMPLE)
-		return reads_index_in_table_order(root, top->subpath);
-	return may_have_few_groups(root, keys, grouping->input->rows);
+	return has_slow_aggregate((Node *) list_make2(grouping->target->exprs, grouping->having),
+							  NULL) &&
+		   may_have_few_groups(root, keys, grouping->input->rows);
 }
 
 static void
@@ -151,40 +134,41 @@ describe_columns(Record *record, const Grouping *grouping)
 			add_field(record, lfirst(cell));
 }
 
-/* Returns the operators that the stock model charges for transitions that are never called. */
-static int
-describe_aggregates(Record *record, const Grouping *grouping)
+static void
+describe_word_aggregates(Record *record, const Grouping *grouping)
 {
 	Bitmapset *replaced = NULL;
-	Bitmapset *called = NULL;
 	ListCell *cell;
 
 	foreach(cell, grouping->aggregates)
 	{
-		Aggref *aggref = lfirst(cell);
-		WordKind kind = word_kind(aggref, grouping->stage);
-		ListCell *argument;
-
-		if (kind != WORD_NONE)
-		{
-			record->shape.words += word_state_size(kind);
-			record->operators += WORD_AGGREGATE_COST;
-			replaced = bms_add_member(replaced, aggref->aggtransno);
-			continue;
-		}
-		if (bms_is_member(aggref->aggtransno, called))
-			continue;
-		called = bms_add_member(called, aggref->aggtransno);
-		record->merges = false;
-		record->folds &= can_combine(aggref);
-		record->operators += ARGUMENT_COST * Max(list_length(aggref->args), 1);
-		if (grouping->stage != STAGE_FINALIZE)
-			foreach(argument, aggref->args)
-				add_field(record, lfirst_node(TargetEntry, argument)->expr);
-		else if (aggref->aggtranstype == INTERNALOID || !get_typbyval(aggref->aggtranstype))
-			record->shape.usual_body += get_typavgwidth(BYTEAOID, -1);
+		record->shape.words += word_state_size(word_kind(lfirst(cell), grouping->stage));
+		record->operators += WORD_AGGREGATE_COST;
+		replaced = bms_add_member(replaced, lfirst_node(Aggref, cell)->aggtransno);
 	}
-	return bms_num_members(bms_difference(replaced, called));
+
+	/* The stock model charges for transition functions that a fast path never calls. */
+	record->operators -= bms_num_members(replaced);
+}
+
+/* The record holds the columns that the aggregates read: in STAGE_FINALIZE, the partial states. */
+static void
+describe_general_aggregates(Record *record, const Grouping *grouping)
+{
+	List *columns;
+	ListCell *cell;
+
+	if (grouping->stage == STAGE_FINALIZE)
+		columns = grouping->input->pathtarget->exprs;
+	else
+		columns = pull_var_clause((Node *) grouping->aggregates,
+								  PVC_RECURSE_AGGREGATES | PVC_INCLUDE_PLACEHOLDERS);
+	columns = list_difference(list_concat_unique(NIL, columns), grouping->keys);
+	foreach(cell, columns)
+	{
+		add_field(record, lfirst(cell));
+		record->operators += ARGUMENT_COST;
+	}
 }
 
 static AggClauseCosts
@@ -200,6 +184,29 @@ stock_aggregate_costs(PlannerInfo *root, const Grouping *grouping)
 	return costs;
 }
 
+/* How many groups the memory limit allows a hash table, reckoned as cost_agg() does. */
+static double
+groups_in_memory(PlannerInfo *root, const Grouping *grouping, const AggClauseCosts *costs)
+{
+	Size entry = hash_agg_entry_size(list_length(root->aggtransinfos),
+									 grouping->input->pathtarget->width, costs->transitionSpace);
+
+	return (double) get_hash_memory_limit() / (double) entry;
+}
+
+static double
+packed_bytes(const CbtShape *shape)
+{
+	return PACKED_HASH_BYTES + PACKED_WORD_BYTES * shape->words + (double) shape->usual_body;
+}
+
+/* The fraction of so many records that goes to the file.  The batch takes half of the memory. */
+static double
+fraction_spilled(const CbtShape *shape, double records)
+{
+	return Max(0, 1 - (double) shape->memory_limit / 2 / (Max(records, 1) * packed_bytes(shape)));
+}
+
 /* Each level below the root is written once, in order, and read back a fragment at a time. */
 static Cost
 cost_of_tree(const Record *record, double rows, double records)
@@ -209,50 +216,68 @@ cost_of_tree(const Record *record, double rows, double records)
 	double batches = records / limits.batch_records;
 	double levels = batches > 1 ? ceil(log(batches) / log(limits.fanout)) : 0;
 	double pass = SORT_COST + WORD_COST * shape->words;
-	double bytes =
-		PACKED_HASH_BYTES + PACKED_WORD_BYTES * shape->words + (double) shape->usual_body;
-	double spilled = Max(0, 1 - (double) shape->memory_limit / 2 / (records * bytes));
+	double spilled_bytes = fraction_spilled(shape, records) * packed_bytes(shape);
 
 	if (shape->usual_body > 0)
 		pass += BODY_COST + BODY_BYTE_COST * (double) shape->usual_body;
 
-	/* Rows that the root cannot merge go down, to be merged with a leaf's groups and written again.
-	 */
+	/* If keys repeat, leaves are merged and written again, which costs about one more level. */
 	if (levels > 0 && rows > records)
 		levels++;
 	return rows * (1 + levels) * pass * cpu_operator_cost +
-		   rows * levels * spilled * bytes / BLCKSZ * 2 * seq_page_cost;
+		   rows * levels * spilled_bytes / BLCKSZ * 2 * seq_page_cost;
+}
+
+/* Returns what it costs to bring the rows together, and sets the estimate's figures of the tree. */
+static Cost
+cost_of_grouping(PlannerInfo *root, const Grouping *grouping, const AggClauseCosts *aggregates,
+				 Estimate *estimate)
+{
+	Record record = {.shape.words = 1, .fields = create_empty_pathtarget()};
+	bool are_words = grouping->uses_fast_paths;
+	TreeSize *tree = &estimate->tree;
+	double rows = grouping->input->rows;
+	double tree_rows = rows;
+	double fitting = groups_in_memory(root, grouping, aggregates);
+	Cost operators = 0;
+
+	describe_columns(&record, grouping);
+	if (are_words)
+		describe_word_aggregates(&record, grouping);
+	else
+		describe_general_aggregates(&record, grouping);
+	tree->table_capacity = are_words ? 0 : group_table_capacity(grouping, fitting);
+	if (tree->table_capacity > 0)
+	{
+		tree_rows *= Max(0, 1 - fitting / grouping->groups);
+		operators = rows * TABLE_KEY_COST * list_length(grouping->keys);
+	}
+	tree->usual_body = set_pathtarget_cost_width(root, record.fields)->width;
+	tree->records = tree_rows;
+	if (are_words && grouping->stage != STAGE_ROWS)
+		tree->records = Min(rows, grouping->groups * MERGED_RECORDS_PER_GROUP);
+	record.shape.usual_body = tree->usual_body;
+	record.shape.memory_limit = tree_memory_limit(tree);
+	estimate->table_holds_all = tree->table_capacity > 0 && tree_rows == 0;
+	operators += tree_rows * record.operators;
+	return Max(0, rows * aggregates->transCost.per_tuple + operators * cpu_operator_cost) +
+		   cost_of_tree(&record, tree_rows, tree->records);
 }
 
 Estimate
 estimate_cbt(PlannerInfo *root, const Grouping *grouping)
 {
-	Record record = {.shape = {.words = 1, .memory_limit = get_hash_memory_limit()},
-					 .fields = create_empty_pathtarget(),
-					 .merges = grouping->stage != STAGE_ROWS,
-					 .folds = grouping->stage != STAGE_ROWS};
 	AggClauseCosts aggregates = stock_aggregate_costs(root, grouping);
-	double rows = grouping->input->rows;
-	double outputs = grouping->stage == STAGE_ROWS ? rows : grouping->groups;
-	Estimate estimate = {.records = rows};
+	double outputs = grouping->stage == STAGE_ROWS ? grouping->input->rows : grouping->groups;
+	Estimate estimate = {0};
+	Cost grouping_cost = cost_of_grouping(root, grouping, &aggregates, &estimate);
 	QualCost projection = {0};
-	Cost per_row;
 	QualCost having;
-
-	describe_columns(&record, grouping);
-	record.operators -= describe_aggregates(&record, grouping);
-	record.shape.usual_body += set_pathtarget_cost_width(root, record.fields)->width;
-	estimate.usual_body = (int) record.shape.usual_body;
-	if (record.merges || record.folds)
-		estimate.records = Min(
-			rows, outputs * (record.merges ? MERGED_RECORDS_PER_GROUP : FOLDED_RECORDS_PER_GROUP));
 
 	if (grouping->target != grouping->input->pathtarget)
 		projection = grouping->target->cost;
-	per_row = Max(0, aggregates.transCost.per_tuple + record.operators * cpu_operator_cost);
 	cost_qual_eval(&having, grouping->having, root);
-	estimate.startup = grouping->input->total_cost + aggregates.transCost.startup + rows * per_row +
-					   cost_of_tree(&record, rows, estimate.records) +
+	estimate.startup = grouping->input->total_cost + aggregates.transCost.startup + grouping_cost +
 					   aggregates.finalCost.startup + having.startup + projection.startup;
 	estimate.rows = clamp_row_est(
 		outputs * clauselist_selectivity(root, grouping->having, 0, JOIN_INNER, NULL));

@@ -1,6 +1,10 @@
 /*
- * As in a stock plan, rows advance a fresh state, and such a state is serialized and deserialized
- * before it is combined into another fresh one.  Unlike there, that one may be serialized in turn.
+ * Calls an aggregate's support functions, for grouper_general.c.
+ *
+ * The calls are those that nodeAgg.c makes at the same stage of a plan, in the same order.  Above
+ * all, a state is serialized only in STAGE_PARTIAL and combined only in STAGE_FINALIZE.  A combine
+ * function may be lossy, and a serialization function may fail or depend on the session, so we call
+ * them only where the stock planner has itself decided that partial aggregation is allowed.
  */
 #include "postgres.h"
 
@@ -24,7 +28,6 @@ make_aggregate_caller(EState *estate)
 	AggState *caller = makeNode(AggState);
 
 	caller->ss.ps.state = estate;
-	caller->curaggcontext = CreateWorkExprContext(estate);
 	caller->tmpcontext = CreateExprContext(estate);
 	caller->ss.ps.ps_ExprContext = caller->tmpcontext;
 	return caller;
@@ -40,18 +43,10 @@ look_up(int cache, Oid function)
 	return tuple;
 }
 
-/* A stock plan seldom combines for an aggregate that is not parallel safe, so that goes untried. */
-bool
-can_combine(const Aggref *aggref)
+HeapTuple
+look_up_aggregate(const Aggref *aggref)
 {
-	HeapTuple tuple = look_up(AGGFNOID, aggref->aggfnoid);
-	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
-	bool able = OidIsValid(form->aggcombinefn) &&
-				(aggref->aggtranstype != INTERNALOID ||
-				 (OidIsValid(form->aggserialfn) && OidIsValid(form->aggdeserialfn)));
-
-	ReleaseSysCache(tuple);
-	return able && func_parallel(aggref->aggfnoid) == PROPARALLEL_SAFE;
+	return look_up(AGGFNOID, aggref->aggfnoid);
 }
 
 static Oid
@@ -64,7 +59,10 @@ owner_of(Oid function)
 	return owner;
 }
 
-/* The expression tells a polymorphic function its types.  The aggregate's owner must have rights.
+/*
+ * Prepares the call of a support function.  "expression" is a FuncExpr from which a polymorphic
+ * function learns its types.  As in nodeAgg.c, it is the aggregate's owner who needs EXECUTE on the
+ * function, and not the current user.
  */
 static FunctionCallInfo
 prepare_call(GeneralAggregate *aggregate, Aggref *aggref, Expr *expression)
@@ -88,16 +86,13 @@ prepare_combining(GeneralAggregate *aggregate, Form_pg_aggregate form)
 	Aggref *aggref = aggregate->description.aggref;
 	Expr *expression;
 
-	aggregate->exported_type = aggref->aggtranstype;
+	Assert(OidIsValid(form->aggcombinefn));
 	build_aggregate_transfn_expr(&aggref->aggtranstype, 1, 0, false, aggref->aggtranstype,
 								 aggref->inputcollid, form->aggcombinefn, InvalidOid, &expression,
 								 NULL);
-	aggregate->combine = prepare_call(aggregate, aggref, expression);
+	aggregate->transition = prepare_call(aggregate, aggref, expression);
 	if (aggref->aggtranstype != INTERNALOID)
 		return;
-	aggregate->exported_type = BYTEAOID;
-	build_aggregate_serialfn_expr(form->aggserialfn, &expression);
-	aggregate->serialize = prepare_call(aggregate, aggref, expression);
 	build_aggregate_deserialfn_expr(form->aggdeserialfn, &expression);
 	aggregate->deserialize = prepare_call(aggregate, aggref, expression);
 }
@@ -105,7 +100,7 @@ prepare_combining(GeneralAggregate *aggregate, Form_pg_aggregate form)
 static Transition
 initial_state(HeapTuple tuple, Oid type)
 {
-	Transition state = {.is_started = true};
+	Transition state = {0};
 	Datum literal = SysCacheGetAttr(AGGFNOID, tuple, Anum_pg_aggregate_agginitval, &state.null);
 	Oid input_function;
 	Oid parameter;
@@ -121,7 +116,7 @@ initial_state(HeapTuple tuple, Oid type)
 void
 general_aggregate_init(GeneralAggregate *aggregate, Aggref *aggref, Stage stage, AggState *caller)
 {
-	HeapTuple tuple = look_up(AGGFNOID, aggref->aggfnoid);
+	HeapTuple tuple = look_up_aggregate(aggref);
 	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
 	Oid types[FUNC_MAX_ARGS];
 	int count = get_aggregate_argtypes(aggref, types);
@@ -131,39 +126,43 @@ general_aggregate_init(GeneralAggregate *aggregate, Aggref *aggref, Stage stage,
 	aggregate->description.aggref = aggref;
 	aggregate->initial = initial_state(tuple, aggref->aggtranstype);
 	get_typlenbyval(aggref->aggtranstype, &aggregate->state_length, &aggregate->state_by_value);
-	if (stage != STAGE_FINALIZE)
+	if (stage == STAGE_FINALIZE)
+		prepare_combining(aggregate, form);
+	else
 	{
-		aggregate->argument_count = count;
 		build_aggregate_transfn_expr(types, count, 0, aggref->aggvariadic, aggref->aggtranstype,
 									 aggref->inputcollid, form->aggtransfn, InvalidOid, &expression,
 									 NULL);
 		aggregate->transition = prepare_call(aggregate, aggref, expression);
 	}
-	if (stage != STAGE_WHOLE || can_combine(aggref))
-		prepare_combining(aggregate, form);
 	ReleaseSysCache(tuple);
 }
 
 void
 general_aggregate_add_result(GeneralAggregate *aggregate, Aggref *aggref, Stage stage, int output)
 {
-	HeapTuple tuple = look_up(AGGFNOID, aggref->aggfnoid);
+	HeapTuple tuple = look_up_aggregate(aggref);
 	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
 	GeneralResult *result = palloc0(sizeof(GeneralResult));
+	Expr *expression;
 
 	result->output = output;
-	if (stage == STAGE_PARTIAL)
-		result->final = aggregate->serialize;
-	else if (OidIsValid(form->aggfinalfn))
+	result->length = get_typlen(aggref->aggtype);
+	if (stage == STAGE_PARTIAL && aggref->aggtranstype == INTERNALOID)
+	{
+		build_aggregate_serialfn_expr(form->aggserialfn, &expression);
+		result->final = prepare_call(aggregate, aggref, expression);
+	}
+	else if (stage != STAGE_PARTIAL && OidIsValid(form->aggfinalfn))
 	{
 		Oid types[FUNC_MAX_ARGS];
 		int count = get_aggregate_argtypes(aggref, types);
-		Expr *expression;
 
 		build_aggregate_finalfn_expr(types, form->aggfinalextra ? count + 1 : 1,
 									 aggref->aggtranstype, aggref->aggtype, aggref->inputcollid,
 									 form->aggfinalfn, &expression);
 		result->final = prepare_call(aggregate, aggref, expression);
+		aggregate->final_spoils_state |= form->aggfinalmodify == AGGMODIFY_READ_WRITE;
 	}
 	ReleaseSysCache(tuple);
 	aggregate->description.aggshared = aggregate->results != NIL;
@@ -175,6 +174,7 @@ invoke(GeneralAggregate *aggregate, FunctionCallInfo call, bool *null)
 {
 	Datum result;
 
+	Assert(aggregate->caller->curaggcontext != NULL);
 	aggregate->caller->curpertrans = &aggregate->description;
 	call->isnull = false;
 	result = FunctionCallInvoke(call);
@@ -182,7 +182,11 @@ invoke(GeneralAggregate *aggregate, FunctionCallInfo call, bool *null)
 	return result;
 }
 
-/* Calls a function of one state.  Any further arguments are only there for their types. */
+/*
+ * Calls a final, serialization or deserialization function on a state; a NULL "call" returns the
+ * state itself.  The extra arguments of FINALFUNC_EXTRA are null.  The dummy argument of a
+ * deserialization function is not, because that function is usually strict.
+ */
 static Datum
 convert(GeneralAggregate *aggregate, FunctionCallInfo call, Datum value, bool *null)
 {
@@ -201,7 +205,10 @@ convert(GeneralAggregate *aggregate, FunctionCallInfo call, Datum value, bool *n
 	return invoke(aggregate, call, null);
 }
 
-/* Returns a value that lasts as long as the group. */
+/*
+ * Copies a state into the group's aggregate context, unless it is an expanded object that already
+ * lives there.  This follows ExecAggTransReparent().
+ */
 static Datum
 keep(GeneralAggregate *aggregate, Datum value)
 {
@@ -218,11 +225,9 @@ keep(GeneralAggregate *aggregate, Datum value)
 	return value;
 }
 
-static void
-start(GeneralAggregate *aggregate, Transition *state)
+void
+general_aggregate_start(GeneralAggregate *aggregate, Transition *state)
 {
-	if (state->is_started)
-		return;
 	*state = aggregate->initial;
 	if (!state->null)
 		state->value = keep(aggregate, state->value);
@@ -243,14 +248,14 @@ replace_value(GeneralAggregate *aggregate, Transition *state, Datum value, bool 
 	state->null = null;
 }
 
-/* Takes a call whose arguments after the state are set. */
+/* Calls the transition function, whose arguments after the state have been set. */
 static void
-advance(GeneralAggregate *aggregate, Transition *state, FunctionCallInfo call)
+advance(GeneralAggregate *aggregate, Transition *state)
 {
+	FunctionCallInfo call = aggregate->transition;
 	Datum value;
 	bool null;
 
-	start(aggregate, state);
 	if (call->flinfo->fn_strict)
 	{
 		for (int i = 1; i < call->nargs; i++)
@@ -258,8 +263,7 @@ advance(GeneralAggregate *aggregate, Transition *state, FunctionCallInfo call)
 				return;
 		if (state->is_unset && call->nargs > 1)
 		{
-			*state =
-				(Transition){.value = keep(aggregate, call->args[1].value), .is_started = true};
+			*state = (Transition){.value = keep(aggregate, call->args[1].value)};
 			return;
 		}
 		if (state->null)
@@ -271,89 +275,34 @@ advance(GeneralAggregate *aggregate, Transition *state, FunctionCallInfo call)
 }
 
 void
-general_aggregate_add_row(GeneralAggregate *aggregate, const Datum *values, const bool *nulls)
+general_aggregate_advance(GeneralAggregate *aggregate, Transition *state, ExprContext *context)
 {
-	for (int i = 0; i < aggregate->argument_count; i++)
-		aggregate->transition->args[i + 1] = (NullableDatum){values[i], nulls[i]};
-	advance(aggregate, &aggregate->rows, aggregate->transition);
-}
+	NullableDatum *arguments = aggregate->transition->args + 1;
 
-static void
-combine(GeneralAggregate *aggregate, Datum value, bool null)
-{
-	start(aggregate, &aggregate->states);
-
-	/*
-	 * In some releases, such as 16.14 and 17.10, numeric_avg_combine and its kin make of two nulls
-	 * a null pointer that is not marked as null.  Their serializers crash on it.
-	 */
-	if (null && aggregate->states.null)
+	if (aggregate->has_filter && !input_is_true(&aggregate->filter, context))
 		return;
-	value = convert(aggregate, aggregate->deserialize, value, &null);
-	aggregate->combine->args[1] = (NullableDatum){value, null};
-	advance(aggregate, &aggregate->states, aggregate->combine);
-}
-
-/* Ends a state, and returns it in the form that "call" gives. */
-static Datum
-take(GeneralAggregate *aggregate, Transition *state, FunctionCallInfo call, bool *null)
-{
-	Datum value;
-
-	start(aggregate, state);
-	state->is_started = false;
-	*null = state->null;
-	value = MakeExpandedObjectReadOnly(state->value, state->null, aggregate->state_length);
-	return convert(aggregate, call, value, null);
-}
-
-static void
-combine_rows(GeneralAggregate *aggregate)
-{
-	Datum value;
-	bool null;
-
-	if (!aggregate->rows.is_started)
-		return;
-	value = take(aggregate, &aggregate->rows, aggregate->serialize, &null);
-	combine(aggregate, value, null);
+	for (int i = 0; i < aggregate->transition->nargs - 1; i++)
+		arguments[i].value = input_value(&aggregate->inputs[i], context, &arguments[i].isnull);
+	if (aggregate->deserialize != NULL)
+		arguments->value =
+			convert(aggregate, aggregate->deserialize, arguments->value, &arguments->isnull);
+	advance(aggregate, state);
 }
 
 void
-general_aggregate_add_state(GeneralAggregate *aggregate, Datum value, bool null)
+general_aggregate_output(GeneralAggregate *aggregate, const Transition *state, TupleTableSlot *slot)
 {
-	combine_rows(aggregate);
-	combine(aggregate, value, null);
-}
-
-static Transition *
-whole_state(GeneralAggregate *aggregate)
-{
-	if (!aggregate->states.is_started)
-		return &aggregate->rows;
-	combine_rows(aggregate);
-	return &aggregate->states;
-}
-
-Datum
-general_aggregate_export(GeneralAggregate *aggregate, bool *null)
-{
-	return take(aggregate, whole_state(aggregate), aggregate->serialize, null);
-}
-
-void
-general_aggregate_output(GeneralAggregate *aggregate, TupleTableSlot *slot)
-{
-	bool null;
-	Datum state = take(aggregate, whole_state(aggregate), NULL, &null);
+	Datum value = MakeExpandedObjectReadOnly(state->value, state->null, aggregate->state_length);
 	ListCell *cell;
 
 	foreach(cell, aggregate->results)
 	{
 		GeneralResult *result = lfirst(cell);
+		bool null = state->null;
+		Datum datum = convert(aggregate, result->final, value, &null);
 
+		/* Several expressions may read the result, so none of them may change it in place. */
+		slot->tts_values[result->output] = MakeExpandedObjectReadOnly(datum, null, result->length);
 		slot->tts_isnull[result->output] = null;
-		slot->tts_values[result->output] =
-			convert(aggregate, result->final, state, &slot->tts_isnull[result->output]);
 	}
 }

@@ -1,5 +1,6 @@
 /*
- * Any aggregate without DISTINCT or ORDER BY, run through its own functions, one group at a time.
+ * Runs any aggregate without DISTINCT or ORDER BY through its own support functions, for
+ * grouper_general.c.
  */
 #ifndef PMACCEL_AGG_GENERAL_AGGREGATE_H
 #define PMACCEL_AGG_GENERAL_AGGREGATE_H
@@ -9,70 +10,62 @@
 #include "agg/record.h"
 #include "agg/stage.h"
 
+/* One group's transition state for one GeneralAggregate. */
 typedef struct Transition
 {
 	Datum value;
 	bool null;
-	bool is_unset; /* a strict function has yet to take its first input for the state */
-	bool is_started;
+	bool is_unset; /* a strict function has yet to take its first input as the state */
 } Transition;
 
 typedef struct GeneralResult
 {
-	int output; /* its column of the scan tuple */
-	FunctionCallInfo final;
+	int output;             /* its column of the scan tuple */
+	int16 length;           /* typlen of that column */
+	FunctionCallInfo final; /* in STAGE_PARTIAL, the serialization function; may be NULL */
 } GeneralResult;
 
-/* One state.  Several aggregates may share it, as sum and avg of one numeric do. */
+/* How one state is computed.  Aggregates may share it, as sum and avg of one numeric do. */
 typedef struct GeneralAggregate
 {
-	/* Its place in the node, which the caller sets. */
-	int first_argument_field;
-	int state_field;
+	/* Set by the caller.  In STAGE_FINALIZE the one input is a partial state. */
 	Input *inputs;
 	bool has_filter;
 	Input filter;
-	Flag rejected; /* by the filter */
-
-	int argument_count;
-	Oid exported_type; /* of a state outside the node; invalid if states cannot be combined */
 
 	AggState *caller;
-	AggStatePerTransData description; /* what AggGetAggref looks at */
-	FunctionCallInfo transition;
-	FunctionCallInfo combine;
-	FunctionCallInfo serialize;
-	FunctionCallInfo deserialize;
-	List *results;
+	AggStatePerTransData description; /* what AggGetAggref() and AggStateIsShared() look at */
+	FunctionCallInfo transition;      /* in STAGE_FINALIZE, the combine function */
+	FunctionCallInfo deserialize;     /* NULL unless the input is a serialized state */
+	List *results;                    /* of GeneralResult */
+	bool final_spoils_state;          /* FINALFUNC_MODIFY = READ_WRITE */
 	Transition initial;
 	int16 state_length;
 	bool state_by_value;
-
-	/* The states so far, combined, and the state of the rows that came after them. */
-	Transition states;
-	Transition rows;
 } GeneralAggregate;
 
+/* Returns the aggregate's row of pg_aggregate, for the caller to ReleaseSysCache(). */
+extern HeapTuple look_up_aggregate(const Aggref *aggref);
+
 /*
- * Makes what aggregate functions expect to be called by.  A group's states live in the context
- * "curaggcontext", to be reset between groups, and functions run in "tmpcontext".
+ * Makes the AggState that support functions expect as their fmgr context.  Before each of the calls
+ * below, the caller points its "curaggcontext" at the context in which the group's states live.
  */
 extern AggState *make_aggregate_caller(EState *estate);
-
-/* Whether the aggregate's author has promised that its states can be combined. */
-extern bool can_combine(const Aggref *aggref);
 
 extern void general_aggregate_init(GeneralAggregate *aggregate, Aggref *aggref, Stage stage,
 								   AggState *caller);
 extern void general_aggregate_add_result(GeneralAggregate *aggregate, Aggref *aggref, Stage stage,
 										 int output);
 
-extern void general_aggregate_add_row(GeneralAggregate *aggregate, const Datum *values,
-									  const bool *nulls);
-extern void general_aggregate_add_state(GeneralAggregate *aggregate, Datum value, bool null);
+extern void general_aggregate_start(GeneralAggregate *aggregate, Transition *state);
 
-/* Either ends the group. */
-extern Datum general_aggregate_export(GeneralAggregate *aggregate, bool *null);
-extern void general_aggregate_output(GeneralAggregate *aggregate, TupleTableSlot *slot);
+/* Evaluates FILTER and the arguments on the context's scan tuple, and advances the state. */
+extern void general_aggregate_advance(GeneralAggregate *aggregate, Transition *state,
+									  ExprContext *context);
+
+/* Stores each of the results in its column of the slot. */
+extern void general_aggregate_output(GeneralAggregate *aggregate, const Transition *state,
+									 TupleTableSlot *slot);
 
 #endif

@@ -1,45 +1,13 @@
 /*
- * Turns each of the child's rows into a record.
+ * Reads the child's rows into the tree, when node.c calls grouper_fill().  The loop here serves
+ * fast paths and STAGE_ROWS.  grouper_general.c has the loop for other aggregates.
+ *
+ * The loop appends a record for each row at once, but only stages the aggregates' inputs.  They are
+ * turned into states STAGED_ROWS at a time, in tight loops over one column each.
  */
 #include "postgres.h"
 
 #include "agg/grouper.h"
-
-static inline bool
-passes(bool has_filter, const Input *filter, ExprContext *context)
-{
-	bool null = false;
-
-	return !has_filter || (DatumGetBool(input_value(filter, context, &null)) && !null);
-}
-
-static void
-evaluate_generals(Grouper *grouper, uint32 record, ExprContext *context)
-{
-	memset(grouper->nulls + grouper->column_count, true,
-		   grouper->layout.field_count - grouper->column_count);
-	for (int i = 0; i < grouper->general_count; i++)
-	{
-		GeneralAggregate *aggregate = &grouper->generals[i];
-		int field = aggregate->first_argument_field;
-		int count = aggregate->argument_count;
-
-		if (grouper->stage == STAGE_FINALIZE)
-		{
-			field = aggregate->state_field;
-			count = 1;
-			flag_set(grouper->batch, record, grouper->is_folded);
-		}
-		else if (!passes(aggregate->has_filter, &aggregate->filter, context))
-		{
-			count = 0;
-			flag_set(grouper->batch, record, aggregate->rejected);
-		}
-		for (int j = 0; j < count; j++)
-			grouper->values[field + j] =
-				input_value(&aggregate->inputs[j], context, &grouper->nulls[field + j]);
-	}
-}
 
 static void
 clear_flags(Grouper *grouper, uint32 first_record, int count)
@@ -55,25 +23,33 @@ clear_flags(Grouper *grouper, uint32 first_record, int count)
 	}
 }
 
-static void
-write_fields(Grouper *grouper, uint32 record, ExprContext *context)
+uint64
+grouper_evaluate_fields(Grouper *grouper, ExprContext *context)
+{
+	for (int i = 0; i < grouper->layout.field_count; i++)
+		grouper->values[i] = input_value(&grouper->columns[i], context, &grouper->nulls[i]);
+	if (!grouper->keys.in_hash)
+		return keys_hash(&grouper->keys, grouper->values, grouper->nulls);
+	return grouper->nulls[0] ? 0 : key_to_hash(&grouper->keys, grouper->values[0]);
+}
+
+void
+grouper_write_record(Grouper *grouper, uint32 record, uint64 hash)
 {
 	clear_flags(grouper, record, 1);
-	for (int i = 0; i < grouper->column_count; i++)
-		grouper->values[i] = input_value(&grouper->columns[i], context, &grouper->nulls[i]);
-	if (grouper->general_count > 0)
-		evaluate_generals(grouper, record, context);
-
 	if (!grouper->keys.in_hash)
-		cbt_column(grouper->batch, CBT_HASH_COLUMN)[record] =
-			keys_hash(&grouper->keys, grouper->values, grouper->nulls);
-	else if (grouper->nulls[0])
-		grouper->host.same_key = grouper_same_key;
+		cbt_column(grouper->batch, CBT_HASH_COLUMN)[record] = hash;
+	else if (!grouper->nulls[0])
+		grouper->values[0] = hash;
 	else
-		grouper->values[0] = key_to_hash(&grouper->keys, grouper->values[0]);
+	{
+		/* NULL shares its hash with a real key, so from now on equal hashes prove nothing. */
+		grouper->host.same_key = grouper_same_key;
+	}
 	record_write(&grouper->layout, grouper->tree, record, grouper->values, grouper->nulls);
 }
 
+/* Does what grouper_write_record() would, for the staged keys of a Grouper that is_plain. */
 static void
 write_staged_keys(Grouper *grouper, uint32 first_record, int count)
 {
@@ -92,6 +68,7 @@ write_staged_keys(Grouper *grouper, uint32 first_record, int count)
 	}
 }
 
+/* Fills in the records of the staged rows.  The tree also calls this before it sorts the batch. */
 static void
 complete_staged(void *context)
 {
@@ -99,6 +76,7 @@ complete_staged(void *context)
 	int count = grouper->staged_count;
 	uint32 first_record = grouper->batch->count - count;
 
+	Assert(count <= STAGED_ROWS && (uint32) count <= grouper->batch->count);
 	if (count == 0)
 		return;
 	if (grouper->is_plain)
@@ -118,12 +96,12 @@ add_row(Grouper *grouper, uint32 record, ExprContext *context)
 		grouper->staged_key.values[row] =
 			input_value(grouper->columns, context, &grouper->staged_key.nulls[row]);
 	else
-		write_fields(grouper, record, context);
+		grouper_write_record(grouper, record, grouper_evaluate_fields(grouper, context));
 	for (WordAggregate *aggregate = grouper->words; aggregate < end; aggregate++)
 	{
 		Staged *staged = &aggregate->staged;
 
-		if (!passes(aggregate->has_filter, &aggregate->filter, context))
+		if (aggregate->has_filter && !input_is_true(&aggregate->filter, context))
 			staged->nulls[row] = true;
 		else if (aggregate->has_input)
 			staged->values[row] = input_value(&aggregate->input, context, &staged->nulls[row]);
@@ -134,18 +112,11 @@ add_row(Grouper *grouper, uint32 record, ExprContext *context)
 		complete_staged(grouper);
 }
 
-void
-grouper_fill(Grouper *grouper, PlanState *child, ExprContext *context)
+static void
+fill_staged(Grouper *grouper, PlanState *child, ExprContext *context)
 {
-	bool merges = grouper->stage != STAGE_ROWS && grouper->general_count == 0;
 	MemoryContext outer = CurrentMemoryContext;
 
-	grouper->host.complete = complete_staged;
-	grouper->host.same_key = grouper->keys.in_hash ? NULL : grouper_same_key;
-	grouper->host.merge = merges ? grouper_merge : NULL;
-	grouper->host.fold = grouper->can_fold ? grouper_fold : NULL;
-	grouper->tree = cbt_create(&grouper->shape, &grouper->host);
-	grouper->batch = cbt_batch(grouper->tree);
 	for (;;)
 	{
 		TupleTableSlot *row = ExecProcNode(child);
@@ -163,4 +134,22 @@ grouper_fill(Grouper *grouper, PlanState *child, ExprContext *context)
 			ResetExprContext(context);
 	}
 	complete_staged(grouper);
+}
+
+void
+grouper_fill(Grouper *grouper, PlanState *child, ExprContext *context)
+{
+	bool merges = grouper->stage != STAGE_ROWS && grouper->general_count == 0;
+
+	Assert(grouper->tree == NULL);
+	Assert(grouper->word_count == 0 || grouper->general_count == 0);
+	grouper->host.complete = complete_staged;
+	grouper->host.same_key = grouper->keys.in_hash ? NULL : grouper_same_key;
+	grouper->host.merge = merges ? grouper_merge : NULL;
+	grouper->tree = cbt_create(&grouper->shape, &grouper->host);
+	grouper->batch = cbt_batch(grouper->tree);
+	if (grouper->general_count > 0)
+		grouper_fill_general(grouper, child);
+	else
+		fill_staged(grouper, child, context);
 }

@@ -1,78 +1,23 @@
 /*
- * Turns each of the tree's groups into a scan tuple.
+ * Turns each group into a scan tuple, for node.c.  The groups of the group table come first, and
+ * then those of the tree.
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "agg/grouper.h"
-
-/* The states of fewer records do not show in the peak of memory. */
-#define MEASURED_GROUP 64
 
 static inline void
 output_record(Grouper *grouper, uint32 record, TupleTableSlot *slot)
 {
-	const CbtBatch *batch = grouper->batch;
-	Datum *values = grouper->values;
-	bool *nulls = grouper->nulls;
-
-	if (grouper->is_plain)
-		nulls[0] = flag_is_set(batch, record, grouper->layout.fields[0].null);
-	else
-		record_read(&grouper->layout, batch, record, grouper->column_count, values, nulls);
-	if (grouper->keys.in_hash)
-		values[0] = unmix_word(cbt_column(batch, CBT_HASH_COLUMN)[record]);
-	for (int i = 0; i < grouper->column_count; i++)
-	{
-		const Input *column = &grouper->columns[i];
-
-		/* A key that is no column is a constant, which the output has for itself. */
-		if (column->expression != NULL)
-			continue;
-		slot->tts_values[column->column] = values[i];
-		slot->tts_isnull[column->column] = nulls[i];
-	}
+	grouper_read_record(grouper, record, grouper->column_count);
+	grouper_output_columns(grouper, grouper->column_count, slot);
 	for (int i = 0; i < grouper->word_count; i++)
 	{
 		const WordAggregate *aggregate = &grouper->words[i];
 
-		slot->tts_values[aggregate->output] =
-			word_aggregate_result(aggregate, batch, record, &slot->tts_isnull[aggregate->output]);
+		slot->tts_values[aggregate->output] = word_aggregate_result(
+			aggregate, grouper->batch, record, &slot->tts_isnull[aggregate->output]);
 	}
-}
-
-static void
-output_generals(Grouper *grouper, TupleTableSlot *slot, uint64 records)
-{
-	MemoryContext states = grouper->caller->curaggcontext->ecxt_per_tuple_memory;
-	Storage *storage = &grouper->storage;
-
-	for (int i = 0; i < grouper->general_count; i++)
-		general_aggregate_output(&grouper->generals[i], slot);
-	if (records >= MEASURED_GROUP)
-		storage->peak_memory =
-			Max(storage->peak_memory, MemoryContextMemAllocated(storage->memory, false) +
-										  MemoryContextMemAllocated(states, true));
-}
-
-/* Takes a group's first part, and reads any others. */
-static void
-output_group(Grouper *grouper, CbtGroup *group, TupleTableSlot *slot)
-{
-	uint64 records = 0;
-
-	if (grouper->general_count > 0)
-		ReScanExprContext(grouper->caller->curaggcontext);
-	do
-	{
-		grouper_absorb(grouper, group);
-		records += group->count;
-	} while (!group->ends && cbt_read(grouper->tree, group));
-	group->count = 0;
-	output_record(grouper, group->leader, slot);
-	if (grouper->general_count > 0)
-		output_generals(grouper, slot, records);
 }
 
 bool
@@ -81,16 +26,47 @@ grouper_next(Grouper *grouper, TupleTableSlot *slot)
 	CbtGroup *group = &grouper->group;
 
 	while (group->count == 0)
+	{
+		if (grouper->table != NULL && grouper_next_of_table(grouper, slot))
+			return true;
 		if (!cbt_read(grouper->tree, group))
 			return false;
+	}
 	if (group->is_series || grouper->stage == STAGE_ROWS)
 	{
 		group->count--;
 		record_prefetch(&grouper->layout, grouper->batch, group->records,
 						group->count + group->following);
 		output_record(grouper, *group->records++, slot);
+		return true;
 	}
+	if (grouper->general_count > 0)
+		grouper_output_general(grouper, group, slot);
 	else
-		output_group(grouper, group, slot);
+		grouper_merge_parts(grouper, group);
+	group->count = 0;
+	output_record(grouper, group->leader, slot);
+	return true;
+}
+
+bool
+grouper_keep_groups(Grouper *grouper)
+{
+	/* The table's states would be finalized twice.  The tree's are computed anew each time. */
+	for (int i = 0; i < grouper->general_count && grouper->table != NULL; i++)
+		if (grouper->generals[i].final_spoils_state)
+			return false;
+	cbt_keep_groups(grouper->tree);
+	return true;
+}
+
+bool
+grouper_rewind(Grouper *grouper)
+{
+	if (!cbt_rewind(grouper->tree))
+		return false;
+	if (grouper->table != NULL)
+		group_table_rewind(grouper->table);
+	grouper->group.count = 0;
 	return true;
 }

@@ -1,5 +1,6 @@
 /*
- * Works out from a plan what its records hold.
+ * Sets up a Grouper from its plan when node.c starts the node.  It lays out the records, compiles
+ * the keys and arguments, and looks up the aggregates' functions.
  */
 #include "postgres.h"
 
@@ -10,18 +11,22 @@
 
 #include "agg/grouper.h"
 
+/* The least that HashAggregate or Sort spends on a tuple: its entry in an array, and its header. */
+#define RIVAL_TUPLE_BYTES 32
+
+StaticAssertDecl(offsetof(Grouper, storage) == 0, "CbtHost.context points to both");
+
 static CustomScan *
 plan_of(CustomScanState *node)
 {
 	return castNode(CustomScan, node->ss.ps.plan);
 }
 
-/* The child's columns that the output reads outside any aggregate, counted from 1. */
+/* The child's columns that the expressions read outside any aggregate, counted from 1. */
 static Bitmapset *
-output_columns(CustomScan *plan)
+columns_read(CustomScan *plan, List *expressions)
 {
-	List *reads =
-		pull_var_clause((Node *) list_make2(plan->scan.plan.targetlist, plan->scan.plan.qual), 0);
+	List *reads = pull_var_clause((Node *) expressions, 0);
 	Bitmapset *columns = NULL;
 	ListCell *cell;
 
@@ -31,33 +36,42 @@ output_columns(CustomScan *plan)
 	return columns;
 }
 
+/* Gives a field to each of these columns that has none yet. */
+static void
+add_columns(Grouper *grouper, CustomScanState *node, Bitmapset *columns)
+{
+	TupleDesc row_type = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+
+	for (int i = 0; i < grouper->layout.field_count; i++)
+		if (grouper->columns[i].expression == NULL)
+			columns = bms_del_member(columns, grouper->columns[i].column + 1);
+	for (int number = -1; (number = bms_next_member(columns, number)) >= 0;)
+	{
+		int field = layout_add_field(&grouper->layout,
+									 TupleDescAttr(row_type, number - 1)->atttypid, false);
+
+		grouper->columns[field] = (Input){.column = number - 1};
+		grouper->last_input_column = Max(grouper->last_input_column, number);
+	}
+}
+
 static void
 set_up_columns(Grouper *grouper, CustomScanState *node)
 {
 	CustomScan *plan = plan_of(node);
-	TupleDesc description = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
 	List *keys = list_nth(plan->custom_exprs, EXPRESSIONS_KEYS);
-	Bitmapset *carried = output_columns(plan);
 	ListCell *cell;
 
 	keys_init(&grouper->keys, &grouper->layout, keys,
 			  list_nth(plan->custom_private, PRIVATE_OPERATORS),
 			  list_nth(plan->custom_private, PRIVATE_COLLATIONS));
-	grouper->columns = palloc((list_length(keys) + bms_num_members(carried)) * sizeof(Input));
+	grouper->columns = palloc((list_length(keys) + plan_child_columns(plan)) * sizeof(Input));
 	foreach(cell, keys)
-	{
-		Input key = input_compile(lfirst(cell), &node->ss.ps, &grouper->last_input_column);
-
-		if (key.expression == NULL)
-			carried = bms_del_member(carried, key.column + 1);
-		grouper->columns[grouper->column_count++] = key;
-	}
-	for (int number = -1; (number = bms_next_member(carried, number)) >= 0;)
-	{
-		layout_add_field(&grouper->layout, TupleDescAttr(description, number - 1)->atttypid, false);
-		grouper->columns[grouper->column_count++] = (Input){.column = number - 1};
-		grouper->last_input_column = Max(grouper->last_input_column, number);
-	}
+		grouper->columns[foreach_current_index(cell)] =
+			input_compile(lfirst(cell), &node->ss.ps, &grouper->last_input_column);
+	add_columns(grouper, node,
+				columns_read(plan, list_make2(plan->scan.plan.targetlist, plan->scan.plan.qual)));
+	grouper->column_count = grouper->layout.field_count;
 }
 
 static Input
@@ -93,24 +107,16 @@ set_up_general(Grouper *grouper, CustomScanState *node, int number, List *argume
 		grouper->caller = make_aggregate_caller(node->ss.ps.state);
 	general_aggregate_init(aggregate, plan_aggregate(plan_of(node), number), grouper->stage,
 						   grouper->caller);
-	aggregate->first_argument_field = grouper->layout.field_count;
 	aggregate->inputs = palloc(list_length(arguments) * sizeof(Input));
 	foreach(cell, arguments)
-	{
 		aggregate->inputs[foreach_current_index(cell)] = compile(grouper, node, lfirst(cell));
-		if (grouper->stage != STAGE_FINALIZE)
-			layout_add_field(&grouper->layout, exprType(lfirst(cell)), false);
-	}
 	aggregate->has_filter = filter != NULL;
 	if (aggregate->has_filter)
-	{
 		aggregate->filter = compile(grouper, node, filter);
-		aggregate->rejected = layout_add_flag(&grouper->layout);
-	}
 	return aggregate;
 }
 
-/* The planner has numbered the states, and given one number to those that can be shared. */
+/* preprocess_aggrefs() has given the same aggtransno to aggregates that can share a state. */
 static GeneralAggregate *
 find_shared_state(Grouper *grouper, const Aggref *aggref)
 {
@@ -126,6 +132,7 @@ set_up_aggregates(Grouper *grouper, CustomScanState *node)
 	CustomScan *plan = plan_of(node);
 	List *arguments = list_nth(plan->custom_exprs, EXPRESSIONS_ARGUMENTS);
 	List *filters = list_nth(plan->custom_exprs, EXPRESSIONS_FILTERS);
+	bool are_words = boolVal(list_nth(plan->custom_private, PRIVATE_USES_FAST_PATHS));
 
 	grouper->words = palloc0(list_length(arguments) * sizeof(WordAggregate));
 	grouper->generals = palloc0(list_length(arguments) * sizeof(GeneralAggregate));
@@ -135,8 +142,9 @@ set_up_aggregates(Grouper *grouper, CustomScanState *node)
 		GeneralAggregate *general = find_shared_state(grouper, aggref);
 
 		require_execute(aggref->aggfnoid, GetUserId(), OBJECT_AGGREGATE);
-		if (word_kind(aggref, grouper->stage) != WORD_NONE)
+		if (are_words)
 		{
+			Assert(word_kind(aggref, grouper->stage) != WORD_NONE);
 			set_up_word(grouper, node, i, list_nth(arguments, i), list_nth(filters, i));
 			continue;
 		}
@@ -147,19 +155,64 @@ set_up_aggregates(Grouper *grouper, CustomScanState *node)
 	}
 }
 
-/* Records are folded only if all their aggregates allow it. */
-static void
-set_up_folding(Grouper *grouper)
+/* The type of a group's columns in the group table. */
+static TupleDesc
+describe_group(Grouper *grouper, CustomScan *plan)
 {
-	grouper->can_fold = grouper->general_count > 0;
-	for (int i = 0; i < grouper->general_count; i++)
-		grouper->can_fold &= OidIsValid(grouper->generals[i].exported_type);
-	if (!grouper->can_fold)
-		return;
-	grouper->is_folded = layout_add_flag(&grouper->layout);
-	for (int i = 0; i < grouper->general_count; i++)
-		grouper->generals[i].state_field =
-			layout_add_field(&grouper->layout, grouper->generals[i].exported_type, false);
+	List *columns = list_copy(list_nth(plan->custom_exprs, EXPRESSIONS_KEYS));
+
+	for (int i = grouper->keys.count; i < grouper->column_count; i++)
+		columns = lappend(
+			columns,
+			list_nth_node(TargetEntry, plan->custom_scan_tlist, grouper->columns[i].column)->expr);
+	return ExecTypeFromExprList(columns);
+}
+
+/*
+ * A record holds the columns that the aggregates read, and not their arguments.  That is what
+ * HashAggregate and Sort would write, whereas an argument can be far larger than its columns.
+ */
+static void
+set_up_general_grouping(Grouper *grouper, CustomScanState *node)
+{
+	CustomScan *plan = plan_of(node);
+	EState *estate = node->ss.ps.state;
+	size_t states_size = grouper->general_count * sizeof(Transition);
+	double capacity = plan_tree_size(plan).table_capacity;
+
+	add_columns(grouper, node, columns_read(plan, plan->custom_exprs));
+	grouper->replayed_row = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(
+		estate, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor, &TTSOpsVirtual));
+	grouper->states = palloc(states_size);
+	grouper->state_values = CreateWorkExprContext(estate);
+	if (capacity > 0)
+		grouper->table = group_table_create(&node->ss.ps, &grouper->keys,
+											describe_group(grouper, plan), states_size, capacity,
+											grouper->caller->tmpcontext->ecxt_per_tuple_memory);
+}
+
+/* Describes HashAggregate if records are merged, and otherwise Sort; see CbtRival. */
+static CbtRival
+describe_rival(const Grouper *grouper, CustomScan *plan)
+{
+	CbtRival rival = {.memory_limit = (size_t) work_mem * 1024, .record_bytes = RIVAL_TUPLE_BYTES};
+	Bitmapset *states = NULL;
+	ListCell *cell;
+
+	/* A row gets past the group table only where HashAggregate would have spilled it. */
+	if (grouper->table != NULL)
+		return (CbtRival){0};
+	for (int i = 0; i < grouper->layout.field_count; i++)
+		if (grouper->layout.fields[i].by_value)
+			rival.record_bytes += i < grouper->keys.count ? grouper->keys.items[i].length
+														  : grouper->layout.fields[i].length;
+	if (grouper->stage == STAGE_ROWS || grouper->general_count > 0)
+		return rival;
+	foreach(cell, plan_aggregates(plan))
+		states = bms_add_member(states, lfirst_node(Aggref, cell)->aggtransno);
+	rival.record_bytes += bms_num_members(states) * sizeof(AggStatePerGroupData);
+	rival.memory_limit = get_hash_memory_limit();
+	return rival;
 }
 
 void
@@ -167,12 +220,13 @@ grouper_init(Grouper *grouper, CustomScanState *node)
 {
 	CustomScan *plan = plan_of(node);
 	Layout *layout = &grouper->layout;
-	int usual_body = intVal(list_nth(plan->custom_private, PRIVATE_USUAL_BODY));
+	TreeSize size = plan_tree_size(plan);
 
 	grouper->stage = plan_stage(plan);
 	set_up_columns(grouper, node);
 	set_up_aggregates(grouper, node);
-	set_up_folding(grouper);
+	if (grouper->general_count > 0)
+		set_up_general_grouping(grouper, node);
 
 	grouper->is_plain =
 		grouper->keys.in_hash && layout->field_count == 1 && grouper->general_count == 0;
@@ -185,18 +239,21 @@ grouper_init(Grouper *grouper, CustomScanState *node)
 		AllocSetContextCreate(CurrentMemoryContext, "CBT keys", ALLOCSET_DEFAULT_SIZES);
 	grouper->shape = (CbtShape){
 		.words = layout->words,
-		.usual_body = layout->has_bodies ? Max(usual_body, 1) : 0,
-		.expected_records = floatVal(list_nth(plan->custom_private, PRIVATE_EXPECTED_RECORDS)),
-		.memory_limit = get_hash_memory_limit(),
+		.usual_body = layout->has_bodies ? Max(size.usual_body, 1) : 0,
+		.expected_records = size.records,
+		.memory_limit = tree_memory_limit(&size),
+		.rival = describe_rival(grouper, plan),
 	};
-	storage_init(&grouper->storage, &grouper->host, grouper->shape.memory_limit);
+	storage_init(&grouper->storage, &grouper->host);
 }
 
 void
 grouper_reset(Grouper *grouper)
 {
-	if (grouper->caller != NULL)
-		ReScanExprContext(grouper->caller->curaggcontext);
+	if (grouper->general_count > 0)
+		ReScanExprContext(grouper->state_values);
+	if (grouper->table != NULL && grouper->tree != NULL)
+		group_table_reset(grouper->table);
 	storage_reset(&grouper->storage);
 	grouper->tree = NULL;
 	grouper->staged_count = 0;

@@ -1,5 +1,9 @@
 /*
- * Decides which queries the node can run, and in which shapes of plan.
+ * The planner hooks, which decide which queries CBT Aggregate can run and in which shapes of plan.
+ *
+ * The planner calls offer_paths() when it has made the stock paths for a GROUP BY or a DISTINCT.
+ * We add ours beside them, and add_path() keeps whichever are cheaper.  plan_query() wraps the
+ * whole planner, so that plan.c can adjust our nodes once the plan is complete.
  */
 #include "postgres.h"
 
@@ -13,7 +17,9 @@
 #include "optimizer/planner.h"
 #include "optimizer/prep.h"
 #include "optimizer/tlist.h"
+#include "utils/syscache.h"
 
+#include "agg/general_aggregate.h"
 #include "agg/hooks.h"
 #include "agg/path.h"
 #include "common/compat.h"
@@ -32,7 +38,10 @@ static int mode = MODE_AUTO;
 static create_upper_paths_hook_type next_paths_hook;
 static planner_hook_type next_planner;
 
-/* False if another library has gone round plan_query, which must finish our plans. */
+/*
+ * True inside plan_query().  If another library calls standard_planner() directly, nobody would
+ * call finish_cbt_plans() on the result, so we offer no path then.
+ */
 static bool is_planning = false;
 
 /* A query's grouping step, and the paths found for it. */
@@ -52,7 +61,10 @@ count_groups(const Offer *offer, const Path *input)
 	return estimate_num_groups(offer->root, offer->key_expressions, input->rows, NULL, NULL);
 }
 
-/* The cheap tests come first, for the sake of small queries. */
+/*
+ * Decides whether to make any path, and if so fills in offer->whole.  The cheap tests come first,
+ * so that small queries take no longer to plan.
+ */
 static bool
 is_worth_offering(Offer *offer, List *clauses, List *target_list)
 {
@@ -63,11 +75,19 @@ is_worth_offering(Offer *offer, List *clauses, List *target_list)
 	if (clauses == NIL || !grouping_is_hashable(clauses))
 		return false;
 	offer->key_expressions = get_sortgrouplist_exprs(clauses, target_list);
-	offer->whole = (Grouping){.clauses = clauses, .input = input};
+	offer->whole = (Grouping){.clauses = clauses, .input = input, .is_forced = mode == MODE_FORCE};
 	offer->whole.groups = count_groups(offer, input);
 	if (mode == MODE_AUTO && are_few_groups(offer->whole.groups))
 		return false;
-	return OidIsValid(get_extension_oid("pmaccel", true));
+	if (!OidIsValid(get_extension_oid("pmaccel", true)))
+		return false;
+	offer->whole.displaced = find_displaced(offer->root, offer->output);
+
+	/*
+	 * A plan that reads its rows in order needs no memory and no temporary file, however wrong its
+	 * estimates are.  The node could promise neither in its place.
+	 */
+	return mode == MODE_FORCE || offer->whole.displaced != DISPLACED_STREAM;
 }
 
 static void
@@ -77,7 +97,10 @@ offer_path(Offer *offer, Path *path)
 		offer->paths = lappend(offer->paths, path);
 }
 
-/* Finds what only a stock Agg node can compute. */
+/*
+ * A tree walker that finds what only a stock Agg node can compute: GROUPING(), and aggregates with
+ * DISTINCT, ORDER BY or WITHIN GROUP.
+ */
 static bool
 needs_rows(Node *node, void *context)
 {
@@ -93,7 +116,10 @@ needs_rows(Node *node, void *context)
 	return IsA(node, GroupingFunc) || expression_tree_walker(node, needs_rows, context);
 }
 
-/* A sorted Agg needs only that each group's rows come together. */
+/*
+ * Offers a stock GroupAggregate on top of our node in STAGE_ROWS.  An AGG_SORTED node only compares
+ * each row with the one before, so it needs the rows of a group to be adjacent, and not sorted.
+ */
 static void
 offer_grouped_rows(Offer *offer)
 {
@@ -113,7 +139,7 @@ offer_grouped_rows(Offer *offer)
 						  AGGSPLIT_SIMPLE, rows.clauses, offer->whole.having, &costs, rows.groups));
 }
 
-/* Unlike fetch_upper_rel, makes none. */
+/* Like fetch_upper_rel(), but returns NULL instead of creating the relation. */
 static RelOptInfo *
 find_upper_relation(PlannerInfo *root, UpperRelationKind kind, Relids relids)
 {
@@ -138,12 +164,15 @@ offer_finalizing(Offer *offer, Path *states)
 static void
 offer_parallel(Offer *offer, RelOptInfo *partial_relation, PathTarget *target)
 {
-	Grouping partial = {.stage = STAGE_PARTIAL, .clauses = offer->whole.clauses, .target = target};
+	Grouping partial = offer->whole;
 	Path *path;
 	double rows;
 
 	if (!offer->output->consider_parallel || offer->input->partial_pathlist == NIL)
 		return;
+	partial.stage = STAGE_PARTIAL;
+	partial.target = target;
+	partial.having = NIL;
 	partial.input = linitial(offer->input->partial_pathlist);
 	partial.groups = count_groups(offer, partial.input);
 	path = make_cbt_path(offer->root, partial_relation, partial);
@@ -154,21 +183,43 @@ offer_parallel(Offer *offer, RelOptInfo *partial_relation, PathTarget *target)
 														NULL, &rows));
 }
 
-/* The stock planner has made the relation of partial states if the query allows them. */
+/*
+ * array_agg_serialize() passes the elements through their type's send function.  Text is thereby
+ * converted to client_encoding, which a parallel worker does not share with its leader.  A stock
+ * plan that aggregates in one stage has no such fault, so we must not replace it by one that has.
+ */
+static bool
+serializes_through_send(Node *node, void *context)
+{
+	HeapTuple tuple;
+	Oid function;
+
+	if (node == NULL || !IsA(node, Aggref))
+		return expression_tree_walker(node, serializes_through_send, context);
+	tuple = look_up_aggregate((Aggref *) node);
+	function = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggserialfn;
+	ReleaseSysCache(tuple);
+	return OidIsValid(function) && function == fmgr_internal_function("array_agg_serialize");
+}
+
+/*
+ * Offers plans that combine partial states.  The stock planner creates the relation of partial
+ * states only if every aggregate of the query allows that, so we rely on its decision.
+ */
 static void
 offer_two_stages(Offer *offer)
 {
 	RelOptInfo *partial =
 		find_upper_relation(offer->root, UPPERREL_PARTIAL_GROUP_AGG, offer->output->relids);
 
-	if (partial == NULL)
+	if (partial == NULL || serializes_through_send((Node *) partial->reltarget->exprs, NULL))
 		return;
 	offer_parallel(offer, partial, partial->reltarget);
 	if (partial->cheapest_total_path != NULL)
 		offer_finalizing(offer, partial->cheapest_total_path);
 }
 
-/* NIL unless each partition has been grouped by itself. */
+/* Returns the grouped relation of each partition, or NIL unless the plan is fully partitionwise. */
 static List *
 grouped_partitions(const Offer *offer)
 {
@@ -191,6 +242,10 @@ grouped_partitions(const Offer *offer)
 	return partitions;
 }
 
+/*
+ * Under pmaccel.cbt = force we drop the stock paths.  That also drops the Append of a partitionwise
+ * plan, whose partitions have our node by now, so we make that Append again.
+ */
 static void
 add_offered_paths(Offer *offer, List *partitions)
 {
@@ -217,8 +272,8 @@ offer_group_by(Offer *offer, GroupPathExtraData *extra)
 	offer->whole.having = (List *) extra->havingQual;
 	if (needs_rows((Node *) list_make2(offer->whole.target->exprs, offer->whole.having), NULL))
 		offer_grouped_rows(offer);
-	else if (mode == MODE_FORCE || !is_a_gamble(offer->root, &offer->whole, offer->key_expressions,
-												linitial(offer->output->pathlist)))
+	else if (mode == MODE_FORCE ||
+			 !may_lose_to_hashing(offer->root, &offer->whole, offer->key_expressions))
 	{
 		offer_path(offer, make_cbt_path(offer->root, offer->output, offer->whole));
 		offer_two_stages(offer);
@@ -235,7 +290,9 @@ offer_distinct(Offer *offer)
 		!is_worth_offering(offer, distinct_clauses(offer->root), query->targetList))
 		return;
 
-	/* Rows that are grouped already are probably distinct, as the stock planner also supposes. */
+	/*
+	 * Like create_final_distinct_paths(), suppose that rows which are already grouped are distinct.
+	 */
 	if (query->groupClause != NIL || query->groupingSets != NIL || query->hasAggs ||
 		offer->root->hasHavingQual)
 		offer->whole.groups = offer->whole.input->rows;

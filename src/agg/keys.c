@@ -1,6 +1,9 @@
 /*
- * Keys are equal if their grouping operators say so.  The operators and their hash functions are
- * called only where the type's bytes do not settle the matter.
+ * Hashes and compares grouping keys for the Grouper.
+ *
+ * Keys are equal if their grouping operators say so.  For the common types that means equal bytes,
+ * so we hash and compare those ourselves, and call the operator and its hash function only for the
+ * rest.
  */
 #include "postgres.h"
 
@@ -13,7 +16,10 @@
 #include "agg/keys.h"
 #include "common/compat.h"
 
-/* The hash is stored beside the keys.  With 40 bits, a billion groups still seldom collide. */
+/*
+ * Every record stores its hash, so we keep only 40 bits and the rest compress to nothing.  Among a
+ * billion groups, one in a thousand then shares its hash and costs an extra comparison.
+ */
 #define STORED_HASH_MASK (~(uint64) 0 << 24)
 /* Stands for NULL in a hash.  Any word would do that is unlikely as a key. */
 #define NULL_WORD UINT64CONST(0x9e3779b97f4a7c15)
@@ -90,7 +96,10 @@ load_word(const char *bytes)
 	return word;
 }
 
-/* Unlike mix_bytes, mixes two words side by side, and reads the end without a copy. */
+/*
+ * Hashes a string faster than mix_bytes(), whose results pools store and so cannot change.  It
+ * mixes two words independently, and reads the last bytes as whole words that overlap earlier ones.
+ */
 static inline uint64
 hash_string(uint64 hash, const char *bytes, size_t size)
 {
@@ -133,6 +142,7 @@ keys_hash(Keys *keys, const Datum *values, const bool *nulls)
 {
 	uint64 hash = 0;
 
+	Assert(!keys->in_hash);
 	for (int i = 0; i < keys->count; i++)
 	{
 		Key *key = &keys->items[i];
@@ -150,7 +160,10 @@ keys_hash(Keys *keys, const Datum *values, const bool *nulls)
 	return hash & STORED_HASH_MASK;
 }
 
-/* A value by reference is given as its place in a body. */
+/*
+ * Calls the equality operator.  For a field passed by reference, "a" and "b" point into bodies, and
+ * may be unaligned.
+ */
 static pg_noinline bool
 operator_says_equal(Key *key, const Field *field, Datum a, Datum b, MemoryContext scratch)
 {

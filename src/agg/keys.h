@@ -1,5 +1,6 @@
 /*
- * Hashing and comparison of grouping keys, which are a record's first fields.
+ * Hashing and comparison of the grouping keys, which are the first fields of a record.  The Grouper
+ * uses them on rows and records, and cost.c asks what kind a key is.
  */
 #ifndef PMACCEL_AGG_KEYS_H
 #define PMACCEL_AGG_KEYS_H
@@ -13,7 +14,7 @@ typedef enum KeyKind
 {
 	KEY_BITS,  /* passed by value, and equal only if the bits are */
 	KEY_BYTES, /* equal only if the bytes are, once detoasted */
-	KEY_OTHER
+	KEY_OTHER  /* only its operator and hash function can tell */
 } KeyKind;
 
 typedef struct Key
@@ -30,7 +31,11 @@ typedef struct Keys
 	int count;
 	Key *items;
 
-	/* A lone KEY_BITS key is not stored, since its hash can be inverted.  NULL hashes to zero. */
+	/*
+	 * Set if the only key is of KEY_BITS.  The record then does not store it, because mix_word()
+	 * can be inverted.  NULL gets the hash zero, and is told from the key that shares it by its
+	 * null flag.
+	 */
 	bool in_hash;
 } Keys;
 
@@ -40,21 +45,22 @@ extern KeyKind key_kind(Oid operator, Oid collation);
 extern void keys_init(Keys *keys, Layout *layout, List *expressions, List *operators,
 					  List *collations);
 
-/* Of a key "in_hash" that is not null.  unmix_word gives the key back. */
+/* Hashes a key that is "in_hash" and not null.  unmix_word() gives the key back. */
 static inline uint64
 key_to_hash(const Keys *keys, Datum value)
 {
+	Assert(keys->in_hash);
 	return mix_word(sign_extended(value, keys->items[0].length));
 }
 
-/* Of any other keys. */
+/* Hashes keys that are not "in_hash". */
 extern uint64 keys_hash(Keys *keys, const Datum *values, const bool *nulls);
 
-/* Resets "scratch" if it calls an operator. */
+/* Compares the keys of two records.  Operators are called in "scratch", which is then reset. */
 extern bool keys_equal(Keys *keys, const Layout *layout, const CbtBatch *batch, uint32 a, uint32 b,
 					   MemoryContext scratch);
 
-/* Raises the error of a stock plan unless the role may run the function. */
+/* Raises the error that a stock plan would, unless the role has EXECUTE on the function. */
 extern void require_execute(Oid function, Oid role, ObjectType type);
 
 #endif

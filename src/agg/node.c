@@ -1,5 +1,8 @@
 /*
- * The CBT Aggregate node: what the executor and EXPLAIN call.
+ * The CBT Aggregate node's CustomExecMethods, which the executor and EXPLAIN call.
+ *
+ * The first request for a tuple reads the whole child into a Grouper (grouper.h).  Each request
+ * then takes one group from it, and applies the HAVING clause and the projection.
  */
 #include "postgres.h"
 
@@ -29,10 +32,13 @@ typedef struct NodeState
 {
 	CustomScanState base;
 	Grouper grouper;
-	bool is_done;
-	Usage usage;
-	SharedUsage *shared;
-	Usage of_workers;
+	bool is_done;                /* this scan has returned its last group */
+	bool expects_rescan;         /* a rescan with the same input is likely */
+	bool keeps_groups;           /* the grouper can probably be rewound */
+	Bitmapset *input_parameters; /* those that keys, arguments and FILTER clauses depend on */
+	Usage usage;                 /* of the trees that this process has discarded */
+	SharedUsage *shared;         /* NULL outside a parallel plan */
+	Usage of_workers;            /* what the leader has collected from "shared" */
 } NodeState;
 
 static void
@@ -52,35 +58,82 @@ usage_of_tree(const Grouper *grouper)
 {
 	if (grouper->tree == NULL)
 		return (Usage){0};
-	return (Usage){grouper->storage.peak_memory, grouper->storage.file_size,
+	return (Usage){grouper->storage.peak_memory + grouper->table_memory, grouper->storage.file_size,
 				   *cbt_counts(grouper->tree)};
 }
 
-static void
-end_scan(NodeState *node)
+static Usage
+usage_of_process(const NodeState *node)
 {
 	Usage usage = usage_of_tree(&node->grouper);
 
-	add_usage(&node->usage, &usage);
-	if (node->shared != NULL && IsParallelWorker())
-		add_usage(&node->shared->workers[ParallelWorkerNumber], &usage);
+	add_usage(&usage, &node->usage);
+	return usage;
+}
+
+static void
+discard_groups(NodeState *node)
+{
+	node->usage = usage_of_process(node);
 	grouper_reset(&node->grouper);
+}
+
+/*
+ * A tree walker that collects node->input_parameters.  A SubPlan may read parameters that are not
+ * among its arguments, and those are in its plan's extParam.
+ */
+static bool
+find_input_parameters(Node *expression, void *context)
+{
+	NodeState *node = context;
+
+	if (expression == NULL)
+		return false;
+	if (IsA(expression, Param) && ((Param *) expression)->paramkind == PARAM_EXEC)
+		node->input_parameters =
+			bms_add_member(node->input_parameters, ((Param *) expression)->paramid);
+	else if (IsA(expression, SubPlan))
+		node->input_parameters = bms_add_members(
+			node->input_parameters,
+			exec_subplan_get_plan(node->base.ss.ps.state->es_plannedstmt, (SubPlan *) expression)
+				->extParam);
+	return expression_tree_walker(expression, find_input_parameters, node);
 }
 
 static void
 begin_node(CustomScanState *base, EState *estate, int flags)
 {
+	NodeState *node = (NodeState *) base;
+	CustomScan *plan = castNode(CustomScan, base->ss.ps.plan);
 	TupleTableSlot *slot = base->ss.ss_ScanTupleSlot;
 
-	if (plan_stage((CustomScan *) base->ss.ps.plan) == STAGE_ROWS &&
-		!plan_is_finished((CustomScan *) base->ss.ps.plan))
+	if (plan_stage(plan) == STAGE_ROWS && !plan_is_finished(plan))
 		elog(ERROR, "the plan of CBT Aggregate was not finished");
-	flags &= ~EXEC_FLAG_REWIND;
-	outerPlanState(base) = ExecInitNode(outerPlan(base->ss.ps.plan), estate, flags);
-	grouper_init(&((NodeState *) base)->grouper, base);
+	find_input_parameters((Node *) plan->custom_exprs, node);
+	node->expects_rescan = (flags & EXEC_FLAG_REWIND) != 0 ||
+						   boolVal(list_nth(plan->custom_private, PRIVATE_MAY_RESCAN));
+
+	/* As under a Sort, the child need not prepare for rescans that our groups will answer. */
+	outerPlanState(base) = ExecInitNode(outerPlan(plan), estate, flags & ~EXEC_FLAG_REWIND);
+	grouper_init(&node->grouper, base);
 
 	/* The child's columns that the output does not read are never filled in. */
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
+}
+
+/*
+ * Groups that fit in memory are always kept for a rescan, as HashAggregate's are.  Keeping groups
+ * that are in the file stops its space from being reused, and the file from being removed after the
+ * last group.  So we do that only if a rescan is likely.
+ */
+static void
+read_child(NodeState *node)
+{
+	Grouper *grouper = &node->grouper;
+
+	grouper_fill(grouper, outerPlanState(node), node->base.ss.ps.ps_ExprContext);
+	node->keeps_groups =
+		(node->expects_rescan || !cbt_has_spilled(grouper->tree)) && grouper_keep_groups(grouper);
 }
 
 static TupleTableSlot *
@@ -94,7 +147,7 @@ next_tuple(CustomScanState *base)
 	if (node->is_done)
 		return NULL;
 	if (node->grouper.tree == NULL)
-		grouper_fill(&node->grouper, outerPlanState(base), context);
+		read_child(node);
 	for (;;)
 	{
 		MemoryContext outer;
@@ -114,19 +167,37 @@ next_tuple(CustomScanState *base)
 			return state->ps_ProjInfo != NULL ? ExecProject(state->ps_ProjInfo) : slot;
 		InstrCountFiltered1(state, 1);
 	}
-	end_scan(node);
+	if (!node->keeps_groups)
+		discard_groups(node);
 	node->is_done = true;
 	return NULL;
 }
 
-/* Reading a tree uses it up, so every scan starts again from the child. */
+/*
+ * The groups can be read again unless a parameter of the child, a key, an argument or a FILTER
+ * clause has changed.  HAVING and the target list are evaluated as each group is read, so their
+ * parameters do not matter.
+ */
 static void
 rescan_node(CustomScanState *base)
 {
-	end_scan((NodeState *) base);
-	((NodeState *) base)->is_done = false;
-	if (outerPlanState(base)->chgParam == NULL)
-		ExecReScan(outerPlanState(base));
+	NodeState *node = (NodeState *) base;
+	PlanState *child = outerPlanState(base);
+	bool same_input =
+		child->chgParam == NULL && !bms_overlap(base->ss.ps.chgParam, node->input_parameters);
+
+	/*
+	 * Expect the next rescan to be like this one.  A SubPlan is also rescanned before its first
+	 * scan, which tells us nothing.
+	 */
+	if (node->is_done || node->grouper.tree != NULL)
+		node->expects_rescan = same_input;
+	node->is_done = false;
+	if (same_input && node->grouper.tree != NULL && grouper_rewind(&node->grouper))
+		return;
+	discard_groups(node);
+	if (child->chgParam == NULL)
+		ExecReScan(child);
 }
 
 static void
@@ -136,7 +207,7 @@ end_node(CustomScanState *base)
 	ExecEndNode(outerPlanState(base));
 }
 
-/* Workers share nothing but their figures for EXPLAIN. */
+/* Each parallel worker has its own tree.  Shared memory holds only their figures for EXPLAIN. */
 static Size
 estimate_shared(CustomScanState *base, ParallelContext *parallel)
 {
@@ -157,12 +228,16 @@ create_shared(CustomScanState *base, ParallelContext *parallel, void *shared)
 	attach_shared(base, NULL, shared);
 }
 
+/* The executor calls this before it destroys the shared memory, so the leader copies it out. */
 static void
 leave_shared(CustomScanState *base)
 {
 	NodeState *node = (NodeState *) base;
+	Usage usage = usage_of_process(node);
 
-	if (node->shared != NULL && !IsParallelWorker())
+	if (node->shared != NULL && IsParallelWorker())
+		add_usage(&node->shared->workers[ParallelWorkerNumber], &usage);
+	else if (node->shared != NULL)
 		for (int i = 0; i < node->shared->worker_count; i++)
 			add_usage(&node->of_workers, &node->shared->workers[i]);
 	node->shared = NULL;
@@ -190,11 +265,10 @@ kilobytes(uint64 bytes)
 static void
 explain_usage(NodeState *node, ExplainState *explain)
 {
-	Usage usage = usage_of_tree(&node->grouper);
+	Usage usage = usage_of_process(node);
 	const CbtCounts *counts = &usage.counts;
 	double ratio = 1;
 
-	add_usage(&usage, &node->usage);
 	add_usage(&usage, &node->of_workers);
 	if (usage.memory == 0)
 		return;

@@ -1,5 +1,6 @@
 /*
- * A CBT Aggregate as the planner sees it.
+ * A CBT Aggregate as the planner sees it.  hooks.c describes a Grouping, and plan.c, displaced.c
+ * and cost.c turn that into a path.
  */
 #ifndef PMACCEL_AGG_PATH_H
 #define PMACCEL_AGG_PATH_H
@@ -8,18 +9,30 @@
 
 #include "agg/stage.h"
 
+/* How the stock plan that the node would displace holds the groups. */
+typedef enum Displaced
+{
+	DISPLACED_HASH,  /* in a hash table */
+	DISPLACED_SORT,  /* by sorting the rows */
+	DISPLACED_STREAM /* not at all, since the rows arrive in order */
+} Displaced;
+
+/* The job of one node. */
 typedef struct Grouping
 {
 	Stage stage;
-	List *clauses; /* SortGroupClause */
-	PathTarget *target;
+	List *clauses;      /* SortGroupClause */
+	PathTarget *target; /* what the node returns */
 	List *having;
-	double groups;
+	double groups; /* the estimated number */
 	Path *input;
+	Displaced displaced;
+	bool is_forced; /* make a path even where the stock plan is sure to be as good */
 
 	/* Derived by make_cbt_path. */
 	List *keys;
 	List *aggregates;
+	bool uses_fast_paths; /* for all of the aggregates; otherwise for none */
 } Grouping;
 
 typedef struct Estimate
@@ -27,16 +40,30 @@ typedef struct Estimate
 	Cost startup;
 	Cost total;
 	double rows;
-	int usual_body;
-	double records; /* that the tree will hold in the end */
+	TreeSize tree;
+	bool table_holds_all; /* the tree is expected to stay empty */
 } Estimate;
 
 /* plan.c.  Returns NULL if the node cannot take this input. */
 extern Path *make_cbt_path(PlannerInfo *root, RelOptInfo *relation, Grouping grouping);
 
-/* Counts the nodes planned in this process, so that finish_cbt_plans is called only when needed. */
+/*
+ * Counts the nodes planned in this process.  plan_query() walks a finished plan with
+ * finish_cbt_plans() only if this has grown.
+ */
 extern uint64 cbt_plans_made;
 extern void finish_cbt_plans(PlannedStmt *statement);
+
+/* displaced.c */
+
+/* Takes a grouped or distinct relation that has only its stock paths. */
+extern Displaced find_displaced(PlannerInfo *root, RelOptInfo *relation);
+
+/* The most groups that a group table may take, however little memory they need at first. */
+extern double group_table_capacity(const Grouping *grouping, double expected_to_fit);
+
+/* Whether every aggregate has a fast path, and their states are not much wider than the rows. */
+extern bool should_use_fast_paths(const Grouping *grouping);
 
 /* cost.c */
 extern Estimate estimate_cbt(PlannerInfo *root, const Grouping *grouping);
@@ -44,7 +71,7 @@ extern Estimate estimate_cbt(PlannerInfo *root, const Grouping *grouping);
 /* A hash table of so few groups stays in the cache, and there is nothing to gain. */
 extern bool are_few_groups(double groups);
 
-/* Whether the node could lose to the best stock path, whatever their costs say. */
-extern bool is_a_gamble(PlannerInfo *root, const Grouping *grouping, List *keys, const Path *stock);
+/* Whether HashAggregate could be faster than the node, whatever their costs say. */
+extern bool may_lose_to_hashing(PlannerInfo *root, const Grouping *grouping, List *keys);
 
 #endif

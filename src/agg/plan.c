@@ -1,5 +1,8 @@
 /*
- * Makes the path of a CBT Aggregate, and from that its plan.
+ * Makes the path of a CBT Aggregate for hooks.c, and the CustomScan plan when the planner has
+ * chosen that path.  finish_cbt_plans() makes the last changes, after set_plan_references().
+ *
+ * stage.h describes the plan that results.
  */
 #include "postgres.h"
 
@@ -26,7 +29,10 @@ enum
 
 uint64 cbt_plans_made = 0;
 
-/* Cheapest first and otherwise as written, like the stock node: one clause may guard another. */
+/*
+ * Orders the HAVING clauses as order_qual_clauses() does for a stock Agg: the cheapest first, and
+ * otherwise as written.  The order matters because one clause may keep another from failing.
+ */
 static List *
 order_clauses(PlannerInfo *root, List *clauses)
 {
@@ -48,7 +54,11 @@ order_clauses(PlannerInfo *root, List *clauses)
 	return ordered;
 }
 
-/* A scan that returns its table's rows as they are need not project them. */
+/*
+ * Gives a SeqScan its physical target list, so that it returns heap tuples without projecting them.
+ * create_plan() does this for the child of a stock Agg, but asks the child of a CustomPath for an
+ * exact list.
+ */
 static void
 avoid_projection(PlannerInfo *root, Plan *child)
 {
@@ -65,7 +75,7 @@ avoid_projection(PlannerInfo *root, Plan *child)
 		child->targetlist = whole_row;
 }
 
-/* The column of the stage below that holds this aggregate's state. */
+/* Returns the Aggref by which the partial stage below us labels this aggregate's state. */
 static Aggref *
 partial_form(Aggref *aggref)
 {
@@ -127,7 +137,11 @@ find_key(const PathTarget *input, const SortGroupClause *clause)
 	return NULL;
 }
 
-/* The plan finds the child's columns by their expressions, and could not tell such twins apart. */
+/*
+ * set_plan_references() matches our expressions to the child's columns by equal().  Two columns
+ * with the same volatile expression hold different values, but both references would go to the
+ * first.
+ */
 static bool
 has_volatile_twins(const PathTarget *input)
 {
@@ -144,7 +158,7 @@ has_volatile_twins(const PathTarget *input)
 	return false;
 }
 
-/* Those that the input has not computed already, as it has under DISTINCT. */
+/* Returns the distinct Aggrefs of the target list and the HAVING clause. */
 static List *
 find_aggregates(const Grouping *grouping)
 {
@@ -160,13 +174,32 @@ find_aggregates(const Grouping *grouping)
 	return aggregates;
 }
 
+/* Makes the plan's custom_private, whose items stage.h names. */
+static List *
+make_private(const Grouping *grouping, const TreeSize *size)
+{
+	List *operators = NIL;
+	List *collations = NIL;
+	List *items;
+	ListCell *cell;
+
+	foreach(cell, grouping->clauses)
+		operators = lappend_oid(operators, lfirst_node(SortGroupClause, cell)->eqop);
+	foreach(cell, grouping->keys)
+		collations = lappend_oid(collations, exprCollation(lfirst(cell)));
+	items = list_make5(makeInteger(grouping->stage), operators, collations,
+					   list_make3(makeFloat(psprintf("%.1f", size->table_capacity)),
+								  makeInteger(size->usual_body),
+								  makeFloat(psprintf("%.1f", size->records))),
+					   makeBoolean(grouping->uses_fast_paths));
+	return lappend(items, makeBoolean(false));
+}
+
 Path *
 make_cbt_path(PlannerInfo *root, RelOptInfo *relation, Grouping grouping)
 {
 	CustomPath *path = makeNode(CustomPath);
 	Path *input = grouping.input;
-	List *operators = NIL;
-	List *collations = NIL;
 	Estimate estimate;
 	ListCell *cell;
 
@@ -179,12 +212,17 @@ make_cbt_path(PlannerInfo *root, RelOptInfo *relation, Grouping grouping)
 		if (key == NULL)
 			return NULL;
 		grouping.keys = lappend(grouping.keys, key);
-		operators = lappend_oid(operators, lfirst_node(SortGroupClause, cell)->eqop);
-		collations = lappend_oid(collations, exprCollation((Node *) key));
 	}
+
+	/* Under DISTINCT and in STAGE_ROWS, any Aggref is a column that the input has computed. */
 	if (grouping.target != input->pathtarget)
 		grouping.aggregates = find_aggregates(&grouping);
+	grouping.uses_fast_paths = should_use_fast_paths(&grouping);
 	estimate = estimate_cbt(root, &grouping);
+
+	/* Where the group table holds every group, the node would only imitate HashAggregate. */
+	if (estimate.table_holds_all && !grouping.is_forced)
+		return NULL;
 
 	path->path.pathtype = T_CustomScan;
 	path->path.parent = relation;
@@ -198,16 +236,16 @@ make_cbt_path(PlannerInfo *root, RelOptInfo *relation, Grouping grouping)
 	inherit_disabled_nodes(&path->path, input);
 	path->methods = &path_methods;
 	path->custom_paths = list_make1(input);
-	path->custom_private = list_make4(list_make5(makeInteger(grouping.stage), operators, collations,
-												 makeInteger(estimate.usual_body),
-												 makeFloat(psprintf("%.1f", estimate.records))),
-									  grouping.keys, grouping.aggregates, grouping.having);
+	path->custom_private = list_make4(make_private(&grouping, &estimate.tree), grouping.keys,
+									  grouping.aggregates, grouping.having);
 	return &path->path;
 }
 
 /*
- * The planner needs copies of the child's expressions in the scan tuple, but EXPLAIN can print some
- * only in the node that computes them.  So once planning is over they become references.
+ * set_plan_references() needs copies of the child's expressions in custom_scan_tlist, to match ours
+ * against.  But EXPLAIN can print some expressions, such as a SubPlan or a window function, only in
+ * the node that computes them.  So afterwards we replace each copy by a Var that refers to the
+ * child's column.
  */
 static void
 refer_to_child(CustomScan *plan)
@@ -243,8 +281,26 @@ is_ours(const Plan *plan)
 	return IsA(plan, CustomScan) && ((const CustomScan *) plan)->methods == &cbt_scan_methods;
 }
 
+/* Some of the list's items may be NULL. */
+static List *
+plans_below(Plan *plan)
+{
+	List *children = list_make2(outerPlan(plan), innerPlan(plan));
+
+	if (IsA(plan, CustomScan))
+		return list_concat(children, ((CustomScan *) plan)->custom_plans);
+	if (IsA(plan, Append))
+		return ((Append *) plan)->appendplans;
+	if (IsA(plan, MergeAppend))
+		return ((MergeAppend *) plan)->mergeplans;
+	if (IsA(plan, SubqueryScan))
+		return list_make1(((SubqueryScan *) plan)->subplan);
+	return children;
+}
+
+/* "is_correlated" says that one of the plans above these depends on an outer parameter. */
 static void
-finish_plans(List *plans)
+finish_plans(List *plans, bool is_correlated)
 {
 	ListCell *cell;
 
@@ -252,30 +308,30 @@ finish_plans(List *plans)
 	foreach(cell, plans)
 	{
 		Plan *plan = lfirst(cell);
+		bool may_rescan;
 
 		if (plan == NULL)
 			continue;
+		may_rescan = is_correlated || !bms_is_empty(plan->extParam);
 
-		/* Rows that are only grouped are not in the order that the planner arranged for. */
+		/*
+		 * From 16 on, the planner tells aggregates with ORDER BY or DISTINCT that a sorted Agg's
+		 * input is in their order.  Our rows are only grouped, so they must sort for themselves.
+		 */
 		if (IsA(plan, Agg) && is_ours(outerPlan(plan)))
 			forget_presorting((Node *) list_make2(plan->targetlist, plan->qual), NULL);
 		if (is_ours(plan))
+		{
 			refer_to_child((CustomScan *) plan);
-		else if (IsA(plan, CustomScan))
-			finish_plans(((CustomScan *) plan)->custom_plans);
-		else if (IsA(plan, Append))
-			finish_plans(((Append *) plan)->appendplans);
-		else if (IsA(plan, MergeAppend))
-			finish_plans(((MergeAppend *) plan)->mergeplans);
-		else if (IsA(plan, SubqueryScan))
-			finish_plans(list_make1(((SubqueryScan *) plan)->subplan));
-		finish_plans(list_make2(outerPlan(plan), innerPlan(plan)));
+			boolVal(list_nth(((CustomScan *) plan)->custom_private, PRIVATE_MAY_RESCAN)) =
+				may_rescan;
+		}
+		finish_plans(plans_below(plan), may_rescan);
 	}
 }
 
 void
 finish_cbt_plans(PlannedStmt *statement)
 {
-	finish_plans(list_make1(statement->planTree));
-	finish_plans(statement->subplans);
+	finish_plans(lcons(statement->planTree, list_copy(statement->subplans)), false);
 }

@@ -1,8 +1,9 @@
 /*
- * Writes SQL values into records, and reads them back.
+ * Writes SQL values into records, and reads them back, for the Grouper.
  *
  * A body holds its values without padding.  As in a tuple, a value that is compressed or stored out
- * of line stays so.
+ * of line stays so.  No type's input, output, send or receive function is called, so nothing
+ * depends on the session's encoding or styles.
  */
 #include "postgres.h"
 
@@ -74,7 +75,10 @@ is_shortened(const Field *field, const char *value)
 	return field->may_shorten && VARATT_CAN_MAKE_SHORT(value);
 }
 
-/* Returns the bytes that a value will take, after flattening one that points into memory. */
+/*
+ * Returns the bytes that a value will take in the body.  An expanded object or an indirect TOAST
+ * pointer refers to memory that will not last, so *value is first replaced by a flat copy.
+ */
 static inline size_t
 prepare_value(const Field *field, Datum *value)
 {
@@ -158,6 +162,7 @@ record_read(const Layout *layout, const CbtBatch *batch, uint32 record, int coun
 {
 	const char *stored = layout->has_bodies ? cbt_body(batch, record) : NULL;
 
+	Assert(record < batch->count && count <= layout->field_count);
 	for (int i = 0; i < count; i++)
 	{
 		const Field *field = &layout->fields[i];
@@ -189,7 +194,10 @@ input_compile(Expr *expression, PlanState *parent, int *last_column)
 		return input;
 	}
 
-	/* It will see the child's slot as its scan tuple, and not the node's own virtual one. */
+	/*
+	 * The expression will get the child's slot as its scan tuple, and not the node's own virtual
+	 * slot.  So ExecInitExpr() must not specialize it for one type of slot.
+	 */
 	parent->scanopsfixed = false;
 	input.expression = ExecInitExpr(expression, parent);
 	parent->scanopsfixed = true;

@@ -1,6 +1,8 @@
 /*
- * Where SQL values lie in the tree's records.  A value passed by value takes a word, one passed by
- * reference takes its bytes in the body, and whether it is null takes a bit.
+ * How the Grouper stores SQL values in the tree's records.  A value passed by value takes a word,
+ * one passed by reference takes its bytes in the body, and whether it is null takes a bit.
+ *
+ * Also here is Input, by which the Grouper gets those values from the child's rows.
  */
 #ifndef PMACCEL_AGG_RECORD_H
 #define PMACCEL_AGG_RECORD_H
@@ -10,28 +12,31 @@
 #include "agg/cbt/cbt.h"
 #include "common/compat.h"
 
+/* One or more bits of a record, in a word that is shared with other flags. */
 typedef struct Flag
 {
 	int column;
 	uint64 mask;
 } Flag;
 
+/* One SQL value of a record. */
 typedef struct Field
 {
 	Flag null;
-	int column; /* if by value */
+	int column; /* its word, if it is passed by value */
 	int16 length;
 	bool by_value;
-	bool may_shorten; /* to a one-byte header */
+	bool may_shorten; /* a varlena that may be stored with a one-byte header */
 } Field;
 
+/* What all records of a tree hold.  It is built up by the layout_add functions. */
 typedef struct Layout
 {
 	int words;
 	bool has_bodies;
 	int field_count;
 	Field *fields;
-	List *flag_columns;
+	List *flag_columns; /* the numbers of the words that hold flags */
 	Flag last_flag;
 } Layout;
 
@@ -42,7 +47,10 @@ typedef struct Input
 	ExprState *expression;
 } Input;
 
-/* Values of the latest rows, which wait in the L1 cache to enter their records together. */
+/*
+ * One input's values for the latest rows.  They wait here, in the L1 cache, until complete_staged()
+ * writes them to their records in one loop.
+ */
 #define STAGED_ROWS 128
 
 typedef struct Staged
@@ -65,7 +73,10 @@ extern void record_write(const Layout *layout, Cbt *tree, uint32 record, Datum *
 extern void record_read(const Layout *layout, const CbtBatch *batch, uint32 record, int count,
 						Datum *values, bool *nulls);
 
-/* For a field by reference that is not null, and begins at "stored" in a body. */
+/*
+ * Returns the Datum of a value that begins at "stored" in a body.  Bodies have no padding, so a
+ * value that needs alignment may be copied to the current memory context.
+ */
 extern Datum stored_datum(const Field *field, const char *stored);
 
 static inline size_t
@@ -83,7 +94,10 @@ stored_size(const Field *field, const char *stored)
 	return VARSIZE(&aligned);
 }
 
-/* Raises *last_column to the last column that input_value reads without deforming the row. */
+/*
+ * Prepares an Input.  If it is a plain column, input_value() expects the slot to be deformed that
+ * far, so *last_column is raised to include it.
+ */
 extern Input input_compile(Expr *expression, PlanState *parent, int *last_column);
 
 static inline Datum
@@ -93,6 +107,14 @@ input_value(const Input *input, ExprContext *context, bool *null)
 		return ExecEvalExpr(input->expression, context, null);
 	*null = context->ecxt_scantuple->tts_isnull[input->column];
 	return context->ecxt_scantuple->tts_values[input->column];
+}
+
+static inline bool
+input_is_true(const Input *input, ExprContext *context)
+{
+	bool null;
+
+	return DatumGetBool(input_value(input, context, &null)) && !null;
 }
 
 static inline bool
@@ -116,12 +138,18 @@ flag_set(const CbtBatch *batch, uint32 record, Flag flag)
 	flags_assign(batch, record, flag, flag.mask);
 }
 
-/* Records come in an order that the cache cannot guess.  A body is found through its extent. */
+/*
+ * Records are read in the order of their hashes, which the hardware cannot prefetch.  A body's
+ * address is in its extent, so extents and words are prefetched further ahead than bodies.
+ */
 #define BODY_PREFETCH_DISTANCE 6
 #define WORD_PREFETCH_DISTANCE 12
 #define PREFETCHED_WORDS 6
 
-/* Takes the place of the record being read, and how many follow it. */
+/*
+ * "record" points into an array of record numbers, at the one being read.  "following" more lie
+ * behind it.
+ */
 static pg_attribute_always_inline void
 record_prefetch(const Layout *layout, const CbtBatch *batch, const uint32 *record, uint32 following)
 {
@@ -139,7 +167,10 @@ record_prefetch(const Layout *layout, const CbtBatch *batch, const uint32 *recor
 					   cbt_body_size(batch, record[BODY_PREFETCH_DISTANCE]));
 }
 
-/* Functions fill a Datum's unused bits with zeros or with the sign; equal values must be alike. */
+/*
+ * A Datum of a short type may have zeros or copies of the sign in its unused bits, depending on who
+ * made it.  We compare and hash whole words, so we give equal values the same bits.
+ */
 static inline int64
 sign_extended(Datum value, int length)
 {

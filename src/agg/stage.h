@@ -1,14 +1,17 @@
 /*
- * What the planner tells the executor about a CBT Aggregate node.
+ * What plan.c tells the executor's side (node.c and grouper_setup.c) about a CBT Aggregate node, in
+ * the fields of its CustomScan.
  *
- * The node's scan tuple holds the child's columns and then the aggregates.  Its target list, its
- * HAVING clause and its custom_exprs all refer to that, but custom_exprs only to the child's
- * columns, so they are evaluated straight on the child's rows.
+ * The node's scan tuple holds the child's columns and then the aggregates' results.  The target
+ * list, the HAVING clause and custom_exprs all refer to that tuple.  But custom_exprs refer only to
+ * its first part, so the node evaluates them directly on the child's slot, without copying the row.
  */
 #ifndef PMACCEL_AGG_STAGE_H
 #define PMACCEL_AGG_STAGE_H
 
+#include "miscadmin.h"
 #include "nodes/extensible.h"
+#include "optimizer/tlist.h"
 
 #define CBT_NODE_NAME "CBT Aggregate"
 
@@ -32,11 +35,37 @@ enum
 enum
 {
 	PRIVATE_STAGE,
-	PRIVATE_OPERATORS,
-	PRIVATE_COLLATIONS,
-	PRIVATE_USUAL_BODY,
-	PRIVATE_EXPECTED_RECORDS
+	PRIVATE_OPERATORS,       /* each key's equality operator */
+	PRIVATE_COLLATIONS,      /* each key's collation */
+	PRIVATE_TREE_SIZE,       /* a list of the members of TreeSize */
+	PRIVATE_USES_FAST_PATHS, /* Boolean; see should_use_fast_paths() */
+	PRIVATE_MAY_RESCAN /* Boolean: the node is part of a plan that depends on an outer parameter */
 };
+
+/* What the planner expects the tree to hold. */
+typedef struct TreeSize
+{
+	double table_capacity; /* a group table takes up to so many groups first; zero for no table */
+	int usual_body;        /* bytes of a record's values that are passed by reference */
+	double records;
+} TreeSize;
+
+/*
+ * A group table takes all the memory that HashAggregate would, so a tree behind one gets only this
+ * fraction more.
+ */
+#define OVERFLOW_MEMORY_DIVISOR 4
+#define MIN_OVERFLOW_MEMORY ((size_t) 64 << 10)
+
+static inline size_t
+tree_memory_limit(const TreeSize *size)
+{
+	size_t limit = get_hash_memory_limit();
+
+	if (size->table_capacity == 0)
+		return limit;
+	return Max(limit / OVERFLOW_MEMORY_DIVISOR, MIN_OVERFLOW_MEMORY);
+}
 
 extern const CustomScanMethods cbt_scan_methods;
 
@@ -46,6 +75,15 @@ plan_stage(const CustomScan *plan)
 	return intVal(list_nth(plan->custom_private, PRIVATE_STAGE));
 }
 
+static inline TreeSize
+plan_tree_size(const CustomScan *plan)
+{
+	List *members = list_nth(plan->custom_private, PRIVATE_TREE_SIZE);
+
+	return (TreeSize){floatVal(linitial(members)), intVal(lsecond(members)),
+					  floatVal(lthird(members))};
+}
+
 static inline int
 plan_child_columns(const CustomScan *plan)
 {
@@ -53,7 +91,10 @@ plan_child_columns(const CustomScan *plan)
 		   list_length(list_nth(plan->custom_exprs, EXPRESSIONS_ARGUMENTS));
 }
 
-/* Whether finish_cbt_plans has been here, without which an Agg above might not sort. */
+/*
+ * Whether finish_cbt_plans() has seen this node.  If not, an Agg above a STAGE_ROWS node might take
+ * its input to be sorted, and give wrong results.
+ */
 static inline bool
 plan_is_finished(const CustomScan *plan)
 {
@@ -68,6 +109,12 @@ plan_aggregate(const CustomScan *plan, int number)
 	int column = plan_child_columns(plan) + number;
 
 	return castNode(Aggref, list_nth_node(TargetEntry, plan->custom_scan_tlist, column)->expr);
+}
+
+static inline List *
+plan_aggregates(const CustomScan *plan)
+{
+	return get_tlist_exprs(list_copy_tail(plan->custom_scan_tlist, plan_child_columns(plan)), true);
 }
 
 #endif

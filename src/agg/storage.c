@@ -1,6 +1,9 @@
 /*
- * The file is one of the server's temporary files, so temp_tablespaces, temp_file_limit and the
- * statistics apply.  It is not a BufFile, which would read a whole block for each short header.
+ * The CbtHost callbacks by which the tree gets memory and a file, and checks for interrupts.
+ * grouper_init() installs them.
+ *
+ * The file comes from OpenTemporaryFile(), so temp_tablespaces, temp_file_limit and the statistics
+ * apply.  It is not a BufFile, which would read a whole block for each short header of a fragment.
  */
 #include "postgres.h"
 
@@ -12,14 +15,16 @@
 
 #include "agg/storage.h"
 
-/* Writes are gathered up to this part of the memory limit, but at least a block. */
-#define PENDING_DIVISOR 64
-#define MAX_PENDING ((size_t) 128 << 10)
-
 static size_t
 memory_used(void *context)
 {
 	return MemoryContextMemAllocated(((Storage *) context)->memory, false);
+}
+
+void
+storage_note_memory(Storage *storage, size_t besides)
+{
+	storage->peak_memory = Max(storage->peak_memory, memory_used(storage) + besides);
 }
 
 static void *
@@ -29,7 +34,7 @@ allocate(void *context, void *old, size_t size)
 	void *memory =
 		old != NULL ? repalloc_huge(old, size) : MemoryContextAllocHuge(storage->memory, size);
 
-	storage->peak_memory = Max(storage->peak_memory, memory_used(storage));
+	storage_note_memory(storage, 0);
 	return memory;
 }
 
@@ -40,49 +45,27 @@ release(void *context, void *memory)
 }
 
 static void
-write_pending(Storage *storage)
+write_block(void *context, uint64_t offset, const void *data, size_t size)
 {
-	int size = (int) storage->pending_size;
-	uint64 end = storage->file_size + size;
+	Storage *storage = context;
 
-	for (int done = 0; done < size;)
+	if (storage->file == 0)
 	{
-		int written = (int) FileWrite(storage->file, storage->pending + done, size - done,
-									  (off_t) storage->file_size + done, WAIT_EVENT_BUFFILE_WRITE);
+		PrepareTempTablespaces();
+		storage->file = OpenTemporaryFile(false);
+	}
+	for (size_t done = 0; done < size;)
+	{
+		int written = (int) FileWrite(storage->file, (char *) data + done, (int) (size - done),
+									  (off_t) (offset + done), WAIT_EVENT_BUFFILE_WRITE);
 
 		if (written <= 0)
 			ereport(ERROR, errcode_for_file_access(),
 					errmsg("could not write to file \"%s\": %m", FilePathName(storage->file)));
 		done += written;
 	}
-	pgBufferUsage.temp_blks_written += (int64) (end / BLCKSZ - storage->file_size / BLCKSZ);
-	storage->file_size = end;
-	storage->pending_size = 0;
-}
-
-static uint64_t
-append(void *context, const void *data, size_t size)
-{
-	Storage *storage = context;
-	uint64 start = storage->file_size + storage->pending_size;
-
-	if (storage->pending == NULL)
-	{
-		PrepareTempTablespaces();
-		storage->file = OpenTemporaryFile(false);
-		storage->pending = allocate(storage, NULL, storage->pending_capacity);
-	}
-	for (size_t done = 0; done < size;)
-	{
-		size_t piece = Min(size - done, storage->pending_capacity - storage->pending_size);
-
-		memcpy(storage->pending + storage->pending_size, (const char *) data + done, piece);
-		storage->pending_size += piece;
-		done += piece;
-		if (storage->pending_size == storage->pending_capacity)
-			write_pending(storage);
-	}
-	return start;
+	pgBufferUsage.temp_blks_written += (int64) ((offset + size) / BLCKSZ - offset / BLCKSZ);
+	storage->file_size = Max(storage->file_size, offset + size);
 }
 
 static void
@@ -98,8 +81,6 @@ read_back(void *context, uint64_t offset, void *data, size_t size)
 	Storage *storage = context;
 	uint64 total = storage->bytes_read + size;
 
-	if (offset + size > storage->file_size)
-		write_pending(storage);
 	for (size_t done = 0; done < size;)
 	{
 		int got = (int) FileRead(storage->file, (char *) data + done, (int) (size - done),
@@ -123,19 +104,20 @@ check_for_interrupts(void *context)
 }
 
 void
-storage_init(Storage *storage, CbtHost *host, size_t memory_limit)
+storage_init(Storage *storage, CbtHost *host)
 {
-	/* With small blocks, all but the least fragments are allocated at their exact size. */
+	/*
+	 * aset.c rounds a chunk up to a power of two unless it is large beside the context's blocks.
+	 * With small blocks, nearly all fragments are allocated at their exact size.
+	 */
 	*storage = (Storage){
 		.memory = AllocSetContextCreate(CurrentMemoryContext, "CBT", ALLOCSET_SMALL_SIZES),
-		.pending_capacity =
-			Max(BLCKSZ, TYPEALIGN_DOWN(BLCKSZ, Min(memory_limit / PENDING_DIVISOR, MAX_PENDING))),
 	};
 	*host = (CbtHost){.context = storage,
 					  .allocate = allocate,
 					  .release = release,
 					  .memory_used = memory_used,
-					  .append = append,
+					  .write = write_block,
 					  .read = read_back,
 					  .damaged = damaged,
 					  .poll = check_for_interrupts};
@@ -144,8 +126,8 @@ storage_init(Storage *storage, CbtHost *host, size_t memory_limit)
 void
 storage_reset(Storage *storage)
 {
-	if (storage->pending != NULL)
+	if (storage->file != 0)
 		FileClose(storage->file);
 	MemoryContextReset(storage->memory);
-	*storage = (Storage){.memory = storage->memory, .pending_capacity = storage->pending_capacity};
+	*storage = (Storage){.memory = storage->memory};
 }

@@ -1,5 +1,5 @@
 /*
- * The memory and the temporary file that the server lends to a tree.
+ * The memory and the temporary file that a Grouper provides to its tree, through CbtHost.
  */
 #ifndef PMACCEL_AGG_STORAGE_H
 #define PMACCEL_AGG_STORAGE_H
@@ -8,24 +8,24 @@
 
 #include "agg/cbt/cbt.h"
 
-/* The host's context points to one of these, which may begin a larger structure. */
+/* CbtHost.context points to this.  It is the first member of Grouper, whose callbacks cast it. */
 typedef struct Storage
 {
 	MemoryContext memory;
 	size_t peak_memory;
 
-	char *pending; /* bytes not yet written; NULL until the file is opened */
-	size_t pending_size;
-	size_t pending_capacity;
-	File file;
+	File file; /* zero until the first write */
 	uint64 file_size;
 	uint64 bytes_read;
 } Storage;
 
 /* Sets the host's context, and its callbacks for memory, the file and cancelling. */
-extern void storage_init(Storage *storage, CbtHost *host, size_t memory_limit);
+extern void storage_init(Storage *storage, CbtHost *host);
 
-/* Frees all memory, and removes the file.  After an error the server does both. */
+/* Raises peak_memory to what the tree holds now, and so many bytes that are held beside it. */
+extern void storage_note_memory(Storage *storage, size_t besides);
+
+/* Frees all memory, and removes the file.  After an error, transaction abort does both. */
 extern void storage_reset(Storage *storage);
 
 #endif

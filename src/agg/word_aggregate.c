@@ -1,6 +1,9 @@
 /*
- * A row without a value gets a state that merging leaves no trace of, so merges test for no nulls.
- * Every float is kept as a double, which holds a real exactly.
+ * Starts, merges and finalizes the states of the fast paths, for the Grouper.
+ *
+ * A row whose input is null, or which FILTER rejects, gets the state that changes nothing when it
+ * is merged: zero for a sum, the greatest value for a minimum.  So the merge loops need not test
+ * for nulls.  Every float is kept as a double, which holds a real exactly.
  */
 #include "postgres.h"
 
@@ -14,6 +17,9 @@
 
 /* The greatest power of ten in a bigint. */
 #define WIDE_RADIX INT64CONST(1000000000000000000)
+
+/* No number of rows can overflow a sum of doubles that has been multiplied by this. */
+#define OVERFLOW_SCALE 0x1p-64
 
 static WordKind
 kind_of_function(Oid function)
@@ -79,7 +85,10 @@ word_kind(const Aggref *aggref, Stage stage)
 {
 	WordKind kind = kind_of_function(aggref->aggfnoid);
 
-	/* Between stages a state has the stock form, which is ours only if it is the result itself. */
+	/*
+	 * A partial state may come from a stock node or go to one, so it must have the aggregate's own
+	 * transition type.  Our states of one word do, and the longer ones do not.
+	 */
 	if (stage != STAGE_WHOLE && word_state_size(kind) > 1)
 		return WORD_NONE;
 	return stage == STAGE_FINALIZE && kind == WORD_COUNT ? WORD_SUM : kind;
@@ -95,8 +104,11 @@ keeps_count(WordKind kind)
 void
 word_aggregate_init(WordAggregate *aggregate, Layout *layout, Oid input_type)
 {
+	Assert(aggregate->kind != WORD_NONE);
 	if (!keeps_count(aggregate->kind))
 		aggregate->seen = layout_add_flag(layout);
+	if (aggregate->kind == WORD_FLOAT_SUM)
+		aggregate->is_scaled = layout_add_flag(layout);
 	aggregate->column = layout_add_word(layout);
 	for (int i = 1; i < word_state_size(aggregate->kind); i++)
 		layout_add_word(layout);
@@ -132,7 +144,10 @@ start_floats(const WordAggregate *aggregate, uint64 *state, int count, double ab
 	}
 }
 
-/* As float8_accum begins: from a positive zero, and with NaN beside an infinity. */
+/*
+ * Starts as float8_accum() does.  The sum begins at positive zero, and the sum of squares is NaN if
+ * the input is not finite.
+ */
 static void
 start_float_averages(const WordAggregate *aggregate, uint64 *sums, uint64 *squares, int count)
 {
@@ -195,7 +210,7 @@ word_aggregate_start(const WordAggregate *aggregate, const CbtBatch *batch, uint
 			flags[i] |= nulls[i] ? 0 : seen;
 }
 
-/* Wraps on overflow, as the stock sum of integers does; that takes four billion rows. */
+/* This wraps on overflow, as int4_sum() does.  It would take four billion rows in one group. */
 static void
 merge_sums(uint64 *sums, const CbtPair *pairs, uint32 count)
 {
@@ -227,30 +242,73 @@ merge_extremes(int64 *values, bool least, const CbtPair *pairs, uint32 count)
 	}
 }
 
-/* The later of two equal values wins, as in the stock functions: 0 and -0 are equal. */
+/* Of two equal values the later wins, as in float8smaller().  That shows for 0 and -0. */
 static void
-merge_floats(const WordAggregate *aggregate, uint64 *values, const CbtPair *pairs, uint32 count)
+merge_float_extremes(uint64 *values, bool least, const CbtPair *pairs, uint32 count)
 {
 	for (uint32 i = 0; i < count; i++)
 	{
 		double a = DatumGetFloat8(values[pairs[i].into]);
 		double b = DatumGetFloat8(values[pairs[i].from]);
 
-		if (aggregate->kind == WORD_FLOAT_MIN)
-			a = float8_min(a, b);
-		else if (aggregate->kind == WORD_FLOAT_MAX)
-			a = float8_max(a, b);
-		else if (aggregate->input_length == sizeof(float4))
-			a = float4_pl((float4) a, (float4) b);
-		else
-			a = float8_pl(a, b);
-		values[pairs[i].into] = Float8GetDatum(a);
+		values[pairs[i].into] = Float8GetDatum(least ? float8_min(a, b) : float8_max(a, b));
+	}
+}
+
+/* Rounds the sum as the input's type would.  The result is infinite if it overflows that type. */
+static inline double
+add_floats(const WordAggregate *aggregate, double a, double b)
+{
+	return aggregate->input_length == sizeof(float4) ? (float4) (a + b) : a + b;
+}
+
+static double
+scaled_sum(const WordAggregate *aggregate, const CbtBatch *batch, uint32 record)
+{
+	double sum = DatumGetFloat8(cbt_column(batch, aggregate->column)[record]);
+
+	return flag_is_set(batch, record, aggregate->is_scaled) ? sum : sum * OVERFLOW_SCALE;
+}
+
+/*
+ * The tree adds up stretches of a group's rows, and one of those can overflow although no running
+ * total of the stock plan does.  So such a sum is scaled down, and only the final one must fit.
+ */
+static void
+merge_float_sums(const WordAggregate *aggregate, const CbtBatch *batch, const CbtPair *pairs,
+				 uint32 count)
+{
+	uint64 *sums = cbt_column(batch, aggregate->column);
+	uint64 *flags = cbt_column(batch, aggregate->is_scaled.column);
+	uint64 is_scaled = aggregate->is_scaled.mask;
+
+	for (uint32 i = 0; i < count; i++)
+	{
+		CbtPair pair = pairs[i];
+		double sum =
+			add_floats(aggregate, DatumGetFloat8(sums[pair.into]), DatumGetFloat8(sums[pair.from]));
+
+		if (unlikely(isinf(sum) || ((flags[pair.into] | flags[pair.from]) & is_scaled) != 0))
+		{
+			sum = add_floats(aggregate, scaled_sum(aggregate, batch, pair.into),
+							 scaled_sum(aggregate, batch, pair.from));
+			if (isinf(add_floats(aggregate, sum / OVERFLOW_SCALE, 0)) && !isinf(sum))
+				flags[pair.into] |= is_scaled;
+			else
+			{
+				flags[pair.into] &= ~is_scaled;
+				sum /= OVERFLOW_SCALE;
+			}
+		}
+		sums[pair.into] = Float8GetDatum(sum);
 	}
 }
 
 /*
  * The average needs no squared deviations, but the stock one keeps them and fails when they
- * overflow.  They are combined as Chan, Golub and LeVeque (1979) describe.
+ * overflow.  They are combined as Chan, Golub and LeVeque (1979) describe.  An overflow here only
+ * leaves them infinite, for average() to report: an infinite input elsewhere in the group may have
+ * kept the stock plan from failing.
  */
 static void
 merge_float_averages(uint64 *sums, size_t stride, const CbtPair *pairs, uint32 count)
@@ -269,9 +327,12 @@ merge_float_averages(uint64 *sums, size_t stride, const CbtPair *pairs, uint32 c
 
 		if (n > 0 && m > 0)
 			spread += n * m / (n + m) * (a / n - b / m) * (a / n - b / m);
-		if (isinf(spread))
-			float_overflow_error();
-		sums[pair.into] = Float8GetDatum(float8_pl(a, b));
+		if (unlikely(isinf(a + b)) && !isinf(a) && !isinf(b))
+		{
+			spread = get_float8_infinity();
+			b = 0;
+		}
+		sums[pair.into] = Float8GetDatum(a + b);
 		squares[pair.into] = Float8GetDatum(spread);
 		counts[pair.into] += counts[pair.from];
 	}
@@ -307,9 +368,11 @@ word_aggregate_merge(const WordAggregate *aggregate, const CbtBatch *batch, cons
 			merge_extremes((int64 *) state, aggregate->kind == WORD_MIN, pairs, count);
 			break;
 		case WORD_FLOAT_SUM:
+			merge_float_sums(aggregate, batch, pairs, count);
+			break;
 		case WORD_FLOAT_MIN:
 		case WORD_FLOAT_MAX:
-			merge_floats(aggregate, state, pairs, count);
+			merge_float_extremes(state, aggregate->kind == WORD_FLOAT_MIN, pairs, count);
 			break;
 		case WORD_FLOAT_AVG:
 			merge_float_averages(state, stride, pairs, count);
@@ -346,7 +409,11 @@ average(const WordAggregate *aggregate, const uint64 *state, size_t stride, bool
 	if (*null)
 		return 0;
 	if (aggregate->kind == WORD_FLOAT_AVG)
+	{
+		if (isfinite(DatumGetFloat8(state[0])) && !isfinite(DatumGetFloat8(state[stride])))
+			float_overflow_error();
 		return Float8GetDatum(DatumGetFloat8(state[0]) / (double) count);
+	}
 	sum = aggregate->kind == WORD_AVG ? numeric_of((int64) state[0])
 									  : wide_numeric_of(state[0], state[stride]);
 	return DirectFunctionCall2(numeric_div, sum, numeric_of(count));
@@ -370,6 +437,8 @@ word_aggregate_result(const WordAggregate *aggregate, const CbtBatch *batch, uin
 		case WORD_FLOAT_SUM:
 		case WORD_FLOAT_MIN:
 		case WORD_FLOAT_MAX:
+			if (flag_is_set(batch, record, aggregate->is_scaled))
+				float_overflow_error();
 			if (aggregate->input_length == sizeof(float4))
 				return Float4GetDatum((float4) DatumGetFloat8(state[0]));
 			return state[0];

@@ -1,5 +1,7 @@
 /*
- * The fast paths: count, sum, avg, min and max whose states are a few words of a record.
+ * The fast paths: built-in count, sum, avg, min and max, computed without their support functions.
+ * Each state is a few words of a record, so the tree can merge two records of a group wherever they
+ * meet.  The Grouper runs them, and the planner's side asks which aggregates have one.
  */
 #ifndef PMACCEL_AGG_WORD_AGGREGATE_H
 #define PMACCEL_AGG_WORD_AGGREGATE_H
@@ -7,7 +9,7 @@
 #include "agg/record.h"
 #include "agg/stage.h"
 
-/* With their states. */
+/* Each comment lists the words of the state.  "Wide" sums, of bigint, have 128 bits. */
 typedef enum WordKind
 {
 	WORD_NONE,
@@ -27,9 +29,10 @@ typedef enum WordKind
 typedef struct WordAggregate
 {
 	WordKind kind;
-	int output; /* its column of the scan tuple */
-	int column; /* the first word of its state */
-	Flag seen;  /* whether any input was not null, for a state without a count */
+	int output;     /* its column of the scan tuple */
+	int column;     /* the first word of its state */
+	Flag seen;      /* whether any input was not null, for a state without a count */
+	Flag is_scaled; /* for WORD_FLOAT_SUM; see merge_float_sums() */
 	int16 input_length;
 	bool has_input;
 	Input input;
@@ -40,16 +43,20 @@ typedef struct WordAggregate
 
 /* WORD_NONE if the aggregate has no fast path at this stage. */
 extern WordKind word_kind(const Aggref *aggref, Stage stage);
+
 extern int word_state_size(WordKind kind);
 
-/* Takes an aggregate whose kind is set. */
+/* Adds the state's words and flags to the layout.  The caller has set aggregate->kind. */
 extern void word_aggregate_init(WordAggregate *aggregate, Layout *layout, Oid input_type);
 
 /* Makes the states of the staged rows, in records whose "seen" flag is clear. */
 extern void word_aggregate_start(const WordAggregate *aggregate, const CbtBatch *batch,
 								 uint32 first_record, int count);
 
-/* Leaves "seen" to the caller, who merges all such flags at once. */
+/*
+ * Merges the states of each pair of records.  The caller merges the "seen" flags of all aggregates
+ * at once.
+ */
 extern void word_aggregate_merge(const WordAggregate *aggregate, const CbtBatch *batch,
 								 const CbtPair *pairs, uint32 count);
 

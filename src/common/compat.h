@@ -114,6 +114,22 @@ typedef RelFileNode RelFileLocator;
 #define gathered_rows(path) ((path)->rows * (path)->parallel_workers)
 #endif
 
+/* 18 stores the caller's data for a TupleHashEntry beside its tuple, in a bump context. */
+#if PG_VERSION_NUM >= 180000
+#define create_tuple_context(parent, name, largest_block)                                          \
+	BumpContextCreate(parent, name, 0, ALLOCSET_DEFAULT_INITSIZE, largest_block)
+#define allocate_additional(table, entry, size) ((void) 0)
+#define build_tuple_hash_table BuildTupleHashTable
+#else
+#define create_tuple_context(parent, name, largest_block)                                          \
+	AllocSetContextCreate(parent, name, 0, ALLOCSET_DEFAULT_INITSIZE, largest_block)
+#define allocate_additional(table, entry, size)                                                    \
+	((entry)->additional = MemoryContextAlloc((table)->tablecxt, size))
+#define TupleHashEntryGetAdditional(table, entry) ((entry)->additional)
+#define build_tuple_hash_table(parent, columns, slot_operations, ...)                              \
+	BuildTupleHashTableExt(parent, columns, __VA_ARGS__)
+#endif
+
 /* Makes the aggregates in an expression sort their own input, and not count on the plan for that.
  */
 static inline bool

@@ -1,5 +1,5 @@
 /*
- * What ANALYZE has learnt, for the cost models of the indexes and of the aggregate.
+ * What ANALYZE has learnt, for the cost models of the indexes.
  */
 #ifndef PMACCEL_STATISTICS_H
 #define PMACCEL_STATISTICS_H

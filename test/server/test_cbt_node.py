@@ -249,6 +249,28 @@ def test_cbt_overflows_as_the_stock_plan_does(db, aggregate, values):
             db.execute(query)
 
 
+@pytest.mark.parametrize(
+    ("aggregate", "first", "later"),
+    [
+        ("sum(v::float8)", "-1.5e308", "1e308, 1e308"),
+        ("sum(v::real)", "-3e38", "2e38, 2e38"),
+        ("sum(v::float8)", "'Infinity'", "-1e308, -1e308, -1e308"),
+        ("avg(v::float8)", "'Infinity'", "1e308, 1e308"),
+        ("avg(v::float8)", "'NaN'", "1e200, -1e200"),
+    ],
+)
+def test_cbt_overflows_only_where_the_stock_plan_does(db, aggregate, first, later):
+    """Other groups' rows lie between, so that the tree adds up the later values by themselves."""
+    db.execute(f"""
+        CREATE TABLE f (k int, v float8);
+        INSERT INTO f VALUES (0, {first});
+        INSERT INTO f SELECT i, 0 FROM generate_series(1, 3000) AS i;
+        INSERT INTO f SELECT 0, unnest(ARRAY[{later}]);
+        SET work_mem = '64kB'; SET enable_sort = off""")
+    shown = f"to_char({aggregate}, '9.9999EEEE'), sign({aggregate})"
+    assert len(compare(db, f"SELECT {shown} FROM f GROUP BY k")) == 3001
+
+
 def test_cbt_sums_of_floats_differ_only_by_rounding(db, t):
     query = "SELECT k % 9, sum(1 / n::float8), avg(1 / n::float8), stddev(1 / n::float8) FROM t"
     query += " GROUP BY 1 ORDER BY 1"
@@ -302,14 +324,16 @@ def test_cbt_is_chosen_by_cost(db):
     assert NODE not in plan_text(db, "SELECT few, count(*) FROM c GROUP BY 1")
     assert NODE not in plan_text(db, "SELECT ordered, count(*) FROM c GROUP BY 1 ORDER BY 1")
     assert NODE not in plan_text(db, "SELECT ordered, count(*) FROM c GROUP BY 1 LIMIT 10")
-    db.execute("SET work_mem = '64MB'")
-    assert NODE in plan_text(db, "SELECT many, sum(few::numeric) FROM c GROUP BY 1")
+    assert NODE in plan_text(db, slow := "SELECT many, sum(few::numeric) FROM c GROUP BY 1")
     assert NODE not in plan_text(db, "SELECT many % 9, sum(few::numeric) FROM c GROUP BY 1")
+    db.execute("SET work_mem = '64MB'")
+    assert NODE in plan_text(db, many)
+    assert NODE not in plan_text(db, slow)
     db.execute("SET enable_hashagg = off")
     assert NODE not in plan_text(db, many)
 
 
-def test_cbt_leaves_slow_aggregates_to_an_index_in_table_order(db):
+def test_cbt_leaves_a_grouping_to_an_index_in_table_order(db):
     db.execute("""
         CREATE TABLE lines AS SELECT i / 4 AS invoice, i % 4 AS line, i::numeric AS price
             FROM generate_series(1, 200000) AS i;
@@ -317,6 +341,7 @@ def test_cbt_leaves_slow_aggregates_to_an_index_in_table_order(db):
         ANALYZE lines; SET work_mem = '1MB'; SET random_page_cost = 8""")
     query = "SELECT invoice, sum(price) FROM lines GROUP BY 1"
     assert "Index Scan" in plan_text(db, query)
-    assert NODE in plan_text(db, "SELECT invoice, sum(line) FROM lines GROUP BY 1")
+    assert "Index" in plan_text(db, fast := "SELECT invoice, sum(line) FROM lines GROUP BY 1")
     db.execute("DROP INDEX lines_invoice_line_idx")
+    assert NODE in plan_text(db, fast)
     assert NODE in plan_text(db, query)

@@ -13,6 +13,8 @@
 
 #define DIGEST_BASE 0x100000001b3U
 #define KILOBYTE ((size_t) 1024)
+/* Memory holds a small entry for each block of the file. */
+#define FILE_BYTES_PER_MEMORY_BYTE 300
 
 enum
 {
@@ -22,25 +24,20 @@ enum
 	WORDS = DIGEST
 };
 
-typedef enum Collapsing
-{
-	MERGE,
-	FOLD,
-	KEEP_ALL
-} Collapsing;
-
 typedef struct Trial
 {
 	uint32_t rows;
 	uint32_t keys;
 	size_t memory;
-	Collapsing collapsing;
+	bool keeps_all;       /* records are not merged */
 	uint32_t hashes;      /* how many there are; zero gives each key its own */
 	bool unmixed;         /* the hashes are small numbers */
 	bool in_hash_order;   /* as the output of another tree is */
 	uint32_t hot_percent; /* of the rows have key 0 */
 	uint32_t body;        /* the most bytes in one */
 	double expected;
+	CbtRival rival;
+	int rewinds;
 } Trial;
 
 typedef struct Tally
@@ -49,38 +46,40 @@ typedef struct Tally
 	uint64_t digest;
 } Tally;
 
-typedef struct Run
+typedef struct Attempt
 {
 	Trial trial;
 	CbtHost host;
 	Cbt *tree;
 	FILE *file;
 	uint64_t file_size;
+	uint64_t bytes_written;
 	size_t memory;
 	size_t peak_memory;
 	long allocations;
 	CbtCounts counts;
-} Run;
+} Attempt;
 
 static void
 release(void *context, void *memory)
 {
-	Run *run = context;
+	Attempt *attempt = context;
 
-	run->memory -= malloc_usable_size(memory);
-	run->allocations -= memory != NULL;
+	attempt->memory -= malloc_usable_size(memory);
+	attempt->allocations -= memory != NULL;
 	free(memory);
 }
 
 static void *
 allocate(void *context, void *old, size_t size)
 {
-	Run *run = context;
+	Attempt *attempt = context;
 	void *memory;
 
-	run->memory += size - malloc_usable_size(old);
-	run->peak_memory = run->memory > run->peak_memory ? run->memory : run->peak_memory;
-	run->allocations += old == NULL;
+	attempt->memory += size - malloc_usable_size(old);
+	attempt->peak_memory =
+		attempt->memory > attempt->peak_memory ? attempt->memory : attempt->peak_memory;
+	attempt->allocations += old == NULL;
 	memory = realloc(old, size);
 	CHECK(memory != NULL);
 	return memory;
@@ -89,23 +88,23 @@ allocate(void *context, void *old, size_t size)
 static size_t
 memory_used(void *context)
 {
-	return ((Run *) context)->memory;
+	return ((Attempt *) context)->memory;
 }
 
-static uint64_t
-append(void *context, const void *data, size_t size)
+static void
+write_block(void *context, uint64_t offset, const void *data, size_t size)
 {
-	Run *run = context;
+	Attempt *attempt = context;
 
-	CHECK(write(fileno(run->file), data, size) == (ssize_t) size);
-	run->file_size += size;
-	return run->file_size - size;
+	CHECK(pwrite(fileno(attempt->file), data, size, (off_t) offset) == (ssize_t) size);
+	attempt->file_size = offset + size > attempt->file_size ? offset + size : attempt->file_size;
+	attempt->bytes_written += size;
 }
 
 static void
 read_back(void *context, uint64_t offset, void *data, size_t size)
 {
-	CHECK(pread(fileno(((Run *) context)->file), data, size, (off_t) offset) == (ssize_t) size);
+	CHECK(pread(fileno(((Attempt *) context)->file), data, size, (off_t) offset) == (ssize_t) size);
 }
 
 static void
@@ -120,9 +119,9 @@ do_nothing(void *context)
 }
 
 static uint64_t *
-word(const Run *run, int column, uint32_t record)
+word(const Attempt *attempt, int column, uint32_t record)
 {
-	return cbt_column(cbt_batch(run->tree), column) + record;
+	return cbt_column(cbt_batch(attempt->tree), column) + record;
 }
 
 static bool
@@ -158,46 +157,40 @@ merge(void *context, const CbtPair *pairs, uint32_t count)
 }
 
 static size_t
-body_size(const Run *run, uint64_t key)
+body_size(const Attempt *attempt, uint64_t key)
 {
-	return mix_word(key) % (run->trial.body + 1);
+	return mix_word(key) % (attempt->trial.body + 1);
 }
 
 /* With an even limit on their size, bodies compress well. */
 static char
-body_byte(const Run *run, uint64_t key, size_t position)
+body_byte(const Attempt *attempt, uint64_t key, size_t position)
 {
-	return (char) (run->trial.body % 2 == 0 ? key % 3 : mix_word(key << 20 | position));
+	return (char) (attempt->trial.body % 2 == 0 ? key % 3 : mix_word(key << 20 | position));
 }
 
 static void
-write_body(Run *run, uint32_t record)
+write_body(Attempt *attempt, uint32_t record)
 {
-	uint64_t key = *word(run, KEY, record);
-	char *body = run->trial.body > 0 ? cbt_set_body(run->tree, record, body_size(run, key)) : NULL;
+	uint64_t key = *word(attempt, KEY, record);
+	char *body = attempt->trial.body > 0
+					 ? cbt_set_body(attempt->tree, record, body_size(attempt, key))
+					 : NULL;
 
-	for (size_t i = 0; body != NULL && i < body_size(run, key); i++)
-		body[i] = body_byte(run, key, i);
+	for (size_t i = 0; body != NULL && i < body_size(attempt, key); i++)
+		body[i] = body_byte(attempt, key, i);
 }
 
 static void
-fold(void *context, const CbtGroup *group)
+fill(Attempt *attempt, Tally *tallies)
 {
-	for (uint32_t i = 1; i < group->count; i++)
-		merge(context, &(CbtPair){group->leader, group->records[i]}, 1);
-	write_body(context, group->leader);
-}
-
-static void
-fill(Run *run, Tally *tallies)
-{
-	const Trial *trial = &run->trial;
+	const Trial *trial = &attempt->trial;
 
 	for (uint32_t row = 0; row < trial->rows; row++)
 	{
 		uint64_t key = random_below(100) < trial->hot_percent ? 0 : random_below(trial->keys);
 		uint64_t hash = trial->hashes > 0 ? key % trial->hashes : key;
-		uint32_t record = cbt_append(run->tree);
+		uint32_t record = cbt_append(attempt->tree);
 
 		if (trial->in_hash_order)
 		{
@@ -206,41 +199,41 @@ fill(Run *run, Tally *tallies)
 		}
 		else if (!trial->unmixed)
 			hash = mix_word(hash) - 1;
-		*word(run, CBT_HASH_COLUMN, record) = hash;
-		*word(run, KEY, record) = key;
-		*word(run, ROWS, record) = 1;
-		*word(run, DIGEST, record) = row;
-		write_body(run, record);
+		*word(attempt, CBT_HASH_COLUMN, record) = hash;
+		*word(attempt, KEY, record) = key;
+		*word(attempt, ROWS, record) = 1;
+		*word(attempt, DIGEST, record) = row;
+		write_body(attempt, record);
 		add_to_tally(&tallies[key], 1, row);
 	}
 }
 
 static void
-check_record(const Run *run, uint32_t record, uint64_t key)
+check_record(const Attempt *attempt, uint32_t record, uint64_t key)
 {
-	const CbtBatch *batch = cbt_batch(run->tree);
+	const CbtBatch *batch = cbt_batch(attempt->tree);
 
-	CHECK(*word(run, KEY, record) == key);
-	if (run->trial.body == 0)
+	CHECK(*word(attempt, KEY, record) == key);
+	if (attempt->trial.body == 0)
 		return;
-	CHECK(cbt_body_size(batch, record) == body_size(run, key));
-	for (size_t i = 0; i < body_size(run, key); i++)
-		CHECK(cbt_body(batch, record)[i] == body_byte(run, key, i));
+	CHECK(cbt_body_size(batch, record) == body_size(attempt, key));
+	for (size_t i = 0; i < body_size(attempt, key); i++)
+		CHECK(cbt_body(batch, record)[i] == body_byte(attempt, key, i));
 }
 
 static void
-check_group(const Run *run, const CbtGroup *group, Tally *tally, Tally *tallies)
+check_group(const Attempt *attempt, const CbtGroup *group, Tally *tally, Tally *tallies)
 {
-	uint64_t key = *word(run, KEY, group->leader);
+	uint64_t key = *word(attempt, KEY, group->leader);
 
-	CHECK(group->begins == (tally->rows == 0) && key < run->trial.keys);
-	check_record(run, group->leader, key);
+	CHECK(group->begins == (tally->rows == 0) && key < attempt->trial.keys);
+	check_record(attempt, group->leader, key);
 	for (uint32_t i = 0; i < group->count; i++)
 	{
 		uint32_t record = group->records[i];
 
-		check_record(run, record, key);
-		add_to_tally(tally, *word(run, ROWS, record), *word(run, DIGEST, record));
+		check_record(attempt, record, key);
+		add_to_tally(tally, *word(attempt, ROWS, record), *word(attempt, DIGEST, record));
 	}
 	if (!group->ends)
 		return;
@@ -248,63 +241,91 @@ check_group(const Run *run, const CbtGroup *group, Tally *tally, Tally *tallies)
 	*tally = tallies[key] = (Tally){0};
 }
 
+/* Checks the groups from the first on, and stops early after so many calls of cbt_read(). */
 static void
-drain(Run *run, Tally *tallies)
+drain(Attempt *attempt, const Tally *expected, uint64_t most_reads)
 {
+	size_t size = attempt->trial.keys * sizeof(Tally);
+	Tally *tallies = memcpy(test_allocate(size), expected, size);
 	Tally tally = {0};
 	CbtGroup group;
 
-	while (cbt_read(run->tree, &group))
+	for (; most_reads > 0 && cbt_read(attempt->tree, &group); most_reads--)
 	{
 		CbtGroup single = {.count = 1, .begins = true, .ends = true};
 
 		if (!group.is_series)
-			check_group(run, &group, &tally, tallies);
+			check_group(attempt, &group, &tally, tallies);
 		for (uint32_t i = 0; group.is_series && i < group.count; i++)
 		{
 			single.records = &group.records[i];
 			single.leader = group.records[i];
-			check_group(run, &single, &tally, tallies);
+			check_group(attempt, &single, &tally, tallies);
 		}
 	}
-	CHECK(!cbt_read(run->tree, &group));
-	for (uint32_t key = 0; key < run->trial.keys; key++)
+	CHECK(most_reads == 0 || !cbt_read(attempt->tree, &group));
+	for (uint32_t key = 0; most_reads > 0 && key < attempt->trial.keys; key++)
 		CHECK(tallies[key].rows == 0);
+	free(tallies);
+}
+
+/* Rewinds after whole and partial passes, and then lets a last pass free the tree. */
+static void
+drain_repeatedly(Attempt *attempt, const Tally *expected)
+{
+	CbtGroup group;
+
+	cbt_keep_groups(attempt->tree);
+	for (int pass = 0; pass < attempt->trial.rewinds; pass++)
+	{
+		drain(attempt, expected, random_below(2) == 0 ? UINT64_MAX : random_below(20));
+
+		/* The tree may refuse only in the middle of keys that share a hash. */
+		while (!cbt_rewind(attempt->tree))
+		{
+			CHECK(attempt->trial.hashes > 0);
+			cbt_read(attempt->tree, &group);
+		}
+	}
+	attempt->tree->keeps_groups = false;
 }
 
 /* Checks the groups, and that reading them has freed every node and fragment. */
-static Run
+static Attempt
 try(Trial trial)
 {
-	Run run = {.trial = trial, .file = tmpfile()};
-	CbtShape shape = {WORDS, (trial.body + 1) / 2, trial.expected, trial.memory};
+	Attempt attempt = {.trial = trial, .file = tmpfile()};
+	CbtShape shape = {WORDS, (trial.body + 1) / 2, trial.expected, trial.memory, trial.rival};
 	Tally *tallies = test_allocate(trial.keys * sizeof(Tally));
 
-	run.host = (CbtHost){.context = &run,
-						 .allocate = allocate,
-						 .release = release,
-						 .memory_used = memory_used,
-						 .append = append,
-						 .read = read_back,
-						 .damaged = damaged,
-						 .poll = do_nothing,
-						 .same_key = trial.hashes > 0 ? same_key : NULL,
-						 .merge = trial.collapsing == MERGE ? merge : NULL,
-						 .fold = trial.collapsing == FOLD ? fold : NULL};
-	run.tree = cbt_create(&shape, &run.host);
-	fill(&run, tallies);
-	drain(&run, tallies);
-	run.counts = *cbt_counts(run.tree);
-	release(&run, run.tree->batch.columns);
-	release(&run, run.tree->batch.bodies);
-	release(&run, run.tree->load.sources.data);
-	release(&run, run.tree->fragment.data);
-	release(&run, run.tree->fragment_bodies.data);
-	release(&run, run.tree);
-	CHECK(run.allocations == 0);
+	attempt.host = (CbtHost){.context = &attempt,
+							 .allocate = allocate,
+							 .release = release,
+							 .memory_used = memory_used,
+							 .write = write_block,
+							 .read = read_back,
+							 .damaged = damaged,
+							 .poll = do_nothing,
+							 .same_key = trial.hashes > 0 ? same_key : NULL,
+							 .merge = trial.keeps_all ? NULL : merge};
+	attempt.tree = cbt_create(&shape, &attempt.host);
+	fill(&attempt, tallies);
+	if (trial.rewinds > 0)
+		drain_repeatedly(&attempt, tallies);
+	drain(&attempt, tallies, UINT64_MAX);
+	attempt.counts = *cbt_counts(attempt.tree);
+	release(&attempt, attempt.tree->batch.columns);
+	release(&attempt, attempt.tree->batch.bodies);
+	release(&attempt, attempt.tree->load.sources.data);
+	release(&attempt, attempt.tree->fragment.data);
+	release(&attempt, attempt.tree->fragment_bodies.data);
+	release(&attempt, attempt.tree->file.blocks.data);
+	release(&attempt, attempt.tree->file.pending);
+	release(&attempt, attempt.tree);
+	CHECK(attempt.allocations == 0);
 	free(tallies);
-	CHECK(fclose(run.file) == 0);
-	return run;
+	CHECK(fclose(attempt.file) == 0);
+	return attempt;
 }
 
 TEST(columns_survive_packing_at_every_width)
@@ -337,57 +358,95 @@ TEST(columns_survive_packing_at_every_width)
 TEST(a_small_input_is_never_compressed)
 {
 	try((Trial){.rows = 0, .keys = 1, .memory = 64 * KILOBYTE});
-	Run run = try((Trial){.rows = 100, .keys = 30, .memory = 8192 * KILOBYTE});
+	Attempt attempt = try((Trial){.rows = 100, .keys = 30, .memory = 8192 * KILOBYTE});
 
-	CHECK(run.counts.plain_bytes == 0 && run.peak_memory < 32 * KILOBYTE);
+	CHECK(attempt.counts.plain_bytes == 0 && attempt.peak_memory < 32 * KILOBYTE);
 }
 
 TEST(memory_follows_the_groups_and_not_the_rows)
 {
-	Run run = try((Trial){.rows = 300000, .keys = 3000, .memory = 1024 * KILOBYTE});
+	Attempt attempt = try((Trial){.rows = 300000, .keys = 3000, .memory = 1024 * KILOBYTE});
 
-	CHECK(run.file_size == 0 && run.counts.slow_splits > 0);
+	CHECK(attempt.file_size == 0 && attempt.counts.slow_splits > 0);
 }
 
 TEST(distinct_keys_are_split_fast_and_written_about_once)
 {
-	Run run = try((Trial){.rows = 200000, .keys = 2000000, .memory = 1024 * KILOBYTE});
+	Attempt attempt = try((Trial){.rows = 200000, .keys = 2000000, .memory = 1024 * KILOBYTE});
 
-	CHECK(run.counts.fast_splits > 4 * run.counts.slow_splits);
-	CHECK(run.file_size > 0 && run.counts.plain_bytes < 200000 * 32 * 5 / 4);
-	CHECK(run.counts.compressed_bytes < run.counts.plain_bytes / 2);
-	CHECK(run.peak_memory <= run.trial.memory);
+	CHECK(attempt.counts.fast_splits > 4 * attempt.counts.slow_splits);
+	CHECK(attempt.file_size > 0 && attempt.counts.plain_bytes < 200000 * 32 * 5 / 4);
+	CHECK(attempt.counts.compressed_bytes < attempt.counts.plain_bytes / 2);
+	CHECK(attempt.peak_memory <= attempt.trial.memory);
 }
 
 TEST(input_in_the_order_of_its_hashes_costs_little_more)
 {
-	Run run = try(
+	Attempt attempt = try(
 		(Trial){.rows = 200000, .keys = 200000, .memory = 1024 * KILOBYTE, .in_hash_order = true});
 
-	CHECK(run.counts.plain_bytes < 200000 * 32 * 3);
+	CHECK(attempt.counts.plain_bytes < 200000 * 32 * 3);
 }
 
 TEST(a_deep_tree_stays_within_its_memory)
 {
-	Run run = try((Trial){.rows = 200000, .keys = 200000, .memory = 64 * KILOBYTE, .body = 20});
+	Attempt attempt =
+		try((Trial){.rows = 200000, .keys = 200000, .memory = 64 * KILOBYTE, .body = 20});
 
-	CHECK(run.counts.height > 3 && run.peak_memory <= run.trial.memory);
+	CHECK(attempt.counts.height > 3);
+	CHECK(attempt.peak_memory <=
+		  attempt.trial.memory + attempt.file_size / FILE_BYTES_PER_MEMORY_BYTE);
 }
 
 TEST(one_huge_group_is_read_in_parts)
 {
-	Run run = try((Trial){.rows = 200000,
-						  .keys = 1000,
-						  .memory = 256 * KILOBYTE,
-						  .collapsing = KEEP_ALL,
-						  .hot_percent = 90});
+	Attempt attempt = try((Trial){.rows = 200000,
+								  .keys = 1000,
+								  .memory = 256 * KILOBYTE,
+								  .keeps_all = true,
+								  .hot_percent = 90});
 
-	CHECK(run.peak_memory <= run.trial.memory && run.counts.plain_bytes < 200000 * 32 * 5);
+	CHECK(attempt.peak_memory <= attempt.trial.memory &&
+		  attempt.counts.plain_bytes < 200000 * 32 * 5);
 }
 
 TEST(bodies_may_be_larger_than_the_memory)
 {
 	try((Trial){.rows = 60, .keys = 25, .memory = 64 * KILOBYTE, .hashes = 9, .body = 200000});
+}
+
+TEST(the_file_follows_the_records_held_and_not_the_bytes_written)
+{
+	Trial trial = {.rows = 60000, .keys = 60000, .memory = 128 * KILOBYTE, .body = 201};
+	Attempt merged;
+	Attempt kept;
+
+	trial.keeps_all = true;
+	kept = try(trial);
+	CHECK(kept.bytes_written > 2 * kept.file_size && kept.file_size < trial.rows * 120 * 3 / 2);
+	trial = (Trial){.rows = 200000, .keys = 3000, .memory = 128 * KILOBYTE, .body = 201};
+	merged = try(trial);
+	CHECK(merged.bytes_written > 10 * merged.file_size && merged.file_size < trial.keys * 120 * 8);
+}
+
+TEST(no_file_is_written_where_the_rival_would_write_none)
+{
+	Trial trial = {.rows = 60000, .keys = 1900, .memory = 256 * KILOBYTE, .body = 201};
+	Attempt attempt = try(trial);
+
+	CHECK(attempt.file_size > 0);
+	trial.rival = (CbtRival){.memory_limit = trial.memory, .record_bytes = 32};
+	attempt = try(trial);
+	CHECK(attempt.file_size == 0 && attempt.peak_memory < trial.memory * 2);
+	trial.keys *= 2;
+	CHECK(try(trial).file_size > 0);
+
+	trial.keeps_all = true;
+	trial.rows = 1850;
+	attempt = try(trial);
+	CHECK(attempt.file_size == 0 && attempt.peak_memory < trial.memory * 2);
+	trial.rows *= 2;
+	CHECK(try(trial).file_size > 0);
 }
 
 TEST(random_shapes_give_the_right_groups)
@@ -397,13 +456,15 @@ TEST(random_shapes_give_the_right_groups)
 		Trial trial = {.rows = 1 + random_below(1 << (8 + random_below(8))),
 					   .keys = 1 + random_below(1 << random_below(16)),
 					   .memory = 4 * KILOBYTE << random_below(8),
-					   .collapsing = random_below(3),
+					   .keeps_all = random_below(2) == 0,
+					   .rewinds = (int) (random_below(2) * random_below(4)),
 					   .unmixed = random_below(4) == 0,
 					   .hot_percent = random_below(2) * random_below(100),
 					   .body = random_below(2) * random_below(1 << random_below(8)),
 					   .expected = (double) random_below(1 << random_below(24))};
 
 		trial.hashes = random_below(2) * (1 + trial.keys / (1 + random_below(20)));
+		trial.rival = (CbtRival){random_below(2) * trial.memory, random_below(64)};
 		try(trial);
 	}
 }

@@ -1,5 +1,6 @@
 /*
- * A tree's sizes, and its one uncompressed buffer.
+ * Creates a tree, derives its sizes from the memory limit, and manages the batch.  The host's
+ * cbt_append() and cbt_set_body() end here, and the other files call here for room in the batch.
  */
 #include <string.h>
 
@@ -9,17 +10,27 @@
 #define MIN_BATCH_BODIES ((size_t) 1024)
 /* A larger batch would only sort more slowly. */
 #define MAX_BATCH_BODIES ((size_t) 32 << 20)
+/* Bodies take at most this fraction of the memory, to leave the rest to merged groups. */
+#define BODY_MEMORY_DIVISOR 4
 /* LZ4 looks no further back than twice this. */
 #define MAX_FRAGMENT_BODIES ((size_t) 32 << 10)
 /* The batch starts small, for small inputs, and grows by this many doublings at a time. */
 #define FIRST_BATCH_RECORDS 128
 #define GROWTH_SHIFT 2
-/* One cache line between columns, lest a record's words all fall into one cache set. */
+/*
+ * Columns are one cache line further apart than they need be.  Otherwise, with a capacity that is a
+ * power of two, all words of a record would compete for one set of the cache.
+ */
 #define COLUMN_GAP 8
+/* What CbtSorted takes for each record. */
 #define SORT_BYTES (sizeof(uint64_t) + 2 * sizeof(uint32_t) + sizeof(uint8_t))
 
-/* A spill gives each child about this many records, to pay for a fragment's header and read. */
+/*
+ * The fanout is chosen so that a spill gives each child about so many records, or bytes of bodies.
+ * Smaller fragments would not be worth a read from the file.
+ */
 #define RECORDS_PER_CHILD 128
+#define BODY_BYTES_PER_CHILD 4096
 #define MIN_FANOUT 4
 #define MAX_FANOUT 256
 #define FRAGMENTS_PER_BATCH 8
@@ -43,15 +54,19 @@ cbt_limits(const CbtShape *shape)
 {
 	size_t share = shape->memory_limit / 2;
 	size_t fixed = column_count(shape) * sizeof(uint64_t) + SORT_BYTES;
+	size_t most_bodies =
+		clamp_size(shape->memory_limit / BODY_MEMORY_DIVISOR, MIN_BATCH_BODIES, MAX_BATCH_BODIES);
 	size_t records =
 		clamp_size(share / (fixed + shape->usual_body), MIN_BATCH_RECORDS, MAX_BATCH_RECORDS);
 	size_t bodies = clamp_size(share > records * fixed ? share - records * fixed : 0,
-							   MIN_BATCH_BODIES, MAX_BATCH_BODIES);
+							   MIN_BATCH_BODIES, most_bodies);
+	size_t usual_bodies = clamp_size(records * shape->usual_body, 0, bodies);
+	size_t fanout = clamp_size(records / RECORDS_PER_CHILD, MIN_FANOUT, MAX_FANOUT);
 
 	return (CbtLimits){
 		.batch_records = records,
 		.batch_bodies = bodies,
-		.fanout = clamp_size(records / RECORDS_PER_CHILD, MIN_FANOUT, MAX_FANOUT),
+		.fanout = clamp_size(usual_bodies / BODY_BYTES_PER_CHILD, fanout, MAX_FANOUT),
 		.fragment_records = clamp_size(records / FRAGMENTS_PER_BATCH, 1, MAX_FRAGMENT_RECORDS),
 		.fragment_bodies = clamp_size(bodies / FRAGMENTS_PER_BATCH, 1, MAX_FRAGMENT_BODIES),
 		.nodes = shape->memory_limit / NODE_MEMORY_DIVISOR / sizeof(CbtNode),
@@ -67,6 +82,7 @@ cbt_create(const CbtShape *shape, const CbtHost *host)
 				  .shape = *shape,
 				  .limits = cbt_limits(shape),
 				  .counts.height = 1,
+				  .may_spill = shape->rival.memory_limit == 0,
 				  .batch_high = UINT64_MAX};
 	if (cbt_has_bodies(tree))
 		cbt_reserve_bodies(tree, MIN_BATCH_BODIES);
@@ -85,6 +101,7 @@ cbt_counts(const Cbt *tree)
 	return &tree->counts;
 }
 
+/* Grows the one allocation that holds the batch's columns and the arrays of tree->sorted. */
 void
 cbt_reserve_records(Cbt *tree, uint32_t capacity)
 {
@@ -94,6 +111,7 @@ cbt_reserve_records(Cbt *tree, uint32_t capacity)
 	size_t stride = capacity + (capacity > FIRST_BATCH_RECORDS ? COLUMN_GAP : 0);
 	size_t size = columns * stride * sizeof(uint64_t) + capacity * SORT_BYTES;
 
+	CORE_ASSERT(capacity <= MAX_BATCH_RECORDS);
 	if (capacity <= tree->batch_capacity)
 		return;
 	batch->columns = tree->host->allocate(tree->host->context, batch->columns, size);
@@ -109,7 +127,9 @@ cbt_reserve_records(Cbt *tree, uint32_t capacity)
 	tree->batch_capacity = capacity;
 }
 
-/* Returns room after the bodies in use.  It passes the limit only for what is asked. */
+/*
+ * Returns room after the bodies in use.  The batch passes its limit only if a long body needs that.
+ */
 char *
 cbt_reserve_bodies(Cbt *tree, size_t size)
 {
@@ -139,7 +159,7 @@ cbt_reserve_scratch(Cbt *tree, CbtScratch *scratch, size_t size)
 	return scratch->data;
 }
 
-/* The records that stay must have been the first to get their bodies. */
+/* Keeps only the first "count" records.  Their bodies must be the first in the batch's bodies. */
 void
 cbt_truncate_batch(Cbt *tree, uint32_t count)
 {
@@ -168,6 +188,7 @@ make_room(Cbt *tree)
 uint32_t
 cbt_append(Cbt *tree)
 {
+	CORE_ASSERT(tree->unread == NULL);
 	if (tree->batch.count == tree->batch_capacity || tree->bodies_used >= tree->limits.batch_bodies)
 		make_room(tree);
 	return tree->batch.count++;
@@ -178,6 +199,7 @@ cbt_set_body(Cbt *tree, uint32_t record, size_t size)
 {
 	char *body = cbt_reserve_bodies(tree, size);
 
+	CORE_ASSERT(cbt_has_bodies(tree) && record < tree->batch.count && size <= CBT_MAX_BODY);
 	tree->batch.extents[record] = (uint64_t) tree->bodies_used << 32 | size;
 	tree->bodies_used += size;
 	return body;

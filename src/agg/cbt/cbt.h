@@ -1,8 +1,10 @@
 /*
- * The compressed buffer tree: brings records with equal keys together, in bounded memory.
+ * The compressed buffer tree, which brings records with equal keys together in bounded memory.
+ * This is its whole interface.  The program that uses it is called the host: src/agg's Grouper in
+ * the server, and test/unit/test_cbt.c in the tests.  README.md explains how it works.
  *
  * A record is a 64-bit hash, a fixed number of words and, if the shape says so, a body of any
- * length.  The tree knows nothing of their meaning: its host compares keys and merges records.
+ * length.  The tree knows nothing of their meaning: the host compares keys and merges records.
  * Records of one key keep the order in which they were appended.
  */
 #ifndef PMACCEL_CBT_H
@@ -19,7 +21,9 @@
 
 typedef struct Cbt Cbt;
 
-/* Uncompressed records, by column.  A tree has one, which serves whichever node is being emptied.
+/*
+ * Uncompressed records, stored by column.  A tree has only one batch.  It takes the host's new
+ * records, and is also where any node's buffer is loaded to be sorted.
  */
 typedef struct CbtBatch
 {
@@ -30,6 +34,7 @@ typedef struct CbtBatch
 	char *bodies;
 } CbtBatch;
 
+/* Two records of the batch that have the same key.  "into" is the earlier. */
 typedef struct CbtPair
 {
 	uint16_t into;
@@ -43,9 +48,9 @@ typedef struct CbtGroup
 	uint32_t count;
 	uint32_t following; /* how many more lie behind these, for a reader that prefetches */
 	uint32_t leader;    /* the group's first record, which stays in the batch through all parts */
-	bool begins;
-	bool ends;
-	bool is_series; /* these are not one group: each record is a whole one, already merged */
+	bool begins;        /* this is the group's first part */
+	bool ends;          /* and this its last */
+	bool is_series;     /* these are not one group: each record is a whole one, already merged */
 } CbtGroup;
 
 /* No callback reports failure: it may leave by longjmp, after which the tree must be discarded. */
@@ -58,8 +63,8 @@ typedef struct CbtHost
 	void (*release)(void *context, void *memory);
 	size_t (*memory_used)(void *context);
 
-	/* One file, which only grows.  Returns where the data starts. */
-	uint64_t (*append)(void *context, const void *data, size_t size);
+	/* One temporary file.  The tree writes whole blocks, and may overwrite those it has read. */
+	void (*write)(void *context, uint64_t offset, const void *data, size_t size);
 	void (*read)(void *context, uint64_t offset, void *data, size_t size);
 	void (*damaged)(void *context); /* what was read is not what was written; must not return */
 
@@ -69,15 +74,26 @@ typedef struct CbtHost
 	/* If set, called before the root is emptied, for a host that fills in records in bulk. */
 	void (*complete)(void *context);
 
-	/* Asked only of equal hashes.  NULL for as long as the hash decides alone. */
+	/*
+	 * Compares the keys of two records with equal hashes.  The host may leave this NULL for as long
+	 * as equal hashes mean equal keys, and set it later.
+	 */
 	bool (*same_key)(void *context, uint32_t a, uint32_t b);
 
-	/* Merges each pair's later record into its earlier one.  NULL if that is not always cheap. */
+	/* Merges each pair's later record into its earlier one.  NULL if records cannot be merged. */
 	void (*merge)(void *context, const CbtPair *pairs, uint32_t count);
-
-	/* Otherwise, rewrites the first of many records to stand for all.  May be unset at any time. */
-	void (*fold)(void *context, const CbtGroup *group);
 } CbtHost;
+
+/*
+ * What the host would use instead of the tree: a hash table if records are merged, and otherwise a
+ * sort.  The tree writes no file for as long as the rival would write none, even if it must exceed
+ * its own memory limit for that.  All zeros lets the tree spill as soon as its memory is full.
+ */
+typedef struct CbtRival
+{
+	size_t memory_limit;
+	size_t record_bytes; /* the least that it needs for a group or record, besides the body */
+} CbtRival;
 
 typedef struct CbtShape
 {
@@ -85,17 +101,18 @@ typedef struct CbtShape
 	size_t usual_body; /* a guess; zero if records have no bodies */
 	double expected_records;
 	size_t memory_limit;
+	CbtRival rival;
 } CbtShape;
 
-/* What follows from a shape. */
+/* The sizes that cbt_limits() derives from a shape.  The host's cost model reads them too. */
 typedef struct CbtLimits
 {
 	uint32_t batch_records;
-	size_t batch_bodies;
-	uint32_t fanout;
+	size_t batch_bodies; /* bytes; one long body may exceed this, and fragment_bodies */
+	uint32_t fanout;     /* the most children of a node */
 	uint32_t fragment_records;
 	size_t fragment_bodies;
-	size_t nodes;
+	size_t nodes; /* no leaf is split once the tree has so many */
 } CbtLimits;
 
 typedef struct CbtCounts
@@ -122,6 +139,15 @@ extern char *cbt_set_body(Cbt *tree, uint32_t record, size_t size);
 
 /* Gives the next group or part, valid until the next call.  Nothing may be appended after this. */
 extern bool cbt_read(Cbt *tree, CbtGroup *group);
+
+/* Whether any fragment has had to leave the memory. */
+extern bool cbt_has_spilled(const Cbt *tree);
+
+/* Call before the first cbt_read() to allow cbt_rewind().  Otherwise reading frees the records. */
+extern void cbt_keep_groups(Cbt *tree);
+
+/* Makes cbt_read() start again.  If this returns false, the host must discard the tree. */
+extern bool cbt_rewind(Cbt *tree);
 
 static inline uint64_t *
 cbt_column(const CbtBatch *batch, int column)

@@ -1,11 +1,11 @@
 /*
- * Sorts the batch, finds its groups, and has the host merge their records.
+ * Collapses the batch: sorts it by hash, finds where each key's records begin, and has the host
+ * merge them if it can.  tree.c and finalize.c call this on every batch that they fill.  The result
+ * is in tree->sorted.
  */
 #include "agg/cbt/tree.h"
 
-/* Fewer records of a key are cheaper to keep as they are than to fold. */
-#define MIN_FOLDED_RECORDS 8
-/* Bodies are compared in an order that the cache cannot guess. */
+/* Bodies are compared in the order of their hashes, which the hardware cannot prefetch. */
 #define PREFETCH_DISTANCE 8
 
 /*
@@ -26,7 +26,10 @@ separate_collisions(Cbt *tree, uint32_t position)
 	while (to < sorted->count && sorted->hashes[to] == hash)
 		to++;
 
-	/* The hashes are all alike, so their room is lent and then refilled. */
+	/*
+	 * These entries of sorted->hashes are all equal, so we borrow them as scratch space for the
+	 * records of other keys, and restore them at the end.
+	 */
 	others = sorted->hashes + from;
 	for (uint32_t done = from; done < to;)
 	{
@@ -55,6 +58,7 @@ separate_collisions(Cbt *tree, uint32_t position)
 	return to;
 }
 
+/* Sets begins_group.  Keys are compared only where neighbours have equal hashes. */
 static void
 find_groups(Cbt *tree)
 {
@@ -91,7 +95,10 @@ find_groups(Cbt *tree)
 	}
 }
 
-/* Has no branch on the data, since whether a record begins a group is a toss of a coin. */
+/*
+ * Has the host merge each group into its first record, and leaves only those in tree->sorted.
+ * Whether a record begins a group is unpredictable, so the loop is written without a branch on it.
+ */
 static void
 merge_groups(Cbt *tree)
 {
@@ -112,42 +119,11 @@ merge_groups(Cbt *tree)
 		kept += begins;
 	}
 	tree->host->merge(tree->host->context, pairs, sorted.count - kept);
-
 	tree->sorted.count = kept;
 }
 
-static void
-fold_groups(Cbt *tree)
-{
-	CbtSorted *sorted = &tree->sorted;
-	uint32_t kept = 0;
-
-	for (uint32_t from = 0, to = 1; from < sorted->count; from = to++)
-	{
-		uint32_t left;
-
-		while (to < sorted->count && !sorted->begins_group[to])
-			to++;
-		left = to - from;
-		if (left >= MIN_FOLDED_RECORDS && tree->host->fold != NULL)
-		{
-			CbtGroup group = cbt_sorted_group(tree, from, to);
-
-			tree->host->fold(tree->host->context, &group);
-			left = 1;
-		}
-		for (uint32_t i = 0; i < left; i++, kept++)
-		{
-			sorted->records[kept] = sorted->records[from + i];
-			sorted->hashes[kept] = sorted->hashes[from + i];
-			sorted->begins_group[kept] = i == 0;
-		}
-	}
-	sorted->count = kept;
-}
-
 void
-cbt_collapse(Cbt *tree, bool may_fold)
+cbt_collapse(Cbt *tree)
 {
 	tree->host->poll(tree->host->context);
 	tree->sorted.count = 0;
@@ -157,6 +133,4 @@ cbt_collapse(Cbt *tree, bool may_fold)
 	find_groups(tree);
 	if (tree->host->merge != NULL)
 		merge_groups(tree);
-	else if (may_fold && tree->host->fold != NULL)
-		fold_groups(tree);
 }

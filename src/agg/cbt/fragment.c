@@ -1,8 +1,9 @@
 /*
- * Compresses sorted records into a fragment, and back.
+ * Compresses sorted records of the batch into a fragment, and decompresses them into the batch
+ * again.  buffer.c is the only caller.
  *
- * After the header come the differences between hashes, each word's column, the sizes of the
- * bodies, and the bodies.
+ * After the header come the packed columns (packing.c): the differences between hashes, each of the
+ * words, and the sizes of the bodies.  The bodies themselves come last.
  */
 #include <lz4.h>
 #include <string.h>
@@ -52,7 +53,10 @@ compress_bodies(Cbt *tree, const uint32_t *records, uint32_t count, size_t size,
 	return size;
 }
 
-/* Takes records of the sorted batch.  The result lasts until the next use of a fragment. */
+/*
+ * Compresses "count" records of tree->sorted.  The result is in tree->fragment, which the next
+ * call, or the next read from the file, overwrites.
+ */
 CbtFragment *
 cbt_compress(Cbt *tree, uint32_t from, uint32_t count, size_t body_bytes)
 {
@@ -65,6 +69,7 @@ cbt_compress(Cbt *tree, uint32_t from, uint32_t count, size_t body_bytes)
 	char *out = (char *) (fragment + 1);
 	uint64_t values[MAX_FRAGMENT_RECORDS];
 
+	CORE_ASSERT(count > 0 && count <= MAX_FRAGMENT_RECORDS);
 	*fragment = (CbtFragment){.first_hash = hashes[0],
 							  .last_hash = hashes[count - 1],
 							  .records = count,
@@ -91,6 +96,7 @@ cbt_compress(Cbt *tree, uint32_t from, uint32_t count, size_t body_bytes)
 	}
 	memset(out, 0, PACKING_SLACK);
 	fragment->size = out + PACKING_SLACK - (char *) fragment;
+	CORE_ASSERT(fragment->size <= bound);
 	tree->counts.plain_bytes += columns * count * sizeof(uint64_t) + body_bytes;
 	tree->counts.compressed_bytes += fragment->size;
 	return fragment;
@@ -127,7 +133,10 @@ decompress_bodies(Cbt *tree, const CbtFragment *fragment, const char *in, uint32
 	tree->bodies_used += taken;
 }
 
-/* Adds to the batch the records that lie in its range. */
+/*
+ * Adds to the batch those of the fragment's records whose hashes are from batch_low to batch_high.
+ * The others belong to leaves that share the fragment.
+ */
 void
 cbt_decompress(Cbt *tree, const CbtFragment *fragment)
 {
@@ -139,6 +148,7 @@ cbt_decompress(Cbt *tree, const CbtFragment *fragment)
 	uint32_t from = 0;
 	uint32_t to = count;
 
+	CORE_ASSERT(batch->count + count <= tree->batch_capacity);
 	for (uint32_t i = 0; i < count; i++)
 		hashes[i] = hash += hashes[i];
 	while (from < to && hashes[from] < tree->batch_low)

@@ -1,7 +1,10 @@
 /*
- * A column is stored as differences from its least value, without the low bits that all of them
- * share, in as few bits as the greatest needs.  Where that is shorter, only the first value of each
- * run is stored, and then the runs' ends.
+ * Packs and unpacks one column of a fragment, for fragment.c.
+ *
+ * A column is stored as differences from its least value.  The low bits that all of them share are
+ * left out, and each takes as many bits as the greatest needs.  If values repeat, and it is shorter
+ * so, each stretch of equal values is stored once, followed by the positions at which the stretches
+ * end.
  */
 #include <string.h>
 

@@ -1,5 +1,6 @@
 /*
- * Compression of one column of a fragment: bit packing and run lengths.
+ * Compression of one column of 64-bit values, by bit packing and run-length encoding.  fragment.c
+ * is the only caller.
  */
 #ifndef PMACCEL_CBT_PACKING_H
 #define PMACCEL_CBT_PACKING_H

@@ -1,5 +1,6 @@
 /*
- * A stable radix sort of the batch by hash.
+ * A stable radix sort of the batch by hash, for cbt_collapse().  It sorts the records' numbers into
+ * tree->sorted, and moves no record.
  *
  * Two counting passes order the records by the leading bits in which their hashes differ.  Those
  * bits tell nearly all records apart, and the few that stay out of order are sorted again.
@@ -10,11 +11,16 @@
 
 /* The counters of a digit fit the L1 cache. */
 #define MAX_DIGIT_BITS 11
-/* Bits beyond the logarithm of the count: then one record in 64 shares its digits by chance. */
+/*
+ * The two digits have this many bits more than the logarithm of the count.  Then only one record in
+ * 64 shares both with another by chance.
+ */
 #define EXTRA_BITS 6
 #define INSERTION_SORT_LIMIT 24
+/* Between the passes, a record's number and its high digit share 32 bits. */
 #define RECORD_BITS 16
 
+/* Which bits are sorted on: two digits of "bits" each, from (hash - least) >> shift. */
 typedef struct Digits
 {
 	uint64_t least;
@@ -95,7 +101,7 @@ sort_by_digits(const uint64_t *hashes, uint32_t *records, uint32_t *spare, uint3
 
 static void sort_tied(Cbt *tree, uint32_t from, uint32_t count);
 
-/* "unsorted" holds the hashes of the records as they stand. */
+/* Sorts "count" entries of tree->sorted.  "unsorted" holds their hashes in their present order. */
 static void
 sort_range(Cbt *tree, const uint64_t *unsorted, uint32_t from, uint32_t count, Digits digits)
 {
@@ -143,13 +149,13 @@ sort_tied(Cbt *tree, uint32_t from, uint32_t count)
 	sort_range(tree, hashes, from, count, choose_digits(least, most, count));
 }
 
-/* Takes a batch that is not empty. */
 void
 cbt_sort(Cbt *tree)
 {
 	uint32_t *records = tree->sorted.records;
 	uint32_t count = tree->batch.count;
 
+	CORE_ASSERT(count > 0 && count <= 1U << RECORD_BITS);
 	for (uint32_t i = 0; i < count; i++)
 		records[i] = i;
 	tree->sorted.count = count;

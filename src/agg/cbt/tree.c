@@ -1,9 +1,16 @@
 /*
- * Empties full buffers down the tree: spills, slow splits and fast splits.
+ * Empties full buffers down the tree.  This is the paper's Algorithm 1, with its spills, slow
+ * splits and fast splits.
+ *
+ * cbt_append() calls cbt_empty_root() when the batch is full.  finalize.c and compact.c call the
+ * single steps.
  */
 #include "agg/cbt/tree.h"
 
-/* In parts of a batch.  A full node can take one more spill and still be loaded at once. */
+/*
+ * A node is full when its buffer holds this fraction of a batch.  It can then take one more spill
+ * from its parent, and still be loaded all at once.
+ */
 #define FULL 0.75
 /* What a leaf is meant to hold in the end, where its size can be foreseen. */
 #define PLANNED_FILL 0.6
@@ -37,12 +44,16 @@ split_at(Cbt *tree, CbtNode *node, uint64_t low)
 {
 	CbtNode *sibling = new_node(tree, low, node->high);
 
+	CORE_ASSERT(node->low < low && low <= node->high);
 	sibling->next = node->next;
 	node->next = sibling;
 	node->high = low - 1;
 	return sibling;
 }
 
+/*
+ * Returns the size of a node's buffer in batches, by its records or its bodies, whichever is more.
+ */
 double
 cbt_node_fill(const Cbt *tree, const CbtNode *node)
 {
@@ -60,11 +71,15 @@ divide(Cbt *tree, CbtNode *leaf, double fill)
 	uint32_t pieces = wanted < tree->limits.fanout ? (uint32_t) wanted : tree->limits.fanout;
 	uint64_t step = (leaf->high - leaf->low) / pieces;
 
+	CORE_ASSERT(leaf->newest == 0 && leaf->children == NULL);
 	for (; pieces > 1 && leaf->high - leaf->low > step; pieces--)
 		leaf = split_at(tree, leaf, leaf->low + step + 1);
 }
 
-/* No split thins out a hash with many records, so one that holds a quarter gets its own leaf. */
+/*
+ * Splitting a leaf's range never divides the records of one hash.  So a hash that fills a quarter
+ * of the sorted batch, around its middle, gets a leaf of its own, which is never split again.
+ */
 static void
 isolate_common_hash(Cbt *tree, CbtNode *leaf)
 {
@@ -92,6 +107,7 @@ cbt_spill_batch(Cbt *tree, CbtNode *first)
 	{
 		uint32_t to = from;
 
+		CORE_ASSERT(node->next == NULL || node->next->low == node->high + 1);
 		while (to < sorted->count && sorted->hashes[to] <= node->high)
 			to++;
 		cbt_buffer_append(tree, node, from, to);
@@ -107,7 +123,7 @@ spill_load(Cbt *tree, CbtNode *first)
 	while (tree->load.remaining > 0)
 	{
 		cbt_load_batch(tree, 0);
-		cbt_collapse(tree, true);
+		cbt_collapse(tree);
 		cbt_spill_batch(tree, first);
 	}
 }
@@ -123,7 +139,7 @@ cbt_spill_node(Cbt *tree, CbtNode *node)
 void
 cbt_split_loaded(Cbt *tree, CbtNode *leaf, double fill)
 {
-	/* What did not fit must be divided, even if a fast split guessed that it was less. */
+	/* If the leaf did not fit the batch it must be divided, whatever a fast split estimated. */
 	if (tree->load.remaining > 0 && fill < 1)
 		fill = 1;
 	if (fill > FULL / 2)
@@ -137,14 +153,14 @@ cbt_split_loaded(Cbt *tree, CbtNode *leaf, double fill)
 }
 
 /* Merges the leaf's lists, and splits it unless that has made it small. */
-static void
-slow_split(Cbt *tree, CbtNode *leaf)
+void
+cbt_slow_split(Cbt *tree, CbtNode *leaf)
 {
 	double fill = cbt_node_fill(tree, leaf);
 
 	cbt_load_begin(tree, leaf);
 	cbt_load_batch(tree, 0);
-	cbt_collapse(tree, true);
+	cbt_collapse(tree);
 	if (tree->load.remaining == 0 && tree->batch.count > 0)
 	{
 		double shrinkage = (double) tree->sorted.count / tree->batch.count;
@@ -155,7 +171,10 @@ slow_split(Cbt *tree, CbtNode *leaf)
 	cbt_split_loaded(tree, leaf, fill);
 }
 
-/* Reads and writes nothing: both halves keep the lists, and will each take their own part. */
+/*
+ * Halves a leaf without reading or writing a record.  Both halves keep the same chain of fragments,
+ * and each will skip the other's records when it is loaded.
+ */
 static void
 fast_split(Cbt *tree, CbtNode *leaf)
 {
@@ -179,7 +198,7 @@ split_leaf(Cbt *tree, CbtNode *leaf)
 		return;
 	if (tree->merging_pays || splits % PROBE_INTERVAL == 0 ||
 		leaf->lists > LISTS_PER_FANOUT * tree->limits.fanout)
-		slow_split(tree, leaf);
+		cbt_slow_split(tree, leaf);
 	else
 		fast_split(tree, leaf);
 }
@@ -195,13 +214,14 @@ count_siblings(const CbtNode *node)
 }
 
 /* Halves an empty inner node until no part has too many children. */
-static void
-split_inner(Cbt *tree, CbtNode *node)
+void
+cbt_split_inner(Cbt *tree, CbtNode *node)
 {
 	uint32_t count = count_siblings(node->children);
 	CbtNode *last = node->children;
 	CbtNode *sibling;
 
+	CORE_ASSERT(node->newest == 0);
 	if (last == NULL || count <= tree->limits.fanout)
 		return;
 	for (uint32_t i = 1; i < count / 2 && last->next != NULL; i++)
@@ -209,8 +229,8 @@ split_inner(Cbt *tree, CbtNode *node)
 	sibling = split_at(tree, node, last->high + 1);
 	sibling->children = last->next;
 	last->next = NULL;
-	split_inner(tree, sibling);
-	split_inner(tree, node);
+	cbt_split_inner(tree, sibling);
+	cbt_split_inner(tree, node);
 }
 
 static void
@@ -228,11 +248,14 @@ empty_full_nodes(Cbt *tree, CbtNode *first)
 		}
 		cbt_spill_node(tree, node);
 		empty_full_nodes(tree, node->children);
-		split_inner(tree, node);
+		cbt_split_inner(tree, node);
 	}
 }
 
-/* Starts with the leaves that the expected records need, unless the first batch belies them. */
+/*
+ * Makes the first leaves, as many as the host's estimate of the records needs.  If merging shrank
+ * the first batch a lot, there may be few groups after all, and we start with one leaf.
+ */
 static void
 split_root(Cbt *tree)
 {
@@ -242,17 +265,20 @@ split_root(Cbt *tree)
 		divide(tree, tree->top, tree->shape.expected_records / tree->batch.count);
 }
 
+/* Makes room in the batch, which is the root's buffer, by spilling it to the root's children. */
 void
 cbt_empty_root(Cbt *tree)
 {
 	if (tree->host->complete != NULL)
 		tree->host->complete(tree->host->context);
 	cbt_reserve_records(tree, tree->limits.batch_records);
-	cbt_collapse(tree, true);
+	cbt_collapse(tree);
 	if (tree->top == NULL)
 		split_root(tree);
+	cbt_charge_rival(tree);
 	cbt_spill_batch(tree, tree->top);
 	empty_full_nodes(tree, tree->top);
+	cbt_compact_if_short_of_memory(tree);
 	if (count_siblings(tree->top) > tree->limits.fanout)
 	{
 		CbtNode *inner = new_node(tree, 0, UINT64_MAX);
@@ -260,7 +286,7 @@ cbt_empty_root(Cbt *tree)
 		inner->children = tree->top;
 		tree->top = inner;
 		tree->counts.height++;
-		split_inner(tree, inner);
+		cbt_split_inner(tree, inner);
 	}
 	tree->batch_low = 0;
 	tree->batch_high = UINT64_MAX;
