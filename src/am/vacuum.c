@@ -1,5 +1,6 @@
 /*
- * VACUUM's calls on an index.
+ * VACUUM's calls on an index, for every method.  ambulkdelete has the structure sweep its dead
+ * entries, and then waits for the scans that hold one of their rows.  amvacuumcleanup tidies.
  */
 #include "postgres.h"
 

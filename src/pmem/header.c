@@ -1,15 +1,15 @@
 /*
  * Computes and tests the checksums of a pool's header.  pool_open() refuses a header that has a
- * fault, and the adapter calls header_set_stamp() whenever a pool changes its state.
+ * fault, and the adapter calls header_set_control() whenever a pool changes its state.
  */
 #include "pmem/header.h"
 
 #include "pmem/hash.h"
 
 static uint64_t
-stamp_checksum(const PoolHeader *header)
+control_checksum(const PoolHeader *header)
 {
-	return mix_bytes(0, header, offsetof(PoolHeader, stamp_checksum));
+	return mix_bytes(0, header, offsetof(PoolHeader, control_checksum));
 }
 
 static uint64_t
@@ -39,9 +39,9 @@ header_fault(const PoolHeader *header)
 		return "the pool's header is damaged: wrong magic number";
 	if (header->version != POOL_FORMAT_VERSION)
 		return "the pool has an unknown format version";
-	if (header->stamp_checksum != stamp_checksum(header))
+	if (header->control_checksum != control_checksum(header))
 		return "the pool's header is damaged: wrong checksum";
-	if (header->stamp.state != POOL_DIRTY && header->rest_checksum != rest_checksum(header))
+	if (header->control.state != POOL_DIRTY && header->rest_checksum != rest_checksum(header))
 		return "the pool's header is damaged: wrong checksum of roots and free space";
 	if (header->condemned != 0)
 		return "the pool was found damaged";
@@ -54,14 +54,14 @@ header_fault(const PoolHeader *header)
 }
 
 void
-header_set_stamp(PoolHeader *header, const PoolStamp *stamp)
+header_set_control(PoolHeader *header, const PoolControl *control)
 {
 	/*
 	 * These stores are not atomic.  A crash between them leaves a checksum that does not match, so
 	 * the pool is rebuilt.  A dirty pool's roots and free space change all the time, so no checksum
 	 * can cover them.
 	 */
-	header->rest_checksum = stamp->state == POOL_DIRTY ? 0 : rest_checksum(header);
-	header->stamp = *stamp;
-	header->stamp_checksum = stamp_checksum(header);
+	header->rest_checksum = control->state == POOL_DIRTY ? 0 : rest_checksum(header);
+	header->control = *control;
+	header->control_checksum = control_checksum(header);
 }

@@ -56,7 +56,7 @@ typedef struct FileIdentity
 } FileIdentity;
 
 /* What a pool claims about itself.  The host decides whether to believe it. */
-typedef struct PoolStamp
+typedef struct PoolControl
 {
 	uint32_t state;
 	uint32_t medium;
@@ -67,9 +67,9 @@ typedef struct PoolStamp
 	uint64_t boot;
 	uint64_t unsafe_shutdowns;
 	FileIdentity file;
-} PoolStamp;
+} PoolControl;
 
-STORED_SIZE(PoolStamp, 80);
+STORED_SIZE(PoolControl, 80);
 
 /* Freed blocks of one size, oldest first, by unit number. */
 typedef struct FreeQueue
@@ -115,9 +115,9 @@ typedef struct PoolHeader
 	uint64_t magic;
 	uint32_t version;
 	uint32_t kind; /* which structure lives here */
-	PoolStamp stamp;
-	uint64_t stamp_checksum; /* of all above */
-	uint64_t rest_checksum;  /* from roots up to live; holds unless the pool is dirty */
+	PoolControl control;
+	uint64_t control_checksum; /* of all above */
+	uint64_t rest_checksum;    /* from roots up to live; holds unless the pool is dirty */
 
 	_Atomic uint64_t condemned; /* not zero once damage has been found further in */
 
@@ -139,8 +139,8 @@ _Static_assert(sizeof(PoolHeader) <= POOL_HEADER_SIZE, "the header fits its page
 /* Why these bytes are no sound header, or NULL. */
 extern const char *header_fault(const PoolHeader *header);
 
-/* Replaces the stamp.  Nobody may be writing to the pool unless the new state is dirty. */
-extern void header_set_stamp(PoolHeader *header, const PoolStamp *stamp);
+/* Replaces the control data.  Nobody may be writing to the pool unless the new state is dirty. */
+extern void header_set_control(PoolHeader *header, const PoolControl *control);
 
 /* A 48-bit value and its check in one word, so that one store commits both. */
 extern uint64_t checked_word(uint64_t value);

@@ -51,7 +51,7 @@ read_unsafe_shutdowns(Pool *pool, int fd)
 	if (error != 0)
 		pool->unsafe_shutdowns = UINT64_MAX;
 
-	/* A count that only this process missed would differ from the stamp's, and cause a rebuild. */
+	/* A count that only this process missed would differ from the header's, and force a rebuild. */
 	errno = -error;
 	if (errno == ENOMEM || errno == EMFILE || errno == ENFILE)
 		return pool_file_error(pool, "examine");

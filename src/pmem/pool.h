@@ -116,7 +116,7 @@ typedef struct Pool
 /* Holds the header and an empty structure. */
 #define POOL_INITIAL_SIZE (16U << 10)
 
-/* Makes a new, empty pool in place of any file at the path.  It has no valid stamp yet. */
+/* Makes a new, empty pool in place of any file at the path.  It has no valid control data yet. */
 extern PoolStatus pool_create(Pool *pool, const PoolHost *host, uint32_t tag, const char *path,
 							  uint32_t kind);
 

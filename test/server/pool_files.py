@@ -8,13 +8,13 @@ from harness import wait_until
 HEADER_SIZE = 4096
 MAGIC = 0
 VERSION = 8
-STAMP = 16
+CONTROL = 16
 TOKEN = 24
 SYSTEM = 48
 TIMELINE = 56
 BOOT = 64
 UNSAFE_SHUTDOWNS = 72
-STAMP_CHECKSUM = 96
+CONTROL_CHECKSUM = 96
 ROOTS = 128
 RING = 160
 SPACE_USED = 200
@@ -56,17 +56,17 @@ def _mix(word):
     return word ^ word >> 31
 
 
-def forge_stamp(path, offset):
-    """Changes a field of the stamp, and gives that a right checksum."""
+def forge_control(path, offset):
+    """Changes a field of the control data, and gives that a right checksum."""
     flip_bits(path, offset)
-    sign_stamp(path)
+    sign_control(path)
 
 
-def sign_stamp(path):
-    checksum = STAMP_CHECKSUM
-    for at in range(0, STAMP_CHECKSUM, WORD.size):
+def sign_control(path):
+    checksum = CONTROL_CHECKSUM
+    for at in range(0, CONTROL_CHECKSUM, WORD.size):
         checksum = _mix(checksum ^ read_word(path, at))
-    overwrite(path, STAMP_CHECKSUM, WORD.pack(checksum))
+    overwrite(path, CONTROL_CHECKSUM, WORD.pack(checksum))
 
 
 def sstree_sizes(db, index):

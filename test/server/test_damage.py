@@ -18,7 +18,7 @@ HEADER_DAMAGE = {
     "short": (lambda path: os.truncate(path, 2 * HEADER_SIZE), "shorter than its header says"),
     "magic": (lambda path: flip_bits(path, pool_files.MAGIC), "wrong magic number"),
     "version": (lambda path: flip_bits(path, pool_files.VERSION, 64), "unknown format version"),
-    "stamp": (lambda path: flip_bits(path, pool_files.TOKEN), "wrong checksum"),
+    "control": (lambda path: flip_bits(path, pool_files.TOKEN), "wrong checksum"),
     "root": (lambda path: flip_bits(path, pool_files.ROOTS, 1024), "header is damaged"),
     "ring": (lambda path: flip_bits(path, pool_files.RING, 1024), "header is damaged"),
 }

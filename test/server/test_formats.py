@@ -4,7 +4,7 @@ of a key, raise POOL_FORMAT_VERSION: do not store the pools again."""
 import lzma
 
 import pytest
-from pool_files import STAMP, STAMP_CHECKSUM, overwrite, sign_stamp
+from pool_files import CONTROL, CONTROL_CHECKSUM, overwrite, sign_control
 from servers import crash, new_server, rebuild_reasons
 
 from harness.stored_pools import (
@@ -21,11 +21,11 @@ LATER_WAL_FILE = "000000010000000100000000"
 
 
 def transplant(pool, path):
-    """The stored pool takes the place, and the stamp, of one that this cluster has sealed."""
-    stamp = path.read_bytes()[STAMP:STAMP_CHECKSUM]
+    """The stored pool takes the place and the control data of one that this cluster has sealed."""
+    control = path.read_bytes()[CONTROL:CONTROL_CHECKSUM]
     path.write_bytes(pool)
-    overwrite(path, STAMP, stamp)
-    sign_stamp(path)
+    overwrite(path, CONTROL, control)
+    sign_control(path)
 
 
 def openers(db):

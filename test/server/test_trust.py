@@ -8,7 +8,7 @@ from pathlib import Path
 import pool_files
 import psycopg
 import pytest
-from pool_files import forge_stamp, pool_path
+from pool_files import forge_control, pool_path
 from servers import (
     CLOSE_GATE,
     GATE,
@@ -85,7 +85,7 @@ def test_a_reboot_costs_only_the_busy_pools(make_cluster):
     paths = [pool_path(db, table) for table in idle + busy]
     cluster.kill_postmaster()
     for path in paths:
-        forge_stamp(path, pool_files.BOOT)
+        forge_control(path, pool_files.BOOT)
     expect_opened_by(start_again(cluster, {"fsync": False}), idle, "clean start")
     expect_rebuilds(cluster, busy, "the pool was dirty when the machine stopped")
 
@@ -93,10 +93,10 @@ def test_a_reboot_costs_only_the_busy_pools(make_cluster):
 def test_a_dirty_pool_from_elsewhere_is_rebuilt(make_cluster):
     cluster, db = start_server(make_cluster)
     forgeries = {
-        "system": (lambda path: forge_stamp(path, pool_files.SYSTEM), OTHER_TOKEN),
-        "token": (lambda path: forge_stamp(path, pool_files.TOKEN), OTHER_TOKEN),
-        "timeline": (lambda path: forge_stamp(path, pool_files.TIMELINE), "archive recovery"),
-        "device": (lambda path: forge_stamp(path, pool_files.UNSAFE_SHUTDOWNS), "unsafe shutdown"),
+        "system": (lambda path: forge_control(path, pool_files.SYSTEM), OTHER_TOKEN),
+        "token": (lambda path: forge_control(path, pool_files.TOKEN), OTHER_TOKEN),
+        "timeline": (lambda path: forge_control(path, pool_files.TIMELINE), "archive recovery"),
+        "device": (lambda path: forge_control(path, pool_files.UNSAFE_SHUTDOWNS), "unsafe shutdown"),
         "copy": (replace_by_copy, "a copy of a dirty one"),
     }
     untouched = create_tables(db, METHODS)

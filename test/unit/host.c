@@ -111,7 +111,7 @@ void
 test_pool_create(Pool *pool, const char *name, uint64_t size)
 {
 	CHECK_OK(pool, pool_create(pool, test_host(0), TEST_TAG, name, 1));
-	header_set_stamp(pool_header(pool), &(PoolStamp){.state = POOL_DIRTY});
+	header_set_control(pool_header(pool), &(PoolControl){.state = POOL_DIRTY});
 	CHECK_OK(pool, pool_reserve(pool, size));
 	CHECK(pool_at(pool, pool_header(pool)->space.size - 1, 1) != NULL);
 	pool_drop_outgrown(pool);

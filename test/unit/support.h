@@ -66,7 +66,7 @@ extern PoolHost *test_host(int number);
 /* How far the hosts' log is durable. */
 extern _Atomic uint64_t test_flushed_log;
 
-/* Makes a stamped pool under host 0, in the working directory, with at least "size" mapped. */
+/* Makes a dirty pool under host 0, in the working directory, with at least "size" mapped. */
 extern void test_pool_create(Pool *pool, const char *name, uint64_t size);
 
 /* Stands in for a full disk: no file of this process grows past the size.  UINT64_MAX lifts it. */

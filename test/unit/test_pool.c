@@ -65,7 +65,7 @@ TEST(any_changed_byte_in_a_clean_header_is_noticed)
 	Pool pool;
 
 	test_pool_create(&pool, "pool", 0);
-	header_set_stamp(pool_header(&pool), &(PoolStamp){.state = POOL_CLEAN});
+	header_set_control(pool_header(&pool), &(PoolControl){.state = POOL_CLEAN});
 	for (size_t i = 0; i < offsetof(PoolHeader, live); i++)
 	{
 		CHECK(header_fault(pool_header(&pool)) == NULL);

@@ -84,7 +84,7 @@ set_pool_facts(Row *row, const Pool *pool)
 	set(row, COLUMN_POOL_BYTES, Int64GetDatum((int64) header->space.size));
 	set_text(row, COLUMN_OPENED_BY, opener_names[header->live.opened_by % lengthof(opener_names)]);
 	set(row, COLUMN_OPEN_MS, Float8GetDatum(header->live.open_ms));
-	set(row, COLUMN_CLEAN, BoolGetDatum(header->stamp.state != POOL_DIRTY));
+	set(row, COLUMN_CLEAN, BoolGetDatum(header->control.state != POOL_DIRTY));
 }
 
 static void

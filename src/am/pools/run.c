@@ -104,17 +104,17 @@ static void
 seal_pool(const PoolName *name, const char *path, void *context)
 {
 	PoolHeader header;
-	PoolStamp stamp;
+	PoolControl control;
 	Pool pool;
 
-	if (name == NULL || !pool_file_peek(path, &header) || header.stamp.state != POOL_DIRTY ||
+	if (name == NULL || !pool_file_peek(path, &header) || header.control.state != POOL_DIRTY ||
 		header.live.run != this_run.id || pool_open(&pool, shared_host(), 1, path) != POOL_OK)
 		return;
 
 	/* The seal counts only once the history says so, so one sync serves for it and the rest. */
-	stamp = header.stamp;
-	stamp.state = POOL_SEALED;
-	header_set_stamp(pool_header(&pool), &stamp);
+	control = header.control;
+	control.state = POOL_SEALED;
+	header_set_control(pool_header(&pool), &control);
 	if (enableFsync && pool_sync(&pool) != POOL_OK)
 	{
 		errno = pool.fault_errno;
@@ -196,10 +196,10 @@ run_sealed_age(uint64 id)
 	return -1;
 }
 
-PoolStamp
-run_stamp(const Pool *pool, PoolState state, PoolToken token)
+PoolControl
+run_control_data(const Pool *pool, PoolState state, PoolToken token)
 {
-	return (PoolStamp){
+	return (PoolControl){
 		.state = state,
 		.medium = pool->medium,
 		.token = token,

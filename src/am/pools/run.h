@@ -26,7 +26,7 @@ extern void run_init(void);
 /* How many runs ago this one ended with all its pools sealed, or -1 if none did. */
 extern int run_sealed_age(uint64 id);
 
-/* A stamp that says the pool was written here and now. */
-extern PoolStamp run_stamp(const Pool *pool, PoolState state, PoolToken token);
+/* Control data that says the pool was written here and now. */
+extern PoolControl run_control_data(const Pool *pool, PoolState state, PoolToken token);
 
 #endif

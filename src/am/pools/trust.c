@@ -38,16 +38,16 @@ static const char *
 obstacle_to_recovery(const Pool *pool)
 {
 	const PoolHeader *header = pool_header(pool);
-	const PoolStamp *stamp = &header->stamp;
+	const PoolControl *control = &header->control;
 	XLogRecPtr replayed = GetXLogReplayRecPtr(NULL);
 
-	if (stamp->run != this_run.previous)
+	if (control->run != this_run.previous)
 		return "the pool was left dirty by a run of the server other than the last";
-	if (this_run.began_in_archive_recovery || stamp->timeline != GetWALInsertionTimeLine())
+	if (this_run.began_in_archive_recovery || control->timeline != GetWALInsertionTimeLine())
 		return "the pool is dirty, and the server has been through archive recovery";
-	if (stamp->medium != pool->medium || stamp->unsafe_shutdowns != pool->unsafe_shutdowns)
+	if (control->medium != pool->medium || control->unsafe_shutdowns != pool->unsafe_shutdowns)
 		return "the pool is dirty, and its device has changed or had an unsafe shutdown";
-	if (stamp->boot != this_run.boot && pool->medium != POOL_MEDIUM_PMEM)
+	if (control->boot != this_run.boot && pool->medium != POOL_MEDIUM_PMEM)
 		return "the pool was dirty when the machine stopped, or its file system was mounted again";
 	if (XLogRecPtrIsInvalid(replayed))
 		return "the pool was not sealed at shutdown";
@@ -87,19 +87,19 @@ judge(IndexHandle *handle, PoolToken token, TimestampTz began)
 {
 	Pool *pool = &handle->pool;
 	PoolHeader *header = pool_header(pool);
-	const PoolStamp *stamp = &header->stamp;
+	const PoolControl *control = &header->control;
 	const char *obstacle;
 
-	if (!token_equal(stamp->token, token) || stamp->system != GetSystemIdentifier() ||
+	if (!token_equal(control->token, token) || control->system != GetSystemIdentifier() ||
 		header->kind != handle->method->ops->kind)
 		return give_reason(handle, VERDICT_REBUILD, "the pool's token is not the index's");
 	if (handle->method->is_outdated != NULL && handle->method->is_outdated(&handle->index))
 		return give_reason(handle, VERDICT_REBUILD, "an earlier release encoded its keys wrongly");
-	if (stamp->state == POOL_DIRTY && !file_equal(pool->file, stamp->file))
+	if (control->state == POOL_DIRTY && !file_equal(pool->file, control->file))
 		return give_reason(handle, VERDICT_REBUILD, "the pool is a copy of a dirty one");
 	if (header->live.run == this_run.id)
 		return VERDICT_READY;
-	if (stamp->state == POOL_DIRTY)
+	if (control->state == POOL_DIRTY)
 	{
 		obstacle = obstacle_to_recovery(pool);
 		return obstacle != NULL ? give_reason(handle, VERDICT_REBUILD, obstacle)
@@ -107,7 +107,7 @@ judge(IndexHandle *handle, PoolToken token, TimestampTz began)
 	}
 
 	/* Else an old copy of the data directory would accept a pool that was sealed later. */
-	if (stamp->state != POOL_CLEAN && run_sealed_age(stamp->run) < 0)
+	if (control->state != POOL_CLEAN && run_sealed_age(control->run) < 0)
 		return give_reason(
 			handle, VERDICT_REBUILD,
 			"the pool was sealed at a shutdown that this data directory has not seen");
@@ -226,16 +226,16 @@ trust_revoke(IndexHandle *handle, Relation index)
 }
 
 void
-trust_restamp(IndexHandle *handle, Relation index, PoolState state)
+trust_set_state(IndexHandle *handle, Relation index, PoolState state)
 {
-	PoolStamp stamp = run_stamp(&handle->pool, state, token_generate());
+	PoolControl control = run_control_data(&handle->pool, state, token_generate());
 	Buffer metapage = metapage_lock(index);
 
 	Assert(maintenance_lock_is_held(index));
 
 	/* A crash between these two leaves tokens that differ, and the pool is rebuilt. */
-	XLogFlush(metapage_set_token(index, metapage, stamp.token));
-	header_set_stamp(pool_header(&handle->pool), &stamp);
+	XLogFlush(metapage_set_token(index, metapage, control.token));
+	header_set_control(pool_header(&handle->pool), &control);
 	UnlockReleaseBuffer(metapage);
 
 	/* No page may reach the disk changed while the header there still says clean. */
@@ -250,9 +250,9 @@ trust_wants_cleaning(const PoolHeader *header)
 		return false;
 
 	/* A seal is good only while the run that made it is remembered. */
-	if (header->stamp.state == POOL_SEALED)
-		return run_sealed_age(header->stamp.run) > REMEMBERED_RUNS / 2;
-	return header->stamp.state == POOL_DIRTY && setting_clean_after > 0 &&
+	if (header->control.state == POOL_SEALED)
+		return run_sealed_age(header->control.run) > REMEMBERED_RUNS / 2;
+	return header->control.state == POOL_DIRTY && setting_clean_after > 0 &&
 		   (uint32) time(NULL) - header->live.last_write > (uint32) setting_clean_after;
 }
 

@@ -45,8 +45,8 @@ extern void trust_revoke(IndexHandle *handle, Relation index);
 /* Opens a pool that was just built or recovered to readers and writers.  Its token comes later. */
 extern void trust_open_live(Pool *pool, OpenedBy opened_by, TimestampTz began);
 
-/* Logs and flushes a new token, and then stamps the pool with it and the state. */
-extern void trust_restamp(IndexHandle *handle, Relation index, PoolState state);
+/* Logs and flushes a new token, and then writes it and the state to the control data. */
+extern void trust_set_state(IndexHandle *handle, Relation index, PoolState state);
 
 /* Would the pool with this header gain by being made clean now? */
 extern bool trust_wants_cleaning(const PoolHeader *header);

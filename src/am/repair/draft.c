@@ -158,11 +158,11 @@ publish_draft(Build *build, TimestampTz began)
 {
 	IndexHandle *handle = build->handle;
 	Pool *pool = &handle->pool;
-	PoolStamp stamp = run_stamp(pool, POOL_DIRTY, token_generate());
+	PoolControl control = run_control_data(pool, POOL_DIRTY, token_generate());
 	XLogRecPtr logged;
 	Buffer metapage;
 
-	header_set_stamp(pool_header(pool), &stamp);
+	header_set_control(pool_header(pool), &control);
 	trust_open_live(pool, build->info != NULL ? OPENED_BY_BUILD : OPENED_BY_REBUILD, began);
 	if (pool->medium == POOL_MEDIUM_PMEM)
 		raise_unless_ok(build, pool_sync_header(pool));
@@ -179,7 +179,7 @@ publish_draft(Build *build, TimestampTz began)
 	 * the pool is rebuilt.  A new index needs no flush, since nobody else sees it before a later
 	 * commit.
 	 */
-	logged = metapage_set_token(build->index, metapage, stamp.token);
+	logged = metapage_set_token(build->index, metapage, control.token);
 	if (build->info == NULL)
 		XLogFlush(logged);
 	UnlockReleaseBuffer(metapage);

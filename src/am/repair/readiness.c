@@ -85,9 +85,9 @@ make_writable(IndexHandle *handle, Relation index)
 	ready = trust_require_afresh(handle, index) == VERDICT_READY;
 	if (ready)
 	{
-		if (pool_header(&handle->pool)->stamp.state != POOL_DIRTY)
+		if (pool_header(&handle->pool)->control.state != POOL_DIRTY)
 		{
-			trust_restamp(handle, index, POOL_DIRTY);
+			trust_set_state(handle, index, POOL_DIRTY);
 
 			/* A copy of a clean pool is as good as the pool, so others may have mapped one. */
 			shared_advance_generation(handle->tag);
@@ -114,7 +114,7 @@ clean_locked(IndexHandle *handle, Relation index)
 
 	pool_header(pool)->live.writable = false;
 	shared_drain(handle->tag);
-	if (pool_header(pool)->stamp.state == POOL_DIRTY)
+	if (pool_header(pool)->control.state == POOL_DIRTY)
 	{
 		XLogRecPtr flushed = wal_barrier();
 
@@ -124,7 +124,7 @@ clean_locked(IndexHandle *handle, Relation index)
 	}
 	sync_or_condemn(handle, index);
 	pool_directory_sync();
-	trust_restamp(handle, index, POOL_CLEAN);
+	trust_set_state(handle, index, POOL_CLEAN);
 }
 
 void

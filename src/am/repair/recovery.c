@@ -33,7 +33,7 @@ recover_structure(Recovery *recovery)
 {
 	IndexHandle *handle = recovery->handle;
 	PoolHeader *header = pool_header(&handle->pool);
-	bool power_lost = header->stamp.boot != this_run.boot;
+	bool power_lost = header->control.boot != this_run.boot;
 	const GhostSlot *ring;
 	uint32 capacity;
 	PoolMarks marks;
@@ -235,7 +235,7 @@ run_recovery(Recovery *recovery, Relation heap)
 	}
 
 	/* This flushes WAL past every row that was looked at, so the ring has done its job. */
-	trust_restamp(handle, recovery->index, POOL_DIRTY);
+	trust_set_state(handle, recovery->index, POOL_DIRTY);
 	handle_begin(handle, recovery->index);
 	return survived(recovery, ghost_ring_clear(pool));
 }
