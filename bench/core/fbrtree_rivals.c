@@ -72,6 +72,7 @@ split_in_place(const Tree *tree, Path *path, int level, const double *item)
 	uint64_t state = node_state(view->node);
 	const double *items[MAX_SPLIT_ITEMS];
 	double sibling[MAX_STRIDE];
+	Fineness fineness;
 	int first = 0;
 	int end = 0;
 	int cut;
@@ -79,7 +80,8 @@ split_in_place(const Tree *tree, Path *path, int level, const double *item)
 	FOR_EACH_SLOT(slot, view->live)
 		items[end++] = view_item(view, slot);
 	items[end++] = item;
-	cut = fbr_choose_split(tree, level, items, end);
+	fineness = fbr_path_fineness(tree, path, level, item);
+	cut = fbr_choose_split(tree, level, &fineness, items, end);
 
 	/* The part with the new item moves out. */
 	for (int i = cut; i < end; i++)

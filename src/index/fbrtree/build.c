@@ -1,5 +1,5 @@
 /*
- * The bulk build.  It packs from the top down, halving the items across their widest axis, so that
+ * The bulk build.  It packs from the top down, halving the items across one axis, so that
  * the nodes over points do not overlap at any level.  Items that exceed its memory are packed a
  * load at a time into subtrees, whose roots are the items of another packer.
  */
@@ -27,6 +27,7 @@ struct Packer
 	size_t limit;
 	size_t count;
 	Array items;
+	size_t loads;  /* packed so far */
 	Packer *above; /* NULL until it has packed a load */
 };
 
@@ -67,25 +68,28 @@ packer_of(Tree tree, int fill_percent, int level, size_t memory)
 	return packer;
 }
 
-static PoolStatus pack_node(const Packer *packer, double *items, size_t count, int level,
-							double *parent_item);
+static PoolStatus pack_node(const Packer *packer, const Fineness *fineness, double *items,
+							size_t count, int level, double *parent_item);
 
 /* Packs items evenly into so many subtrees of a level, and gives the items that lead to those. */
 static PoolStatus
-pack_nodes(const Packer *packer, double *items, size_t count, int level, size_t nodes,
-		   double *parent_items)
+pack_nodes(const Packer *packer, const Fineness *fineness, double *items, size_t count, int level,
+		   size_t nodes, double *parent_items)
 {
 	size_t first_nodes = nodes / 2;
 	size_t cut = (size_t) ((unsigned __int128) count * first_nodes / nodes);
+	Fineness finer;
 
 	if (nodes == 1)
-		return pack_node(packer, items, count, level, parent_items);
+		return pack_node(packer, fineness, items, count, level, parent_items);
 	if (count >= ITEMS_BETWEEN_CHECKS)
 		packer->tree.pool->host->check_interrupts();
-	fbr_partition(&packer->tree, packer->level, items, count, cut);
-	POOL_TRY(pack_nodes(packer, items, cut, level, first_nodes, parent_items));
-	return pack_nodes(packer, items + cut * item_size(packer) / sizeof(double), count - cut, level,
-					  nodes - first_nodes, parent_items + first_nodes * packer->tree.inner.stride);
+	finer = *fineness;
+	finer.shares[fbr_partition(&packer->tree, packer->level, fineness, items, count, cut)] /= 2;
+	POOL_TRY(pack_nodes(packer, &finer, items, cut, level, first_nodes, parent_items));
+	return pack_nodes(packer, &finer, items + cut * item_size(packer) / sizeof(double), count - cut,
+					  level, nodes - first_nodes,
+					  parent_items + first_nodes * packer->tree.inner.stride);
 }
 
 static size_t
@@ -95,7 +99,8 @@ nodes_for(const Packer *packer, size_t count, int level)
 }
 
 static PoolStatus
-pack_node(const Packer *packer, double *items, size_t count, int level, double *parent_item)
+pack_node(const Packer *packer, const Fineness *fineness, double *items, size_t count, int level,
+		  double *parent_item)
 {
 	double children[MAX_SLOTS * MAX_STRIDE];
 	const double *contents[MAX_SLOTS];
@@ -104,7 +109,7 @@ pack_node(const Packer *packer, double *items, size_t count, int level, double *
 	{
 		size_t nodes = nodes_for(packer, count, level - 1);
 
-		POOL_TRY(pack_nodes(packer, items, count, level - 1, nodes, children));
+		POOL_TRY(pack_nodes(packer, fineness, items, count, level - 1, nodes, children));
 		items = children;
 		count = nodes;
 	}
@@ -120,6 +125,7 @@ pack_load(Packer *packer)
 {
 	const PoolHost *host = packer->tree.pool->host;
 	size_t stride = (size_t) packer->tree.inner.stride;
+	Fineness fineness = fineness_of_root(packer->tree.dimensions);
 	int level = packer->level;
 	PoolStatus status;
 	double *roots;
@@ -135,7 +141,10 @@ pack_load(Packer *packer)
 	}
 	nodes = nodes_for(packer, packer->count, level);
 	roots = host->allocate(nodes * stride * sizeof(double));
-	status = pack_nodes(packer, packer->items.data, packer->count, level, nodes, roots);
+
+	/* The loads are slabs along the first axis.  There are at least as many as we have seen. */
+	fineness.shares[0] /= (double) ++packer->loads;
+	status = pack_nodes(packer, &fineness, packer->items.data, packer->count, level, nodes, roots);
 	for (size_t i = 0; i < nodes && status == POOL_OK; i++)
 		status = packer_add(packer->above, roots + i * stride);
 	host->release(roots);
@@ -165,6 +174,7 @@ packer_add(Packer *packer, const double *item)
 static PoolStatus
 packer_finish(Packer *packer)
 {
+	Fineness fineness = fineness_of_root(packer->tree.dimensions);
 	double item[MAX_STRIDE];
 	int level = packer->level;
 
@@ -180,7 +190,7 @@ packer_finish(Packer *packer)
 		level++;
 	if (level >= MAX_LEVELS)
 		return pool_fail(packer->tree.pool, POOL_REJECTED, "nodes so empty make the tree too tall");
-	POOL_TRY(pack_node(packer, packer->items.data, packer->count, level, item));
+	POOL_TRY(pack_node(packer, &fineness, packer->items.data, packer->count, level, item));
 	pool_fence(packer->tree.pool);
 
 	/* Before this store the tree is empty, and after it whole. */

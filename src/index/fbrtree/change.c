@@ -18,6 +18,19 @@ fbr_path_is_linked(const Tree *tree, const Path *path, int level)
 	return true;
 }
 
+Fineness
+fbr_path_fineness(const Tree *tree, const Path *path, int level, const double *item)
+{
+	Fineness fineness = fineness_of_root(tree->dimensions);
+	double centre[FBR_MAX_DIMENSIONS];
+
+	for (int axis = 0; axis < tree->dimensions; axis++)
+		centre[axis] = item_centre(item, format_at(tree, level)->length, tree->dimensions, axis);
+	for (int above = path->top; above > level; above--)
+		fbr_fineness_descend(&fineness, &path->steps[above].view, tree->dimensions, centre);
+	return fineness;
+}
+
 void
 fbr_node_commit(const Tree *tree, const View *view, const double *items, int count, uint64_t gone)
 {
@@ -50,10 +63,11 @@ write_one(Change *change, BlockPurpose purpose, int level, const double **items,
 }
 
 PoolStatus
-fbr_change_write(Change *change, int level, const double **items, int count)
+fbr_change_write(Change *change, const Path *path, int level, const double **items, int count)
 {
 	int slots = format_at(change->tree, level)->slots;
 	BlockPurpose split_purpose = change->is_merge ? BLOCK_REPLACES : BLOCK_ADDS;
+	Fineness fineness;
 	int cut;
 
 	CORE_ASSERT(count <= MAX_SPLIT_ITEMS);
@@ -62,14 +76,15 @@ fbr_change_write(Change *change, int level, const double **items, int count)
 		return POOL_OK;
 	if (count <= slots - 1 - slots / SPARE_SHARE)
 		return write_one(change, BLOCK_REPLACES, level, items, count);
-	cut = fbr_choose_split(change->tree, level, items, count);
+	fineness = fbr_path_fineness(change->tree, path, level, items[0]);
+	cut = fbr_choose_split(change->tree, level, &fineness, items, count);
 	POOL_TRY(write_one(change, split_purpose, level, items, cut));
 	return write_one(change, split_purpose, level, items + cut, count - cut);
 }
 
 /* Writes what takes the place of an inner node: the slots that it keeps, and the change's items. */
 static PoolStatus
-rewrite(Change *change, int level, const View *view, uint64_t kept)
+rewrite(Change *change, const Path *path, int level, const View *view, uint64_t kept)
 {
 	const double *items[MAX_SPLIT_ITEMS];
 	double added[2 * MAX_STRIDE];
@@ -80,7 +95,7 @@ rewrite(Change *change, int level, const View *view, uint64_t kept)
 		items[count++] = view_item(view, slot);
 	for (int i = 0; i < change->count; i++)
 		items[count++] = added + i * change->tree->inner.stride;
-	return fbr_change_write(change, level, items, count);
+	return fbr_change_write(change, path, level, items, count);
 }
 
 /* Tells a writer that reached a stale node, without the structure lock, to look again. */
@@ -123,7 +138,7 @@ commit_root(Change *change, const Path *path)
 	{
 		if (++root.level == MAX_LEVELS)
 			return pool_fail(tree->pool, POOL_DAMAGED, "the tree is impossibly tall");
-		POOL_TRY(rewrite(change, root.level, &path->steps[path->top].view, 0));
+		POOL_TRY(rewrite(change, path, root.level, &path->steps[path->top].view, 0));
 	}
 	if (change->count == 1)
 		root.link = item_child(tree, change->items)->link;
@@ -160,7 +175,7 @@ fbr_change_commit(Change *change, const Path *path, int level, uint64_t gone)
 			fbr_node_commit(tree, &parent, change->items, change->count, gone);
 			return retire_stale(change);
 		}
-		POOL_TRY(rewrite(change, level + 1, &parent, parent.live & ~gone));
+		POOL_TRY(rewrite(change, path, level + 1, &parent, parent.live & ~gone));
 		if (level + 1 < path->top)
 			gone = slot_bit(path->steps[level + 2].slot);
 	}

@@ -43,6 +43,10 @@ path_step(const Tree *tree, Path *path, int level, Link link)
 /* Does the path still lead to its node of this level?  Needs the structure lock. */
 extern bool fbr_path_is_linked(const Tree *tree, const Path *path, int level);
 
+/* How finely the axes are cut around an item of a level, below the path's node above that. */
+extern Fineness fbr_path_fineness(const Tree *tree, const Path *path, int level,
+								  const double *item);
+
 static inline void
 structure_lock(Pool *pool)
 {
@@ -111,8 +115,12 @@ fbr_change_begin(Change *change, const Tree *tree)
 	change->count = change->fresh_count = change->stale_count = 0;
 }
 
-/* Writes items as no node, one, or two if one would have too little room left.  Reorders them. */
-extern PoolStatus fbr_change_write(Change *change, int level, const double **items, int count);
+/*
+ * Writes items as no node, one, or two if one would have too little room left.  Reorders them.  The
+ * path leads to their parent.
+ */
+extern PoolStatus fbr_change_write(Change *change, const Path *path, int level,
+								   const double **items, int count);
 
 /*
  * Swaps what was written for the children in "gone" of the path's node above a level, or for the

@@ -121,6 +121,16 @@ finite_end(double end, double other)
 	return isfinite(end) ? end : isfinite(other) ? other : 0;
 }
 
+/* Where an item of "length" doubles lies on an axis, for heuristics.  Always finite. */
+static inline double
+item_centre(const double *item, int length, int dimensions, int axis)
+{
+	double low = item[axis];
+	double high = key_high(item, length, dimensions)[axis];
+
+	return finite_end(low, high) / 2 + finite_end(high, low) / 2;
+}
+
 /* Orders as the numbers do, with both zeros alike, and every NaN last. */
 static inline uint64_t
 rank_of(double value)

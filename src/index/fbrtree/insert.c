@@ -98,7 +98,7 @@ replace_leaf(const Tree *tree, const Path *path, const double *item, bool *done)
 		items[count++] = view_item(leaf, slot);
 	items[count++] = item;
 	fbr_change_begin(&change, tree);
-	status = fbr_change_write(&change, 0, items, count);
+	status = fbr_change_write(&change, path, 0, items, count);
 	structure_lock(tree->pool);
 	if (status == POOL_OK && fbr_path_is_linked(tree, path, 0))
 		status =

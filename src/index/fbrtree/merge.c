@@ -96,7 +96,7 @@ merge_locked(Change *change, const Siblings *siblings, const Path *path, uint64_
 		FOR_EACH_SLOT(slot, view.live)
 			items[count++] = view_item(&view, slot);
 	}
-	POOL_TRY(fbr_change_write(change, siblings->level, items, count));
+	POOL_TRY(fbr_change_write(change, path, siblings->level, items, count));
 	return fbr_change_commit(change, path, siblings->level, group);
 }
 

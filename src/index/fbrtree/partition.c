@@ -4,7 +4,7 @@
  */
 #include "index/fbrtree/partition.h"
 
-/* The widest axis is judged from at most about so many items. */
+/* The spread on an axis is judged from at most about so many items. */
 #define AXIS_SAMPLE 64
 
 #define MAX_PIVOT_SAMPLE 63
@@ -36,27 +36,36 @@ item_at(const Slice *slice, size_t i)
 	return slice->items + i * (size_t) (slice->length + 1);
 }
 
+/*
+ * Boxes that are longer than the spread of their centres overlap however they are cut, so their
+ * mean side is taken off the spread.
+ */
 static ALWAYS_INLINE int
-widest_axis(const Slice *slice)
+choose_axis(const Slice *slice, const Fineness *fineness)
 {
 	size_t step = slice->count / AXIS_SAMPLE + 1;
-	double widest = 0;
-	int best = 0;
+	double share = (double) step / (double) slice->count;
+	double spreads[FBR_MAX_DIMENSIONS];
+	bool is_neglected;
 
 	for (int axis = 0; axis < slice->dimensions; axis++)
 	{
 		double low = INFINITY;
 		double high = -INFINITY;
+		double sides = 0;
 
 		for (size_t i = 0; i < slice->count; i += step)
 		{
-			low = lesser(position(slice, item_at(slice, i), axis), low);
-			high = greater(position(slice, item_at(slice, i), axis), high);
+			const double *item = item_at(slice, i);
+
+			low = lesser(position(slice, item, axis), low);
+			high = greater(position(slice, item, axis), high);
+			if (slice->finite && slice->length > slice->dimensions)
+				sides += item[slice->dimensions + axis] - item[axis];
 		}
-		best = high - low > widest ? axis : best;
-		widest = greater(high - low, widest);
+		spreads[axis] = greater(high - low - sides * share, 0);
 	}
-	return best;
+	return fbr_axis_to_cut(fineness, slice->dimensions, spreads, &is_neglected);
 }
 
 /* The position of an item that is likely to rank near the cut. */
@@ -111,10 +120,10 @@ move_forward(const Slice *slice, double pivot, bool or_equal)
 	return moved;
 }
 
-static ALWAYS_INLINE void
-cut_slice(Slice slice, size_t cut)
+static ALWAYS_INLINE int
+cut_slice(Slice slice, const Fineness *fineness, size_t cut)
 {
-	slice.axis = widest_axis(&slice);
+	slice.axis = choose_axis(&slice, fineness);
 	while (cut > 0 && cut < slice.count)
 	{
 		double pivot = choose_pivot(&slice, cut);
@@ -122,7 +131,7 @@ cut_slice(Slice slice, size_t cut)
 
 		/* The pivot is the least, so its equals may be cut anywhere. */
 		if (moved == 0 && (moved = move_forward(&slice, pivot, true)) >= cut)
-			return;
+			break;
 		if (moved > cut)
 			slice.count = moved;
 		else
@@ -132,18 +141,20 @@ cut_slice(Slice slice, size_t cut)
 			cut -= moved;
 		}
 	}
+	return slice.axis;
 }
 
-void
-fbr_partition(const Tree *tree, int level, double *items, size_t count, size_t cut)
+int
+fbr_partition(const Tree *tree, int level, const Fineness *fineness, double *items, size_t count,
+			  size_t cut)
 {
 	int length = format_at(tree, level)->length;
 
 	if (tree->kind == TREE_FINITE && tree->dimensions == 2 && length == 2)
-		cut_slice((Slice){items, count, 2, 2, 0, true}, cut);
-	else if (tree->kind == TREE_FINITE && tree->dimensions == 2)
-		cut_slice((Slice){items, count, 4, 2, 0, true}, cut);
-	else
-		cut_slice((Slice){items, count, length, tree->dimensions, 0, tree->kind != TREE_UNBOUNDED},
-				  cut);
+		return cut_slice((Slice){items, count, 2, 2, 0, true}, fineness, cut);
+	if (tree->kind == TREE_FINITE && tree->dimensions == 2)
+		return cut_slice((Slice){items, count, 4, 2, 0, true}, fineness, cut);
+	return cut_slice(
+		(Slice){items, count, length, tree->dimensions, 0, tree->kind != TREE_UNBOUNDED}, fineness,
+		cut);
 }

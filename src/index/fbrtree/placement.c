@@ -5,6 +5,8 @@
  */
 #include "index/fbrtree/placement.h"
 
+#include <float.h>
+
 /* Neither part of a split is smaller than this share. */
 #define LEAST_SHARE 0.25
 
@@ -85,19 +87,15 @@ cheapest_child(const View *view, int dimensions, uint64_t slots, const double *b
 	return best;
 }
 
+/* Chooses the child that is to grow, for a box that none holds. */
 static ALWAYS_INLINE int
-choose_child(const View *view, int dimensions, const double *box)
+choose_to_grow(const View *view, int dimensions, const double *box)
 {
-	uint64_t holders =
-		view->live & fbr_boxes_reaching(view->node->items, view->used, dimensions, box);
 	uint64_t rivals = view->live;
 	uint64_t crossed = 0;
 	uint64_t tried = 0;
 	double least = INFINITY;
-	int best = __builtin_ctzll(holders != 0 ? holders : view->live);
-
-	if (holders != 0)
-		return holders == slot_bit(best) ? best : cheapest_child(view, dimensions, holders, NULL);
+	int best = __builtin_ctzll(view->live);
 
 	/* If the nearest child would grow into its siblings, one of those may do less harm. */
 	for (int tries = 0; tries < CHILDREN_TRIED && rivals != 0 && least > 0; tries++)
@@ -111,6 +109,38 @@ choose_child(const View *view, int dimensions, const double *box)
 		rivals = crossed & ~tried;
 	}
 	return best;
+}
+
+/* The same, in a copy of the node whose axes are scaled. */
+static int
+choose_to_grow_scaled(const View *view, int dimensions, const double *box, const double *factors)
+{
+	_Alignas(Node) char copy[sizeof(Node) + MAX_SLOTS * MAX_STRIDE * sizeof(double)];
+	View scaled = {(Node *) copy, view->live, view->used, view->stride};
+	double scaled_box[FBR_MAX_KEY_LENGTH];
+
+	for (int slot = 0; slot < view->used; slot++)
+		box_scale(view_item(&scaled, slot), view_item(view, slot), dimensions, factors);
+	box_scale(scaled_box, box, dimensions, factors);
+	if (dimensions == 2)
+		return choose_to_grow(&scaled, 2, scaled_box);
+	return choose_to_grow(&scaled, dimensions, scaled_box);
+}
+
+static ALWAYS_INLINE int
+choose_child(const View *view, int dimensions, const double *box)
+{
+	uint64_t holders =
+		view->live & fbr_boxes_reaching(view->node->items, view->used, dimensions, box);
+	double factors[FBR_MAX_DIMENSIONS];
+
+	if ((holders & (holders - 1)) != 0)
+		return cheapest_child(view, dimensions, holders, NULL);
+	if (holders != 0)
+		return __builtin_ctzll(holders);
+	if (fbr_factors_of_children(view, dimensions, factors))
+		return choose_to_grow_scaled(view, dimensions, box, factors);
+	return choose_to_grow(view, dimensions, box);
 }
 
 int
@@ -208,8 +238,35 @@ try_axis(Split *split, int dimensions, int axis)
 	}
 }
 
+/*
+ * If an axis has been neglected, scales the boxes so that the more coarsely an axis is cut, the
+ * longer it is.  The cost of overlap can still rule that axis out.
+ */
+static void
+favour_neglected_axis(Split *split, int dimensions, const Fineness *fineness)
+{
+	double whole[FBR_MAX_KEY_LENGTH] = {0};
+	double sides[FBR_MAX_DIMENSIONS] = {0};
+	double factors[FBR_MAX_DIMENSIONS];
+	bool is_neglected;
+
+	box_clear(whole, dimensions);
+	for (int i = 0; i < split->count; i++)
+		box_extend(whole, dimensions, split->boxes[i], split->boxes[i] + dimensions);
+	for (int axis = 0; axis < dimensions; axis++)
+		sides[axis] = whole[dimensions + axis] - whole[axis];
+	fbr_axis_to_cut(fineness, dimensions, sides, &is_neglected);
+	if (!is_neglected)
+		return;
+	for (int axis = 0; axis < dimensions; axis++)
+		factors[axis] = sides[axis] > DBL_MIN ? fineness->shares[axis] / sides[axis] : 0;
+	for (int i = 0; i < split->count; i++)
+		box_scale(split->boxes[i], split->boxes[i], dimensions, factors);
+}
+
 int
-fbr_choose_split(const Tree *tree, int level, const double **items, int count)
+fbr_choose_split(const Tree *tree, int level, const Fineness *fineness, const double **items,
+				 int count)
 {
 	int dimensions = tree->dimensions;
 	const double *given[MAX_SPLIT_ITEMS];
@@ -234,6 +291,7 @@ fbr_choose_split(const Tree *tree, int level, const double **items, int count)
 			split.boxes[i][dimensions + axis] = finite_end(top, low);
 		}
 	}
+	favour_neglected_axis(&split, dimensions, fineness);
 	for (int axis = 0; axis < dimensions; axis++)
 		if (dimensions == 2)
 			try_axis(&split, 2, axis);

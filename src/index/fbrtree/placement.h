@@ -5,7 +5,7 @@
 #ifndef PMACCEL_FBRTREE_PLACEMENT_H
 #define PMACCEL_FBRTREE_PLACEMENT_H
 
-#include "index/fbrtree/geometry.h"
+#include "index/fbrtree/units.h"
 
 /* A full inner node, less one child and with two new ones; or a full leaf and a new item. */
 #define MAX_SPLIT_ITEMS (MAX_SLOTS + 2)
@@ -14,6 +14,7 @@
 extern int fbr_choose_child(const Tree *tree, const View *view, const double *box);
 
 /* Reorders items, given oldest first, into two groups.  Gives the size of the first. */
-extern int fbr_choose_split(const Tree *tree, int level, const double **items, int count);
+extern int fbr_choose_split(const Tree *tree, int level, const Fineness *fineness,
+							const double **items, int count);
 
 #endif
