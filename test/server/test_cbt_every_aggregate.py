@@ -1,8 +1,10 @@
 """Every aggregate in pg_aggregate through CBT Aggregate, against the stock plan."""
 
 import itertools
+import json
 import math
 from collections import namedtuple
+from decimal import Decimal
 
 import psycopg
 import pytest
@@ -157,12 +159,25 @@ def results_by_key(db, query):
     return {row[0]: row[1:] for row in db.execute(query)}
 
 
+def json_contents(text):
+    """The members of an array or object, and its characters, both without their order.
+
+    json_agg breaks the line before a record or an array unless it is the first element, so the
+    number of breaks depends on the order. A newline within a value is escaped.
+    """
+    value = json.loads(text, parse_float=Decimal)
+    members = value.items() if isinstance(value, dict) else value
+    return sorted(map(repr, members)), sorted(text.replace(", \n ", ", "))
+
+
 def agree_but_for_order(aggregate, ours, stock):
     """Parallel workers deliver a group's rows in any order, as they do to a stock plan."""
     if ours is None or stock is None:
         return False
     if aggregate.name == "any_value":
         return True
+    if aggregate.name.startswith("json"):
+        return json_contents(ours) == json_contents(stock)
     if aggregate.name.endswith("agg") and "range" not in aggregate.name:
         return sorted(ours) == sorted(stock)
     if aggregate.types[:1] in (["real"], ["double precision"]) and not is_fast(aggregate):
