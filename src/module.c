@@ -18,7 +18,7 @@
 #include "am/planner.h"
 #include "am/pools/method.h"
 #include "am/pools/run.h"
-#include "am/repair/search_path.h"
+#include "am/repair/creator_path.h"
 #include "am/scan_hold.h"
 #include "am/workers/launcher.h"
 #include "common/settings.h"
@@ -48,6 +48,6 @@ _PG_init(void)
 	on_conflict_init();
 	scan_hold_init();
 	planner_init();
-	search_path_init();
+	creator_path_init();
 	launcher_init();
 }

@@ -8,15 +8,15 @@
 
 #include "am/build.h"
 #include "am/pools/metapage.h"
+#include "am/repair/creator_path.h"
 #include "am/repair/draft.h"
-#include "am/repair/search_path.h"
 
 IndexBuildResult *
 adapter_build(Relation heap, Relation index, IndexInfo *info)
 {
 	IndexBuildResult *result = palloc0(sizeof(IndexBuildResult));
 
-	metapage_create(index, MAIN_FORKNUM, search_path_of_creator(index));
+	metapage_create(index, MAIN_FORKNUM, creator_path_for_build(index));
 
 	/* pg_upgrade brings the table's rows later, and may run without the library preloaded. */
 	if (IsBinaryUpgrade)
@@ -32,7 +32,7 @@ adapter_build(Relation heap, Relation index, IndexInfo *info)
 void
 adapter_build_empty(Relation index)
 {
-	metapage_create(index, INIT_FORKNUM, search_path_of_creator(index));
+	metapage_create(index, INIT_FORKNUM, metapage_search_path(index));
 }
 
 char *

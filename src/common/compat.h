@@ -40,6 +40,7 @@ typedef RelFileNode RelFileLocator;
 
 #if PG_VERSION_NUM < 170000
 #define MyProcNumber (MyProc->pgprocno)
+#define INVALID_PROC_NUMBER InvalidBackendId
 #define LockHeldByMe(tag, mode, or_stronger) LockHeldByMe(tag, mode)
 #define estimate_array_length(root, array) estimate_array_length(array)
 #endif
@@ -87,6 +88,13 @@ typedef RelFileNode RelFileLocator;
 #endif
 
 #define HAS_TRANSACTION_TIMEOUT (PG_VERSION_NUM >= 170000)
+
+/* The timeouts that end the session of a running statement. */
+#if HAS_TRANSACTION_TIMEOUT
+#define FATAL_TIMEOUTS CLIENT_CONNECTION_CHECK_TIMEOUT, TRANSACTION_TIMEOUT
+#else
+#define FATAL_TIMEOUTS CLIENT_CONNECTION_CHECK_TIMEOUT
+#endif
 
 /* 17 knows the equality strategy of btree and hash only.  Older ones assume 3, and newer ask. */
 #define SUBSCRIBER_NEEDS_BTREE (PG_VERSION_NUM >= 170000 && PG_VERSION_NUM < 180000)

@@ -88,8 +88,11 @@ typedef struct Shared
 	/* When a pool last lost entries; see old_snapshot.h. */
 	_Atomic uint64 removal_lsns[SHARED_COUNTERS];
 
-	/* Counts the times in a row that long work on a pool was dropped for a cancel or for DDL. */
+	/* Counts the times in a row that a worker dropped its work on a pool to let DDL pass. */
 	_Atomic uint32 setbacks[SHARED_COUNTERS];
+
+	/* True from the start of a backend's repair, and still true if it was cancelled or ended. */
+	_Atomic bool repairs_cut_short[SHARED_COUNTERS];
 
 	/* False if there is no launcher, or if max_worker_processes had no room for its last worker. */
 	_Atomic bool launcher_has_workers;

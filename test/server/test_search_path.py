@@ -5,6 +5,8 @@ from pool_files import pool_path
 from servers import NO_WORKERS, start_again, start_server
 from subjects import METHODS, expect_opened_by, tables_of
 
+from harness import wait_until
+
 ROLES = """CREATE ROLE owner LOGIN; CREATE ROLE clerk LOGIN;
     GRANT CREATE ON DATABASE postgres TO owner; GRANT CREATE ON SCHEMA public TO owner, clerk"""
 FUNCTIONS = """CREATE SCHEMA util; CREATE SCHEMA app; GRANT USAGE ON SCHEMA util, app TO PUBLIC;
@@ -23,6 +25,14 @@ def create_when_empty(owner, tables):
         table.run(owner, "CREATE TABLE {table} {columns}; {create_index}")
         table.run(owner, "GRANT ALL ON {table} TO clerk")
         table.insert(owner, 1, 300)
+
+
+def create_on_path(owner, table, path):
+    table.run(owner, "CREATE TABLE {table} {columns}; GRANT ALL ON {table} TO clerk")
+    with owner.transaction():
+        owner.execute(f"SET LOCAL search_path = {path}")
+        owner.execute(table.sql("{create_index}").replace(" ON ", " ON public.", 1))
+    table.insert(owner, 1, 300)
 
 
 def expect_repairs(cluster, tables):
@@ -51,6 +61,28 @@ def test_the_path_of_create_index_is_kept(make_cluster, settings):
     expect_repairs(cluster, tables)
 
 
+@pytest.mark.parametrize(
+    ("user", "command"),
+    [
+        ("clerk", "TRUNCATE {table}"),
+        ("owner", "BEGIN; TRUNCATE {table}; TRUNCATE {table}; COMMIT"),
+        ("owner", "VACUUM FULL {table}"),
+    ],
+)
+def test_the_path_outlasts_other_sessions_commands(make_cluster, user, command):
+    cluster, db = start_server(make_cluster)
+    db.execute(ROLES)
+    owner = cluster.connect(user="owner")
+    owner.execute(FUNCTIONS.format(inner="util"))
+    [table] = tables_of(METHODS[:1], predicate=WANTED)
+    table.run(
+        owner, "CREATE TABLE {table} {columns}; {create_index}; GRANT ALL ON {table} TO clerk"
+    )
+    table.run(cluster.connect(user=user), command)
+    table.insert(owner, 1, 300)
+    expect_repairs(cluster, [table])
+
+
 def test_a_sql_function_calls_another(make_cluster):
     cluster, db = start_server(make_cluster, NO_WORKERS)
     if cluster.installation.major >= 17:
@@ -76,9 +108,7 @@ def test_without_a_recorded_path_the_usual_schemas_are_tried(make_cluster, inner
     owner = cluster.connect(user="owner")
     owner.execute(FUNCTIONS.format(inner=inner))
     tables = tables_of(METHODS[:1], predicate=WANTED)
-    create_when_empty(owner, tables)
-    tables[0].run(cluster.connect(user="clerk"), "TRUNCATE {table}")
-    tables[0].insert(owner, 1, 300)
+    create_on_path(owner, tables[0], "''")
     expect_repairs(cluster, tables)
 
 
@@ -86,15 +116,11 @@ def test_without_a_recorded_path_the_usual_schemas_are_tried(make_cluster, inner
 def test_an_operator_keeps_its_meaning(make_cluster, creators_path):
     """Without public on the path, "=" finds text's operator, and no error shows it."""
     cluster, db = start_server(make_cluster)
-    db.execute(f"""{ROLES}; CREATE EXTENSION citext;
+    db.execute("""CREATE ROLE clerk LOGIN; CREATE EXTENSION citext;
         CREATE FUNCTION wanted(n bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
             AS $$BEGIN RETURN ('A' || n)::public.citext = ('a' || n)::public.citext; END$$""")
-    [table] = tables = tables_of(METHODS[:1], predicate="public.wanted(n)")
-    table.run(db, "CREATE TABLE {table} {columns}; GRANT ALL ON {table} TO clerk")
-    with db.transaction():
-        db.execute(f"SET LOCAL search_path = {creators_path}")
-        db.execute(table.sql("{create_index}").replace(" ON ", " ON public.", 1))
-    table.insert(db, 1, 300)
+    tables = tables_of(METHODS[:1], predicate="public.wanted(n)")
+    create_on_path(db, tables[0], creators_path)
     expect_repairs(cluster, tables)
 
 
@@ -114,3 +140,37 @@ def test_another_role_cannot_choose_the_functions(make_cluster):
     pool_path(db, table).unlink()
     table.ensure_ready(clerk)
     expect_opened_by(owner, [table], "rebuild")
+
+
+def test_a_superuser_lends_no_trust_to_another_roles_function(make_cluster):
+    """Autovacuum runs any owner's functions in the same way, under a superuser."""
+    cluster, db = start_server(make_cluster)
+    db.execute(f"{ROLES}; CREATE SCHEMA own AUTHORIZATION clerk")
+    owner = cluster.connect(user="owner")
+    owner.execute(FUNCTIONS.format(inner="app"))
+    [table] = tables_of(METHODS[:1], predicate=WANTED)
+    create_on_path(owner, table, "''")
+    table.run(
+        cluster.connect(user="clerk"),
+        """GRANT USAGE ON SCHEMA own TO PUBLIC;
+        CREATE FUNCTION own.is_even(bigint) RETURNS boolean LANGUAGE plpgsql
+            AS $$BEGIN RAISE 'run as %', current_user; END$$;
+        CREATE FUNCTION own.empty() RETURNS void LANGUAGE sql SECURITY DEFINER
+            SET search_path = own AS 'TRUNCATE public.{table}';""",
+    )
+    db.execute("SELECT own.empty()")
+    table.insert(owner, 1, 300)
+    expect_repairs(cluster, [table])
+
+
+def test_the_owner_of_a_database_cannot_choose_a_superusers_functions(make_cluster):
+    cluster, db = start_server(make_cluster)
+    db.execute("""CREATE ROLE clerk LOGIN; ALTER DATABASE postgres OWNER TO clerk;
+        CREATE FUNCTION wanted(n bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
+            AS $$BEGIN RETURN lower(n::varchar) <> ''; END$$""")
+    [table] = tables_of(METHODS[:1], predicate="public.wanted(n)")
+    create_on_path(db, table, "''")
+    cluster.connect(user="clerk").execute("""CREATE FUNCTION public.lower(varchar) RETURNS text
+        LANGUAGE plpgsql AS $$BEGIN RAISE 'run as %', current_user; END$$""")
+    pool_path(db, table).unlink()
+    wait_until(lambda: table.status(db, "state") == "ready", "a worker's rebuild")

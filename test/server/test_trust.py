@@ -96,7 +96,10 @@ def test_a_dirty_pool_from_elsewhere_is_rebuilt(make_cluster):
         "system": (lambda path: forge_control(path, pool_files.SYSTEM), OTHER_TOKEN),
         "token": (lambda path: forge_control(path, pool_files.TOKEN), OTHER_TOKEN),
         "timeline": (lambda path: forge_control(path, pool_files.TIMELINE), "archive recovery"),
-        "device": (lambda path: forge_control(path, pool_files.UNSAFE_SHUTDOWNS), "unsafe shutdown"),
+        "device": (
+            lambda path: forge_control(path, pool_files.UNSAFE_SHUTDOWNS),
+            "unsafe shutdown",
+        ),
         "copy": (replace_by_copy, "a copy of a dirty one"),
     }
     untouched = create_tables(db, METHODS)

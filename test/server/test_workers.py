@@ -80,6 +80,44 @@ def test_without_workers_a_cancel_undoes_only_one_attempt(make_cluster, settings
         table.verify(db)
 
 
+def test_without_workers_a_transaction_timeout_undoes_only_one_attempt(make_cluster):
+    cluster, db = start_server(make_cluster, NO_WORKERS)
+    if cluster.installation.major < 17:
+        pytest.skip("transaction_timeout needs PostgreSQL 17")
+    [table] = create_tables(db, METHODS[:1], predicate=GATE)
+    lose_pool(db, table)
+    db.execute(CLOSE_GATE)
+    hasty = "-c transaction_timeout=1s"
+    with pytest.raises(psycopg.errors.TransactionTimeout):
+        table.insert(cluster.connect(options=hasty), 2001, 2001)
+
+    second = in_background(table.insert, cluster.connect(options=hasty), 2001, 2001)
+    await_waiter(db, "advisory")
+    db.execute(f"SELECT pg_sleep(1); {OPEN_GATE}")
+    second.exception()
+    assert table.status(db, "state") == "ready"
+
+
+def test_a_command_that_a_worker_gave_way_to_can_still_be_cancelled(make_cluster):
+    cluster, db = start_server(make_cluster)
+    [table] = create_tables(db, METHODS[:1], rows=3000, predicate=GATE)
+    lose_pool(db, table)
+    db.execute(CLOSE_GATE)
+    assert table.status(db, "state") == "needs rebuild"
+    await_waiter(db, "advisory")
+    writer = cluster.connect()
+    command = in_background(table.run, writer, "BEGIN; LOCK {table}")
+    await_waiter(db, "relation")
+    db.execute(f"SELECT pg_sleep(0.02); {OPEN_GATE}")
+    command.result()
+    assert "putting off work" in cluster.log()
+
+    db.execute(CLOSE_GATE)
+    writer.execute("SET statement_timeout = 100")
+    with pytest.raises(psycopg.errors.QueryCanceled):
+        table.insert(writer, 3001, 3001)
+
+
 def test_a_writer_whose_locks_keep_the_worker_out_does_the_work(make_cluster):
     cluster, db = start_server(make_cluster)
     for table in create_tables(db, METHODS):

@@ -21,11 +21,11 @@
 #define TURN_POLL_MS 10
 
 static _Atomic bool *group_turn;
-static int turn_depth;
+static Oid turn_index; /* whose lock took the turn; others may be locked within it */
 static int turn_nest_level;
 
 static bool
-try_take_turn(void)
+try_take_turn(Relation index)
 {
 	_Atomic bool *turn;
 
@@ -36,9 +36,9 @@ try_take_turn(void)
 		if (atomic_exchange(turn, true))
 			return false;
 		group_turn = turn;
+		turn_index = RelationGetRelid(index);
 		turn_nest_level = GetCurrentTransactionNestLevel();
 	}
-	turn_depth += group_turn != NULL;
 	return true;
 }
 
@@ -47,7 +47,6 @@ give_up_turn(void)
 {
 	*group_turn = false;
 	group_turn = NULL;
-	turn_depth = 0;
 }
 
 void
@@ -56,7 +55,7 @@ maintenance_lock(Relation index)
 	/* The holder may be waiting in shared_drain() for every epoch to end. */
 	Assert(!handle_in_epoch(NULL));
 	LockPage(index, LOCK_PAGE, ExclusiveLock);
-	while (!try_take_turn())
+	while (!try_take_turn(index))
 		shared_nap(TURN_POLL_MS);
 }
 
@@ -65,7 +64,7 @@ maintenance_try_lock(Relation index)
 {
 	if (!ConditionalLockPage(index, LOCK_PAGE, ExclusiveLock))
 		return false;
-	if (try_take_turn())
+	if (try_take_turn(index))
 		return true;
 	UnlockPage(index, LOCK_PAGE, ExclusiveLock);
 	return false;
@@ -74,9 +73,10 @@ maintenance_try_lock(Relation index)
 void
 maintenance_unlock(Relation index)
 {
-	if (group_turn != NULL && --turn_depth == 0)
-		give_up_turn();
 	UnlockPage(index, LOCK_PAGE, ExclusiveLock);
+	if (group_turn != NULL && turn_index == RelationGetRelid(index) &&
+		!maintenance_lock_is_held(index))
+		give_up_turn();
 }
 
 void

@@ -7,9 +7,9 @@
 #include "access/generic_xlog.h"
 #include "access/xloginsert.h"
 #include "catalog/pg_control.h"
+#include "storage/smgr.h"
 
 #include "am/pools/metapage.h"
-#include "common/compat.h"
 
 #define METAPAGE_MAGIC 0x706d6178
 
@@ -97,6 +97,24 @@ metapage_search_path(Relation index)
 
 	if (!BufferIsValid(buffer))
 		return pstrdup("");
+	search_path = copy_search_path(buffer);
+	UnlockReleaseBuffer(buffer);
+	return search_path;
+}
+
+/* REINDEX must also work when the old file is missing or damaged. */
+char *
+metapage_former_search_path(RelFileLocator storage, char persistence)
+{
+	SMgrRelation file = smgropen(storage, INVALID_PROC_NUMBER);
+	Buffer buffer;
+	char *search_path;
+
+	if (!smgrexists(file, MAIN_FORKNUM) || smgrnblocks(file, MAIN_FORKNUM) == 0)
+		return pstrdup("");
+	buffer = ReadBufferWithoutRelcache(storage, MAIN_FORKNUM, 0, RBM_ZERO_ON_ERROR, NULL,
+									   persistence == RELPERSISTENCE_PERMANENT);
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
 	search_path = copy_search_path(buffer);
 	UnlockReleaseBuffer(buffer);
 	return search_path;

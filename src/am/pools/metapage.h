@@ -8,6 +8,7 @@
 #include "storage/buf.h"
 #include "utils/rel.h"
 
+#include "common/compat.h"
 #include "pmem/header.h"
 
 /* Matches no pool. */
@@ -23,6 +24,10 @@ extern void metapage_create(Relation index, ForkNumber fork, const char *search_
 
 /* A copy of that path.  It is empty if none was recorded. */
 extern char *metapage_search_path(Relation index);
+
+/* The same, from storage that an index had earlier in this transaction, and that is not temporary.
+ */
+extern char *metapage_former_search_path(RelFileLocator storage, char persistence);
 
 /* Locks the page exclusively.  InvalidBuffer if the index is yet to be built. */
 extern Buffer metapage_lock(Relation index);

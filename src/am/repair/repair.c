@@ -11,6 +11,7 @@
 #include <signal.h>
 
 #include "access/table.h"
+#include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #include "am/pools/maintenance_lock.h"
@@ -19,6 +20,7 @@
 #include "am/repair/owner.h"
 #include "am/repair/recovery.h"
 #include "am/repair/repair.h"
+#include "common/compat.h"
 #include "common/worker_requests.h"
 
 /*
@@ -28,7 +30,22 @@
 #define WORKER_START_MS 10000
 #define WORKER_POLL_MS 1
 
+static const TimeoutId fatal_timeouts[] = {FATAL_TIMEOUTS};
+
+/* What a backend has set aside, so that its repair runs to the end. */
+typedef struct Deferral
+{
+	struct sigaction usual_cancel;
+	TimestampTz deadlines[lengthof(fatal_timeouts)]; /* zero if the timeout was off */
+} Deferral;
+
 static volatile sig_atomic_t cancel_was_deferred;
+
+static _Atomic bool *
+was_cut_short(const IndexHandle *handle)
+{
+	return &shared->repairs_cut_short[handle->tag % SHARED_COUNTERS];
+}
 
 static void
 recover_or_rebuild(Relation heap, Relation index)
@@ -56,7 +73,7 @@ repair(IndexHandle *handle, Relation index)
 
 	run_as_owner(heap, index, recover_or_rebuild);
 	table_close(heap, AccessShareLock);
-	*shared_setbacks(handle->tag) = 0;
+	*was_cut_short(handle) = false;
 
 	/* Trying again would only loop. */
 	if (trust_require(handle, index) != VERDICT_READY)
@@ -65,17 +82,18 @@ repair(IndexHandle *handle, Relation index)
 					   handle->pool.fault));
 }
 
+/* The mark is set first, because a FATAL error, as from transaction_timeout, skips PG_CATCH(). */
 static void
-repair_and_count_cancel(IndexHandle *handle, Relation index)
+repair_until_interrupted(IndexHandle *handle, Relation index)
 {
+	*was_cut_short(handle) = true;
 	PG_TRY();
 	{
 		repair(handle, index);
 	}
 	PG_CATCH();
 	{
-		if (geterrcode() == ERRCODE_QUERY_CANCELED)
-			atomic_fetch_add(shared_setbacks(handle->tag), 1);
+		*was_cut_short(handle) = geterrcode() == ERRCODE_QUERY_CANCELED;
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
@@ -87,39 +105,54 @@ defer_cancel(int signal_number)
 	cancel_was_deferred = true;
 }
 
-static void
-stop_deferring(const struct sigaction *usual)
-{
-	sigaction(SIGINT, usual, NULL);
-	if (cancel_was_deferred)
-		(void) raise(SIGINT);
-}
-
 /*
  * Cancel requests and statement_timeout both arrive as SIGINT.  HOLD_CANCEL_INTERRUPTS() would not
  * do, because any error ends it, even one that an index's function catches.
  */
 static void
-repair_and_defer_cancel(IndexHandle *handle, Relation index)
+begin_deferring(Deferral *deferral)
 {
 	struct sigaction deferring = {.sa_handler = defer_cancel, .sa_flags = SA_RESTART};
-	struct sigaction usual;
 
-	/* If this attempt fails too, a cancel is not what stops the repair. */
-	*shared_setbacks(handle->tag) = 0;
 	cancel_was_deferred = false;
-	sigaction(SIGINT, &deferring, &usual);
+	sigaction(SIGINT, &deferring, &deferral->usual_cancel);
+	for (size_t i = 0; i < lengthof(fatal_timeouts); i++)
+	{
+		TimeoutId timeout = fatal_timeouts[i];
+
+		deferral->deadlines[i] = get_timeout_active(timeout) ? get_timeout_finish_time(timeout) : 0;
+		disable_timeout(timeout, true);
+	}
+}
+
+static void
+stop_deferring(const Deferral *deferral)
+{
+	sigaction(SIGINT, &deferral->usual_cancel, NULL);
+	if (cancel_was_deferred)
+		(void) raise(SIGINT);
+	for (size_t i = 0; i < lengthof(fatal_timeouts); i++)
+		if (deferral->deadlines[i] != 0)
+			enable_timeout_at(fatal_timeouts[i], deferral->deadlines[i]);
+}
+
+static void
+repair_to_the_end(IndexHandle *handle, Relation index)
+{
+	Deferral deferral;
+
+	/* If this attempt fails too, an interruption is not what stops the repair. */
+	*was_cut_short(handle) = false;
+	begin_deferring(&deferral);
 	PG_TRY();
 	{
 		repair(handle, index);
 	}
-	PG_CATCH();
+	PG_FINALLY();
 	{
-		stop_deferring(&usual);
-		PG_RE_THROW();
+		stop_deferring(&deferral);
 	}
 	PG_END_TRY();
-	stop_deferring(&usual);
 }
 
 /* A backend lets a cancel end one attempt.  The next runs to its end, or the outage would last. */
@@ -132,14 +165,13 @@ repair_here(IndexHandle *handle, Relation index)
 	check_stack_depth();
 	if (is_pool_worker)
 		repair(handle, index);
-	else if (*shared_setbacks(handle->tag) == 0)
-		repair_and_count_cancel(handle, index);
+	else if (*was_cut_short(handle))
+		repair_to_the_end(handle, index);
 	else
-		repair_and_defer_cancel(handle, index);
+		repair_until_interrupted(handle, index);
 }
 
-/* The worker cannot finish while we hold the maintenance lock, so we cannot miss its reservation.
- */
+/* The worker cannot finish while we hold the maintenance lock, so we will see its reservation. */
 static bool
 await_reservation(Relation index, BackgroundWorkerHandle *worker)
 {

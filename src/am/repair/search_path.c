@@ -1,5 +1,5 @@
 /*
- * Works out the search paths that run_as_owner() sets, and the one that a build records for it.
+ * Works out the search paths that run_as_owner() sets.
  */
 #include "postgres.h"
 
@@ -7,73 +7,26 @@
 #include "access/table.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_database.h"
 #include "catalog/pg_db_role_setting.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_operator.h"
-#include "tcop/utility.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "utils/varlena.h"
 
 #include "am/pools/metapage.h"
+#include "am/repair/creator_path.h"
 #include "am/repair/search_path.h"
 #include "common/compat.h"
 
 #define STOCK_DEFAULT "\"$user\", public"
 #define SETTING_PREFIX "search_path="
-
-/* As it was when the running command began.  From 17, CREATE INDEX replaces it before we see it. */
-static const char *command_path;
-
-static ProcessUtility_hook_type next_utility_hook;
-
-static void
-on_utility(PlannedStmt *statement, const char *source, bool read_only,
-		   ProcessUtilityContext context, ParamListInfo parameters, QueryEnvironment *environment,
-		   DestReceiver *receiver, QueryCompletion *completion)
-{
-	const char *outer = command_path;
-	char path[MAX_RECORDED_SEARCH_PATH];
-
-	/* On the stack, because CREATE INDEX CONCURRENTLY and CALL outlive their transactions. */
-	command_path = strlcpy(path, namespace_search_path, sizeof(path)) < sizeof(path) ? path : "";
-	PG_TRY();
-	{
-		next_utility_hook(statement, source, read_only, context, parameters, environment, receiver,
-						  completion);
-	}
-	PG_FINALLY();
-	{
-		command_path = outer;
-	}
-	PG_END_TRY();
-}
-
-void
-search_path_init(void)
-{
-	next_utility_hook = ProcessUtility_hook != NULL ? ProcessUtility_hook : standard_ProcessUtility;
-	ProcessUtility_hook = on_utility;
-}
-
-/* Other roles can cause a build, by TRUNCATE for one.  Their paths count for nothing. */
-static bool
-session_is_trusted(Relation index)
-{
-	return has_privs_of_role(GetOuterUserId(), index->rd_rel->relowner);
-}
-
-const char *
-search_path_of_creator(Relation index)
-{
-	if (command_path == NULL || !session_is_trusted(index))
-		return "";
-
-	/* An empty path, as pg_restore and reindexdb set, says nothing about the application's. */
-	return strcmp(command_path, "\"\"") == 0 ? "" : command_path;
-}
 
 static void
 append_schemas(StringInfo path, const char *schemas)
@@ -159,19 +112,12 @@ default_path_of(Oid role)
 	return STOCK_DEFAULT;
 }
 
-static void
-append_schema(StringInfo path, Oid schema)
-{
-	char *name = get_namespace_name(schema);
-
-	if (name != NULL && !isAnyTempNamespace(schema))
-		append_schemas(path, quote_identifier(name));
-}
-
-static void
-append_schemas_of_functions(StringInfo path, Relation index)
+/* The functions that the index's expressions and predicate call directly. */
+static List *
+functions_of(Relation index)
 {
 	Relation catalog = table_open(DependRelationId, AccessShareLock);
+	List *functions = NIL;
 	ScanKeyData keys[2];
 	SysScanDesc scan;
 	HeapTuple row;
@@ -186,27 +132,122 @@ append_schemas_of_functions(StringInfo path, Relation index)
 		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(row);
 
 		if (dependency->refclassid == ProcedureRelationId)
-			append_schema(path, get_func_namespace(dependency->refobjid));
+			functions = lappend_oid(functions, dependency->refobjid);
 		else if (dependency->refclassid == OperatorRelationId)
-			append_schema(path, get_func_namespace(get_opcode(dependency->refobjid)));
+			functions = lappend_oid(functions, get_opcode(dependency->refobjid));
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
+	return functions;
+}
+
+/* A widened path in the making. */
+typedef struct Widening
+{
+	StringInfoData path;
+
+	/* The table's owner, and the owners of the index's functions, who could replace those anyway.
+	 */
+	List *trusted_roles;
+} Widening;
+
+static bool
+role_is_trusted(const Widening *widening, Oid role)
+{
+	ListCell *cell;
+
+	if (role == ACL_ID_PUBLIC)
+		return false;
+	if (role == ROLE_PG_DATABASE_OWNER)
+		role =
+			GetSysCacheOid1(DATABASEOID, Anum_pg_database_datdba, ObjectIdGetDatum(MyDatabaseId));
+	foreach(cell, widening->trusted_roles)
+		if (has_privs_of_role(role, lfirst_oid(cell)))
+			return true;
+	return false;
+}
+
+static bool
+only_trusted_roles_create_in(const Widening *widening, Oid schema)
+{
+	HeapTuple row = SearchSysCache1(NAMESPACEOID, ObjectIdGetDatum(schema));
+	bool is_safe;
+	bool isnull;
+	Datum grants;
+
+	if (row == NULL)
+		return false;
+	is_safe = role_is_trusted(widening, ((Form_pg_namespace) GETSTRUCT(row))->nspowner);
+	grants = SysCacheGetAttr(NAMESPACEOID, row, Anum_pg_namespace_nspacl, &isnull);
+	if (!isnull)
+	{
+		const Acl *acl = DatumGetAclP(grants);
+
+		for (int i = 0; i < ACL_NUM(acl); i++)
+			if (ACLITEM_GET_PRIVS(ACL_DAT(acl)[i]) & ACL_CREATE)
+				is_safe &= role_is_trusted(widening, ACL_DAT(acl)[i].ai_grantee);
+	}
+	ReleaseSysCache(row);
+	return is_safe;
+}
+
+/*
+ * Whoever can create in a schema on the path can run code as the owner, wherever on the path it
+ * stands: an overload that fits the arguments better wins over pg_catalog's function.
+ */
+static void
+append_if_safe(Widening *widening, Oid schema)
+{
+	if (!isAnyTempNamespace(schema) && only_trusted_roles_create_in(widening, schema))
+		append_schemas(&widening->path, quote_identifier(get_namespace_name(schema)));
+}
+
+/*
+ * An ordinary owner's sessions run on that path, so it exposes the owner to nothing new.  A
+ * superuser may own tables in a database where it never runs a query, and whose owner sets the
+ * path.
+ */
+static void
+append_default_path(Widening *widening, Oid owner)
+{
+	const char *path = default_path_of(owner);
+	List *names;
+	ListCell *cell;
+
+	if (!superuser_arg(owner))
+		append_schemas(&widening->path, path);
+	else if (SplitIdentifierString(pstrdup(path), ',', &names))
+		foreach(cell, names)
+		{
+			const char *name = lfirst(cell);
+
+			if (strcmp(name, "$user") == 0)
+				name = GetUserNameFromId(owner, false);
+			append_if_safe(widening, get_namespace_oid(name, true));
+		}
 }
 
 char *
 search_path_widened(Relation heap, Relation index)
 {
-	StringInfoData path;
+	Widening widening = {.trusted_roles = list_make1_oid(heap->rd_rel->relowner)};
+	List *functions = functions_of(index);
+	ListCell *cell;
 
-	/* pg_catalog leads, so that a wider path replaces none of the server's own functions. */
-	initStringInfo(&path);
-	append_schemas(&path, "pg_catalog");
-	append_schemas(&path, metapage_search_path(index));
-	if (session_is_trusted(index))
-		append_schemas(&path, namespace_search_path);
-	append_schemas_of_functions(&path, index);
-	append_schemas(&path, default_path_of(heap->rd_rel->relowner));
-	append_schema(&path, RelationGetNamespace(heap));
-	return finish_path(&path);
+	foreach(cell, functions)
+		widening.trusted_roles = lappend_oid(
+			widening.trusted_roles,
+			GetSysCacheOid1(PROCOID, Anum_pg_proc_proowner, ObjectIdGetDatum(lfirst_oid(cell))));
+
+	/* pg_catalog leads, so that a function of the same signature cannot hide the server's own. */
+	initStringInfo(&widening.path);
+	append_schemas(&widening.path, "pg_catalog");
+	append_schemas(&widening.path, metapage_search_path(index));
+	if (session_speaks_for_owner(index, GetUserId()))
+		append_schemas(&widening.path, namespace_search_path);
+	foreach(cell, functions)
+		append_if_safe(&widening, get_func_namespace(lfirst_oid(cell)));
+	append_default_path(&widening, heap->rd_rel->relowner);
+	append_if_safe(&widening, RelationGetNamespace(heap));
+	return finish_path(&widening.path);
 }

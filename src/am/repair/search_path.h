@@ -12,17 +12,13 @@
 
 #include "utils/rel.h"
 
-extern void search_path_init(void);
-
-/* For a build: the path to record in the metapage, or an empty one. */
-extern const char *search_path_of_creator(Relation index);
-
 /* The path that the build recorded, or NULL if it recorded none. */
 extern char *search_path_recorded(Relation index);
 
 /*
  * The path to use if that one is missing, or lacks a name.  It adds the schemas that the owner's
- * sessions see, and those of the index and its functions.
+ * sessions see, and those of the table and of the index's functions, unless other roles can create
+ * objects there.
  */
 extern char *search_path_widened(Relation heap, Relation index);
 
