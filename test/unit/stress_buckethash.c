@@ -165,7 +165,9 @@ run_threads(BhPattern pattern)
 		pthread_join(threads[i], NULL);
 	CHECK(stress.removed > 0 && stress.steps[SCANNER] > 1 && stress.steps[SEARCHER] > 1);
 
+	pool_enter(&stress.pool);
 	sweep_once(&index);
+	pool_leave(&stress.pool);
 	CHECK_OK(&stress.pool, test_verify(&buckethash_ops, &index, count_lasting, &lasting, &leaked));
 	CHECK(lasting == BUILT_ROWS + stress.rows / LASTING_ONE_IN - BUILT_ROWS / LASTING_ONE_IN);
 	CHECK(lasting + stress.removed == stress.rows && leaked == 0);
