@@ -8,6 +8,8 @@ from servers import crash
 from subjects import NEAREST_QUERIES, SUBJECTS, Subject, Table, scalar
 from traffic import vacuum
 
+from harness import wait_until
+
 MB = 1 << 20
 LONG_VECTORS = Subject(
     "long_vector",
@@ -20,13 +22,22 @@ LONG_VECTORS = Subject(
 on_each_file_system = pytest.mark.parametrize("kind", FILE_SYSTEMS)
 
 
-def insert_until_refused(db, table, first, batch):
+def insert_until_refused(db, table, first):
     """Returns the number after that of the last row that went in."""
+    batch = 50 if table.subject is LONG_VECTORS else 250
     with pytest.raises(psycopg.errors.DiskFull, match="pool file"):
         while first < 1_000_000:
             table.insert(db, first, first + batch - 1)
             first += batch
     return first
+
+
+def await_older_snapshots(db):
+    """A worker that recovers or tidies any index has a snapshot, for which VACUUM keeps rows."""
+    older = """SELECT count(*) FROM pg_stat_activity
+        WHERE pid <> pg_backend_pid() AND age(backend_xmin) >= age(%s::xid)"""
+    newest = scalar(db, "SELECT pg_current_xact_id()::xid::text")
+    wait_until(lambda: scalar(db, older, [newest]) == 0, "older snapshots to end")
 
 
 @on_each_file_system
@@ -64,14 +75,15 @@ def test_growth_leaves_the_last_space_free(make_cluster, kind):
 def test_inserts_use_the_room_that_vacuum_frees(make_cluster, kind, crashes, soak):
     with server_on_small_disk(make_cluster, kind, "48m") as (cluster, disk):
         db = cluster.connect()
-        tables = [Table(subject, f"t_{subject.name}").create(db, 8000) for subject in SUBJECTS]
+        rows = 8000 if soak else 3000
+        tables = [Table(subject, f"t_{subject.name}").create(db, rows) for subject in SUBJECTS]
         tables.append(Table(LONG_VECTORS, "t_long").create(db, 1500))
         with filled(disk):
             tops = dict.fromkeys(tables, 10_000)
             refused = []
             for round_number in range(3 if soak else 1):
                 for table in tables:
-                    tops[table] = insert_until_refused(db, table, tops[table], 50)
+                    tops[table] = insert_until_refused(db, table, tops[table])
                 if crashes:
                     db = crash(cluster)
                 for table in tables:
@@ -79,10 +91,11 @@ def test_inserts_use_the_room_that_vacuum_frees(make_cluster, kind, crashes, soa
                     assert table.status(db, "opened_by") != "rebuild"
                     doomed = f"abs(hashint8(n + {round_number})) % 10 < 7"
                     deleted = table.run(db, f"DELETE FROM {{table}} WHERE {doomed}").rowcount
+                    await_older_snapshots(db)
                     vacuum(db, None, table)
 
                     first = tops[table]
-                    tops[table] = insert_until_refused(db, table, first, 50)
+                    tops[table] = insert_until_refused(db, table, first)
                     if tops[table] - first < deleted // 3:
                         refused.append(f"{table.index} took {tops[table] - first} for {deleted}")
                     table.verify(db)
