@@ -16,9 +16,9 @@
  */
 #define UNITS_WORTH_A_POLL 32
 
-/* The spare room is a share of a small pool, and in a large one enough for sixteen b3tree pages. */
+/* The spare room is a share of a small pool, and in a large one enough for eight b3tree pages. */
 #define SPARE_SHARE 2
-#define MOST_SPARE (128U << 10)
+#define USUAL_SPARE (64U << 10)
 
 uint64_t
 pool_spare_size(const Pool *pool)
@@ -29,12 +29,12 @@ pool_spare_size(const Pool *pool)
 	/* The share must not go on rising in a full pool, or it would swallow what sweeps free. */
 	uint64_t share = used / SPARE_SHARE < size / (SPARE_SHARE + 1) ? used / SPARE_SHARE
 																   : size / (SPARE_SHARE + 1);
+	uint64_t most = pool->spare_asked > USUAL_SPARE ? pool->spare_asked : USUAL_SPARE;
 
-	/* A table may have thousands of nearly empty partitions, from which VACUUM could free nothing.
-	 */
+	/* A table may have thousands of nearly empty partitions, where VACUUM could free nothing. */
 	if (used <= POOL_INITIAL_SIZE)
 		return 0;
-	return share < MOST_SPARE ? share : MOST_SPARE;
+	return share < most ? share : most;
 }
 
 PoolStatus

@@ -41,6 +41,17 @@ typedef enum BlockPurpose
 extern uint64_t pool_spare_size(const Pool *pool);
 
 /*
+ * For a structure whose sweeps need more spare room than is usual.  The request is not stored, so
+ * each process makes it before it allocates.  The spare room stays within a third of the pool.
+ */
+static inline void
+pool_ask_for_spare(Pool *pool, uint64_t bytes)
+{
+	if (bytes > pool->spare_asked)
+		pool->spare_asked = bytes;
+}
+
+/*
  * Gives a mapped block of unspecified contents, aligned to POOL_UNIT.  It takes whole units, and
  * up to a quarter more than was asked for.  It never leaves by longjmp.
  */

@@ -99,7 +99,8 @@ typedef struct Pool
 	uint32_t tag;     /* names the pool in epochs and lock stripes; never zero */
 	uint64_t horizon; /* a past value of epoch_horizon() */
 
-	uint64_t prepared; /* see pool_prepare_fresh() */
+	uint64_t prepared;    /* see pool_prepare_fresh() */
+	uint64_t spare_asked; /* see pool_ask_for_spare() */
 	Mapping *mapping;
 	Mapping *outgrown; /* earlier mappings, into which pointers may remain */
 	char *path;

@@ -98,6 +98,8 @@ append(PoolIndex *index, const IndexEntry *entry, bool is_there)
 		publish(pool, stored, size, &cursor_page(&tail)->used, tail.end + size - tail.page);
 		return POOL_OK;
 	}
+	if (manifest.pack_count > 0)
+		ss_chain_ask_for_spare(pool, manifest.stored->packs[0].bytes);
 	POOL_TRY(append_in_new_page(
 		pool, tail.page != 0 ? &cursor_page(&tail)->next : &manifest.stored->buffer, entry));
 	if (ss_buffer_is_long(buffer_cursor(pool, &manifest)))

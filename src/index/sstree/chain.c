@@ -5,14 +5,17 @@
 
 #include <inttypes.h>
 
-/* The allocator joins blocks only on a full disk, so sizes are few: this one, times a power of
- * four. */
+/* The allocator joins blocks only on a full disk, so sizes are few: this, times a power of four. */
 #define SMALLEST_BLOCK 4096
 #define BLOCK_GROWTH 4
 
 /* A chain's pages grow with it, so that its last one wastes little, until they are this large. */
 #define USUAL_PAGE_SIZE (256U << 10)
-#define CHAIN_TO_PAGE_RATIO 8
+#define CHAIN_TO_PAGE_RATIO 32
+
+/* Enough to rewrite a page: for a copy of its records, and as much for nodes and a manifest. */
+#define SPARE_PAGES 2
+#define LEAST_SPARE (128U << 10)
 
 uint64_t
 ss_block_size(uint64_t size)
@@ -22,6 +25,27 @@ ss_block_size(uint64_t size)
 	while (block < size)
 		block *= BLOCK_GROWTH;
 	return block;
+}
+
+static uint64_t
+page_size_after(uint64_t chain_bytes)
+{
+	uint64_t size = chain_bytes / CHAIN_TO_PAGE_RATIO;
+
+	return size < USUAL_PAGE_SIZE ? size : USUAL_PAGE_SIZE;
+}
+
+static void
+ask_spare_for_page(Pool *pool, uint64_t size)
+{
+	pool_ask_for_spare(pool, LEAST_SPARE);
+	pool_ask_for_spare(pool, SPARE_PAGES * ss_block_size(size));
+}
+
+void
+ss_chain_ask_for_spare(Pool *pool, uint64_t chain_bytes)
+{
+	ask_spare_for_page(pool, page_size_after(chain_bytes));
 }
 
 static uint64_t
@@ -50,6 +74,7 @@ create_page(Pool *pool, BlockPurpose purpose, uint64_t size, PoolOffset *offset,
 PoolStatus
 ss_page_create(Pool *pool, uint64_t size, PoolOffset *offset, ChainPage **page)
 {
+	ask_spare_for_page(pool, size);
 	return create_page(pool, BLOCK_ADDS, size, offset, page);
 }
 
@@ -142,12 +167,10 @@ own_page(const Pool *pool, PoolOffset offset)
 static PoolStatus
 add_page(Pool *pool, ChainWriter *writer, uint64_t needed)
 {
-	uint64_t size = writer->bytes / CHAIN_TO_PAGE_RATIO;
+	uint64_t size = page_size_after(writer->bytes);
 	PoolOffset offset;
 	ChainPage *page;
 
-	if (size > USUAL_PAGE_SIZE)
-		size = USUAL_PAGE_SIZE;
 	if (size < sizeof(ChainPage) + 2 * needed)
 		size = sizeof(ChainPage) + 2 * needed;
 	POOL_TRY(create_page(pool, BLOCK_REPLACES, size, &offset, &page));

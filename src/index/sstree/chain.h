@@ -12,6 +12,9 @@
 /* The least of the few block sizes in use that is at least this large. */
 extern uint64_t ss_block_size(uint64_t size);
 
+/* Has the allocator keep the room with which a sweep can rewrite any page of so long a chain. */
+extern void ss_chain_ask_for_spare(Pool *pool, uint64_t chain_bytes);
+
 /* Allocates a page that is empty and linked to nothing. */
 extern PoolStatus ss_page_create(Pool *pool, uint64_t size, PoolOffset *offset, ChainPage **page);
 

@@ -133,6 +133,7 @@ draft(Pool *pool, const Revision *revision, const PackList *list, uint64_t last_
 
 	view->pack_count = list->count;
 	view->size = ss_block_size(manifest_size(list->count));
+	ss_chain_ask_for_spare(pool, list->count > 0 ? list->packs[0].bytes : 0);
 	POOL_TRY(pool_allocate_for(pool, revision->purpose, view->size, &view->offset));
 	manifest = view->stored = pool_at(pool, view->offset, view->size);
 	if (manifest == NULL)
