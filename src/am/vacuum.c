@@ -61,7 +61,7 @@ charge_pages(uint64_t *bytes, int page_cost)
  * pages the kernel had cached, so each one that the sweep read counts as a hit.
  *
  * We may sleep with the maintenance lock.  Writers wait for that only to make a pool writable,
- * which sweep_pool() has done, and nobody can clean the pool until we release it.
+ * which lock_behind_writers() has done, and nobody can clean the pool until we release it.
  */
 static void
 pay_for_sweep(IndexSweep *sweep)
@@ -87,6 +87,17 @@ await_recovery(IndexHandle *handle, Relation index)
 	}
 }
 
+/*
+ * A writer that finds the pool clean queues for the maintenance lock, and would wait for all our
+ * work.  So we make the pool writable first, and then join the end of that queue.
+ */
+static void
+lock_behind_writers(IndexHandle *handle, Relation index)
+{
+	make_writable(handle, index);
+	maintenance_lock(index);
+}
+
 /* Returns false if the pool is not ready. */
 static bool
 sweep_pool(IndexHandle *handle, Relation index, Vacuum *vacuum)
@@ -95,6 +106,8 @@ sweep_pool(IndexHandle *handle, Relation index, Vacuum *vacuum)
 
 	/* Rows may be dead by a commit that is not yet durable, and a crash would revive them. */
 	flushed = RelationIsPermanent(index) ? wal_barrier() : InvalidXLogRecPtr;
+
+	/* make_writable() may have advanced the generation, which makes our own handle stale too. */
 	if (!make_writable(handle, index) || trust_require(handle, index) != VERDICT_READY)
 		return false;
 	handle_begin(handle, index);
@@ -132,7 +145,7 @@ adapter_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 	if (stats == NULL)
 		stats = palloc0(sizeof(IndexBulkDeleteResult));
 	await_recovery(handle, index);
-	maintenance_lock(index);
+	lock_behind_writers(handle, index);
 	stats->estimated_count =
 		!would_hide_duplicates(handle, info) && !sweep_pool(handle, index, &vacuum);
 	if (stats->estimated_count)
@@ -165,7 +178,7 @@ tidy_if_due(Relation index)
 
 	if (trust_examine(handle, index) != VERDICT_READY || !tidy_is_due(handle))
 		return;
-	maintenance_lock(index);
+	lock_behind_writers(handle, index);
 	if (make_writable(handle, index))
 		tidy_fully(handle, index);
 	maintenance_unlock(index);

@@ -2,7 +2,16 @@
 
 import psycopg
 import pytest
-from servers import in_background, start_server
+from pool_files import pool_path
+from servers import (
+    CLOSE_GATE,
+    GATE,
+    NO_WORKERS,
+    OPEN_GATE,
+    await_waiter,
+    in_background,
+    start_server,
+)
 from subjects import METHODS, create_tables, scalar
 
 from harness.process import wait_until
@@ -41,3 +50,30 @@ def test_a_sweep_sleeps_and_writers_go_on(make_cluster):
     cluster, db = start_server(make_cluster, {"bgwriter_lru_maxpages": 0})
     for table in create_tables(db, METHODS, rows=20_000):
         check_throttled_sweep(cluster, db, table)
+
+
+def test_a_writer_does_not_wait_for_a_sweep_that_queued_before_it(make_cluster):
+    cluster, db = start_server(make_cluster, NO_WORKERS)
+    [table] = create_tables(db, METHODS[:1], rows=60_000, predicate=GATE)
+    table.run(db, "VACUUM (FREEZE) {table}")
+    table.run(db, "DELETE FROM {table} WHERE n = 1")
+    pool_path(db, table).unlink()
+
+    # A rebuild keeps the maintenance lock, while VACUUM and then a second writer queue for it.
+    db.execute(CLOSE_GATE)
+    rebuild = in_background(table.insert, cluster.connect(), 60_001, 60_001)
+    await_waiter(db, "advisory")
+    session = cluster.connect()
+    session.execute(f"{THROTTLE}; SET vacuum_cost_page_hit = 100")
+    vacuum = in_background(table.run, session, "VACUUM (INDEX_CLEANUP on) {table}")
+    await_waiter(db, "page")
+    insert = in_background(table.insert, cluster.connect(), 60_002, 60_002)
+    queued = "SELECT count(*) FROM pg_locks WHERE locktype = 'page' AND NOT granted"
+    wait_until(lambda: scalar(db, queued) == 2, "the writer")
+    db.execute(OPEN_GATE)
+    rebuild.result()
+    insert.result()
+    is_sweeping = "SELECT count(*) FROM pg_locks WHERE locktype = 'page' AND granted"
+    wait_until(lambda: vacuum.done() or scalar(db, is_sweeping), "the sweep")
+    session.cancel()
+    assert isinstance(vacuum.exception(), psycopg.errors.QueryCanceled)
