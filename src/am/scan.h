@@ -84,8 +84,9 @@ typedef struct ScanOps
 	bool (*accept)(IndexScanDesc scan, uint32 position);
 
 	/*
-	 * Is an entry of the batch still in the index, after a sweep?  A method without marks may check
-	 * the later entries too, drop those that are gone, and update the batch's count and sweeps.
+	 * Is an entry of the batch still in the index, after a sweep?  A method without ammarkpos may
+	 * check the later entries too, drop those that are gone, and update the batch's count and
+	 * sweeps.
 	 *
 	 * NULL if accept() lets an index-only scan have only rows that its snapshot sees, and no other
 	 * snapshot than an MVCC one is possible.  Such a method's scans need no hold.

@@ -10,6 +10,9 @@
  * Lock order: the epoch, the key's LWLock, and then either a heap buffer lock or the structure's
  * own locks.  The epoch comes first because entering it may have to wait for a repair, and nobody
  * may wait for a heavyweight lock while holding an LWLock.
+ *
+ * The check takes no hold on the rows that it fetches.  Instead, adapter_bulk_delete() waits for
+ * our epoch to end before it lets VACUUM free a TID.
  */
 #include "postgres.h"
 

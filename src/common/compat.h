@@ -138,7 +138,8 @@ typedef RelFileNode RelFileLocator;
 	BuildTupleHashTableExt(parent, columns, __VA_ARGS__)
 #endif
 
-/* Makes the aggregates in an expression sort their own input, and not count on the plan for that.
+/*
+ * Makes the aggregates in an expression sort their own input, and not count on the plan for that.
  */
 static inline bool
 forget_presorting(Node *node, void *context)

@@ -149,7 +149,8 @@ extern void gpu_slot_give_up(GpuQueue *queue, int slot);
 extern bool gpu_slot_take(GpuQueue *queue, int slot);
 extern void gpu_slot_answer(GpuQueue *queue, int slot);
 
-/* For when the worker is dead: answers every request as serving no part, and forgets the mirrors.
+/*
+ * For when the worker is dead: answers every request as serving no part, and forgets the mirrors.
  */
 extern void gpu_queue_clear_worker(GpuQueue *queue);
 

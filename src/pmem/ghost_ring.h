@@ -32,7 +32,10 @@ extern PoolStatus ghost_ring_read(PoolMarks *marks, const GhostSlot **slots, uin
 /* Records that the pool now relies on the log up to a position that is durable. */
 extern void ghost_ring_raise_watermark(Pool *pool, uint64_t position);
 
-/* Drops the ring.  There must be no writers and no ghosts, and the watermark past every row. */
+/*
+ * Drops the ring.  There must be no writers and no ghosts.  The watermark, or else the pool's
+ * token, must rely on the log past every row.
+ */
 extern PoolStatus ghost_ring_clear(Pool *pool);
 
 #endif

@@ -1,6 +1,7 @@
 /*
  * The one page of an index's own relation.  It is WAL-logged, and holds the token that the pool
- * must show.  Its buffer lock makes a change of both tokens look like one step.
+ * must show.  Its buffer lock makes a change of both tokens look like one step, and likewise the
+ * opening of the pool.
  */
 #ifndef PMACCEL_METAPAGE_H
 #define PMACCEL_METAPAGE_H
@@ -25,8 +26,7 @@ extern void metapage_create(Relation index, ForkNumber fork, const char *search_
 /* A copy of that path.  It is empty if none was recorded. */
 extern char *metapage_search_path(Relation index);
 
-/* The same, from storage that an index had earlier in this transaction, and that is not temporary.
- */
+/* The same, from storage that a non-temporary index had earlier in this transaction. */
 extern char *metapage_former_search_path(RelFileLocator storage, char persistence);
 
 /* Locks the page exclusively.  InvalidBuffer if the index is yet to be built. */

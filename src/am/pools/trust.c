@@ -177,7 +177,7 @@ trust_examine(IndexHandle *handle, Relation index)
 	{
 		verdict = judge(handle, metapage_token(metapage), began);
 
-		/* Workers skip the pools that say they are open. */
+		/* may_need_work() skips a pool that says it is open, so no worker would rebuild it. */
 		if (verdict == VERDICT_REBUILD)
 			pool_header(&handle->pool)->live.run = 0;
 	}

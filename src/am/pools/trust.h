@@ -33,8 +33,7 @@ extern Verdict trust_examine(IndexHandle *handle, Relation index);
 /* The same, but raises an error in place of VERDICT_UNKNOWN. */
 extern Verdict trust_require(IndexHandle *handle, Relation index);
 
-/* As trust_require(), but notices a file that was removed or replaced since this backend mapped it.
- */
+/* As trust_require(), but notices if the mapped file has since been removed or replaced. */
 extern Verdict trust_require_afresh(IndexHandle *handle, Relation index);
 
 /* The rest need the maintenance lock. */
@@ -42,7 +41,10 @@ extern Verdict trust_require_afresh(IndexHandle *handle, Relation index);
 /* Voids the token and removes the pool, once nobody is using it. */
 extern void trust_revoke(IndexHandle *handle, Relation index);
 
-/* Opens a pool that was just built or recovered to readers and writers.  Its token comes later. */
+/*
+ * Opens a pool that was just built or recovered to readers and writers.  A build logs its token
+ * afterwards, and recovery already has.
+ */
 extern void trust_open_live(Pool *pool, OpenedBy opened_by, TimestampTz began);
 
 /* Logs and flushes a new token, and then writes it and the state to the control data. */

@@ -89,7 +89,10 @@ make_writable(IndexHandle *handle, Relation index)
 		{
 			trust_set_state(handle, index, POOL_DIRTY);
 
-			/* A copy of a clean pool is as good as the pool, so others may have mapped one. */
+			/*
+			 * A copy may have replaced the file while it was clean.  Make backends that map the old
+			 * one look again, or they would miss our writes.
+			 */
 			shared_advance_generation(handle->tag);
 		}
 		pool_header(&handle->pool)->live.writable = true;

@@ -6,8 +6,7 @@
 
 #include "am/pools/handle.h"
 
-/* Has the pool recovered or rebuilt if need be: by a worker if possible, or else by this process.
- */
+/* Has the pool recovered or rebuilt if need be: by a worker if possible, or else right here. */
 extern void make_ready(IndexHandle *handle, Relation index);
 
 /* The same, but it never does the work itself, so the pool may still not be ready. */

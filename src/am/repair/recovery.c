@@ -234,7 +234,10 @@ run_recovery(Recovery *recovery, Relation heap)
 		return false;
 	}
 
-	/* This flushes WAL past every row that was looked at, so the ring has done its job. */
+	/*
+	 * The new token's record follows every row that we looked at, and is flushed.  WAL that lacks
+	 * those rows also lacks the token, so we can drop the ring without raising the watermark.
+	 */
 	trust_set_state(handle, recovery->index, POOL_DIRTY);
 	handle_begin(handle, recovery->index);
 	return survived(recovery, ghost_ring_clear(pool));
@@ -258,6 +261,7 @@ recover_pool(IndexHandle *handle, Relation heap, Relation index)
 	MemoryContextDelete(memory);
 	if (recovered)
 	{
+		/* trust_examine() reads the live area under this lock, and must not see half of it. */
 		Buffer metapage = metapage_lock(index);
 
 		trust_open_live(&handle->pool, OPENED_BY_RECOVERY, began);

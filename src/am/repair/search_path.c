@@ -146,8 +146,7 @@ typedef struct Widening
 {
 	StringInfoData path;
 
-	/* The table's owner, and the owners of the index's functions, who could replace those anyway.
-	 */
+	/* The table's owner, and the owners of the index's functions, who can run any code anyway. */
 	List *trusted_roles;
 } Widening;
 

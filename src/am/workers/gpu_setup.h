@@ -18,7 +18,8 @@ extern int setting_gpu_min_work; /* kB */
 extern int setting_gpu_memory;   /* kB */
 extern int setting_gpu_timeout;  /* ms */
 
-/* NULL if there is no worker.  It lies outside the server's shared memory, which the worker lacks.
+/*
+ * NULL if there is no worker.  It lies outside the server's shared memory, which the worker lacks.
  */
 extern GpuQueue *gpu_queue;
 

@@ -29,7 +29,8 @@
 #define RESTART_SECONDS 1
 #define ROUND_MS 250
 
-/* The pause before a new worker doubles from the first to the second, unless one lasts that long.
+/*
+ * The pause before a new worker doubles from the first to the second, unless one lasts that long.
  */
 #define LEAST_PAUSE_MS 100
 #define LONGEST_PAUSE_MS 60000

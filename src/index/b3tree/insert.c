@@ -56,7 +56,7 @@ find_hook(const Tree *tree, const Page *leaf, const B3Place *place, Hook *hook)
 	return POOL_OK;
 }
 
-/* A dead twin sorts before the live one, so only the predecessor can be the same entry. */
+/* A dead copy of an entry sorts before the live one, so only the predecessor can be our entry. */
 static bool
 is_present(const Tree *tree, const Page *leaf, const Hook *hook, const B3Key *key)
 {
@@ -78,6 +78,8 @@ leaf_add_node(const Tree *tree, Page *leaf, uint32_t used, const Hook *hook, con
 	void *committed;
 
 	CORE_ASSERT(used + size <= tree->page_size && hook->parent < used);
+
+	/* This fence also makes the entry's slot in the ghost ring durable. */
 	pool_persist(pool, node_write(leaf, 0, used, key, 0), size);
 	atomic_store_explicit(&leaf->used, (uint16_t) (used + size), memory_order_release);
 

@@ -27,7 +27,7 @@ static PoolStatus
 verify_slot(const Table *table, const Segment *segment, const CcehKey *key)
 {
 	SegmentKeys same;
-	uint32_t twins = 0;
+	uint32_t copies = 0;
 	uint32_t entries = 0;
 
 	if (key_is_marker(key) ? key->tail != SLOT_MARKER
@@ -36,12 +36,12 @@ verify_slot(const Table *table, const Segment *segment, const CcehKey *key)
 	same.count = segment_probe(table, segment, key->prefix, same.keys);
 	for (uint32_t i = 0; i < same.count; i++)
 	{
-		twins += same.keys[i].tail == key->tail;
+		copies += same.keys[i].tail == key->tail;
 		entries += !key_is_marker(&same.keys[i]);
 	}
-	if (twins == 0)
+	if (copies == 0)
 		return hash_damaged(table, key->prefix, "lies beyond its bucket's reach");
-	if (twins > 1 || entries > CCEH_INLINE_ROWS)
+	if (copies > 1 || entries > CCEH_INLINE_ROWS)
 		return hash_damaged(table, key->prefix, "has too many slots");
 	return POOL_OK;
 }

@@ -20,7 +20,8 @@
 /* Rows are remembered from batches up to this size, so that their set stays in the cache. */
 #define LARGEST_REMEMBERED_BATCH 8192
 
-/* A cursor is stalled when a round of the largest size examines this many entries for each match.
+/*
+ * A cursor is stalled when a round of the largest size examines this many entries for each match.
  */
 #define EXAMINED_PER_MATCH 24
 

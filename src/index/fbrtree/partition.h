@@ -7,7 +7,8 @@
 
 #include "index/fbrtree/units.h"
 
-/* Reorders items of a level so that the first "cut" lie to one side of the rest.  Gives the axis.
+/*
+ * Reorders items of a level so that the first "cut" lie to one side of the rest.  Gives the axis.
  */
 extern int fbr_partition(const Tree *tree, int level, const Fineness *fineness, double *items,
 						 size_t count, size_t cut);

@@ -32,7 +32,8 @@ typedef struct SpatialType
 {
 	bool boxes; /* keys are boxes, not points */
 
-	/* The type on the right of a strategy's operator, or InvalidOid if there is no such strategy.
+	/*
+	 * The type on the right of a strategy's operator, or InvalidOid if there is no such strategy.
 	 */
 	Oid (*operand_type)(Oid indexed_type, StrategyNumber strategy);
 
