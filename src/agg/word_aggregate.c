@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <float.h>
+
 #include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
@@ -20,6 +22,14 @@
 
 /* No number of rows can overflow a sum of doubles that has been multiplied by this. */
 #define OVERFLOW_SCALE 0x1p-64
+
+/*
+ * float8_accum() and float8_combine() fail if a deviation from the mean reaches 2^512, because they
+ * square it.  So no stock plan succeeds on values that lie this far apart, rounding aside.
+ */
+#define OVERFLOWING_GAP 0x1p516
+/* Each row adds less than this fraction to the rounding errors of our sum and the stock plan's. */
+#define ROUNDING_PER_ROW (8 * DBL_EPSILON)
 
 static WordKind
 kind_of_function(Oid function)
@@ -107,7 +117,7 @@ word_aggregate_init(WordAggregate *aggregate, Layout *layout, Oid input_type)
 	Assert(aggregate->kind != WORD_NONE);
 	if (!keeps_count(aggregate->kind))
 		aggregate->seen = layout_add_flag(layout);
-	if (aggregate->kind == WORD_FLOAT_SUM)
+	if (aggregate->kind == WORD_FLOAT_SUM || aggregate->kind == WORD_FLOAT_AVG)
 		aggregate->is_scaled = layout_add_flag(layout);
 	aggregate->column = layout_add_word(layout);
 	for (int i = 1; i < word_state_size(aggregate->kind); i++)
@@ -144,20 +154,15 @@ start_floats(const WordAggregate *aggregate, uint64 *state, int count, double ab
 	}
 }
 
-/*
- * Starts as float8_accum() does.  The sum begins at positive zero, and the sum of squares is NaN if
- * the input is not finite.
- */
+/* The sum begins at positive zero, as in float8_accum(). */
 static void
-start_float_averages(const WordAggregate *aggregate, uint64 *sums, uint64 *squares, int count)
+start_float_averages(const WordAggregate *aggregate, uint64 *sums, uint64 *gaps, int count)
 {
 	start_floats(aggregate, sums, count, 0);
 	for (int i = 0; i < count; i++)
 	{
-		double sum = 0.0 + DatumGetFloat8(sums[i]);
-
-		sums[i] = Float8GetDatum(sum);
-		squares[i] = Float8GetDatum(isfinite(sum) ? 0 : get_float8_nan());
+		sums[i] = Float8GetDatum(0.0 + DatumGetFloat8(sums[i]));
+		gaps[i] = Float8GetDatum(0);
 	}
 }
 
@@ -255,11 +260,13 @@ merge_float_extremes(uint64 *values, bool least, const CbtPair *pairs, uint32 co
 	}
 }
 
-/* Rounds the sum as the input's type would.  The result is infinite if it overflows that type. */
+/* Rounds the sum to the result's type.  It is infinite if it overflows that type. */
 static inline double
 add_floats(const WordAggregate *aggregate, double a, double b)
 {
-	return aggregate->input_length == sizeof(float4) ? (float4) (a + b) : a + b;
+	bool single = aggregate->kind == WORD_FLOAT_SUM && aggregate->input_length == sizeof(float4);
+
+	return single ? (float4) (a + b) : a + b;
 }
 
 static double
@@ -274,66 +281,59 @@ scaled_sum(const WordAggregate *aggregate, const CbtBatch *batch, uint32 record)
  * The tree adds up stretches of a group's rows, and one of those can overflow although no running
  * total of the stock plan does.  So such a sum is scaled down, and only the final one must fit.
  */
-static void
-merge_float_sums(const WordAggregate *aggregate, const CbtBatch *batch, const CbtPair *pairs,
-				 uint32 count)
+static inline void
+merge_float_sum(const WordAggregate *aggregate, const CbtBatch *batch, CbtPair pair)
 {
 	uint64 *sums = cbt_column(batch, aggregate->column);
 	uint64 *flags = cbt_column(batch, aggregate->is_scaled.column);
 	uint64 is_scaled = aggregate->is_scaled.mask;
+	double sum =
+		add_floats(aggregate, DatumGetFloat8(sums[pair.into]), DatumGetFloat8(sums[pair.from]));
 
-	for (uint32 i = 0; i < count; i++)
+	if (unlikely(isinf(sum) || ((flags[pair.into] | flags[pair.from]) & is_scaled) != 0))
 	{
-		CbtPair pair = pairs[i];
-		double sum =
-			add_floats(aggregate, DatumGetFloat8(sums[pair.into]), DatumGetFloat8(sums[pair.from]));
-
-		if (unlikely(isinf(sum) || ((flags[pair.into] | flags[pair.from]) & is_scaled) != 0))
+		sum = add_floats(aggregate, scaled_sum(aggregate, batch, pair.into),
+						 scaled_sum(aggregate, batch, pair.from));
+		if (isinf(add_floats(aggregate, sum / OVERFLOW_SCALE, 0)) && !isinf(sum))
+			flags[pair.into] |= is_scaled;
+		else
 		{
-			sum = add_floats(aggregate, scaled_sum(aggregate, batch, pair.into),
-							 scaled_sum(aggregate, batch, pair.from));
-			if (isinf(add_floats(aggregate, sum / OVERFLOW_SCALE, 0)) && !isinf(sum))
-				flags[pair.into] |= is_scaled;
-			else
-			{
-				flags[pair.into] &= ~is_scaled;
-				sum /= OVERFLOW_SCALE;
-			}
+			flags[pair.into] &= ~is_scaled;
+			sum /= OVERFLOW_SCALE;
 		}
-		sums[pair.into] = Float8GetDatum(sum);
 	}
+	sums[pair.into] = Float8GetDatum(sum);
 }
 
 /*
- * The average needs no squared deviations, but the stock one keeps them and fails when they
- * overflow.  They are combined as Chan, Golub and LeVeque (1979) describe.  An overflow here only
- * leaves them infinite, for average() to report: an infinite input elsewhere in the group may have
- * kept the stock plan from failing.
+ * The stock average also sums squared deviations, and fails when they overflow.  We cannot compute
+ * those, since among huge values a rounding error alone would overflow.  Instead the state keeps
+ * the widest gap between the means of two merged records, scaled down, for float_average() to
+ * judge.
  */
 static void
-merge_float_averages(uint64 *sums, size_t stride, const CbtPair *pairs, uint32 count)
+merge_float_averages(const WordAggregate *aggregate, const CbtBatch *batch, const CbtPair *pairs,
+					 uint32 count)
 {
-	uint64 *squares = sums + stride;
-	uint64 *counts = squares + stride;
+	uint64 *gaps = cbt_column(batch, aggregate->column) + batch->stride;
+	uint64 *counts = gaps + batch->stride;
 
 	for (uint32 i = 0; i < count; i++)
 	{
 		CbtPair pair = pairs[i];
-		double n = (double) counts[pair.into];
-		double m = (double) counts[pair.from];
-		double a = DatumGetFloat8(sums[pair.into]);
-		double b = DatumGetFloat8(sums[pair.from]);
-		double spread = DatumGetFloat8(squares[pair.into]) + DatumGetFloat8(squares[pair.from]);
+		double gap = Max(DatumGetFloat8(gaps[pair.into]), DatumGetFloat8(gaps[pair.from]));
 
-		if (n > 0 && m > 0)
-			spread += n * m / (n + m) * (a / n - b / m) * (a / n - b / m);
-		if (unlikely(isinf(a + b)) && !isinf(a) && !isinf(b))
+		if (counts[pair.into] > 0 && counts[pair.from] > 0)
 		{
-			spread = get_float8_infinity();
-			b = 0;
+			double a = scaled_sum(aggregate, batch, pair.into) / (double) counts[pair.into];
+			double b = scaled_sum(aggregate, batch, pair.from) / (double) counts[pair.from];
+
+			/* A gap that cannot matter stays zero, which compresses to nothing. */
+			if (unlikely(fabs(a - b) > OVERFLOWING_GAP * OVERFLOW_SCALE))
+				gap = Max(gap, fabs(a - b));
 		}
-		sums[pair.into] = Float8GetDatum(a + b);
-		squares[pair.into] = Float8GetDatum(spread);
+		merge_float_sum(aggregate, batch, pair);
+		gaps[pair.into] = Float8GetDatum(gap);
 		counts[pair.into] += counts[pair.from];
 	}
 }
@@ -368,14 +368,15 @@ word_aggregate_merge(const WordAggregate *aggregate, const CbtBatch *batch, cons
 			merge_extremes((int64 *) state, aggregate->kind == WORD_MIN, pairs, count);
 			break;
 		case WORD_FLOAT_SUM:
-			merge_float_sums(aggregate, batch, pairs, count);
+			for (uint32 i = 0; i < count; i++)
+				merge_float_sum(aggregate, batch, pairs[i]);
 			break;
 		case WORD_FLOAT_MIN:
 		case WORD_FLOAT_MAX:
 			merge_float_extremes(state, aggregate->kind == WORD_FLOAT_MIN, pairs, count);
 			break;
 		case WORD_FLOAT_AVG:
-			merge_float_averages(state, stride, pairs, count);
+			merge_float_averages(aggregate, batch, pairs, count);
 			break;
 	}
 }
@@ -399,9 +400,30 @@ wide_numeric_of(uint64 low, uint64 high)
 	return DirectFunctionCall2(numeric_add, upper, numeric_of((int64) (value % WIDE_RADIX)));
 }
 
-static Datum
-average(const WordAggregate *aggregate, const uint64 *state, size_t stride, bool *null)
+/*
+ * Fails only where the stock plan is sure to, however its sums are rounded.  An infinite or NaN
+ * input may keep that plan from failing, and it leaves our sum infinite or NaN.
+ */
+static double
+float_average(const WordAggregate *aggregate, const CbtBatch *batch, uint32 record, double count)
 {
+	const uint64 *state = cbt_column(batch, aggregate->column) + record;
+	double gap = DatumGetFloat8(state[batch->stride]);
+	double size = fabs(scaled_sum(aggregate, batch, record));
+	double rounding = size * ROUNDING_PER_ROW; /* of the mean */
+	double mean = DatumGetFloat8(state[0]) / count;
+
+	if (isfinite(size) && (gap - rounding > OVERFLOWING_GAP * OVERFLOW_SCALE ||
+						   size - rounding * count > DBL_MAX * OVERFLOW_SCALE))
+		float_overflow_error();
+	return flag_is_set(batch, record, aggregate->is_scaled) ? mean / OVERFLOW_SCALE : mean;
+}
+
+static Datum
+average(const WordAggregate *aggregate, const CbtBatch *batch, uint32 record, bool *null)
+{
+	const uint64 *state = cbt_column(batch, aggregate->column) + record;
+	size_t stride = batch->stride;
 	int64 count = (int64) state[(word_state_size(aggregate->kind) - 1) * stride];
 	Datum sum;
 
@@ -409,11 +431,7 @@ average(const WordAggregate *aggregate, const uint64 *state, size_t stride, bool
 	if (*null)
 		return 0;
 	if (aggregate->kind == WORD_FLOAT_AVG)
-	{
-		if (isfinite(DatumGetFloat8(state[0])) && !isfinite(DatumGetFloat8(state[stride])))
-			float_overflow_error();
-		return Float8GetDatum(DatumGetFloat8(state[0]) / (double) count);
-	}
+		return Float8GetDatum(float_average(aggregate, batch, record, (double) count));
 	sum = aggregate->kind == WORD_AVG ? numeric_of((int64) state[0])
 									  : wide_numeric_of(state[0], state[stride]);
 	return DirectFunctionCall2(numeric_div, sum, numeric_of(count));
@@ -431,7 +449,7 @@ word_aggregate_result(const WordAggregate *aggregate, const CbtBatch *batch, uin
 		case WORD_AVG:
 		case WORD_WIDE_AVG:
 		case WORD_FLOAT_AVG:
-			return average(aggregate, state, batch->stride, null);
+			return average(aggregate, batch, record, null);
 		case WORD_WIDE_SUM:
 			return wide_numeric_of(state[0], state[batch->stride]);
 		case WORD_FLOAT_SUM:

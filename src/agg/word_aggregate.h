@@ -21,7 +21,7 @@ typedef enum WordKind
 	WORD_MIN,       /* value */
 	WORD_MAX,       /* value */
 	WORD_FLOAT_SUM, /* sum */
-	WORD_FLOAT_AVG, /* sum, sum of squared deviations, count */
+	WORD_FLOAT_AVG, /* sum, gap (see merge_float_averages()), count */
 	WORD_FLOAT_MIN, /* value */
 	WORD_FLOAT_MAX  /* value */
 } WordKind;
@@ -32,7 +32,7 @@ typedef struct WordAggregate
 	int output;     /* its column of the scan tuple */
 	int column;     /* the first word of its state */
 	Flag seen;      /* whether any input was not null, for a state without a count */
-	Flag is_scaled; /* for WORD_FLOAT_SUM; see merge_float_sums() */
+	Flag is_scaled; /* for a sum or average of floats; see merge_float_sum() */
 	int16 input_length;
 	bool has_input;
 	Input input;

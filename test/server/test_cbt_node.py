@@ -1,11 +1,13 @@
 """CBT Aggregate among the other parts of a query, and at the edges of its values."""
 
 import math
+import sys
 
 import psycopg
 import pytest
 from cbt_plans import NODE, PARALLEL, analyzed_nodes, compare, force, stock_rows, use_mode
 from collations import CREATE_COLLATIONS, case_of
+from seeds import seeded_random
 
 from harness.plans import plan_text
 
@@ -269,6 +271,28 @@ def test_cbt_overflows_only_where_the_stock_plan_does(db, aggregate, first, late
         SET work_mem = '64kB'; SET enable_sort = off""")
     shown = f"to_char({aggregate}, '9.9999EEEE'), sign({aggregate})"
     assert len(compare(db, f"SELECT {shown} FROM f GROUP BY k")) == 3001
+
+
+def test_cbt_averages_huge_floats_wherever_the_stock_plan_does(db):
+    """Whether the stock plan overflows on equal values depends on how their sums are rounded."""
+    db.execute("SET enable_sort = off")
+    rng = seeded_random()
+    cases = [(1e303, 4), *((sys.float_info.max / rows, rows) for rows in range(1, 12))]
+    cases += [(rng.uniform(-9, 9) * 10 ** rng.randint(150, 306), rows) for rows in [4, 6, 9] * 20]
+    compared = 0
+    for value, rows in cases:
+        query = f"""SELECT avg(v) FROM (SELECT i % 2 AS k, {value}::float8 AS v
+            FROM generate_series(1, {2 * rows}) AS i OFFSET 0) AS s GROUP BY k"""
+        force(db, query)
+        use_mode(db, "off")
+        try:
+            expected = db.execute(query).fetchone()[0]
+        except psycopg.errors.NumericValueOutOfRange:
+            continue
+        use_mode(db, "force")
+        assert [ours for (ours,) in db.execute(query)] == pytest.approx([expected] * 2, rel=1e-14)
+        compared += 1
+    assert compared >= 20
 
 
 def test_cbt_sums_of_floats_differ_only_by_rounding(db, t):
