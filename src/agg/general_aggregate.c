@@ -146,6 +146,7 @@ general_aggregate_add_result(GeneralAggregate *aggregate, Aggref *aggref, Stage 
 	GeneralResult *result = palloc0(sizeof(GeneralResult));
 	Expr *expression;
 
+	result->description.aggref = aggref;
 	result->output = output;
 	result->length = get_typlen(aggref->aggtype);
 	if (stage == STAGE_PARTIAL && aggref->aggtranstype == INTERNALOID)
@@ -176,6 +177,9 @@ invoke(GeneralAggregate *aggregate, FunctionCallInfo call, bool *null)
 
 	Assert(aggregate->caller->curaggcontext != NULL);
 	aggregate->caller->curpertrans = &aggregate->description;
+
+	/* AggStateIsShared() reads pertrans[curperagg->transno], and our transno is always zero. */
+	aggregate->caller->pertrans = &aggregate->description;
 	call->isnull = false;
 	result = FunctionCallInvoke(call);
 	*null = call->isnull;
@@ -284,8 +288,13 @@ general_aggregate_advance(GeneralAggregate *aggregate, Transition *state, ExprCo
 	for (int i = 0; i < aggregate->transition->nargs - 1; i++)
 		arguments[i].value = input_value(&aggregate->inputs[i], context, &arguments[i].isnull);
 	if (aggregate->deserialize != NULL)
+	{
+		/* Like EEOP_AGG_STRICT_DESERIALIZE, skip even a combine function that is not strict. */
+		if (arguments->isnull && aggregate->deserialize->flinfo->fn_strict)
+			return;
 		arguments->value =
 			convert(aggregate, aggregate->deserialize, arguments->value, &arguments->isnull);
+	}
 	advance(aggregate, state);
 }
 
@@ -299,7 +308,13 @@ general_aggregate_output(GeneralAggregate *aggregate, const Transition *state, T
 	{
 		GeneralResult *result = lfirst(cell);
 		bool null = state->null;
-		Datum datum = convert(aggregate, result->final, value, &null);
+		Datum datum;
+
+		/* In a final function AggGetAggref() returns this aggregate, of all that share the state.
+		 */
+		aggregate->caller->curperagg = &result->description;
+		datum = convert(aggregate, result->final, value, &null);
+		aggregate->caller->curperagg = NULL;
 
 		/* Several expressions may read the result, so none of them may change it in place. */
 		slot->tts_values[result->output] = MakeExpandedObjectReadOnly(datum, null, result->length);

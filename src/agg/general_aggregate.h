@@ -20,9 +20,10 @@ typedef struct Transition
 
 typedef struct GeneralResult
 {
-	int output;             /* its column of the scan tuple */
-	int16 length;           /* typlen of that column */
-	FunctionCallInfo final; /* in STAGE_PARTIAL, the serialization function; may be NULL */
+	int output;                     /* its column of the scan tuple */
+	int16 length;                   /* typlen of that column */
+	FunctionCallInfo final;         /* in STAGE_PARTIAL, the serialization function; may be NULL */
+	AggStatePerAggData description; /* what AggGetAggref() looks at in that function */
 } GeneralResult;
 
 /* How one state is computed.  Aggregates may share it, as sum and avg of one numeric do. */

@@ -91,6 +91,22 @@ def test_cbt_combines_no_states_in_one_stage(db, t):
         assert "Stage" not in plan_text(db, f"SELECT {name}(id) FROM t GROUP BY id % 7")
 
 
+def test_cbt_combines_no_null_state_that_cannot_be_deserialized(db, t):
+    """The combine function only counts its calls, and the final one says if there were any."""
+    db.execute(f"""
+        CREATE FUNCTION counted(internal, internal) RETURNS internal
+            LANGUAGE internal PARALLEL SAFE AS 'int8inc';
+        CREATE FUNCTION is_made(internal) RETURNS bool
+            LANGUAGE internal STRICT PARALLEL SAFE AS 'int4_bool';
+        CREATE AGGREGATE has_state(numeric) (
+            STYPE = internal, SFUNC = numeric_avg_accum, FINALFUNC = is_made,
+            COMBINEFUNC = counted, SERIALFUNC = numeric_avg_serialize,
+            DESERIALFUNC = numeric_avg_deserialize, PARALLEL = SAFE);
+        {PARALLEL}; SET parallel_tuple_cost = 0.1; SET cpu_operator_cost = 0.1""")
+    query = "SELECT id % 7, has_state(id) FILTER (WHERE id < 4) FROM t GROUP BY 1"
+    assert len(compare(db, query, "Stage: Finalize")) == 7
+
+
 def test_cbt_takes_a_row_whose_arguments_pass_a_gigabyte(db):
     """Each argument is the same 12 MB, so the test needs little memory."""
     arguments = ", ".join(f"measured(s) FILTER (WHERE k IN (0, {n}))" for n in range(1, 91))
