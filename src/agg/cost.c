@@ -184,14 +184,12 @@ stock_aggregate_costs(PlannerInfo *root, const Grouping *grouping)
 	return costs;
 }
 
-/* How many groups the memory limit allows a hash table, reckoned as cost_agg() does. */
+/* The bytes of a group in a hash table, reckoned as cost_agg() does. */
 static double
-groups_in_memory(PlannerInfo *root, const Grouping *grouping, const AggClauseCosts *costs)
+hashed_bytes(PlannerInfo *root, const Grouping *grouping, const AggClauseCosts *costs)
 {
-	Size entry = hash_agg_entry_size(list_length(root->aggtransinfos),
-									 grouping->input->pathtarget->width, costs->transitionSpace);
-
-	return (double) get_hash_memory_limit() / (double) entry;
+	return (double) hash_agg_entry_size(list_length(root->aggtransinfos),
+										grouping->input->pathtarget->width, costs->transitionSpace);
 }
 
 static double
@@ -238,7 +236,8 @@ cost_of_grouping(PlannerInfo *root, const Grouping *grouping, const AggClauseCos
 	TreeSize *tree = &estimate->tree;
 	double rows = grouping->input->rows;
 	double tree_rows = rows;
-	double fitting = groups_in_memory(root, grouping, aggregates);
+	double entry = hashed_bytes(root, grouping, aggregates);
+	double fitting = (double) get_hash_memory_limit() / entry;
 	Cost operators = 0;
 
 	describe_columns(&record, grouping);
@@ -246,8 +245,8 @@ cost_of_grouping(PlannerInfo *root, const Grouping *grouping, const AggClauseCos
 		describe_word_aggregates(&record, grouping);
 	else
 		describe_general_aggregates(&record, grouping);
-	tree->table_capacity = are_words ? 0 : group_table_capacity(grouping, fitting);
-	if (tree->table_capacity > 0)
+	tree->table_entry = are_words ? 0 : group_table_entry(grouping, entry);
+	if (tree->table_entry > 0)
 	{
 		tree_rows *= Max(0, 1 - fitting / grouping->groups);
 		operators = rows * TABLE_KEY_COST * list_length(grouping->keys);
@@ -258,7 +257,7 @@ cost_of_grouping(PlannerInfo *root, const Grouping *grouping, const AggClauseCos
 		tree->records = Min(rows, grouping->groups * MERGED_RECORDS_PER_GROUP);
 	record.shape.usual_body = tree->usual_body;
 	record.shape.memory_limit = tree_memory_limit(tree);
-	estimate->table_holds_all = tree->table_capacity > 0 && tree_rows == 0;
+	estimate->table_holds_all = tree->table_entry > 0 && tree_rows == 0;
 	operators += tree_rows * record.operators;
 	return Max(0, rows * aggregates->transCost.per_tuple + operators * cpu_operator_cost) +
 		   cost_of_tree(&record, tree_rows, tree->records);

@@ -5,15 +5,17 @@
  */
 #include "postgres.h"
 
-#include <math.h>
+#include <float.h>
 
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
+#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -24,71 +26,212 @@
 /* This allows six aggregates over one bigint column and its key, or nine over an integer. */
 #define MOST_STATE_BYTES_PER_ROW_BYTE 1.5
 
-/* Returns NULL at a scan or a join. */
-static const Path *
-path_below(const Path *path)
+/* add_path() takes costs within this factor for equal, and may then keep either path. */
+#define COST_FUZZ 1.01
+
+/*
+ * The sort that an ordered path saves may come after a join or an Append, and so have more rows
+ * than our groups.  We allow for one that costs this many times as much.
+ */
+#define LATER_SORT_FACTOR 4
+
+/* Returns NIL at a scan or a join. */
+static List *
+paths_below(const Path *path)
 {
 	switch (nodeTag(path))
 	{
 		case T_AggPath:
-			return ((const AggPath *) path)->subpath;
+			return list_make1(((const AggPath *) path)->subpath);
 		case T_AppendPath:
-			return ((const AppendPath *) path)->subpaths != NIL
-					   ? linitial(((const AppendPath *) path)->subpaths)
-					   : NULL;
+			return ((const AppendPath *) path)->subpaths;
 		case T_MergeAppendPath:
-			return linitial(((const MergeAppendPath *) path)->subpaths);
+			return ((const MergeAppendPath *) path)->subpaths;
 		case T_GatherMergePath:
-			return ((const GatherMergePath *) path)->subpath;
+			return list_make1(((const GatherMergePath *) path)->subpath);
 		case T_GatherPath:
-			return ((const GatherPath *) path)->subpath;
+			return list_make1(((const GatherPath *) path)->subpath);
 		case T_GroupPath:
-			return ((const GroupPath *) path)->subpath;
+			return list_make1(((const GroupPath *) path)->subpath);
 		case T_IncrementalSortPath:
 		case T_SortPath:
-			return ((const SortPath *) path)->subpath;
+			return list_make1(((const SortPath *) path)->subpath);
 		case T_ProjectionPath:
-			return ((const ProjectionPath *) path)->subpath;
+			return list_make1(((const ProjectionPath *) path)->subpath);
 		case T_UpperUniquePath:
-			return ((const UpperUniquePath *) path)->subpath;
+			return list_make1(((const UpperUniquePath *) path)->subpath);
 		default:
-			return NULL;
+			return NIL;
 	}
+}
+
+/* "otherwise" is the answer for a branch that has neither a hash table nor a sort. */
+static Displaced
+classify_path(const Path *path, Displaced otherwise)
+{
+	Displaced displaced = 0;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(path, AggPath) && ((const AggPath *) path)->aggstrategy == AGG_HASHED)
+		return DISPLACED_HASH;
+	if (IsA(path, SortPath))
+		otherwise = DISPLACED_SORT;
+	foreach(cell, paths_below(path))
+		displaced |= classify_path(lfirst(cell), otherwise);
+	return displaced != 0 ? displaced : otherwise;
+}
+
+/* Whether the planner might take "path" over "other", to get this fraction of their rows. */
+static bool
+may_win(Path *path, const Path *other, double fraction)
+{
+	Path bound = *other;
+
+	bound.startup_cost *= COST_FUZZ;
+	bound.total_cost *= COST_FUZZ;
+	return compare_fractional_path_costs(path, &bound, fraction) <= 0;
 }
 
 /*
- * Returns the stock path that the planner would finally choose.  Under ORDER BY or LIMIT that may
- * be one that is sorted or starts early, and not the cheapest.
+ * Adds the sort that create_ordered_paths() would.  Under a constant LIMIT that sort keeps only the
+ * first rows.  root->limit_tuples does not say how many, since it is -1 in a query that groups.
  */
-static const Path *
-best_stock_path(PlannerInfo *root, RelOptInfo *relation)
+static Path *
+add_final_sort(PlannerInfo *root, RelOptInfo *relation, Path *path)
+{
+	List *order = root->sort_pathkeys;
+	bool has_limit = root->parse->limitCount != NULL && root->tuple_fraction >= 1;
+	double limit = has_limit ? root->tuple_fraction : -1;
+	int presorted;
+
+	if (pathkeys_count_contained_in(order, path->pathkeys, &presorted))
+		return path;
+	if (presorted > 0 && enable_incremental_sort)
+		return (Path *) create_incremental_sort_path(root, relation, path, order, presorted, limit);
+	return (Path *) create_sort_path(root, relation, path, order, limit);
+}
+
+/*
+ * Classifies the paths that are best for the query's own ORDER BY and LIMIT.  One that is sorted or
+ * starts early may then beat the cheapest.
+ */
+static Displaced
+classify_best_paths(PlannerInfo *root, RelOptInfo *relation)
+{
+	double rows = clamp_row_est(((Path *) linitial(relation->pathlist))->rows);
+	double wanted = root->tuple_fraction; /* from 1 up, it is a number of rows */
+	double fraction = wanted >= 1 ? wanted / rows : wanted;
+	Displaced displaced = 0;
+	List *finished = NIL;
+	Path *best = NULL;
+	ListCell *cell;
+
+	foreach(cell, relation->pathlist)
+	{
+		Path *path = add_final_sort(root, relation, lfirst(cell));
+
+		finished = lappend(finished, path);
+		if (best == NULL || compare_fractional_path_costs(path, best, fraction) < 0)
+			best = path;
+	}
+	foreach(cell, relation->pathlist)
+		if (may_win(list_nth(finished, foreach_current_index(cell)), best, fraction))
+			displaced |= classify_path(lfirst(cell), DISPLACED_STREAM);
+	return displaced;
+}
+
+/*
+ * Whether an expression of the outer query may be one of this query's keys.  We cannot tell which
+ * of its subqueries this is, nor in which order a branch of UNION ALL has its columns.
+ */
+static bool
+may_be_our_key(PlannerInfo *root, Expr *expression)
+{
+	RangeTblEntry *source;
+	TargetEntry *column;
+
+	while (IsA(expression, RelabelType))
+		expression = ((RelabelType *) expression)->arg;
+	if (!IsA(expression, Var) || ((Var *) expression)->varno <= 0)
+		return false;
+	source = planner_rt_fetch(((Var *) expression)->varno, root->parent_root);
+	column = get_tle_by_resno(root->processed_tlist, ((Var *) expression)->varattno);
+	return source->rtekind == RTE_SUBQUERY &&
+		   (source->inh || (column != NULL && column->ressortgroupref != 0));
+}
+
+/*
+ * The outer query has an equivalence class for each column by which it may sort, group or merge.
+ * convert_subquery_pathkeys() forgets any other order.
+ */
+static bool
+outer_query_may_use_order(PlannerInfo *root)
+{
+	ListCell *class_cell;
+	ListCell *cell;
+
+	if (root->parent_root == NULL || root->sort_pathkeys != NIL)
+		return false;
+	if (root->parent_root->parse->setOperations != NULL)
+		return true;
+	foreach(class_cell, root->parent_root->eq_classes)
+		foreach(cell, lfirst_node(EquivalenceClass, class_cell)->ec_members)
+			if (may_be_our_key(root, lfirst_node(EquivalenceMember, cell)->em_expr))
+				return true;
+	return false;
+}
+
+static bool
+may_stop_early(const PlannerInfo *root)
+{
+	for (; root != NULL; root = root->parent_root)
+		if (root->tuple_fraction > 0)
+			return true;
+	return false;
+}
+
+/*
+ * A window, a DISTINCT or an outer query chooses among the paths only after we have added ours.  It
+ * takes either the cheapest, or one whose order it can use and that beats sorting the cheapest.
+ */
+static Displaced
+classify_later_choices(PlannerInfo *root, RelOptInfo *relation, bool is_last_step)
 {
 	Path *cheapest = linitial(relation->pathlist);
-	double wanted = root->tuple_fraction; /* from 1 up, it is a number of rows */
-	double fraction = wanted >= 1 ? wanted / clamp_row_est(cheapest->rows) : wanted;
-	Path *ready = get_cheapest_fractional_path_for_pathkeys(relation->pathlist, root->sort_pathkeys,
-															NULL, fraction);
-	SortPath *sorted;
+	bool any_order = outer_query_may_use_order(root);
+	List *useful = list_concat(list_concat_copy(root->window_pathkeys, root->distinct_pathkeys),
+							   root->sort_pathkeys);
+	Displaced displaced;
+	ListCell *cell;
 
-	if (ready == NULL || ready == cheapest)
-		return cheapest;
-	sorted = create_sort_path(root, relation, cheapest, root->sort_pathkeys, root->limit_tuples);
-	return compare_fractional_path_costs(&sorted->path, ready, fraction) < 0 ? cheapest : ready;
+	if (is_last_step && !any_order)
+		return 0;
+	displaced = classify_path(cheapest, DISPLACED_STREAM);
+	for_each_from(cell, relation->pathlist, 1)
+	{
+		Path *path = lfirst(cell);
+		Path *sorted;
+
+		if (path->pathkeys == NIL ||
+			!(any_order || list_member_ptr(useful, linitial(path->pathkeys))))
+			continue;
+		sorted = (Path *) create_sort_path(root, relation, cheapest, path->pathkeys, -1);
+		sorted->total_cost += (LATER_SORT_FACTOR - 1) * (sorted->total_cost - cheapest->total_cost);
+		if (may_win(path, sorted, 1) || (may_stop_early(root) && may_win(path, sorted, DBL_MIN)))
+			displaced |= classify_path(path, DISPLACED_STREAM);
+	}
+	return displaced;
 }
 
 Displaced
-find_displaced(PlannerInfo *root, RelOptInfo *relation)
+find_displaced(PlannerInfo *root, RelOptInfo *relation, UpperRelationKind step)
 {
-	Displaced displaced = DISPLACED_STREAM;
+	bool is_last_step = step == UPPERREL_DISTINCT ||
+						(!root->parse->hasWindowFuncs && root->parse->distinctClause == NIL);
 
-	for (const Path *path = best_stock_path(root, relation); path != NULL; path = path_below(path))
-	{
-		if (IsA(path, AggPath) && ((const AggPath *) path)->aggstrategy == AGG_HASHED)
-			return DISPLACED_HASH;
-		if (IsA(path, SortPath))
-			displaced = DISPLACED_SORT;
-	}
-	return displaced;
+	return classify_best_paths(root, relation) |
+		   classify_later_choices(root, relation, is_last_step);
 }
 
 /*
@@ -116,20 +259,46 @@ state_may_grow(const Aggref *aggref)
 	return !holds_sums;
 }
 
-/*
- * Like HashAggregate, the group table cannot stop the states that it has admitted from growing past
- * the memory limit.  So of states that may grow, it admits no more than the displaced plan would:
- * as many as HashAggregate expects to fit, or none in place of a plan that has one group in hand.
- */
-double
-group_table_capacity(const Grouping *grouping, double expected_to_fit)
+static bool
+any_state_may_grow(const Grouping *grouping)
 {
 	ListCell *cell;
 
 	foreach(cell, grouping->aggregates)
 		if (state_may_grow(lfirst(cell)))
-			return grouping->displaced == DISPLACED_HASH ? ceil(expected_to_fit) + 1 : 0;
-	return PG_UINT32_MAX;
+			return true;
+	return false;
+}
+
+bool
+can_match_displaced(const Grouping *grouping)
+{
+	/* A plan that reads its rows in order needs no memory or file, however wrong its estimates. */
+	if ((grouping->displaced & DISPLACED_STREAM) != 0)
+		return false;
+	if (grouping->displaced == DISPLACED_SORT)
+		return true;
+
+	/*
+	 * Without a group table the node stores every row, as HashAggregate does not.  It has none in
+	 * STAGE_ROWS, nor for states that may grow if the stock plan might sort.
+	 */
+	return grouping->stage != STAGE_ROWS &&
+		   (grouping->displaced == DISPLACED_HASH || !any_state_may_grow(grouping));
+}
+
+/*
+ * Like HashAggregate, the group table cannot stop the states that it has admitted from growing past
+ * the memory limit.  So of states that may grow, it admits no more than the displaced plan would:
+ * as many as HashAggregate expects to fit, or none in place of a plan that has one group in hand.
+ * Of other states it admits as many as do fit.
+ */
+double
+group_table_entry(const Grouping *grouping, double hashed_bytes)
+{
+	if (!any_state_may_grow(grouping))
+		return 1;
+	return grouping->displaced == DISPLACED_HASH ? hashed_bytes : 0;
 }
 
 /*

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -13,6 +15,8 @@
 
 /* The least that HashAggregate or Sort spends on a tuple: its entry in an array, and its header. */
 #define RIVAL_TUPLE_BYTES 32
+/* Sort needs only the entry if its rows have one column, which is passed by value. */
+#define RIVAL_DATUM_BYTES 24
 
 StaticAssertDecl(offsetof(Grouper, storage) == 0, "CbtHost.context points to both");
 
@@ -178,41 +182,60 @@ set_up_general_grouping(Grouper *grouper, CustomScanState *node)
 	CustomScan *plan = plan_of(node);
 	EState *estate = node->ss.ps.state;
 	size_t states_size = grouper->general_count * sizeof(Transition);
-	double capacity = plan_tree_size(plan).table_capacity;
+	double entry = plan_tree_size(plan).table_entry;
 
 	add_columns(grouper, node, columns_read(plan, plan->custom_exprs));
 	grouper->replayed_row = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(
 		estate, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor, &TTSOpsVirtual));
 	grouper->states = palloc(states_size);
 	grouper->state_values = CreateWorkExprContext(estate);
-	if (capacity > 0)
-		grouper->table = group_table_create(&node->ss.ps, &grouper->keys,
-											describe_group(grouper, plan), states_size, capacity,
-											grouper->caller->tmpcontext->ecxt_per_tuple_memory);
+
+	/* work_mem may have changed since the plan was made, and HashAggregate would follow it. */
+	if (entry > 0)
+		grouper->table =
+			group_table_create(&node->ss.ps, &grouper->keys, describe_group(grouper, plan),
+							   states_size, ceil((double) get_hash_memory_limit() / entry) + 1,
+							   grouper->caller->tmpcontext->ecxt_per_tuple_memory);
 }
 
-/* Describes HashAggregate if records are merged, and otherwise Sort; see CbtRival. */
+static bool
+reads_one_datum(const Grouper *grouper, CustomScan *plan)
+{
+	return grouper->layout.field_count == 1 && grouper->layout.fields[0].by_value &&
+		   bms_num_members(columns_read(plan, plan->custom_exprs)) == 1;
+}
+
+/* Describes the displaced Sort or HashAggregate, whichever would spill later; see CbtRival. */
 static CbtRival
 describe_rival(const Grouper *grouper, CustomScan *plan)
 {
-	CbtRival rival = {.memory_limit = (size_t) work_mem * 1024, .record_bytes = RIVAL_TUPLE_BYTES};
+	bool may_sort = intVal(list_nth(plan->custom_private, PRIVATE_DISPLACED)) != DISPLACED_HASH;
+	CbtRival sort = {.memory_limit = (size_t) work_mem * 1024, .record_bytes = RIVAL_TUPLE_BYTES};
+	CbtRival hash = {.memory_limit = get_hash_memory_limit()};
 	Bitmapset *states = NULL;
 	ListCell *cell;
 
 	/* A row gets past the group table only where HashAggregate would have spilled it. */
-	if (grouper->table != NULL)
+	if (grouper->table != NULL && !may_sort)
 		return (CbtRival){0};
 	for (int i = 0; i < grouper->layout.field_count; i++)
 		if (grouper->layout.fields[i].by_value)
-			rival.record_bytes += i < grouper->keys.count ? grouper->keys.items[i].length
-														  : grouper->layout.fields[i].length;
+			sort.record_bytes += i < grouper->keys.count ? grouper->keys.items[i].length
+														 : grouper->layout.fields[i].length;
+	hash.record_bytes = sort.record_bytes;
+	if (reads_one_datum(grouper, plan))
+		sort.record_bytes = RIVAL_DATUM_BYTES;
 	if (grouper->stage == STAGE_ROWS || grouper->general_count > 0)
-		return rival;
+		return sort;
 	foreach(cell, plan_aggregates(plan))
 		states = bms_add_member(states, lfirst_node(Aggref, cell)->aggtransno);
-	rival.record_bytes += bms_num_members(states) * sizeof(AggStatePerGroupData);
-	rival.memory_limit = get_hash_memory_limit();
-	return rival;
+	hash.record_bytes += bms_num_members(states) * sizeof(AggStatePerGroupData);
+
+	/* A sort holds no states, so it may have room for more groups in its smaller limit. */
+	if (may_sort)
+		hash.record_bytes =
+			Min(hash.record_bytes, (size_t) ((double) sort.record_bytes * hash_mem_multiplier));
+	return hash;
 }
 
 void

@@ -48,6 +48,7 @@ static bool is_planning = false;
 typedef struct Offer
 {
 	PlannerInfo *root;
+	UpperRelationKind step;
 	RelOptInfo *input;
 	RelOptInfo *output;
 	List *key_expressions;
@@ -81,13 +82,8 @@ is_worth_offering(Offer *offer, List *clauses, List *target_list)
 		return false;
 	if (!OidIsValid(get_extension_oid("pmaccel", true)))
 		return false;
-	offer->whole.displaced = find_displaced(offer->root, offer->output);
-
-	/*
-	 * A plan that reads its rows in order needs no memory and no temporary file, however wrong its
-	 * estimates are.  The node could promise neither in its place.
-	 */
-	return mode == MODE_FORCE || offer->whole.displaced != DISPLACED_STREAM;
+	offer->whole.displaced = find_displaced(offer->root, offer->output, offer->step);
+	return true;
 }
 
 static void
@@ -305,7 +301,7 @@ static void
 offer_paths(PlannerInfo *root, UpperRelationKind step, RelOptInfo *input, RelOptInfo *output,
 			void *extra)
 {
-	Offer offer = {.root = root, .input = input, .output = output};
+	Offer offer = {.root = root, .step = step, .input = input, .output = output};
 
 	if (next_paths_hook != NULL)
 		next_paths_hook(root, step, input, output, extra);

@@ -9,14 +9,6 @@
 
 #include "agg/stage.h"
 
-/* How the stock plan that the node would displace holds the groups. */
-typedef enum Displaced
-{
-	DISPLACED_HASH,  /* in a hash table */
-	DISPLACED_SORT,  /* by sorting the rows */
-	DISPLACED_STREAM /* not at all, since the rows arrive in order */
-} Displaced;
-
 /* The job of one node. */
 typedef struct Grouping
 {
@@ -44,7 +36,7 @@ typedef struct Estimate
 	bool table_holds_all; /* the tree is expected to stay empty */
 } Estimate;
 
-/* plan.c.  Returns NULL if the node cannot take this input. */
+/* plan.c.  Returns NULL if the node cannot take this input, or should not unless it is forced. */
 extern Path *make_cbt_path(PlannerInfo *root, RelOptInfo *relation, Grouping grouping);
 
 /*
@@ -57,10 +49,16 @@ extern void finish_cbt_plans(PlannedStmt *statement);
 /* displaced.c */
 
 /* Takes a grouped or distinct relation that has only its stock paths. */
-extern Displaced find_displaced(PlannerInfo *root, RelOptInfo *relation);
+extern Displaced find_displaced(PlannerInfo *root, RelOptInfo *relation, UpperRelationKind step);
 
-/* The most groups that a group table may take, however little memory they need at first. */
-extern double group_table_capacity(const Grouping *grouping, double expected_to_fit);
+/* Whether the node can hold to the memory and the temporary space of each plan in "displaced". */
+extern bool can_match_displaced(const Grouping *grouping);
+
+/*
+ * The bytes that a group table must reckon for each group, however little it needs at first.  Zero
+ * means that the node may have no table.  "hashed_bytes" is what HashAggregate reckons.
+ */
+extern double group_table_entry(const Grouping *grouping, double hashed_bytes);
 
 /* Whether every aggregate has a fast path, and their states are not much wider than the rows. */
 extern bool should_use_fast_paths(const Grouping *grouping);

@@ -188,11 +188,11 @@ make_private(const Grouping *grouping, const TreeSize *size)
 	foreach(cell, grouping->keys)
 		collations = lappend_oid(collations, exprCollation(lfirst(cell)));
 	items = list_make5(makeInteger(grouping->stage), operators, collations,
-					   list_make3(makeFloat(psprintf("%.1f", size->table_capacity)),
+					   list_make3(makeFloat(psprintf("%.1f", size->table_entry)),
 								  makeInteger(size->usual_body),
 								  makeFloat(psprintf("%.1f", size->records))),
 					   makeBoolean(grouping->uses_fast_paths));
-	return lappend(items, makeBoolean(false));
+	return list_concat(items, list_make2(makeInteger(grouping->displaced), makeBoolean(false)));
 }
 
 Path *
@@ -217,6 +217,8 @@ make_cbt_path(PlannerInfo *root, RelOptInfo *relation, Grouping grouping)
 	/* Under DISTINCT and in STAGE_ROWS, any Aggref is a column that the input has computed. */
 	if (grouping.target != input->pathtarget)
 		grouping.aggregates = find_aggregates(&grouping);
+	if (!grouping.is_forced && !can_match_displaced(&grouping))
+		return NULL;
 	grouping.uses_fast_paths = should_use_fast_paths(&grouping);
 	estimate = estimate_cbt(root, &grouping);
 
@@ -298,9 +300,33 @@ plans_below(Plan *plan)
 	return children;
 }
 
-/* "is_correlated" says that one of the plans above these depends on an outer parameter. */
+/*
+ * Returns "settled" and the parameters that this plan sets for those below it.  An InitPlan's stay
+ * the same unless this plan is itself correlated.  A Gather's changes only when its parallel scans
+ * start again, and then no groups can be kept.
+ */
+static Bitmapset *
+add_settled_parameters(const Plan *plan, const Bitmapset *settled)
+{
+	Bitmapset *all = bms_copy(settled);
+	int rescan = IsA(plan, Gather)        ? ((const Gather *) plan)->rescan_param
+				 : IsA(plan, GatherMerge) ? ((const GatherMerge *) plan)->rescan_param
+										  : -1;
+	ListCell *init_plan;
+	ListCell *cell;
+
+	foreach(init_plan, plan->initPlan)
+		foreach(cell, lfirst_node(SubPlan, init_plan)->setParam)
+			all = bms_add_member(all, lfirst_int(cell));
+	return rescan >= 0 ? bms_add_member(all, rescan) : all;
+}
+
+/*
+ * "is_correlated" says that one of the plans above these depends on an outer parameter.  Those in
+ * "settled" do not count, because they cause no rescan.
+ */
 static void
-finish_plans(List *plans, bool is_correlated)
+finish_plans(List *plans, bool is_correlated, const Bitmapset *settled)
 {
 	ListCell *cell;
 
@@ -312,7 +338,7 @@ finish_plans(List *plans, bool is_correlated)
 
 		if (plan == NULL)
 			continue;
-		may_rescan = is_correlated || !bms_is_empty(plan->extParam);
+		may_rescan = is_correlated || !bms_is_subset(plan->extParam, settled);
 
 		/*
 		 * From 16 on, the planner tells aggregates with ORDER BY or DISTINCT that a sorted Agg's
@@ -324,14 +350,14 @@ finish_plans(List *plans, bool is_correlated)
 		{
 			refer_to_child((CustomScan *) plan);
 			boolVal(list_nth(((CustomScan *) plan)->custom_private, PRIVATE_MAY_RESCAN)) =
-				may_rescan;
+				may_rescan && !plan->parallel_aware;
 		}
-		finish_plans(plans_below(plan), may_rescan);
+		finish_plans(plans_below(plan), may_rescan, add_settled_parameters(plan, settled));
 	}
 }
 
 void
 finish_cbt_plans(PlannedStmt *statement)
 {
-	finish_plans(lcons(statement->planTree, list_copy(statement->subplans)), false);
+	finish_plans(lcons(statement->planTree, list_copy(statement->subplans)), false, NULL);
 }

@@ -23,6 +23,15 @@ typedef enum Stage
 	STAGE_ROWS      /* rows in, the same rows out with each group's side by side */
 } Stage;
 
+/*
+ * How the stock plan that the node displaces holds the groups.  Several flags are set if it treats
+ * its partitions differently, or if the planner had yet to choose between several plans.
+ */
+typedef int Displaced;
+#define DISPLACED_HASH 0x1   /* in a hash table */
+#define DISPLACED_SORT 0x2   /* by sorting the rows */
+#define DISPLACED_STREAM 0x4 /* not at all, since the rows arrive in order */
+
 /* The items of custom_exprs. */
 enum
 {
@@ -39,14 +48,15 @@ enum
 	PRIVATE_COLLATIONS,      /* each key's collation */
 	PRIVATE_TREE_SIZE,       /* a list of the members of TreeSize */
 	PRIVATE_USES_FAST_PATHS, /* Boolean; see should_use_fast_paths() */
+	PRIVATE_DISPLACED,       /* Integer */
 	PRIVATE_MAY_RESCAN /* Boolean: the node is part of a plan that depends on an outer parameter */
 };
 
 /* What the planner expects the tree to hold. */
 typedef struct TreeSize
 {
-	double table_capacity; /* a group table takes up to so many groups first; zero for no table */
-	int usual_body;        /* bytes of a record's values that are passed by reference */
+	double table_entry; /* see group_table_entry(); zero if no group table comes first */
+	int usual_body;     /* bytes of a record's values that are passed by reference */
 	double records;
 } TreeSize;
 
@@ -62,7 +72,7 @@ tree_memory_limit(const TreeSize *size)
 {
 	size_t limit = get_hash_memory_limit();
 
-	if (size->table_capacity == 0)
+	if (size->table_entry == 0)
 		return limit;
 	return Max(limit / OVERFLOW_MEMORY_DIVISOR, MIN_OVERFLOW_MEMORY);
 }

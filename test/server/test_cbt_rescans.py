@@ -1,7 +1,7 @@
 """CBT Aggregate keeps its groups across rescans, unless their input has changed."""
 
 import pytest
-from cbt_plans import NODE, analyzed_nodes, compare, printed_rows, stock_rows
+from cbt_plans import NODE, PARALLEL, analyzed_nodes, compare, force, printed_rows, stock_rows
 from scans import plan_nodes
 
 from harness.plans import plan_text
@@ -104,3 +104,42 @@ def test_cbt_never_finalizes_a_spoiled_state(db, links):
     groups = "SELECT cardinality(collected(dst)) AS m FROM links GROUP BY src"
     query = for_each_level(f"SELECT sum(m) FROM ({groups}) AS g WHERE m > level")
     assert scans_of_the_input(db, query) == LEVELS
+
+
+# The planner splits the grouping if it expects few groups, and if operators are costly.
+TWO_STAGES = f"""{PARALLEL}; SET parallel_tuple_cost = 0.1; SET cpu_operator_cost = 0.1;
+    ALTER TABLE links ALTER src SET (n_distinct = 10); ANALYZE links; SET work_mem = '64kB'"""
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_cbt_starts_again_below_a_gather_that_is_rescanned(db, links, workers):
+    """The leader's share of the rows differs in each scan, so it may not keep its groups."""
+    db.execute(f"""{TWO_STAGES}; SET max_parallel_workers = {workers};
+        SET enable_material = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+        CREATE AGGREGATE spoiled(numeric) (
+            STYPE = internal, SFUNC = numeric_avg_accum, FINALFUNC = numeric_sum,
+            FINALFUNC_MODIFY = READ_WRITE, COMBINEFUNC = numeric_avg_combine, PARALLEL = SAFE,
+            SERIALFUNC = numeric_avg_serialize, DESERIALFUNC = numeric_avg_deserialize);
+        ALTER TABLE levels SET (parallel_workers = 0)""")
+    for call, scans in (("sum(dst)", 1), ("spoiled(dst)", LEVELS)):
+        query = f"""SELECT level, src, m FROM levels
+            LEFT JOIN (SELECT src, {call} AS m FROM links GROUP BY src) AS g ON m % 7 = level"""
+        compare(db, query, "Stage: Partial")
+        final, _ = analyzed_nodes(db, query)
+        assert (final["Actual Loops"], final["Plans"][0]["Actual Loops"]) == (LEVELS, scans)
+
+
+@pytest.mark.parametrize("parallel", [False, True], ids=["initplan", "partial"])
+def test_cbt_keeps_no_file_for_a_parameter_that_never_changes(db, links, parallel):
+    db.execute("""
+        CREATE FUNCTION files_after(numeric) RETURNS bigint PARALLEL RESTRICTED
+            RETURN (SELECT count(*) FROM pg_ls_tmpdir());
+        SET work_mem = '64kB'; SET hash_mem_multiplier = 1""")
+    if parallel:
+        db.execute(f"{TWO_STAGES}; SET max_parallel_workers = 0")
+    query = "SELECT files_after(sum(n)) FROM (SELECT count(*) AS n FROM links GROUP BY src, dst) g"
+    if not parallel:
+        query += " JOIN levels ON level = n + (SELECT min(level) FROM levels)"
+    force(db, query, "Stage: Partial" if parallel else "InitPlan")
+    assert analyzed_nodes(db, query)[-1]["Disk Usage"] > 0
+    assert db.execute(query).fetchall() == [(0,)]
