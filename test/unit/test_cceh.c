@@ -426,6 +426,32 @@ TEST(the_verifier_names_each_fault)
 	model_end(&model);
 }
 
+/* We set the mark that a split leaves when the disk has no room for a larger directory. */
+TEST(a_directory_that_once_had_no_room_to_double_doubles_later)
+{
+	SegmentLink link;
+	Segment *segment;
+	Table table;
+	Model model;
+
+	model_begin(&model, &hashes_as_in_use, 5000, 0);
+	table = table_of(&model.index);
+	pool_enter(&model.pool);
+	CHECK_OK(&model.pool, segment_find(&table, 0, &link, &segment));
+	CHECK(table.depth == 0);
+	pool_lock(&model.pool, POOL_LOCK_SEGMENT, segment_offset(link));
+	CHECK_OK(&model.pool,
+			 cceh_install(&table, cceh_span_at(&table, 0, link), link | LINK_OVERFLOWED));
+	pool_unlock(&model.pool, POOL_LOCK_SEGMENT, segment_offset(link));
+	pool_leave(&model.pool);
+
+	insert_rows(&model, 1, model.rows);
+	CHECK_OK(&model.pool, IN_EPOCH(&model.pool, table_load(&table)));
+	CHECK(table.depth >= 3);
+	check_contents(&model);
+	model_end(&model);
+}
+
 TEST(a_pool_that_cannot_grow_refuses_inserts_and_still_sweeps)
 {
 	Model model;

@@ -13,6 +13,10 @@
 /* Each split makes the hash's segment deeper or overflowed, unless the pool is damaged. */
 #define MAX_SPLITS (2 * CCEH_MAX_DEPTH)
 
+/* See may_split_again(). */
+#define SPILLS_PER_RETRY 64
+#define LINKS_PER_SPILL 16
+
 /* A locked segment. */
 typedef struct Target
 {
@@ -133,8 +137,19 @@ must_spill(const Target *target, uint64_t hash)
 		   span_size(cceh_span_at(table, position_of(hash), target->link)) == table_step(table);
 }
 
+/*
+ * The segment may have overflowed only because the disk was full, so a few of the entries that
+ * would spill ask for a split again.  That reads the directory: the larger it is, the fewer ask.
+ */
+static bool
+may_split_again(const Table *table, RowId row)
+{
+	return mix_word(row) % (SPILLS_PER_RETRY + (UINT64_C(1) << table->depth) / LINKS_PER_SPILL) ==
+		   0;
+}
+
 static ALWAYS_INLINE PoolStatus
-insert_locked(const Target *target, const IndexEntry *entry, bool *needs_split)
+insert_locked(const Target *target, const IndexEntry *entry, bool is_first_try, bool *needs_split)
 {
 	const Table *table = &target->table;
 	uint64_t hash = entry->prefix;
@@ -147,7 +162,8 @@ insert_locked(const Target *target, const IndexEntry *entry, bool *needs_split)
 	if (UNLIKELY(!find_within(target, hash, table->buckets / PROBE_SHARE, &vacancy)) &&
 		!find_far_off(target, hash, &vacancy))
 	{
-		*needs_split = !must_spill(target, hash);
+		*needs_split =
+			!must_spill(target, hash) || (is_first_try && may_split_again(table, entry->row));
 		return *needs_split ? POOL_OK : cceh_spill_insert(table->pool, entry);
 	}
 
@@ -177,11 +193,16 @@ cceh_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
 			status = cceh_contains(index, &key, &exists);
 		}
 		if (LIKELY(status == POOL_OK && !exists))
-			status = insert_locked(&target, entry, &needs_split);
+			status = insert_locked(&target, entry, splits == 0, &needs_split);
 		pool_unlock(index->pool, POOL_LOCK_SEGMENT, segment_offset(target.link));
 		if (LIKELY(!needs_split))
 			return status;
-		POOL_TRY(cceh_split(&target.table, position_of(entry->prefix), target.link));
+		status = cceh_split(&target.table, position_of(entry->prefix), target.link);
+
+		/* An overflowed segment can do without the split. */
+		if (splits > 0 || !(target.link & LINK_OVERFLOWED) ||
+			!pool_is_out_of_space(index->pool, status))
+			POOL_TRY(status);
 	}
 	return pool_fail(index->pool, POOL_DAMAGED, "a segment stays full however often it splits");
 }
