@@ -68,6 +68,7 @@ typedef struct PoolIndex
 	WorkerNeed wants_worker; /* set by insert(), or by tidy() if work is left */
 	uint64_t tidy_budget;    /* about how many bytes tidy() may rewrite */
 	bool tidy_is_unfinished; /* set by tidy(), if it leaves work that is beyond an insert's means */
+	uint64_t tidy_awaits_room; /* set with it, if that work must wait for so much pool_room() */
 } PoolIndex;
 
 #define TIDY_UNLIMITED 0

@@ -66,6 +66,32 @@ has_free(const Pool *pool, int wanted, uint64_t bytes)
 	return found >= bytes;
 }
 
+uint64_t
+pool_room(Pool *pool)
+{
+	uint64_t room = pool_growth_left(pool);
+	uint64_t spare;
+
+	pool_lock(pool, POOL_LOCK_SPACE, 0);
+	room += room_at_frontier(pool);
+	for (int size_class = 0; size_class < POOL_SIZE_CLASSES; size_class++)
+		room += class_bytes(size_class) * queue_of(pool, size_class)->length;
+	spare = pool_spare_size(pool);
+	pool_unlock(pool, POOL_LOCK_SPACE, 0);
+	return room > spare ? room - spare : 0;
+}
+
+PoolStatus
+pool_keep_free(Pool *pool, uint64_t size, uint64_t kept)
+{
+	PoolStatus status;
+
+	pool_lock(pool, POOL_LOCK_SPACE, 0);
+	status = has_free(pool, 0, size + kept) ? POOL_OK : pool_extend(pool, size);
+	pool_unlock(pool, POOL_LOCK_SPACE, 0);
+	return status;
+}
+
 static bool
 head_is_reusable(Pool *pool, int size_class, const PoolBlock *head)
 {

@@ -51,6 +51,15 @@ pool_ask_for_spare(Pool *pool, uint64_t bytes)
 		pool->spare_asked = bytes;
 }
 
+/* About how many more bytes BLOCK_ADDS could get, from free blocks and from the disk. */
+extern uint64_t pool_room(Pool *pool);
+
+/*
+ * Call before allocating "size" bytes that must not come out of the last "kept" free ones.  If they
+ * would, this lengthens the file by as much, or fails.
+ */
+extern PoolStatus pool_keep_free(Pool *pool, uint64_t size, uint64_t kept);
+
 /*
  * Gives a mapped block of unspecified contents, aligned to POOL_UNIT.  It takes whole units, and
  * up to a quarter more than was asked for.  It never leaves by longjmp.

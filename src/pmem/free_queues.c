@@ -97,13 +97,24 @@ put_back_joined(const PoolMarks *taken)
 	return POOL_OK;
 }
 
+static uint64_t
+space_digest(const Pool *pool)
+{
+	const PoolSpace *space = &pool_header(pool)->space;
+
+	return mix_bytes(space->used, space->queues, sizeof(space->queues));
+}
+
 PoolStatus
 free_queues_join(Pool *pool)
 {
+	bool some_wait = false;
 	PoolStatus status = POOL_OK;
 	PoolMarks taken = {.pool = pool};
 
 	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_SPACE, 0));
+	if (pool->joined_space == space_digest(pool))
+		return POOL_OK;
 
 	/*
 	 * Only damage can stop the work once the whole pool is mapped.  The bitmap does not come from
@@ -115,9 +126,13 @@ free_queues_join(Pool *pool)
 	if (taken.bits == NULL)
 		return pool_fail(pool, POOL_SYSTEM_ERROR, "could not join the free blocks of a pool");
 	for (int size_class = 0; size_class < POOL_SIZE_CLASSES && status == POOL_OK; size_class++)
+	{
 		status = take_out_reusable(&taken, size_class);
+		some_wait |= queue_of(pool, size_class)->length > 0;
+	}
 	if (status == POOL_OK)
 		status = put_back_joined(&taken);
+	pool->joined_space = status == POOL_OK && !some_wait ? space_digest(pool) : 0;
 	free(taken.bits);
 	return status;
 }

@@ -85,7 +85,8 @@ extern PoolStatus free_queues_add_units(Pool *pool, uint64_t unit, uint64_t unit
 
 /*
  * Joins the adjacent free blocks that are past Pool.horizon.  This visits every free block, so the
- * allocator does it only when the file cannot grow.
+ * allocator does it only when the file cannot grow.  If this process has joined them all, and the
+ * queues have not changed since, it returns at once.
  */
 extern PoolStatus free_queues_join(Pool *pool);
 

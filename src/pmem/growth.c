@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "pmem/disk_space.h"
 #include "pmem/mapping.h"
@@ -97,8 +98,8 @@ grow_to(Pool *pool, int fd, uint64_t size)
 	return POOL_OK;
 }
 
-PoolStatus
-pool_reserve(Pool *pool, uint64_t size)
+static PoolStatus
+lengthen(Pool *pool, uint64_t size, bool amply)
 {
 	uint64_t old = pool_header(pool)->space.size;
 	uint64_t needed = round_up_to_page(size);
@@ -114,11 +115,45 @@ pool_reserve(Pool *pool, uint64_t size)
 		return pool_file_error(pool, "extend");
 	}
 	POOL_TRY(pool_file_reopen(pool, &fd));
-	ample = ample_size(fd, old);
+	ample = amply ? ample_size(fd, old) : needed;
 	if (ample <= needed || grow_to(pool, fd, ample) != POOL_OK)
 		status = grow_to(pool, fd, needed);
 	close(fd);
 	return status;
+}
+
+PoolStatus
+pool_reserve(Pool *pool, uint64_t size)
+{
+	return lengthen(pool, size, true);
+}
+
+PoolStatus
+pool_extend(Pool *pool, uint64_t bytes)
+{
+	return lengthen(pool, pool_header(pool)->space.size + bytes, false);
+}
+
+uint64_t
+pool_growth_left(Pool *pool)
+{
+	uint64_t size = pool_header(pool)->space.size;
+	uint64_t most = POOL_MAX_SIZE;
+	struct rlimit limit;
+	uint64_t available;
+	int fd;
+
+	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < most)
+		most = limit.rlim_cur;
+	if (most <= size)
+		return 0;
+
+	/* If we cannot tell, the caller's attempt to grow will report why. */
+	if (pool_file_reopen(pool, &fd) != POOL_OK)
+		return most - size;
+	available = disk_space_available(fd);
+	close(fd);
+	return available < most - size ? available : most - size;
 }
 
 bool

@@ -100,7 +100,8 @@ typedef struct PoolLive
 	_Atomic uint64_t first_unseen_transaction;
 	uint32_t opened_by;
 	float open_ms;
-	_Atomic uint32_t wants_tidy; /* more than an insert could afford */
+	_Atomic uint32_t wants_tidy;       /* more than an insert could afford */
+	_Atomic uint64_t tidy_awaits_room; /* which cannot go on until pool_room() is this much */
 
 	/* For the ghost ring. */
 	_Alignas(CACHE_LINE) uint32_t ring_next;

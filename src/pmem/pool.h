@@ -99,8 +99,9 @@ typedef struct Pool
 	uint32_t tag;     /* names the pool in epochs and lock stripes; never zero */
 	uint64_t horizon; /* a past value of epoch_horizon() */
 
-	uint64_t prepared;    /* see pool_prepare_fresh() */
-	uint64_t spare_asked; /* see pool_ask_for_spare() */
+	uint64_t prepared;     /* see pool_prepare_fresh() */
+	uint64_t spare_asked;  /* see pool_ask_for_spare() */
+	uint64_t joined_space; /* see free_queues_join() */
 	Mapping *mapping;
 	Mapping *outgrown; /* earlier mappings, into which pointers may remain */
 	char *path;
@@ -133,6 +134,12 @@ extern PoolStatus pool_close_trimmed(Pool *pool);
  * POOL_LOCK_SPACE, or has the pool to itself.
  */
 extern PoolStatus pool_reserve(Pool *pool, uint64_t size);
+
+/* The same, but lengthens the file by so many bytes, and by no more. */
+extern PoolStatus pool_extend(Pool *pool, uint64_t bytes);
+
+/* How much longer the file could become.  A quota may allow less. */
+extern uint64_t pool_growth_left(Pool *pool);
 
 /*
  * Maps all that other processes have added so far.  pool_at() does this by itself, and can fail
@@ -301,6 +308,14 @@ pool_fence_at(const Pool *pool, const char *site)
 #define pool_flush(pool, address, size) pool_flush_at(pool, address, size, FLUSH_SITE)
 #define pool_fence(pool) pool_fence_at(pool, FLUSH_SITE)
 #define pool_persist(pool, address, size) (pool_flush(pool, address, size), pool_fence(pool))
+
+/* Has the host call IndexOps.tidy() soon, even if the caller is cancelled. */
+static inline void
+pool_request_tidy(Pool *pool)
+{
+	pool_header(pool)->live.tidy_awaits_room = 0;
+	pool_header(pool)->live.wants_tidy = true;
+}
 
 /* A structure's entry points: values below 2^48, zero in a new pool. */
 static inline uint64_t

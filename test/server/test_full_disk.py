@@ -101,3 +101,17 @@ def test_inserts_use_the_room_that_vacuum_frees(make_cluster, kind, crashes, soa
                     table.verify(db)
             assert refused == []
             assert scalar(db, "SELECT count(*) FROM pmaccel_indexes WHERE state <> 'ready'") == 0
+
+
+def test_a_merge_waits_for_room_and_is_then_made_unasked(make_cluster):
+    with server_on_small_disk(make_cluster, "tmpfs", "48m") as (cluster, disk):
+        db = cluster.connect()
+        table = Table(LONG_VECTORS, "t").create(db, 2400, indexed=False)
+        table.run(db, "{create_index}")
+        path = pool_path(db, table)
+        with filled(disk, leaving=13 * MB):
+            table.insert(db, 2401, 5000)
+            vacuum(db, None, table)
+            size = path.stat().st_size
+        wait_until(lambda: path.stat().st_size > size + 2 * MB, "a worker to merge the trees")
+        table.verify(db)

@@ -161,6 +161,37 @@ TEST(a_pool_that_cannot_grow_joins_free_blocks_and_keeps_spare_room)
 	pool_close(&pool);
 }
 
+TEST(free_blocks_are_not_joined_again_until_they_change)
+{
+	const PoolOffset first = 100 << 10;
+	const PoolOffset pair = first + UINT64_C(2) * POOL_UNIT;
+	const PoolBlock *block;
+	PoolOffset offset;
+	uint32_t freed_at;
+	Pool pool;
+
+	test_pool_create(&pool, "pool", 1 << 20);
+	test_limit_file_size(1 << 20);
+	while (pool_allocate_for(&pool, BLOCK_REPLACES, POOL_UNIT, &offset) == POOL_OK)
+		;
+	CHECK_OK(&pool, pool_free(&pool, first, POOL_UNIT));
+	CHECK_OK(&pool, pool_free(&pool, pair, POOL_UNIT));
+	CHECK(pool_allocate_for(&pool, BLOCK_REPLACES, 2 << 10, &offset) == POOL_SYSTEM_ERROR);
+
+	/* Joining stamps the blocks anew. */
+	block = pool_at(&pool, first, POOL_UNIT);
+	freed_at = block->freed_at;
+	epoch_tick(pool.host->epochs);
+	CHECK(pool_allocate_for(&pool, BLOCK_REPLACES, 2 << 10, &offset) == POOL_SYSTEM_ERROR);
+	CHECK(block->freed_at == freed_at);
+
+	CHECK_OK(&pool, pool_free(&pool, pair + POOL_UNIT, POOL_UNIT));
+	CHECK_OK(&pool, pool_allocate_for(&pool, BLOCK_REPLACES, 2 << 10, &offset));
+	CHECK(offset == pair);
+	test_limit_file_size(UINT64_MAX);
+	pool_close(&pool);
+}
+
 TEST(a_freed_block_waits_for_the_readers_of_its_own_pool)
 {
 	const uint64_t size = 64 << 10;

@@ -223,6 +223,104 @@ TEST(a_rewrite_that_is_cancelled_between_pieces_is_finished_later)
 	pool_close(&model.pool);
 }
 
+static void
+insert_until_refused(void)
+{
+	while (model_insert(model.last_row + 1, false) == POOL_OK)
+	{
+		PoolStatus status = model.index.wants_tidy ? sstree_ops.tidy(&model.index) : POOL_OK;
+
+		CHECK(status == POOL_OK || pool_is_out_of_space(&model.pool, status));
+		model.index.wants_tidy = false;
+		pool_pause(&model.pool);
+	}
+}
+
+TEST(inserts_fill_their_pages_after_a_merge_has_no_room)
+{
+	const uint64_t room = 2 << 20;
+
+	vector_memory_limit = 1U << 30;
+	model_begin(&clustered_form, 0);
+	model.index.tidy_budget = room;
+	test_limit_file_size(room);
+	insert_until_refused();
+	CHECK(pool_header(&model.pool)->live.words[LIVE_FROZEN_PAGE] == 0);
+	CHECK(model.last_row * record_size(clustered_form.dimensions * sizeof(float)) > room / 2);
+	model_check_structure();
+	model_check_scan();
+	pool_close(&model.pool);
+}
+
+/* Dooms the second half of the built tree's chain, so the first pieces free nothing. */
+static bool
+is_late_in_chain(IndexSweep *sweep, RowId row)
+{
+	if (row <= ROWS_OF_FULL_POOL && sweep->kept > ROWS_OF_FULL_POOL / 2)
+		model.present[row] = false;
+	return !model.present[row];
+}
+
+static void
+fill_meanwhile(IndexSweep *sweep)
+{
+	pool_enter(&model.pool);
+	while (model_insert(model.last_row + 1, false) == POOL_OK)
+		;
+	pool_leave(&model.pool);
+}
+
+TEST(writers_leave_a_rewrite_in_pieces_the_room_to_finish)
+{
+	IndexSweep sweep = {.is_doomed = is_late_in_chain, .pace = fill_meanwhile};
+	RowId before;
+
+	begin_full_pool();
+	before = model.last_row;
+	CHECK_OK(&model.pool, sstree_ops.sweep(&model.index, &sweep));
+	CHECK(count_loose_records() == 0 && model.last_row > before + ROWS_OF_FULL_POOL / 4);
+	model_check_structure();
+	model_check_scan();
+	pool_close(&model.pool);
+}
+
+TEST(a_dropped_tree_asks_for_a_tidy_which_needs_no_more_disk)
+{
+	cancel_between_pieces();
+	CHECK(pool_header(&model.pool)->live.wants_tidy);
+	pool_header(&model.pool)->live.wants_tidy = false;
+	pool_leave(&model.pool);
+	CHECK_OK(&model.pool, test_recover(&sstree_ops, &model.index, false));
+	CHECK(pool_header(&model.pool)->live.wants_tidy);
+
+	pool_enter(&model.pool);
+	(void) sstree_ops.tidy(&model.index);
+	CHECK(count_loose_records() == 0);
+	model_check_structure();
+	model_check_scan();
+	pool_close(&model.pool);
+}
+
+TEST(a_merge_that_cannot_fit_is_not_begun_and_is_made_later)
+{
+	vector_memory_limit = 1U << 30;
+	model_begin(&clustered_form, 5000);
+	model.index.tidy_budget = 100000;
+	model_insert_and_tidy(6000);
+
+	/* Smaller merges do fit.  One that ran out of space would fail the tidy. */
+	test_limit_file_size(pool_header(&model.pool)->space.size + 200000);
+	model.index.tidy_budget = TIDY_UNLIMITED;
+	tidy();
+	CHECK(model.index.tidy_is_unfinished && model.index.tidy_awaits_room > pool_room(&model.pool));
+
+	test_limit_file_size(UINT64_MAX);
+	tidy();
+	CHECK(!model.index.tidy_is_unfinished);
+	model_check_structure();
+	pool_close(&model.pool);
+}
+
 TEST(space_levels_off_under_churn)
 {
 	uint64_t settled = 0;

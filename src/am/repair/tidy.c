@@ -10,6 +10,7 @@
 #include "am/repair/tidy.h"
 #include "common/settings.h"
 #include "common/worker_requests.h"
+#include "pmem/alloc.h"
 
 /* An sstree rewrites this much in milliseconds.  It is too little to train a basis on. */
 #define INSERT_BUDGET (256U << 10)
@@ -25,19 +26,24 @@ worker_can_come(Relation index)
 static PoolStatus
 tidy_within(IndexHandle *handle, uint64 budget)
 {
+	PoolLive *live;
 	PoolStatus status = POOL_OK;
 
 	handle->index.tidy_budget = budget;
 	handle->index.tidy_is_unfinished = false;
+	handle->index.tidy_awaits_room = 0;
 	if (handle->method->ops->tidy != NULL)
 		status = handle->method->ops->tidy(&handle->index);
 
-	/* After a failure, the next insert that asks will try again. */
-	pool_header(&handle->pool)->live.wants_tidy =
-		status == POOL_OK && handle->index.tidy_is_unfinished;
-
 	/* The disk may lack room for a merge and still have room for our caller's entries. */
-	return pool_is_out_of_space(&handle->pool, status) ? POOL_OK : status;
+	if (pool_is_out_of_space(&handle->pool, status))
+		status = POOL_OK;
+
+	/* After any other failure, the next insert that asks will try again. */
+	live = &pool_header(&handle->pool)->live;
+	live->tidy_awaits_room = handle->index.tidy_awaits_room;
+	live->wants_tidy = status == POOL_OK && handle->index.tidy_is_unfinished;
+	return status;
 }
 
 /*
@@ -58,7 +64,7 @@ tidy_briefly(IndexHandle *handle, Relation index, uint64 statement_bytes)
 		handle_begin_write(handle, index);
 	while (!handle_try_end(handle, index, tidy_within(handle, budget)));
 	maintenance_unlock(index);
-	if (has_worker && handle->index.tidy_is_unfinished)
+	if (has_worker && handle->index.tidy_is_unfinished && handle->index.tidy_awaits_room == 0)
 		launcher_request_visit(false);
 }
 
@@ -71,4 +77,13 @@ tidy_fully(IndexHandle *handle, Relation index)
 	handle_begin(handle, index);
 	pool_choose_flusher(&handle->pool, setting_always_flush);
 	handle_end(handle, index, tidy_within(handle, TIDY_UNLIMITED));
+}
+
+bool
+tidy_is_due(IndexHandle *handle)
+{
+	const PoolLive *live = &pool_header(&handle->pool)->live;
+	uint64 awaited = live->tidy_awaits_room;
+
+	return live->wants_tidy && (awaited == 0 || pool_room(&handle->pool) >= awaited);
 }

@@ -19,11 +19,8 @@ extern void tidy_briefly(IndexHandle *handle, Relation index, uint64 statement_b
  */
 extern void tidy_fully(IndexHandle *handle, Relation index);
 
-/* Did an insert leave work behind?  The pool must be mapped. */
-static inline bool
-tidy_is_due(const IndexHandle *handle)
-{
-	return pool_header(&handle->pool)->live.wants_tidy;
-}
+/* Did an insert or a sweep leave work behind, and is there room for it?  The pool must be mapped.
+ */
+extern bool tidy_is_due(IndexHandle *handle);
 
 #endif

@@ -46,6 +46,29 @@ publish(Pool *pool, const void *bytes, size_t size, _Atomic uint64_t *word, uint
 	pool_persist(pool, word, sizeof(*word));
 }
 
+static uint64_t
+buffer_page_size(uint64_t first_record_size)
+{
+	return ss_block_size(sizeof(ChainPage) + RECORDS_PER_PAGE * first_record_size);
+}
+
+/*
+ * A sweep on a full disk drops a tree's nodes, and counts on their room for the trees of the
+ * pieces. Until it has finished, we take only room that it cannot need, or else it never could.
+ */
+static PoolStatus
+leave_room_for_sweeps(PoolIndex *index, const ManifestView *manifest, uint64_t size)
+{
+	const Pack *treeless = ss_manifest_find_treeless(index, manifest);
+	Pool *pool = index->pool;
+
+	if (manifest->pack_count > 0)
+		ss_chain_ask_for_spare(pool, manifest->stored->packs[0].bytes);
+	if (treeless == NULL)
+		return POOL_OK;
+	return pool_keep_free(pool, buffer_page_size(size), treeless->bytes + pool->spare_asked);
+}
+
 static PoolStatus
 append_in_new_page(Pool *pool, _Atomic PoolOffset *link, const IndexEntry *entry)
 {
@@ -53,7 +76,7 @@ append_in_new_page(Pool *pool, _Atomic PoolOffset *link, const IndexEntry *entry
 	PoolOffset offset;
 	ChainPage *page;
 
-	POOL_TRY(ss_page_create(pool, sizeof(ChainPage) + RECORDS_PER_PAGE * size, &offset, &page));
+	POOL_TRY(ss_page_create(pool, buffer_page_size(size), &offset, &page));
 	record_write((StoredRecord *) (page + 1), entry);
 	page->used = sizeof(ChainPage) + size;
 	publish(pool, page, sizeof(ChainPage) + size, link, offset);
@@ -98,8 +121,7 @@ append(PoolIndex *index, const IndexEntry *entry, bool is_there)
 		publish(pool, stored, size, &cursor_page(&tail)->used, tail.end + size - tail.page);
 		return POOL_OK;
 	}
-	if (manifest.pack_count > 0)
-		ss_chain_ask_for_spare(pool, manifest.stored->packs[0].bytes);
+	POOL_TRY(leave_room_for_sweeps(index, &manifest, size));
 	POOL_TRY(append_in_new_page(
 		pool, tail.page != 0 ? &cursor_page(&tail)->next : &manifest.stored->buffer, entry));
 	if (ss_buffer_is_long(buffer_cursor(pool, &manifest)))
@@ -148,4 +170,12 @@ ss_buffer_freeze(Pool *pool, ChainCursor *frozen)
 	status = freeze(pool, frozen);
 	pool_unlock(pool, POOL_LOCK_STRUCTURE, 0);
 	return status;
+}
+
+void
+ss_buffer_thaw(Pool *pool)
+{
+	pool_lock(pool, POOL_LOCK_STRUCTURE, 0);
+	pool_header(pool)->live.words[LIVE_FROZEN_PAGE] = 0;
+	pool_unlock(pool, POOL_LOCK_STRUCTURE, 0);
 }

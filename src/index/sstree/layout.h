@@ -16,11 +16,14 @@ enum
 	ROOT_SCRAP /* the pages of packs that no manifest names yet */
 };
 
-/* The pool's live words, under the structure lock. */
+/* The pool's live words.  The first two change under the structure lock, the rest in tidies and
+ * sweeps. */
 enum
 {
-	LIVE_BUFFER_TAIL, /* a page at or before the buffer's end, or zero */
-	LIVE_FROZEN_PAGE  /* takes no more records, because it is being packed */
+	LIVE_BUFFER_TAIL,  /* a page at or before the buffer's end, or zero */
+	LIVE_FROZEN_PAGE,  /* takes no more records, because it is being packed */
+	LIVE_FAILED_BYTES, /* unless zero, a rewrite of so many bytes has run out of space */
+	LIVE_FAILED_ROOM   /* pool_room() just after that */
 };
 
 typedef struct ChainPage

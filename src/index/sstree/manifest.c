@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+#include "index/sstree/geometry.h"
+
 #define FIRST_LIST_CAPACITY 8
 
 void
@@ -217,4 +219,31 @@ ss_manifest_revise(Pool *pool, const Revision *revision)
 	POOL_TRY(status);
 	commit(pool, &new, link);
 	return old.stored != NULL ? free_superseded(pool, &old, revision, new.stored->basis) : POOL_OK;
+}
+
+/* No other loose pack holds a vector that would suit a tree of its own dimensions. */
+bool
+ss_pack_lacks_tree(const PoolIndex *index, const Pack *pack)
+{
+	const SstreeShape *shape = shape_of(index);
+	ChainCursor cursor = chain_cursor(index->pool, pack->records);
+	Record first;
+
+	return pack->kind == PACK_LOOSE && chain_next_record(&cursor, &first) &&
+		   first.entry.size == pack->dimensions * shape->coordinate_size &&
+		   ss_vector_kind(shape, first.entry.body, first.entry.size) == PACK_TREE;
+}
+
+/* One of another length than the index's would become a loose pack again. */
+const Pack *
+ss_manifest_find_treeless(const PoolIndex *index, const ManifestView *manifest)
+{
+	for (uint32_t i = 0; i < manifest->pack_count; i++)
+	{
+		const Pack *pack = &manifest->stored->packs[i];
+
+		if (pack->dimensions == manifest->stored->dimensions && ss_pack_lacks_tree(index, pack))
+			return pack;
+	}
+	return NULL;
 }

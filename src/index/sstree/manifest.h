@@ -42,6 +42,12 @@ buffer_cursor(Pool *pool, const ManifestView *view)
 extern PoolStatus ss_manifest_dimensions(PoolIndex *index, const ManifestView *view,
 										 uint32_t *dimensions);
 
+/* Is this the rest of a tree that a sweep began to rewrite in pieces, and did not finish? */
+extern bool ss_pack_lacks_tree(const PoolIndex *index, const Pack *pack);
+
+/* The largest such pack that can have a tree again, or NULL. */
+extern const Pack *ss_manifest_find_treeless(const PoolIndex *index, const ManifestView *manifest);
+
 /* A change to the manifest. */
 typedef struct Revision
 {

@@ -16,7 +16,7 @@
  */
 #define PIECES_RATIO 3
 
-/* Pieces start small enough for the pool's spare room.  They double until one does not fit. */
+/* Pieces start small enough for the pool's spare room.  They double as far as there is room. */
 #define FIRST_PIECE_BYTES (64U << 10)
 #define PIECE_SHRINKAGE 4
 
@@ -97,10 +97,14 @@ static PoolStatus
 pack_head_of_buffer(PoolIndex *index, uint64_t budget, uint64_t *bytes)
 {
 	ChainCursor frozen;
+	PoolStatus status;
 
 	POOL_TRY(ss_buffer_freeze(index->pool, &frozen));
 	POOL_TRY(ss_chain_shorten(&frozen, budget, bytes));
-	return ss_repack(index, BLOCK_REPLACES, &(PackList){0}, frozen);
+	status = ss_repack(index, BLOCK_REPLACES, &(PackList){0}, frozen);
+	if (status != POOL_OK)
+		ss_buffer_thaw(index->pool);
+	return status;
 }
 
 /* Rewrites so many bytes of a pack, or of the buffer if the pack is NULL. */
@@ -124,7 +128,8 @@ rewrite_in_pieces(PoolIndex *index, Pack *pack, uint64_t left, IndexSweep *sweep
 		}
 		POOL_TRY(status);
 		left -= bytes > 0 && bytes < left ? bytes : left;
-		budget *= 2;
+		if (budget * 2 <= ss_affordable_bytes(index->pool) || budget < FIRST_PIECE_BYTES)
+			budget *= 2;
 		sweep->bytes_written += bytes;
 		sweep_pause(sweep, index->pool);
 	}
@@ -139,23 +144,38 @@ static PoolStatus
 rewrite_pack(PoolIndex *index, Pack *pack, uint64_t removed, IndexSweep *sweep)
 {
 	PackList alone = {.packs = pack, .count = 1};
-	PoolStatus status = ss_repack(index, BLOCK_REPLACES, &alone, chain_cursor(index->pool, 0));
+	uint64_t kept_bytes =
+		removed < pack->count ? pack->bytes / pack->count * (pack->count - removed) : 0;
+	bool has_tree = pack->kind == PACK_TREE;
 	uint64_t bytes;
 
-	if (status == POOL_OK && removed < pack->count)
-		sweep->bytes_written += pack->bytes / pack->count * (pack->count - removed);
-	if (!pool_is_out_of_space(index->pool, status))
-		return status;
+	/* Pieces cost a tree its nodes for a while, so we try a copy unless that is sure to fail. */
+	if (kept_bytes <= (has_tree ? pool_room(index->pool) + index->pool->spare_asked
+								: ss_affordable_bytes(index->pool)))
+	{
+		PoolStatus status = ss_repack(index, BLOCK_REPLACES, &alone, chain_cursor(index->pool, 0));
+
+		sweep->bytes_written += status == POOL_OK ? kept_bytes : 0;
+		if (!pool_is_out_of_space(index->pool, status))
+			return status;
+	}
 
 	/* Giving up the tree takes only a new manifest, and its nodes make room for the first piece. */
-	if (pack->kind == PACK_TREE)
+	if (has_tree)
 	{
 		if (removed * PIECES_RATIO < pack->count)
-			return status;
+			return POOL_OK;
 		pool_await_readers(index->pool);
 		POOL_TRY(rewrite_head(index, pack, 0, &bytes));
+		pool_request_tidy(index->pool);
 	}
 	return rewrite_in_pieces(index, pack, pack->bytes, sweep);
+}
+
+PoolStatus
+ss_restore_tree(PoolIndex *index, Pack *pack)
+{
+	return rewrite_pack(index, pack, 0, &(IndexSweep){0});
 }
 
 static PoolStatus
@@ -195,6 +215,8 @@ rewrite_buffer(PoolIndex *index, ChainCursor buffer, IndexSweep *sweep)
 	uint64_t bytes;
 
 	POOL_TRY(ss_chain_measure(buffer, &bytes));
+	if (bytes > ss_affordable_bytes(index->pool))
+		return rewrite_in_pieces(index, NULL, bytes, sweep);
 	status = ss_pack_buffer(index, UINT64_MAX);
 	if (pool_is_out_of_space(index->pool, status))
 		return rewrite_in_pieces(index, NULL, bytes, sweep);
@@ -211,6 +233,10 @@ ss_sweep(PoolIndex *index, IndexSweep *sweep)
 
 	CORE_ASSERT(pool_is_entered(index->pool));
 	POOL_TRY(ss_scrap_reclaim(index->pool));
+
+	/* Nothing tells us when a quota is raised, so each sweep gives failed merges another chance. */
+	pool_header(index->pool)->live.words[LIVE_FAILED_BYTES] = 0;
+	pool_header(index->pool)->live.tidy_awaits_room = 0;
 	POOL_TRY(sweep_packs(index, sweep));
 	POOL_TRY(ss_manifest_read(index->pool, &manifest));
 	POOL_TRY(sweep_chain(buffer_cursor(index->pool, &manifest), sweep, &removed));

@@ -6,7 +6,66 @@
 
 #include "index/sstree/buffer.h"
 #include "index/sstree/builder.h"
-#include "index/sstree/geometry.h"
+
+/*
+ * A rewrite that runs out of space has by then taken all of it from the inserts, and the file stays
+ * that long.  So we begin one only if there is room for its records this many times over.  With
+ * their nodes they may take twice their size, and inserts go on meanwhile.
+ */
+#define ROOM_TO_BYTES_RATIO 3
+
+/* Work that had no room is tried again once the room has grown by a share and by so many bytes. */
+#define RETRY_SHARE 8
+#define RETRY_BYTES (256U << 10)
+
+static uint64_t
+lesser_of(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static uint64_t
+room_worth_a_retry(uint64_t room)
+{
+	return room + room / RETRY_SHARE + RETRY_BYTES;
+}
+
+uint64_t
+ss_affordable_bytes(Pool *pool)
+{
+	_Atomic uint64_t *words = pool_header(pool)->live.words;
+	uint64_t room = pool_room(pool);
+
+	if (words[LIVE_FAILED_BYTES] == 0 || room >= room_worth_a_retry(words[LIVE_FAILED_ROOM]))
+		return room / ROOM_TO_BYTES_RATIO;
+	return lesser_of(room / ROOM_TO_BYTES_RATIO, words[LIVE_FAILED_BYTES] / 2);
+}
+
+static uint64_t
+bytes_of(const PackList *list)
+{
+	uint64_t bytes = 0;
+
+	for (uint32_t i = 0; i < list->count; i++)
+		bytes += list->packs[i].bytes;
+	return bytes;
+}
+
+/* A quota, fragmentation or a new basis can defeat our estimate.  We then remember the failure. */
+static PoolStatus
+repack(PoolIndex *index, const PackList *merged, ChainCursor frozen, uint64_t frozen_bytes)
+{
+	PoolStatus status = ss_repack(index, BLOCK_ADDS, merged, frozen);
+
+	if (pool_is_out_of_space(index->pool, status))
+	{
+		_Atomic uint64_t *words = pool_header(index->pool)->live.words;
+
+		words[LIVE_FAILED_BYTES] = bytes_of(merged) + frozen_bytes;
+		words[LIVE_FAILED_ROOM] = pool_room(index->pool);
+	}
+	return status;
+}
 
 /*
  * Takes the largest pack of a kind that is no larger than all before it together, and all those.
@@ -58,10 +117,20 @@ ss_pack_buffer(PoolIndex *index, uint64_t budget)
 
 	POOL_TRY(ss_manifest_read_checked(index->pool, &manifest));
 	POOL_TRY(ss_buffer_freeze(index->pool, &frozen));
+
+	/* One page is always worth a try. */
+	budget = lesser_of(budget, ss_affordable_bytes(index->pool) + 1);
 	POOL_TRY(ss_chain_shorten(&frozen, budget, &bytes));
 	choose_packs(index, &manifest, bytes, budget, &merged);
-	status = ss_repack(index, BLOCK_ADDS, &merged, frozen);
+	status = repack(index, &merged, frozen, bytes);
+	if (merged.count > 0 && pool_is_out_of_space(index->pool, status))
+	{
+		pool_pause(index->pool);
+		status = repack(index, &(PackList){0}, frozen, bytes);
+	}
 	ss_packs_release(index->pool, &merged);
+	if (status != POOL_OK)
+		ss_buffer_thaw(index->pool);
 	return status;
 }
 
@@ -82,53 +151,25 @@ merge_packs(PoolIndex *index)
 		if (manifest.pack_count >= before)
 			return POOL_OK;
 		before = manifest.pack_count;
-		choose_packs(index, &manifest, 0, UINT64_MAX, &merged);
+		choose_packs(index, &manifest, 0, ss_affordable_bytes(index->pool), &merged);
 		if (merged.count > 0)
-			status = ss_repack(index, BLOCK_ADDS, &merged, chain_cursor(index->pool, 0));
+			status = repack(index, &merged, chain_cursor(index->pool, 0), 0);
 		ss_packs_release(index->pool, &merged);
 		POOL_TRY(status);
 	}
 }
 
-/* Is there a merge to make that no packing within the budget will? */
-static bool
-has_large_merge(PoolIndex *index, const ManifestView *manifest, uint64_t budget)
+/* The size of the merge that is due among so many bytes of the smallest packs. */
+static uint64_t
+due_merge_bytes(PoolIndex *index, const ManifestView *manifest, uint64_t limit)
 {
 	PackList merged = {0};
-	uint64_t bytes = 0;
+	uint64_t bytes;
 
-	choose_packs(index, manifest, 0, UINT64_MAX, &merged);
-	for (uint32_t i = 0; i < merged.count; i++)
-		bytes += merged.packs[i].bytes;
+	choose_packs(index, manifest, 0, limit, &merged);
+	bytes = bytes_of(&merged);
 	ss_packs_release(index->pool, &merged);
-	return bytes > budget;
-}
-
-/* No other loose pack holds a vector that would suit a tree of its own dimensions. */
-bool
-ss_pack_lacks_tree(const PoolIndex *index, const Pack *pack)
-{
-	const SstreeShape *shape = shape_of(index);
-	ChainCursor cursor = chain_cursor(index->pool, pack->records);
-	Record first;
-
-	return pack->kind == PACK_LOOSE && chain_next_record(&cursor, &first) &&
-		   first.entry.size == pack->dimensions * shape->coordinate_size &&
-		   ss_vector_kind(shape, first.entry.body, first.entry.size) == PACK_TREE;
-}
-
-/* One of another length than the index's would become a loose pack again. */
-static const Pack *
-find_treeless(const PoolIndex *index, const ManifestView *manifest)
-{
-	for (uint32_t i = 0; i < manifest->pack_count; i++)
-	{
-		const Pack *pack = &manifest->stored->packs[i];
-
-		if (pack->dimensions == manifest->stored->dimensions && ss_pack_lacks_tree(index, pack))
-			return pack;
-	}
-	return NULL;
+	return bytes;
 }
 
 static PoolStatus
@@ -139,34 +180,73 @@ restore_a_tree(PoolIndex *index)
 	Pack pack;
 
 	POOL_TRY(ss_manifest_read_checked(index->pool, &manifest));
-	found = find_treeless(index, &manifest);
+	found = ss_manifest_find_treeless(index, &manifest);
 	if (found == NULL)
 		return POOL_OK;
 	pack = *found;
-	return ss_repack(index, BLOCK_ADDS, &(PackList){.packs = &pack, .count = 1},
-					 chain_cursor(index->pool, 0));
+	return ss_restore_tree(index, &pack);
+}
+
+/* A tree is restored first, because inserts may be waiting for the room that this frees. */
+static PoolStatus
+reorganize(PoolIndex *index, uint64_t budget)
+{
+	bool is_unlimited = index->tidy_budget == TIDY_UNLIMITED;
+	ManifestView manifest;
+
+	POOL_TRY(ss_scrap_reclaim(index->pool));
+	if (is_unlimited)
+		POOL_TRY(restore_a_tree(index));
+	POOL_TRY(ss_manifest_read(index->pool, &manifest));
+	if (ss_buffer_is_long(buffer_cursor(index->pool, &manifest)))
+		POOL_TRY(ss_pack_buffer(index, budget));
+	return is_unlimited ? merge_packs(index) : POOL_OK;
+}
+
+/* Tells the host of the work that no tidy within the budget will do, and whether it has room. */
+static PoolStatus
+report_work_left(PoolIndex *index, uint64_t budget, bool ran_out_of_space)
+{
+	uint64_t least_merge = budget == UINT64_MAX ? 0 : budget;
+	ManifestView manifest;
+	bool can_go_on;
+	bool is_treeless;
+	bool is_long;
+
+	/* Other processes may have inserted meanwhile. */
+	POOL_TRY(ss_manifest_read(index->pool, &manifest));
+	is_long = ss_buffer_is_long(buffer_cursor(index->pool, &manifest));
+	is_treeless = ss_manifest_find_treeless(index, &manifest) != NULL;
+
+	/* Only a full tidy tries to restore a tree, so only its failure says that there is no room. */
+	can_go_on = ran_out_of_space ? is_treeless && budget != UINT64_MAX : is_treeless || is_long;
+	index->tidy_is_unfinished = is_treeless || is_long || ran_out_of_space;
+	if (!can_go_on)
+	{
+		uint64_t due = due_merge_bytes(index, &manifest, UINT64_MAX);
+
+		if (due > least_merge)
+		{
+			uint64_t affordable =
+				due_merge_bytes(index, &manifest, ss_affordable_bytes(index->pool));
+
+			/* A full tidy has made the merges that fit, but for those that memory rules out. */
+			index->tidy_is_unfinished |= affordable < due || affordable > budget;
+			can_go_on = affordable > budget && !ran_out_of_space;
+		}
+	}
+	index->tidy_awaits_room =
+		index->tidy_is_unfinished && !can_go_on ? room_worth_a_retry(pool_room(index->pool)) : 0;
+	return POOL_OK;
 }
 
 PoolStatus
 ss_tidy(PoolIndex *index)
 {
 	uint64_t budget = index->tidy_budget == TIDY_UNLIMITED ? UINT64_MAX : index->tidy_budget;
-	ManifestView manifest;
+	PoolStatus status = reorganize(index, budget);
 
-	POOL_TRY(ss_scrap_reclaim(index->pool));
-	POOL_TRY(ss_manifest_read(index->pool, &manifest));
-	if (ss_buffer_is_long(buffer_cursor(index->pool, &manifest)))
-		POOL_TRY(ss_pack_buffer(index, budget));
-	if (index->tidy_budget == TIDY_UNLIMITED)
-	{
-		POOL_TRY(restore_a_tree(index));
-		POOL_TRY(merge_packs(index));
-	}
-
-	/* Other processes may have inserted meanwhile. */
-	POOL_TRY(ss_manifest_read(index->pool, &manifest));
-	index->tidy_is_unfinished = ss_buffer_is_long(buffer_cursor(index->pool, &manifest)) ||
-								has_large_merge(index, &manifest, budget) ||
-								find_treeless(index, &manifest) != NULL;
-	return POOL_OK;
+	if (status == POOL_OK || pool_is_out_of_space(index->pool, status))
+		POOL_TRY(report_work_left(index, budget, status != POOL_OK));
+	return status;
 }

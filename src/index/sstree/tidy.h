@@ -12,7 +12,10 @@ extern PoolStatus ss_sweep(PoolIndex *index, IndexSweep *sweep);
 /* Packs the first pages of the buffer that hold "budget" bytes, with the packs worth merging. */
 extern PoolStatus ss_pack_buffer(PoolIndex *index, uint64_t budget);
 
-/* Is this the rest of a tree that a sweep began to rewrite in pieces, and did not finish? */
-extern bool ss_pack_lacks_tree(const PoolIndex *index, const Pack *pack);
+/* How many bytes of records there is room to rewrite at once, with their nodes. */
+extern uint64_t ss_affordable_bytes(Pool *pool);
+
+/* Gives a pack that lacks its tree a new one, or several if the disk has no room for a copy. */
+extern PoolStatus ss_restore_tree(PoolIndex *index, Pack *pack);
 
 #endif

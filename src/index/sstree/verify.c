@@ -70,8 +70,14 @@ mark_pages(Pool *pool, PoolMarks *marks)
 PoolStatus
 ss_recover(PoolIndex *index, PoolMarks *marks, bool power_lost)
 {
+	ManifestView manifest;
+
 	ss_scrap_forget(index->pool);
-	return mark_pages(index->pool, marks);
+	POOL_TRY(mark_pages(index->pool, marks));
+	POOL_TRY(ss_manifest_read(index->pool, &manifest));
+	if (ss_manifest_find_treeless(index, &manifest) != NULL)
+		pool_request_tidy(index->pool);
+	return POOL_OK;
 }
 
 static PoolStatus
