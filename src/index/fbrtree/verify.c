@@ -49,6 +49,10 @@ verify_node(const Verifier *verifier, Link link, int level, const double *cover)
 
 		if (level > 0)
 		{
+			/* No index lives through so many sweeps, and one fails if the numbers run out. */
+			if (item_child(tree, item)->swept > INT32_MAX)
+				return pool_fail(tree->pool, POOL_DAMAGED, "node %u names an impossible sweep",
+								 link);
 			POOL_TRY(verify_node(verifier, item_child(tree, item)->link, level - 1, item));
 			continue;
 		}
