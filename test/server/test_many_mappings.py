@@ -6,27 +6,33 @@ from pathlib import Path
 from servers import start_server
 from subjects import METHODS, Table, scalar
 
+from harness import process
+from harness.build import REPOSITORY
+
 # More than glibc's 1,024 pthread keys. OpenSSL needs one for gen_random_uuid().
 INDEXES = 1040
-INDEXES_PER_TABLE = 13
+
+
+def create_free_thread_keys(cluster, db):
+    source = Path(__file__).with_name("thread_keys.c")
+    library = cluster.directory / "thread_keys.so"
+    headers = cluster.installation.extension.server.directory("INCLUDEDIR-SERVER")
+    flags = ["-D_GNU_SOURCE", "-I", headers, "-idirafter", REPOSITORY / "harness" / "include"]
+    process.run(["gcc", "-shared", "-fPIC", *flags, source, "-o", library])
+    db.execute(f"CREATE FUNCTION free_thread_keys() RETURNS int LANGUAGE c AS '{library}'")
 
 
 def test_a_session_maps_a_thousand_pools(make_cluster):
     cluster, db = start_server(make_cluster, {"fsync": False, "max_files_per_process": 100})
     pid = db.info.backend_pid
-    tables = [
-        Table(METHODS[number % len(METHODS)], f"t_{number}")
-        for number in range(INDEXES // INDEXES_PER_TABLE)
-    ]
+    create_free_thread_keys(cluster, db)
+    keys = scalar(db, "SELECT free_thread_keys()")
+    tables = [Table(METHODS[number % len(METHODS)], f"t_{number}") for number in range(INDEXES)]
     for table in tables:
-        table.run(db, "CREATE TABLE {table} {columns}")
-        for _ in range(INDEXES_PER_TABLE - 1):
-            db.execute(f"CREATE INDEX ON {table.name} USING {table.subject.method} (k)")
-        # Of equal indexes, the planner takes the newest.
-        table.run(db, "{create_index}")
+        table.run(db, "CREATE TABLE {table} {columns}; {create_index}")
         table.insert(db, 1, 20)
 
-    assert scalar(db, "SELECT count(DISTINCT gen_random_uuid()) FROM generate_series(1, 9)") == 9
+    assert scalar(db, "SELECT free_thread_keys()") > keys - 10
     assert len(os.listdir(f"/proc/{pid}/fd")) < 120
 
     lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
@@ -36,3 +42,7 @@ def test_a_session_maps_a_thousand_pools(make_cluster):
     assert sum(int(end, 16) - int(start, 16) for start, end in areas) <= 4 * pool_bytes
     for table in tables[: len(METHODS)]:
         table.verify(db)
+
+    for table in tables[-30:]:
+        table.run(db, "DROP TABLE {table}")
+    assert scalar(db, "SELECT count(DISTINCT gen_random_uuid()) FROM generate_series(1, 9)") == 9
