@@ -1,5 +1,6 @@
 """Recovery and rebuilds find the names that an index's functions leave unqualified."""
 
+import psycopg
 import pytest
 from pool_files import pool_path
 from servers import NO_WORKERS, start_again, start_server
@@ -81,6 +82,22 @@ def test_the_path_outlasts_other_sessions_commands(make_cluster, user, command):
     table.run(cluster.connect(user=user), command)
     table.insert(owner, 1, 300)
     expect_repairs(cluster, [table])
+
+
+def test_a_name_may_resolve_only_on_the_writers_path(make_cluster):
+    cluster, db = start_server(make_cluster)
+    db.execute(ROLES)
+    owner = cluster.connect(user="owner")
+    owner.execute(f"{FUNCTIONS.format(inner='util')}; RESET search_path")
+    [table] = tables_of(METHODS[:1], predicate=WANTED)
+    table.run(owner, "CREATE TABLE {table} {columns}; {create_index}")
+    table.run(owner, "GRANT ALL ON {table} TO clerk")
+    table.insert(cluster.connect(user="clerk", options=PATH), 1, 300)
+    expect_repairs(cluster, [table])
+
+    pool_path(cluster.connect(), table).unlink()
+    with pytest.raises(psycopg.errors.UndefinedFunction, match=f'repairing index "{table.index}"'):
+        table.ensure_ready(cluster.connect(user="owner"))
 
 
 def test_a_sql_function_calls_another(make_cluster):

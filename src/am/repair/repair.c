@@ -58,20 +58,30 @@ recover_or_rebuild(Relation heap, Relation index)
 		return;
 	if (verdict == VERDICT_RECOVER && recover_pool(handle, heap, index))
 	{
-		ereport(LOG, errmsg("pmaccel recovered index \"%s\"", name), errhidestmt(true));
+		ereport(LOG, errmsg("pmaccel recovered index \"%s\"", name), errhidestmt(true),
+				errhidecontext(true));
 		return;
 	}
 	ereport(LOG, errmsg("pmaccel is rebuilding index \"%s\": %s", name, handle->pool.fault),
-			errhidestmt(true));
+			errhidestmt(true), errhidecontext(true));
 	rebuild_pool(handle, heap, index);
+}
+
+static void
+name_the_repair(void *index)
+{
+	errcontext("while repairing index \"%s\"", RelationGetRelationName((Relation) index));
 }
 
 static void
 repair(IndexHandle *handle, Relation index)
 {
 	Relation heap = table_open(index->rd_index->indrelid, AccessShareLock);
+	ErrorContextCallback context = {error_context_stack, name_the_repair, index};
 
+	error_context_stack = &context;
 	run_as_owner(heap, index, recover_or_rebuild);
+	error_context_stack = context.previous;
 	table_close(heap, AccessShareLock);
 	*was_cut_short(handle) = false;
 

@@ -201,6 +201,25 @@ append_if_safe(Widening *widening, Oid schema)
 		append_schemas(&widening->path, quote_identifier(get_namespace_name(schema)));
 }
 
+/* Appends those schemas of a role's path that are safe. */
+static void
+append_safe_part(Widening *widening, const char *path, Oid role)
+{
+	List *names;
+	ListCell *cell;
+
+	if (!SplitIdentifierString(pstrdup(path), ',', &names))
+		return;
+	foreach(cell, names)
+	{
+		const char *name = lfirst(cell);
+
+		if (strcmp(name, "$user") == 0)
+			name = GetUserNameFromId(role, false);
+		append_if_safe(widening, get_namespace_oid(name, true));
+	}
+}
+
 /*
  * An ordinary owner's sessions run on that path, so it exposes the owner to nothing new.  A
  * superuser may own tables in a database where it never runs a query, and whose owner sets the
@@ -209,21 +228,10 @@ append_if_safe(Widening *widening, Oid schema)
 static void
 append_default_path(Widening *widening, Oid owner)
 {
-	const char *path = default_path_of(owner);
-	List *names;
-	ListCell *cell;
-
-	if (!superuser_arg(owner))
-		append_schemas(&widening->path, path);
-	else if (SplitIdentifierString(pstrdup(path), ',', &names))
-		foreach(cell, names)
-		{
-			const char *name = lfirst(cell);
-
-			if (strcmp(name, "$user") == 0)
-				name = GetUserNameFromId(owner, false);
-			append_if_safe(widening, get_namespace_oid(name, true));
-		}
+	if (superuser_arg(owner))
+		append_safe_part(widening, default_path_of(owner), owner);
+	else
+		append_schemas(&widening->path, default_path_of(owner));
 }
 
 char *
@@ -248,5 +256,8 @@ search_path_widened(Relation heap, Relation index)
 		append_if_safe(&widening, get_func_namespace(lfirst_oid(cell)));
 	append_default_path(&widening, heap->rd_rel->relowner);
 	append_if_safe(&widening, RelationGetNamespace(heap));
+
+	/* A name may resolve only on the path of the application, whose role owns nothing. */
+	append_safe_part(&widening, namespace_search_path, GetUserId());
 	return finish_path(&widening.path);
 }

@@ -17,8 +17,8 @@ extern char *search_path_recorded(Relation index);
 
 /*
  * The path to use if that one is missing, or lacks a name.  It adds the schemas that the owner's
- * sessions see, and those of the table and of the index's functions, unless other roles can create
- * objects there.
+ * sessions see.  It also adds those of the table, of the index's functions and of this session,
+ * unless other roles can create objects there.
  */
 extern char *search_path_widened(Relation heap, Relation index);
 
