@@ -1,4 +1,4 @@
-/* A module for test_many_mappings.py, which counts the pthread keys that a backend can still get. */
+/* A module for test_many_mappings.py.  It counts the pthread keys that a backend has left. */
 #include "postgres.h"
 
 #include <limits.h>

@@ -11,7 +11,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/selfuncs.h"
 
-#include "am/methods/sstree/scan.h"
+#include "am/methods/sstree/sstree_method.h"
 #include "am/pools/handle.h"
 #include "am/repair/readiness.h"
 #include "index/sstree/sstree.h"

@@ -22,7 +22,7 @@
 
 #include "am/methods/sstree/implicit_cast.h"
 #include "am/methods/sstree/paths.h"
-#include "am/methods/sstree/scan.h"
+#include "am/methods/sstree/sstree_method.h"
 #include "am/methods/sstree/validate.h"
 
 typedef struct DistanceLimit

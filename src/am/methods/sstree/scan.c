@@ -12,7 +12,7 @@
 #include "utils/memutils.h"
 
 #include "am/methods/sstree/round.h"
-#include "am/methods/sstree/scan.h"
+#include "am/methods/sstree/sstree_method.h"
 #include "am/methods/sstree/scan_keys.h"
 #include "am/methods/sstree/sort_key.h"
 #include "am/methods/sstree/ties.h"

@@ -12,7 +12,6 @@
 #include "am/methods/sstree/alter.h"
 #include "am/methods/sstree/paths.h"
 #include "am/methods/sstree/round.h"
-#include "am/methods/sstree/scan.h"
 #include "am/methods/sstree/sort_key.h"
 #include "am/methods/sstree/sstree_method.h"
 #include "am/methods/sstree/validate.h"

@@ -20,4 +20,11 @@ is_sstree_index(Relation index)
 /* The option's value, or zero. */
 extern uint32 declared_dimensions(Relation index);
 
+/* The parts of the Method that are in scan.c and cost.c. */
+extern const struct ScanOps sstree_scan_ops;
+
+extern void sstree_estimate_cost(struct PlannerInfo *root, struct IndexPath *path,
+								 double loop_count, Cost *startup_cost, Cost *total_cost,
+								 Selectivity *selectivity, double *correlation, double *pages);
+
 #endif
