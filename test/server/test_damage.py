@@ -58,7 +58,7 @@ def remove_row(db, table, n):
     notices = []
     db.add_notice_handler(lambda notice: notices.append(notice.message_primary))
     while not any(" 0 are dead but not yet removable" in notice for notice in notices):
-        table.run(db, "VACUUM (VERBOSE) {table}")
+        table.run(db, "VACUUM (VERBOSE, PROCESS_TOAST false) {table}")
 
 
 def add_row(db, table, n):
