@@ -22,7 +22,7 @@ PG_CPPFLAGS = -I$(top)/src
 # Fused multiply-adds would make a distance depend on the CPU that computed it.
 PG_CFLAGS = -std=gnu11 -Wno-unused-parameter -Wno-declaration-after-statement \
 	-ffp-contract=off -fno-semantic-interposition -MMD -MP
-SHLIB_LINK = -Wl,--version-script=$(top)/src/exports.map -lpmem2 -llz4 -ldl -lm
+SHLIB_LINK = -Wl,--version-script=$(top)/src/exports.map -llz4 -ldl -lm
 
 PG_CONFIG ?= pg_config
 override with_llvm = no

@@ -48,13 +48,14 @@ class Server:
 class Build:
     """An incremental build. In a strict one, more warnings are on, and each is an error."""
 
-    def __init__(self, server: Server, *, strict: bool = False) -> None:
+    def __init__(self, server: Server, *, strict: bool = False, source: Path = REPOSITORY) -> None:
         self.server = server
+        self.source = source
         # -Wextra spares the server's headers only as system headers.
         strict_flags = f"-Wall -Wextra -Werror -isystem {server.directory('INCLUDEDIR-SERVER')}"
         variant, self._flags = ("strict", strict_flags) if strict else ("default", "")
         # Two installations of one major version must not share object files.
-        identity = f"{server.config['BINDIR']} {server.config['VERSION']} {self._flags}"
+        identity = f"{server.config['BINDIR']} {server.config['VERSION']} {self._flags} {source}"
         digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
         self.directory = BUILD_ROOT / f"pg{server.major}-{variant}-{digest}"
         self.directory.mkdir(parents=True, exist_ok=True)
@@ -71,7 +72,7 @@ class Build:
     def _make_command(self) -> list[Argument]:
         # PGXS's own VPATH would also pick up objects from a "make" in the source tree, which may
         # be for another server. Look there for sources only.
-        search = [f"--eval=vpath {pattern} {REPOSITORY}" for pattern in SOURCE_PATTERNS]
-        command: list[Argument] = ["make", "-f", REPOSITORY / "Makefile", "VPATH=", *search]
+        search = [f"--eval=vpath {pattern} {self.source}" for pattern in SOURCE_PATTERNS]
+        command: list[Argument] = ["make", "-f", self.source / "Makefile", "VPATH=", *search]
         # Without the device library, a private cluster never takes the machine's GPU unasked.
         return [*command, f"PG_CONFIG={self.server.pg_config}", "NVCC=", f"COPT={self._flags}"]

@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.build import Build, Server
+from harness.build import REPOSITORY, Build, Server
 from harness.process import HarnessError, run
 from harness.scratch import scratch
 
@@ -26,12 +26,12 @@ class Installation:
     bindir: Path
 
     @classmethod
-    def build(cls, pg_config: str | None = None) -> "Installation":
+    def build(cls, pg_config: str | None = None, source: Path = REPOSITORY) -> "Installation":
         """Build for the given pg_config, or else PG_CONFIG, or else the one on the PATH."""
         server = Server(pg_config)
         root = scratch().new_directory("install-")
         bindir = copy_server(server, root)
-        extension = Build(server, strict=os.environ.get("PMACCEL_STRICT") == "1")
+        extension = Build(server, strict=os.environ.get("PMACCEL_STRICT") == "1", source=source)
         extension.compile("install", f"DESTDIR={root}")
         run(["chmod", "-R", "a+rX", root])
         return cls(extension, bindir)

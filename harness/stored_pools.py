@@ -1,4 +1,4 @@
-"""Store the pools of a folder's tables.sql in it, for the test that later code can open them."""
+"""Store the logs and pools of a folder's tables.sql in it, to test that later code opens them."""
 
 import lzma
 from pathlib import Path
@@ -21,12 +21,15 @@ SETTINGS: Settings = {
 }
 
 
-def create_tables(cluster: Cluster, folder: Path) -> dict[str, Path]:
-    """Fill the database postgres, which has the extension, and give each index's pool."""
+def create_tables(cluster: Cluster, folder: Path) -> dict[str, dict[str, Path]]:
+    """Fill the database postgres, which has the extension, and give each index's two files."""
     cluster.run("psql", "-X", "-v", "ON_ERROR_STOP=1", input=(folder / "tables.sql").read_text())
+    query = "SELECT index::text, pg_relation_filepath(index), pool_path FROM pmaccel_indexes"
     with cluster.connect() as connection:
-        pools = connection.execute("SELECT index::text, pool_path FROM pmaccel_indexes")
-        return {index: Path(path) for index, path in pools}
+        return {
+            index: {"log": cluster.datadir / log, "pool": Path(pool)}
+            for index, log, pool in connection.execute(query)
+        }
 
 
 def change_tables(connection: Connection) -> None:
@@ -72,18 +75,20 @@ def main() -> int:
         raise HarnessError(f"{folder} has no tables.sql; start from a copy of the last format's")
     if any(folder.glob("*.xz")):
         raise HarnessError(f"{folder} has pools already, and a released format's must be kept")
-    with Cluster(Installation.build(), SETTINGS).start() as cluster:
+    with Cluster(
+        Installation.build(), SETTINGS, initdb_options=["--data-checksums"]
+    ).start() as cluster:
         with cluster.connect() as connection:
             connection.execute("CREATE EXTENSION pmaccel")
             paths = create_tables(cluster, folder)
             verify_indexes(connection)
         cluster.stop()
-        for index, path in paths.items():
-            pool = path.read_bytes()
-            if format_of(pool) != version:
-                raise HarnessError(f"this code writes format {format_of(pool)}, not {version}")
-            (folder / f"{index}.xz").write_bytes(lzma.compress(pool))
-    print(f"Stored {len(paths)} pools in {folder}")
+        for index, files in paths.items():
+            if (written := format_of(files["pool"].read_bytes())) != version:
+                raise HarnessError(f"this code writes format {written}, not {version}")
+            for kind, path in files.items():
+                (folder / f"{index}.{kind}.xz").write_bytes(lzma.compress(path.read_bytes()))
+    print(f"Stored {len(paths)} indexes in {folder}")
     return 0
 
 

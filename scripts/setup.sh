@@ -120,7 +120,7 @@ need_server() {
 		esac
 		shift
 	done
-	need_packages gcc libc6-dev make libpmem2-dev liblz4-dev
+	need_packages gcc libc6-dev make liblz4-dev
 	if [[ -n $major ]]; then
 		use_server_version "$major"
 	elif [[ -z ${PG_CONFIG-} ]]; then

@@ -10,6 +10,7 @@
 #include "agg/hooks.h"
 #include "am/hooks/lifecycle.h"
 #include "am/hooks/on_conflict.h"
+#include "am/log/batch.h"
 #include "am/methods/b3tree/b3tree_method.h"
 #include "am/methods/buckethash/buckethash_method.h"
 #include "am/methods/cceh/cceh_method.h"
@@ -18,7 +19,7 @@
 #include "am/planner.h"
 #include "am/pools/method.h"
 #include "am/pools/run.h"
-#include "am/repair/creator_path.h"
+#include "am/owner/creator_path.h"
 #include "am/scan_hold.h"
 #include "am/workers/launcher.h"
 #include "common/settings.h"
@@ -43,6 +44,7 @@ _PG_init(void)
 	aggregate_hooks_init();
 	settings_init();
 	shared_init();
+	log_batches_init();
 	run_init();
 	lifecycle_init();
 	on_conflict_init();

@@ -10,7 +10,7 @@ programs := $(patsubst %.c,$(BUILD)/%,$(call in_tree,bench/core/bench_*.c))
 
 FLAGS = -std=gnu11 -O2 -g -pthread -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter \
 	-ffp-contract=off -fno-strict-aliasing -MMD -MP -I$(top)/src -I$(top)/test/unit
-LIBS = -lpmem2 -llz4 -lm
+LIBS = -llz4 -lm
 
 .PHONY: all
 all: $(programs)

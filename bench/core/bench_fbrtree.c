@@ -20,7 +20,7 @@
 #define TOWN_RADIUS 0.1
 #define WINDOW_RADIUS 0.05
 
-typedef PoolStatus (*Insert)(PoolIndex *index, const IndexEntry *entry, bool may_exist);
+typedef PoolStatus (*Insert)(PoolIndex *index, const IndexEntry *entry);
 
 typedef struct Side
 {
@@ -109,7 +109,7 @@ insert_row(PoolIndex *index, Insert insert, RowId row)
 	IndexEntry entry = fbr_test_key_entry(index->shape, row, points[row]);
 
 	pool_enter(index->pool);
-	CHECK_OK(index->pool, insert(index, &entry, false));
+	CHECK_OK(index->pool, insert(index, &entry));
 	pool_leave(index->pool);
 }
 

@@ -117,7 +117,7 @@ add_in_place(const Tree *tree, Path *path, int level, const double *item)
 }
 
 PoolStatus
-in_place_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
+in_place_insert(PoolIndex *index, const IndexEntry *entry)
 {
 	Tree tree = fbr_tree_of(index, TREE_FINITE);
 	double item[MAX_STRIDE];
@@ -127,7 +127,7 @@ in_place_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
 	Path path;
 
 	if (tree_root(&tree).link == 0)
-		return fbrtree_ops.insert(index, entry, may_exist);
+		return fbrtree_ops.insert(index, entry);
 	POOL_TRY(fbr_item_of(index, entry, item, &tree.kind));
 	box_clear(box, tree.dimensions);
 	box_add_item(box, &tree, 0, item);

@@ -11,7 +11,7 @@
  * An insert that splits in place, with a log: the paper's Algorithm 2.  It makes the stores and the
  * flushes, and takes the locks, but is for one thread: no reader or recovery here heeds its log.
  */
-extern PoolStatus in_place_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist);
+extern PoolStatus in_place_insert(PoolIndex *index, const IndexEntry *entry);
 
 /* Makes a host's writers take locks that exclude those of count_matches(). */
 extern void use_shared_locks(PoolHost *host);

@@ -40,7 +40,7 @@ void
 bench_insert(const IndexOps *ops, PoolIndex *index, const IndexEntry *entry)
 {
 	pool_enter(index->pool);
-	CHECK_OK(index->pool, ops->insert(index, entry, false));
+	CHECK_OK(index->pool, ops->insert(index, entry));
 	pool_leave(index->pool);
 }
 

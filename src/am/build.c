@@ -1,38 +1,44 @@
 /*
  * PostgreSQL's callbacks for building an index: CREATE INDEX, REINDEX, TRUNCATE, and every command
- * that rewrites a table.  They make the metapage, and leave the pool to build_pool().
+ * that rewrites a table.  They begin the log, and leave its base and the pool to build_pool().
  */
 #include "postgres.h"
 
 #include "access/tableam.h"
 
 #include "am/build.h"
-#include "am/pools/metapage.h"
-#include "am/repair/creator_path.h"
+#include "am/log/batch.h"
+#include "am/log/metapage.h"
+#include "am/owner/creator_path.h"
 #include "am/repair/draft.h"
+#include "am/unique.h"
 
 IndexBuildResult *
 adapter_build(Relation heap, Relation index, IndexInfo *info)
 {
 	IndexBuildResult *result = palloc0(sizeof(IndexBuildResult));
 
-	metapage_create(index, MAIN_FORKNUM, creator_path_for_build(index));
+	log_batches_drop(index);
+	log_create(index, MAIN_FORKNUM, creator_path_for_build(index));
 
-	/* pg_upgrade brings the table's rows later, and may run without the library preloaded. */
+	/* pg_upgrade brings the table's rows and the index's log later, and may run without the library
+	 * preloaded. */
 	if (IsBinaryUpgrade)
 		return result;
 	if (heap->rd_tableam != GetHeapamTableAmRoutine())
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("access method \"%s\" supports only heap tables", method_of(index)->name));
+	if (info->ii_Unique)
+		unique_warn_of_limits(index, info);
 	*result = build_pool(handle_get(index), heap, index, info);
 	return result;
 }
 
-/* After a crash an unlogged index starts from this page.  Its void token forces a rebuild. */
+/* After a crash an unlogged index starts from this empty log. */
 void
 adapter_build_empty(Relation index)
 {
-	metapage_create(index, INIT_FORKNUM, metapage_search_path(index));
+	log_create(index, INIT_FORKNUM, metapage_search_path(index));
 }
 
 char *

@@ -1,7 +1,8 @@
 /*
  * Verifies an index; see check.h.
  *
- * IndexOps.verify checks the structure's invariants and shows us every entry.  We keep each entry's
+ * IndexOps.verify checks the structure's invariants and shows us every entry, and the log shows us
+ * its own.  For each of the two, we keep each entry's
  * TID and a hash of its key, sort them by TID, and walk the table beside them.  If they do not fit
  * maintenance_work_mem, each pass covers only a range of TIDs, and verifies the structure again.
  *
@@ -15,6 +16,9 @@
 #include "am/check.h"
 #include "am/check_unique.h"
 #include "am/heap/heap_reader.h"
+#include "am/log/entries.h"
+#include "am/log/batch.h"
+#include "am/log/metapage.h"
 #include "am/pools/maintenance_lock.h"
 #include "am/pools/trust.h"
 #include "am/repair/readiness.h"
@@ -40,6 +44,7 @@ typedef struct Check
 	IndexHandle *handle;
 	Relation index;
 	HeapReader *reader;
+	bool is_of_log;
 
 	/*
 	 * This pass keeps the entries whose rows are at least "first" and less than "end".  make_room()
@@ -58,6 +63,12 @@ typedef struct Check
 static void
 report(const Check *check, const char *fault, RowId row)
 {
+	if (check->is_of_log)
+		ereport(ERROR, errcode(ERRCODE_INDEX_CORRUPTED),
+				errmsg("index \"%s\" does not match its table: %s (%u,%u)",
+					   RelationGetRelationName(check->index), fault, row_block(row),
+					   row_offset(row)),
+				errhint("Use REINDEX."));
 	handle_raise(check->handle, check->index,
 				 pool_fail(&check->handle->pool, POOL_DAMAGED, "%s (%u,%u)", fault, row_block(row),
 						   row_offset(row)));
@@ -102,12 +113,24 @@ verify_structure(Check *check)
 	Assert(handle_in_epoch(handle) && maintenance_lock_is_held(check->index));
 	marks_begin(&marks, &handle->pool);
 	POOL_TRY(handle->method->ops->verify(&handle->index, &marks, keep_entry, check));
-	POOL_TRY(ghost_ring_read(&marks, NULL, NULL));
 
 	/* A cancelled operation may leak a block until the next recovery, which is no fault. */
 	POOL_TRY(marks_check_free_space(&marks, &leaked));
 	marks_end(&marks);
 	return POOL_OK;
+}
+
+static void
+read_log(Check *check)
+{
+	LogState log = log_state(check->index);
+	LogEntries entries;
+
+	log_entries_begin(&entries, check->index, &log);
+	while (log_entries_next(&entries))
+		keep_entry(check, &entries.entry);
+	log_entries_require_whole(&entries);
+	log_entries_end(&entries);
 }
 
 /* "found" is the index's entry for the row, or NULL. */
@@ -161,6 +184,27 @@ compare_with_table(const Check *check)
 }
 
 static void
+compare_in_passes(Check *check, bool is_of_log)
+{
+	check->is_of_log = is_of_log;
+	for (check->first = 0; check->first < ROW_LIMIT; check->first = check->end)
+	{
+		check->end = ROW_LIMIT;
+		check->count = 0;
+		if (is_of_log)
+			read_log(check);
+		else
+		{
+			handle_begin_read(check->handle, check->index);
+			handle_end(check->handle, check->index, verify_structure(check));
+		}
+		sort_by_row(check->seen, check->count);
+		compare_with_table(check);
+	}
+}
+
+/* The log comes first, since a new pool would not mend a fault that the log has too. */
+static void
 run_check(Relation heap, Relation index, bool checks_uniqueness)
 {
 	MemoryContext memory =
@@ -178,15 +222,9 @@ run_check(Relation heap, Relation index, bool checks_uniqueness)
 	if (trust_require_afresh(check.handle, index) != VERDICT_READY)
 		make_ready(check.handle, index);
 	check.reader = heap_reader_begin(check.handle, heap, index, false);
-	for (; check.first < ROW_LIMIT; check.first = check.end)
-	{
-		check.end = ROW_LIMIT;
-		check.count = 0;
-		handle_begin_read(check.handle, index);
-		handle_end(check.handle, index, verify_structure(&check));
-		sort_by_row(check.seen, check.count);
-		compare_with_table(&check);
-	}
+	log_batches_flush(index);
+	compare_in_passes(&check, true);
+	compare_in_passes(&check, false);
 
 	/* While the reader is open, index expressions run as the table's owner. */
 	if (checks_uniqueness)

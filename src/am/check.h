@@ -8,9 +8,9 @@
 #include "utils/rel.h"
 
 /*
- * Verifies the structure, and that it has exactly the entries that the table calls for.  Raises an
- * error that names the first fault, and condemns the pool.  The caller's lock on the table must
- * keep writers out.
+ * Verifies the structure, and that it and the log have exactly the entries that the table calls
+ * for. Raises an error that names the first fault, and condemns the pool if the fault is its own.
+ * The caller's lock on the table must keep writers out.
  */
 extern void check_entries(Relation heap, Relation index);
 

@@ -2,83 +2,105 @@
  * Adds a row to an index.  The executor calls adapter_insert() after it has inserted the heap
  * tuple.
  *
- * The entry goes straight into the pool, and writes no WAL.  It can therefore outlive its row, if
- * the server crashes before the heap's WAL record is flushed.  So we first note the row in the
- * pool's ghost ring, from which recovery finds such entries.
+ * The entry goes into the pool, and then into the log, both in one epoch.  So an entry that the
+ * pool refuses is never logged, and whoever has drained the pool finds in the log all that it has
+ * of live rows.  While the pool is not ready, the log alone gets the entry, and the writer does not
+ * wait.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "access/xlog.h"
 #include "nodes/execnodes.h"
 #include "storage/predicate.h"
 #include "utils/memutils.h"
 
 #include "am/insert.h"
+#include "am/log/metapage.h"
 #include "am/pools/handle.h"
 #include "am/repair/readiness.h"
 #include "am/repair/tidy.h"
 #include "am/unique.h"
 #include "am/workers/tidier.h"
-#include "pmem/ghost_ring.h"
-
-/*
- * A long statement wakes the WAL writer after every so many rows.  A slot of the ghost ring can be
- * reused only once its row's WAL is flushed, so this keeps the statement from waiting when the ring
- * wraps around.
- */
-#define ROWS_BETWEEN_NUDGES 1024
 
 /* What one statement keeps for one index, in IndexInfo.ii_AmCache. */
 typedef struct StatementState
 {
 	MemoryContext row_memory;
 	uint64 bytes; /* of the entries that it has added */
+	LogWriter writer;
 } StatementState;
 
-static uint32 rows_noted;
+/*
+ * A comparison can fail, as on a record with a json field.  The insert must then fail even though
+ * no pool compares the key now, or else every later load of the log would.
+ */
+static void
+require_comparable(const Insertion *insertion)
+{
+	SortOrder room;
+	const SortOrder *order = handle_sort_order(insertion->handle, &room);
+
+	if (order != NULL)
+		sorts_before(order, &insertion->entry, &insertion->entry);
+}
 
 PoolStatus
 insertion_apply(Insertion *insertion)
 {
 	IndexHandle *handle = insertion->handle;
-	const IndexEntry *entry = &insertion->entry;
-	/*
-	 * A rebuild or recovery indexes the rows of running transactions too.  If ours began before
-	 * that, the entry may be in the pool already.
-	 */
-	uint64 first_unseen = pool_header(&handle->pool)->live.first_unseen_transaction;
-	bool may_exist = U64FromFullTransactionId(GetTopFullTransactionIdIfAny()) < first_unseen;
 
 	Assert(handle_in_epoch(handle));
-	if (handle->method->ops->prefetch != NULL)
-		handle->method->ops->prefetch(&handle->index, entry->prefix);
-
-	/*
-	 * This backend has just inserted the heap tuple, so XactLastRecEnd is at or past that record's
-	 * LSN.  The exception is the validation pass of CREATE INDEX CONCURRENTLY, which inserts
-	 * entries for other backends' rows.  But that index becomes valid only by a commit that follows
-	 * them all.
-	 */
-	if (RelationIsPermanent(insertion->index))
+	if (likely(handle->mode >= MODE_JOINING))
 	{
-		POOL_TRY(ghost_ring_note(&handle->pool, entry_note(entry), XactLastRecEnd));
-		if (++rows_noted % ROWS_BETWEEN_NUDGES == 0)
-			XLogSetAsyncXactLSN(XactLastRecEnd);
+		handle_note_write(handle);
+		POOL_TRY(handle->method->ops->insert(&handle->index, &insertion->entry));
 	}
-	return handle->method->ops->insert(&handle->index, entry, may_exist);
+	else
+		require_comparable(insertion);
+	log_write(insertion->writer, insertion->index, &insertion->entry);
+	return POOL_OK;
+}
+
+/* Only a pool that has all entries can tell whether a body of another size is allowed. */
+static bool
+needs_ready_pool(const Insertion *insertion)
+{
+	return insertion->handle->method->bodies_have_one_size && insertion->entry.size > 0 &&
+		   insertion->entry.size != log_state(insertion->index).body_size;
+}
+
+/* Enters an epoch in which handle->mode says what to do; see handle_try_begin() for the order. */
+static inline void
+begin_insertion(const Insertion *insertion)
+{
+	IndexHandle *handle = insertion->handle;
+
+	for (;;)
+	{
+		bool knows_mode;
+
+		handle_begin(handle, insertion->index);
+		knows_mode = handle_knows_mode(handle);
+		if (likely(knows_mode && (handle->mode == MODE_DIRECT || !needs_ready_pool(insertion))))
+			return;
+		handle_end(handle, insertion->index, POOL_OK);
+		if (knows_mode)
+			make_ready(handle, insertion->index);
+		else
+			make_appendable(handle, insertion->index);
+	}
 }
 
 void
 insertion_run(Insertion *insertion)
 {
 	do
-		handle_begin_write(insertion->handle, insertion->index);
+		begin_insertion(insertion);
 	while (!handle_try_end(insertion->handle, insertion->index, insertion_apply(insertion)));
 }
 
 static StatementState *
-state_of_statement(IndexInfo *info)
+state_of_statement(IndexHandle *handle, IndexInfo *info)
 {
 	StatementState *state = info->ii_AmCache;
 
@@ -87,7 +109,12 @@ state_of_statement(IndexInfo *info)
 	state = MemoryContextAllocZero(info->ii_Context, sizeof(StatementState));
 	state->row_memory =
 		AllocSetContextCreate(info->ii_Context, "pmaccel insert", ALLOCSET_DEFAULT_SIZES);
+	log_writer_begin(&state->writer, info->ii_Context);
 	info->ii_AmCache = state;
+
+	/* Have each statement see to it that a pool which is not ready gets repaired. */
+	if (handle->mode != MODE_DIRECT)
+		handle_forget_pool(handle);
 	return state;
 }
 
@@ -96,14 +123,19 @@ adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Rel
 			   IndexUniqueCheck check, bool unchanged, IndexInfo *info)
 {
 	IndexHandle *handle = handle_get(index);
-	Insertion insertion = {
-		.handle = handle, .index = index, .heap = heap, .values = values, .isnull = isnull};
-	StatementState *statement = state_of_statement(info);
+	StatementState *statement = state_of_statement(handle, info);
+	Insertion insertion = {.handle = handle,
+						   .index = index,
+						   .heap = heap,
+						   .values = values,
+						   .isnull = isnull,
+						   .writer = &statement->writer};
 	MemoryContext caller = MemoryContextSwitchTo(statement->row_memory);
 	bool is_unique = false;
 
 	handle_encode(handle, index, values, isnull, tid, &insertion.entry);
 	statement->bytes += sizeof(RowId) + insertion.entry.size;
+	log_writer_prepare(&statement->writer, index);
 	if (check != UNIQUE_CHECK_NO)
 		is_unique = unique_insert(&insertion, check);
 	else

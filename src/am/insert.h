@@ -4,6 +4,7 @@
 #ifndef PMACCEL_INSERT_H
 #define PMACCEL_INSERT_H
 
+#include "am/log/batch.h"
 #include "am/pools/handle.h"
 
 /* One row on its way into an index. */
@@ -15,16 +16,17 @@ typedef struct Insertion
 	Datum *values;
 	bool *isnull;
 	IndexEntry entry;
+	LogWriter *writer;
 } Insertion;
 
 /* aminsert */
 extern bool adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid,
 						   Relation heap, IndexUniqueCheck check, bool unchanged, IndexInfo *info);
 
-/* Adds the entry to the pool.  Call between handle_begin_write() and handle_end(). */
+/* Adds the entry to the pool and the log.  Call between handle_begin_read() and handle_end(). */
 extern PoolStatus insertion_apply(Insertion *insertion);
 
-/* The same, in an epoch of its own.  It raises any failure. */
+/* The same, in an epoch of its own.  It needs no ready pool, and raises any failure. */
 extern void insertion_run(Insertion *insertion);
 
 #endif

@@ -1,7 +1,7 @@
 /*
  * The planner's get_relation_info_hook.  It hides each of our indexes whose pool is not ready, so
  * that a query takes another plan instead of waiting for a rebuild.  For the others it reports the
- * size of the pool, since the index's own relation has only one page.
+ * size of the pool, which is what a scan reads.
  */
 #include "postgres.h"
 
@@ -12,6 +12,7 @@
 #include "am/planner.h"
 #include "am/pools/trust.h"
 #include "am/repair/readiness.h"
+#include "common/compat.h"
 #include "common/worker_requests.h"
 
 static get_relation_info_hook_type next_hook;
@@ -20,17 +21,24 @@ static bool
 can_serve(Relation index, IndexOptInfo *info)
 {
 	IndexHandle *handle = handle_get(index);
+	Verdict verdict;
+	bool serves;
 
-	/* No worker can reach a temporary index, so if we hid it nobody would ever rebuild it. */
-	if (handle->name.temporary && !handle->building)
+	/* No worker can reach an index that is temporary, or that this transaction has moved. */
+	if (!handle->building &&
+		(handle->name.temporary || index->rd_firstRelfilelocatorSubid != InvalidSubTransactionId))
 		make_ready(handle, index);
-	if (trust_examine(handle, index) != VERDICT_READY)
-	{
+	verdict = trust_examine(handle, index);
+	serves = verdict_is_open(verdict);
+
+	/* A scan would first apply the rest of the log, and fail where the last attempt did. */
+	if (serves && handle->mode != MODE_DIRECT)
+		serves = !pool_use(&handle->pool)->is_stuck;
+	if (serves)
+		info->pages = (BlockNumber) (handle->pool.mapped / BLCKSZ + 1);
+	else if (verdict != VERDICT_STANDBY)
 		launcher_request_visit(false);
-		return false;
-	}
-	info->pages = (BlockNumber) (handle->pool.mapped / BLCKSZ + 1);
-	return true;
+	return serves;
 }
 
 static void

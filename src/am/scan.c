@@ -6,6 +6,7 @@
 
 #include "am/check.h"
 #include "am/pools/old_snapshot.h"
+#include "am/repair/readiness.h"
 #include "am/scan.h"
 #include "am/scan_hold.h"
 
@@ -20,9 +21,11 @@ begin_scan(Relation index, int key_count, int order_count)
 	const ScanOps *ops = handle->method->scan_ops;
 	ScanDriver *state = palloc(ops->state_size);
 
+	make_current(handle, index);
 	*state =
 		(ScanDriver){.ops = ops, .handle = handle, .batch.row_mask = ((RowId) 1 << ROW_BITS) - 1};
 	scan->opaque = state;
+	replay_guard_begin(&state->guard, handle);
 	scan->xs_itupdesc = RelationGetDescr(index);
 
 	/* Every method returns its rows in exact order, so the executor needs no distances. */
@@ -41,6 +44,8 @@ rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orders, int orde
 	for (int i = 0; orders != NULL && i < scan->numberOfOrderBys; i++)
 		scan->orderByData[i] = orders[i];
 	scan_drop_batch(state);
+	if (unlikely(BufferIsValid(state->guard.metapage)))
+		replay_guard_renew(&state->guard, state->handle, scan->indexRelation);
 	state->ops->restart(scan);
 }
 
@@ -50,6 +55,7 @@ end_scan(IndexScanDesc scan)
 	ScanDriver *state = scan->opaque;
 
 	scan_hold_release();
+	replay_guard_end(&state->guard);
 	state->ops->end(scan);
 	pfree(state);
 }
@@ -162,6 +168,8 @@ hold_entry(IndexScanDesc scan, ScanDriver *state, uint32 position)
 	if ((!scan->xs_want_itup && IsMVCCSnapshot(scan->xs_snapshot)) ||
 		state->ops->is_still_there == NULL)
 		return true;
+	if (unlikely(state->guard.is_needed))
+		return replay_guard_passes(&state->guard, scan, row_at(&state->batch, position));
 	return likely(scan_hold(state->handle) == state->batch.sweeps) ||
 		   outlasts_later_sweeps(scan, state, position);
 }

@@ -7,7 +7,8 @@
  * executor a scan therefore has no lock, epoch or pointer into the pool, and splits, VACUUM and
  * even a rebuild can pass an open cursor by.  The driver hands the batch's rows to the executor or
  * to a bitmap, and does what is the same for all methods: it validates each TID, keeps VACUUM from
- * overtaking the scan (scan_hold.h), and raises "snapshot too old" (old_snapshot.h).
+ * overtaking the scan (scan_hold.h, and replay_guard.h on a standby), and raises "snapshot too old"
+ * (old_snapshot.h).
  */
 #ifndef PMACCEL_SCAN_H
 #define PMACCEL_SCAN_H
@@ -17,6 +18,7 @@
 
 #include "am/heap/heap_lookahead.h"
 #include "am/pools/handle.h"
+#include "am/replay_guard.h"
 #include "common/compat.h"
 
 /*
@@ -54,6 +56,7 @@ typedef struct ScanDriver
 	bool is_verified;
 	RowId prior_row; /* kept only under old_snapshot_threshold */
 	HeapLookahead lookahead;
+	ReplayGuard guard;
 	TIDBitmap *bitmap;
 	int64 bitmap_rows;
 } ScanDriver;

@@ -7,9 +7,9 @@
  * entry if none is alive.  If a transaction in progress has yet to decide that, the inserter lets
  * go of everything, waits for that transaction, and starts again.
  *
- * Lock order: the epoch, the key's LWLock, and then either a heap buffer lock or the structure's
- * own locks.  The epoch comes first because entering it may have to wait for a repair, and nobody
- * may wait for a heavyweight lock while holding an LWLock.
+ * Lock order: the epoch, the key's LWLock, and then a heap buffer lock, the structure's
+ * own locks or the log's.  The epoch comes first because entering it may have to wait for a repair,
+ * and nobody may wait for a heavyweight lock while holding an LWLock.
  *
  * The check takes no hold on the rows that it fetches.  Instead, adapter_bulk_delete() waits for
  * our epoch to end before it lets VACUUM free a TID.
@@ -55,10 +55,7 @@ unique_examine_row(UniqueSearch *search, RowId row)
 	Assert(handle_in_epoch(insertion->handle));
 	POOL_TRY(handle_check_row(insertion->handle, row));
 
-	/*
-	 * The index already has our own entry if this is the recheck of a deferred constraint, or if
-	 * the pool has been rebuilt since our heap tuple was inserted.
-	 */
+	/* The index already has our own entry if this is the recheck of a deferred constraint. */
 	if (!search->has_conflict && row != insertion->entry.row)
 	{
 		search->has_conflict = row_is_visible(insertion->heap, row, &search->dirty);
@@ -154,6 +151,7 @@ unique_insert(Insertion *insertion, IndexUniqueCheck check)
 			insertion_run(insertion);
 		return true;
 	}
+	make_current(handle, insertion->index);
 	lock = shared_lock(LOCK_UNIQUE_KEY, (uint32) mix_word(keys->hash(insertion) + handle->tag));
 	search.insertion = insertion;
 	search.method_state = NULL;
@@ -162,7 +160,7 @@ unique_insert(Insertion *insertion, IndexUniqueCheck check)
 		PoolStatus status;
 
 		restart_search(&search);
-		handle_begin_write(handle, insertion->index);
+		handle_begin_read(handle, insertion->index);
 		LWLockAcquire(lock, LW_EXCLUSIVE);
 		status = try_insert(keys, insertion, check, &search, lock);
 		LWLockRelease(lock);

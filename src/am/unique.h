@@ -1,7 +1,7 @@
 /*
  * Enforces uniqueness for any method that can find the entries of a key.  The method supplies a
  * UniqueKeys.  insert.c calls unique_insert(), check_unique.c calls unique_find_duplicate(), and
- * the methods' builds call the last two functions.
+ * builds call the last two functions.
  */
 #ifndef PMACCEL_UNIQUE_H
 #define PMACCEL_UNIQUE_H

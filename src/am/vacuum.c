@@ -1,33 +1,34 @@
 /*
- * VACUUM's calls on an index, for every method.  ambulkdelete has the structure sweep its dead
- * entries, and then waits for the scans that hold one of their rows.  amvacuumcleanup tidies.
+ * VACUUM's calls on an index, for every method.  ambulkdelete logs the deletes, has the structure
+ * sweep its dead entries, and then waits for the scans that hold one of their rows. amvacuumcleanup
+ * compacts the log and tidies the pool.  Neither needs a pool that is ready.
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "commands/vacuum.h"
 #include "miscadmin.h"
+#include "storage/proc.h"
 
+#include "am/log/base.h"
+#include "am/log/batch.h"
+#include "am/log/entries.h"
+#include "am/log/metapage.h"
 #include "am/pools/maintenance_lock.h"
-#include "am/pools/metapage.h"
 #include "am/pools/old_snapshot.h"
 #include "am/pools/trust.h"
-#include "am/repair/readiness.h"
 #include "am/repair/tidy.h"
 #include "am/scan_hold.h"
 #include "am/vacuum.h"
 #include "common/compat.h"
 #include "common/worker_requests.h"
-#include "pmem/ghost_ring.h"
-
-/* How long to wait for a worker that can recover a pool, before giving the pool up. */
-#define RECOVERY_WAIT_MS 10000
-#define RECOVERY_POLL_MS 1000
 
 typedef struct Vacuum
 {
 	IndexSweep sweep; /* first, so that it can be cast */
 	IndexBulkDeleteCallback is_dead;
 	void *dead_rows;
+	Relation index;
 } Vacuum;
 
 static bool
@@ -60,76 +61,89 @@ charge_pages(uint64_t *bytes, int page_cost)
  * The buffer manager keeps VACUUM's cost balance, and sees nothing of a pool.  We cannot tell which
  * pages the kernel had cached, so each one that the sweep read counts as a hit.
  *
- * We may sleep with the maintenance lock.  Writers wait for that only to make a pool writable,
- * which lock_behind_writers() has done, and nobody can clean the pool until we release it.
+ * We may sleep with the maintenance lock, since nobody needs that to use a pool that is ready.  But a
+ * statement that waited for a repair may have queued behind us.  Then we hurry, and pay afterwards.
  */
 static void
 pay_for_sweep(IndexSweep *sweep)
 {
+	if (VacuumCostActive && maintenance_is_awaited(((Vacuum *) sweep)->index))
+		return;
 	charge_pages(&sweep->bytes_read, VacuumCostPageHit);
 	charge_pages(&sweep->bytes_written, VacuumCostPageDirty);
 }
 
-/*
- * VACUUM cannot recover or rebuild a pool itself: other sessions ignore its snapshot, so the rows
- * that it read could lose their toasted values.
- */
+/* Calls back once for each entry that the log has not deleted yet, and logs the deletes. */
 static void
-await_recovery(IndexHandle *handle, Relation index)
+delete_from_log(Relation index, const Vacuum *vacuum, IndexBulkDeleteResult *stats)
 {
-	for (int waited = 0; waited < RECOVERY_WAIT_MS && IsUnderPostmaster &&
-						 trust_examine(handle, index) == VERDICT_RECOVER;
-		 waited += RECOVERY_POLL_MS)
+	BulkAppend deletes = bulk_begin(index, LOG_TAIL, CHUNK_DELETES);
+	uint64 removed = 0;
+	LogEntries entries;
+	LogState log;
+
+	log_batches_flush(index);
+	log = log_state(index);
+	log_entries_begin(&entries, index, &log);
+	while (log_entries_next(&entries))
 	{
-		make_ready_by_worker(handle, index);
-		if (!handle_is_current(handle))
-			shared_nap(RECOVERY_POLL_MS);
+		ItemPointerData tid;
+
+		row_to_tid(entries.entry.row, &tid);
+		if (vacuum->is_dead(&tid, vacuum->dead_rows))
+		{
+			log_entries_delete(&entries, &deletes);
+			removed++;
+		}
 	}
+	log_entries_require_whole(&entries);
+	log_entries_end(&entries);
+	bulk_end(&deletes);
+	stats->estimated_count = !log.has_base;
+	stats->num_index_tuples = (double) (log_live_entries(&log) - removed);
+	stats->tuples_removed += (double) removed;
 }
 
 /*
- * A writer that finds the pool clean queues for the maintenance lock, and would wait for all our
- * work.  So we make the pool writable first, and then join the end of that queue.
+ * A pool that only follows the log learns of the deletes from there.  One that writers add to may
+ * have strays, which the log cannot name, so it is swept or else closed.
  */
 static void
-lock_behind_writers(IndexHandle *handle, Relation index)
-{
-	make_writable(handle, index);
-	maintenance_lock(index);
-}
-
-/* Returns false if the pool is not ready. */
-static bool
 sweep_pool(IndexHandle *handle, Relation index, Vacuum *vacuum)
 {
-	XLogRecPtr flushed;
+	Verdict verdict = trust_require_afresh(handle, index);
 
-	/* Rows may be dead by a commit that is not yet durable, and a crash would revive them. */
-	flushed = RelationIsPermanent(index) ? wal_barrier() : InvalidXLogRecPtr;
-
-	/* make_writable() may have advanced the generation, which makes our own handle stale too. */
-	if (!make_writable(handle, index) || trust_require(handle, index) != VERDICT_READY)
-		return false;
-	handle_begin(handle, index);
-	handle_note_write(handle);
-	ghost_ring_raise_watermark(&handle->pool, flushed);
-	old_snapshot_note_removal(handle->tag);
-	handle_end(handle, index, handle->method->ops->sweep(&handle->index, &vacuum->sweep));
-	return true;
+	Assert(maintenance_lock_is_held(index));
+	if (verdict == VERDICT_READY)
+	{
+		handle_begin(handle, index);
+		handle_note_write(handle);
+		old_snapshot_note_removal(handle->tag);
+		handle_end_or_condemn(handle, index,
+							  handle->method->ops->sweep(&handle->index, &vacuum->sweep));
+		return;
+	}
+	if (handle->mode == MODE_JOINING)
+		trust_close(handle, index);
+	launcher_request_visit(false);
 }
 
 /*
- * A concurrent build asks in this way which rows the index has, and checks the uniqueness of the
- * others as it inserts them.  A rebuild checks nothing, so after one it must be told of no row.
+ * The first mark is logged even if no delete is.  It moves the log's end, so that a crash cannot
+ * bring back a pool that was sealed with its strays.  The flush also sends it to the standbys,
+ * which can then sweep while we do.
+ *
+ * The second is logged under the maintenance lock.  So whoever makes a pool ready after we have
+ * passed it by finds that mark, and sweeps.
  */
-static bool
-would_hide_duplicates(IndexHandle *handle, const IndexVacuumInfo *info)
+static void
+release_rows(IndexHandle *handle, Relation index, Vacuum *vacuum)
 {
-	bool is_concurrent_build = info->report_progress;
-
-	return is_concurrent_build && info->index->rd_index->indisunique &&
-		   trust_require_afresh(handle, info->index) == VERDICT_READY &&
-		   pool_header(&handle->pool)->live.opened_by == OPENED_BY_REBUILD;
+	XLogFlush(log_append_mark(index, CHUNK_DELETES_END));
+	maintenance_lock(index);
+	sweep_pool(handle, index, vacuum);
+	log_append_mark(index, CHUNK_RELEASE);
+	maintenance_unlock(index);
 }
 
 IndexBulkDeleteResult *
@@ -140,57 +154,64 @@ adapter_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 	IndexHandle *handle = handle_get(index);
 	Vacuum vacuum = {.sweep = {.is_doomed = row_is_dead, .pace = pay_for_sweep},
 					 .is_dead = is_dead,
-					 .dead_rows = dead_rows};
+					 .dead_rows = dead_rows,
+					 .index = index};
+	bool is_concurrent_build = info->report_progress && (MyProc->statusFlags & PROC_IN_VACUUM) == 0;
+	bool awaits_upgrade;
 
 	if (stats == NULL)
 		stats = palloc0(sizeof(IndexBulkDeleteResult));
-	await_recovery(handle, index);
-	lock_behind_writers(handle, index);
-	stats->estimated_count =
-		!would_hide_duplicates(handle, info) && !sweep_pool(handle, index, &vacuum);
-	if (stats->estimated_count)
-	{
-		/* A rebuild will not see the dead rows, but this pool must never come back. */
-		ereport(LOG, errmsg("pmaccel will rebuild index \"%s\": %s", RelationGetRelationName(index),
-							handle->pool.fault));
-		trust_revoke(handle, index);
-		launcher_request_visit(false);
-	}
-	maintenance_unlock(index);
+	log_begin_if_absent(index);
+	awaits_upgrade = !log_state(index).has_base;
+	if (awaits_upgrade)
+		maintenance_lock(index);
+	delete_from_log(index, &vacuum, stats);
+	if (awaits_upgrade)
+		maintenance_unlock(index);
+	stats->num_pages = RelationGetNumberOfBlocks(index);
+
+	/* That only asks in this way which rows the index has. */
+	if (is_concurrent_build)
+		return stats;
+	release_rows(handle, index, &vacuum);
 	pay_for_sweep(&vacuum.sweep);
 	scan_hold_await(handle);
 
 	/* A check for duplicates may have copied a swept entry, and be about to look at its row. */
 	if (index->rd_index->indisunique)
 		shared_drain(handle->tag);
-
-	stats->num_pages = RelationGetNumberOfBlocks(index);
-	stats->num_index_tuples = (double) vacuum.sweep.kept;
-	stats->tuples_removed += (double) vacuum.sweep.removed;
 	return stats;
 }
 
 /* This gets the work done on temporary tables, and on a server that has no worker to spare. */
 static void
-tidy_if_due(Relation index)
+tidy_if_due(IndexHandle *handle, Relation index)
 {
-	IndexHandle *handle = handle_get(index);
-
 	if (trust_examine(handle, index) != VERDICT_READY || !tidy_is_due(handle))
 		return;
-	lock_behind_writers(handle, index);
-	if (make_writable(handle, index))
-		tidy_fully(handle, index);
+	maintenance_lock(index);
+	tidy_fully(handle, index);
 	maintenance_unlock(index);
 }
 
 IndexBulkDeleteResult *
 adapter_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
 {
-	if (!info->analyze_only && method_of(info->index)->ops->tidy != NULL)
-		tidy_if_due(info->index);
+	Relation index = info->index;
+	SortOrder room;
 
-	/* Entries added or moved during the sweep may have been counted too. */
+	if (info->analyze_only)
+		return stats;
+	if (stats != NULL)
+	{
+		log_compact_if_due(index, handle_sort_order(handle_get(index), &room));
+		stats->num_pages = RelationGetNumberOfBlocks(index);
+		stats->pages_deleted = stats->pages_free = log_state(index).free_pages;
+	}
+	if (method_of(index)->ops->tidy != NULL)
+		tidy_if_due(handle_get(index), index);
+
+	/* Entries of rows that were added since the table was scanned have been counted too. */
 	if (stats != NULL && !info->estimated_count && stats->num_index_tuples > info->num_heap_tuples)
 		stats->num_index_tuples = info->num_heap_tuples;
 	return stats;

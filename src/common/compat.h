@@ -49,7 +49,7 @@ typedef RelFileNode RelFileLocator;
 #define PARALLEL_SCAN_SIZE_PARAMETERS Relation index, int nkeys, int norderbys
 #define parallel_scan_area(scan)                                                                   \
 	((char *) (scan)->parallel_scan + (scan)->parallel_scan->ps_offset_am)
-#define main_fork_path(locator) pstrdup(relpathperm(locator, MAIN_FORKNUM).str)
+#define fork_path(locator, backend) pstrdup(relpathbackend(locator, backend, MAIN_FORKNUM).str)
 #define vacuum_delay() vacuum_delay_point(false)
 #define UNIQUE_INDEXES_ARE_FIRST_CLASS true
 #else
@@ -59,10 +59,13 @@ typedef RelFileNode RelFileLocator;
 #define PARALLEL_SCAN_SIZE_PARAMETERS void
 #endif
 #define parallel_scan_area(scan) ((char *) (scan)->parallel_scan + (scan)->parallel_scan->ps_offset)
-#define main_fork_path(locator) relpathperm(locator, MAIN_FORKNUM)
+#define fork_path(locator, backend) relpathbackend(locator, backend, MAIN_FORKNUM)
 #define vacuum_delay() vacuum_delay_point()
 #define UNIQUE_INDEXES_ARE_FIRST_CLASS false
 #endif
+
+#define main_fork_path(locator) fork_path(locator, INVALID_PROC_NUMBER)
+#define relation_path(relation) fork_path(relation_locator(relation), (relation)->rd_backend)
 
 #if PG_VERSION_NUM >= 180000
 #define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count

@@ -19,6 +19,7 @@
 char *setting_pool_directory;
 bool setting_always_flush = false;
 int setting_clean_after = 30;
+int setting_scrub_interval = 60;
 
 static bool
 check_pool_directory(char **value, void **extra, GucSource source)
@@ -40,7 +41,7 @@ settings_init(void)
 {
 	DefineCustomStringVariable("pmaccel.pool_directory", "Sets the directory that holds the pools.",
 							   "A relative path starts at the data directory.",
-							   &setting_pool_directory, "pmaccel", PGC_POSTMASTER,
+							   &setting_pool_directory, "base/pgsql_tmp_pmaccel", PGC_POSTMASTER,
 							   GUC_SUPERUSER_ONLY, check_pool_directory, NULL, NULL);
 	DefineCustomBoolVariable("pmaccel.always_flush",
 							 "Flushes cache lines even for a pool on an ordinary file.",
@@ -50,5 +51,9 @@ settings_init(void)
 							"Sets how long a pool goes unwritten before it is synced to disk.",
 							"Zero syncs pools only at shutdown.", &setting_clean_after, 30, 0,
 							INT_MAX, PGC_SIGHUP, GUC_UNIT_S, NULL, NULL, NULL);
+	DefineCustomIntVariable("pmaccel.scrub_interval",
+							"Sets the least time between two comparisons of a pool with its log.",
+							"Zero turns them off.", &setting_scrub_interval, 60, 0, INT_MAX,
+							PGC_SIGHUP, GUC_UNIT_S, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("pmaccel");
 }

@@ -1,5 +1,5 @@
 /*
- * The values of pmaccel.pool_directory, pmaccel.always_flush and pmaccel.clean_after.
+ * The values of the settings that concern all pools.
  */
 #ifndef PMACCEL_SETTINGS_H
 #define PMACCEL_SETTINGS_H
@@ -7,6 +7,7 @@
 extern char *setting_pool_directory;
 extern bool setting_always_flush;
 extern int setting_clean_after;
+extern int setting_scrub_interval;
 
 extern void settings_init(void);
 

@@ -1,10 +1,9 @@
 /*
- * Sets up shared memory in the postmaster, and implements PoolHost on PostgreSQL's LWLocks, memory
- * contexts and WAL.
+ * Sets up shared memory in the postmaster, and implements PoolHost on PostgreSQL's LWLocks and
+ * memory contexts.
  */
 #include "postgres.h"
 
-#include "access/xlog.h"
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 #include "utils/wait_event.h"
@@ -66,12 +65,6 @@ long_work_check(void)
 		long_work_hook();
 }
 
-static uint64_t
-host_flushed_log(void)
-{
-	return GetFlushRecPtr(NULL);
-}
-
 const PoolHost *
 shared_host(void)
 {
@@ -115,8 +108,6 @@ start_memory(void)
 		.allocate = host_allocate,
 		.release = pfree,
 		.check_interrupts = long_work_check,
-		.flushed_log = host_flushed_log,
-		.flush_log = XLogFlush,
 		.epochs = (EpochTable *) ((char *) shared + shared_size()),
 	};
 	host.epochs->slot_count = MaxBackends;

@@ -21,11 +21,14 @@
 
 /*
  * Lock classes of src/am, numbered after the core's PoolLockClass.  A process takes a lock of
- * LOCK_UNIQUE_KEY before any of the core's.  It takes nothing while it holds one of LOCK_GLOBAL.
+ * LOCK_UNIQUE_KEY or LOCK_FOLLOW before any of the core's, and one of LOCK_LOG_BATCH only before
+ * buffer locks.  It takes nothing while it holds one of LOCK_GLOBAL.
  */
 enum
 {
 	LOCK_UNIQUE_KEY = POOL_LOCK_CLASSES,
+	LOCK_FOLLOW,
+	LOCK_LOG_BATCH,
 	LOCK_GLOBAL,
 	LOCK_CLASSES
 };
@@ -94,8 +97,10 @@ typedef struct Shared
 	/* True from the start of a backend's repair, and still true if it was cancelled or ended. */
 	_Atomic bool repairs_cut_short[SHARED_COUNTERS];
 
-	/* False if there is no launcher, or if max_worker_processes had no room for its last worker. */
-	_Atomic bool launcher_has_workers;
+	/* The launcher keeps these up. */
+	_Atomic bool launcher_lacks_slot; /* max_worker_processes had no room for its last worker */
+	_Atomic bool databases_wait;      /* for one of its workers to leave */
+	_Atomic uint32 pool_count;
 
 	/* Under LOCK_VISIT_REQUESTS. */
 	VisitRequests requests;
@@ -118,7 +123,7 @@ extern void shared_require(void);
 
 extern LWLock *shared_lock(int lock_class, uint32 stripe);
 
-/* The locks, memory and WAL functions through which src/pmem and src/index reach PostgreSQL. */
+/* The locks and memory through which src/pmem and src/index reach PostgreSQL. */
 extern const PoolHost *shared_host(void);
 
 static inline uint32

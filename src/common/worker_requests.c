@@ -13,7 +13,7 @@ describe_process(const char *name, const char *function)
 {
 	BackgroundWorker worker = {
 		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_RecoveryFinished,
+		.bgw_start_time = BgWorkerStart_ConsistentState,
 		.bgw_restart_time = BGW_NEVER_RESTART,
 		.bgw_library_name = "pmaccel",
 	};
@@ -22,6 +22,13 @@ describe_process(const char *name, const char *function)
 	strlcpy(worker.bgw_type, name, BGW_MAXLEN);
 	strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
 	return worker;
+}
+
+bool
+launcher_has_workers(void)
+{
+	return IsUnderPostmaster && !IsBinaryUpgrade && max_worker_processes > 1 &&
+		   !shared->launcher_lacks_slot;
 }
 
 void

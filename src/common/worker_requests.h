@@ -12,6 +12,9 @@
 /* Describes a process that runs a function of this library once, and may connect to a database. */
 extern BackgroundWorker describe_process(const char *name, const char *function);
 
+/* Can a request be expected to bring a worker? */
+extern bool launcher_has_workers(void);
+
 /*
  * Asks the launcher to send a worker to this process's database.  After a failure the launcher
  * waits first, and twice as long for each further failure.

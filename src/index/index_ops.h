@@ -2,14 +2,15 @@
  * What a structure offers the adapter.  Building and searching differ too much between structures
  * to share a signature, so each declares those in its own header.
  *
- * Every operation is called inside an epoch.  insert() runs beside readers, other inserts and one
- * of tidy() and sweep().  Those two, recover() and verify() never overlap each other, and may
- * call pool_pause().  Nothing writes beside verify(), and nothing at all runs beside recover().
+ * Every operation is called inside an epoch.  insert() and contains() run beside readers, other
+ * inserts and one of tidy(), sweep() and walk().  Those three, recover() and verify() never overlap
+ * each other, and may call pool_pause().  Nothing writes beside verify(), and nothing at all runs
+ * beside recover().
  */
 #ifndef PMACCEL_INDEX_OPS_H
 #define PMACCEL_INDEX_OPS_H
 
-#include "pmem/ghost_ring.h"
+#include "pmem/alloc.h"
 #include "pmem/hash.h"
 
 /* Names a table row.  Never zero, below 2^ROW_BITS, and ordered as the table is. */
@@ -27,7 +28,7 @@ typedef enum IndexKind
 } IndexKind;
 
 /*
- * A key and its row.  What the key's parts mean is up to the structure, but sweep() and verify()
+ * A key and its row.  What the key's parts mean is up to the structure, but walk() and verify()
  * must show each entry exactly as it was given.
  */
 typedef struct IndexEntry
@@ -45,10 +46,11 @@ entry_fingerprint(const IndexEntry *entry)
 	return mix_bytes(entry->prefix, entry->body, entry->size) ^ ((uint64_t) entry->flag << 63);
 }
 
-static inline GhostSlot
-entry_note(const IndexEntry *entry)
+/* A hash of the key and the row. */
+static inline uint64_t
+entry_hash(const IndexEntry *entry, uint64_t seed)
 {
-	return (GhostSlot){entry->row, entry_fingerprint(entry), entry->prefix};
+	return mix_word(entry_fingerprint(entry) + mix_word(entry->row ^ seed));
 }
 
 /* How much it matters that another process calls tidy().  Nothing depends on its coming. */
@@ -78,11 +80,6 @@ struct IndexSweep
 {
 	/* Is this row's entry to go?  Called with no lock held. */
 	bool (*is_doomed)(IndexSweep *sweep, RowId row);
-	/* If not NULL, has the last word on each entry of a doomed row. */
-	bool (*confirm)(IndexSweep *sweep, const IndexEntry *entry);
-	/* If not NULL, every doomed entry has one of these ascending prefixes: no others matter. */
-	const uint64_t *prefixes;
-	size_t prefix_count;
 	/* If not NULL, may sleep between two steps.  Called outside the epoch, with no lock held. */
 	void (*pace)(IndexSweep *sweep);
 	uint64_t removed;
@@ -104,34 +101,29 @@ sweep_pause(IndexSweep *sweep, Pool *pool)
 	pool_enter(pool);
 }
 
-/* For an entry of a doomed row: is it to go? */
-static inline bool
-sweep_confirms(IndexSweep *sweep, const IndexEntry *entry)
-{
-	return sweep->confirm == NULL || sweep->confirm(sweep, entry);
-}
-
-static inline bool
-sweep_takes(IndexSweep *sweep, const IndexEntry *entry)
-{
-	return sweep->is_doomed(sweep, entry->row) && sweep_confirms(sweep, entry);
-}
-
 typedef void (*EntryVisitor)(void *context, const IndexEntry *entry);
 
 typedef struct IndexOps
 {
 	IndexKind kind;
 
-	/*
-	 * Adds an entry, durably.  If may_exist is set and the same entry is there, does nothing.
-	 * It fences at least once before its committing store.  A failure leaves the structure as it
-	 * was.
-	 */
-	PoolStatus (*insert)(PoolIndex *index, const IndexEntry *entry, bool may_exist);
+	/* Adds an entry that is not there yet, durably.  A failure leaves the structure as it was. */
+	PoolStatus (*insert)(PoolIndex *index, const IndexEntry *entry);
 
-	/* Optional: starts to load what an insert will need, while its ghost is being noted. */
+	/* Optional: starts to load what an insert will need. */
 	void (*prefetch)(const PoolIndex *index, uint64_t prefix);
+
+	/*
+	 * Looks for this very entry, the way that a query for its key would.  So it misses an entry
+	 * that damage to the pages above it has hidden.  It writes nothing.
+	 */
+	PoolStatus (*contains)(PoolIndex *index, const IndexEntry *entry, bool *found);
+
+	/*
+	 * Shows each entry that was in when it began, at least once, and perhaps some later ones.  It
+	 * writes nothing, and calls the visitor with no lock held.
+	 */
+	PoolStatus (*walk)(PoolIndex *index, EntryVisitor visit, void *context);
 
 	/* Optional: reorganizes, after an insert asked for it.  May be put off, or cut short. */
 	PoolStatus (*tidy)(PoolIndex *index);
@@ -145,10 +137,10 @@ typedef struct IndexOps
 
 	/*
 	 * After a crash: finishes what was half done, and marks every block in use.  It must not
-	 * allocate or free, and may itself crash.  Unless power_lost is set, every store made before
-	 * the crash survived, flushed or not.  PoolLive.words are zero, as after a clean start.
+	 * allocate or free, and may itself crash.  The pool may be damaged in any way, so the host
+	 * calls verify() next.  PoolLive.words are zero, as after a clean start.
 	 */
-	PoolStatus (*recover)(PoolIndex *index, PoolMarks *marks, bool power_lost);
+	PoolStatus (*recover)(PoolIndex *index, PoolMarks *marks);
 
 	/* Checks every invariant, marks every block in use, and shows the visitor every entry. */
 	PoolStatus (*verify)(PoolIndex *index, PoolMarks *marks, EntryVisitor visit, void *context);

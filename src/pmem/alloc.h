@@ -1,5 +1,5 @@
 /*
- * The allocator, from which the structures and the ghost ring get their blocks.
+ * The allocator, from which the structures get their blocks.
  *
  * It flushes nothing.  A block belongs to a structure from the moment a committed link leads to it,
  * and recovery frees every block that no link leads to.  So a crash between pool_allocate() and the

@@ -1,6 +1,5 @@
 /*
- * cpu_flusher: cache-line flushes by the CPU's own instructions.  libpmem2 hands out its
- * equivalents only for a mapping that it made, and mapping.c says why it makes none of ours.
+ * cpu_flusher: cache-line flushes by the CPU's own instructions.
  */
 #include "pmem/flush.h"
 

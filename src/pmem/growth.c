@@ -14,6 +14,7 @@
 #include "pmem/disk_space.h"
 #include "pmem/mapping.h"
 #include "pmem/pool_file.h"
+#include "pmem/seal.h"
 
 /* A pool doubles up to this size, and then grows by a share of itself. */
 #define DOUBLING_LIMIT (1U << 20)
@@ -64,14 +65,21 @@ pool_map_growth(Pool *pool)
 }
 
 void *
-pool_at_unmapped(Pool *pool, PoolOffset offset, uint64_t size)
+pool_at_slowly(Pool *pool, PoolOffset offset, uint64_t size)
 {
-	if (offset < POOL_HEADER_SIZE || offset + size > pool_header(pool)->space.size)
+	if (offset < POOL_HEADER_SIZE ||
+		(offset + size > pool->mapped && offset + size > pool_header(pool)->space.size))
 	{
 		pool_record_fault(pool, POOL_DAMAGED, "offset %" PRIu64 " lies outside the pool", offset);
 		return NULL;
 	}
-	return pool_map_growth(pool) == POOL_OK ? pool->base + offset : NULL;
+	if (offset + size > pool->mapped && pool_map_growth(pool) != POOL_OK)
+		return NULL;
+	if (pool_header(pool)->live.unchecked == 0)
+		pool->reach = pool->mapped;
+	else if (seal_check_range(pool, offset, size) != POOL_OK)
+		return NULL;
+	return pool->base + offset;
 }
 
 /* The size that would spare the next allocations a growth of their own. */

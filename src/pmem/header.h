@@ -1,19 +1,20 @@
 /*
  * The format of a pool file's first page.  pool.c writes and checks it, the allocator keeps
- * PoolSpace in it, and src/am/pools/trust.c reads it to decide whether the pool still matches its
- * table.
+ * PoolSpace in it, and seal.c the checksums.  The host has two areas of its own, in which it notes
+ * how the pool relates to its index.
  */
 #ifndef PMACCEL_HEADER_H
 #define PMACCEL_HEADER_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "pmem/flush.h"
 
 #define POOL_MAGIC UINT64_C(0x4c45434341504d70)
-#define POOL_FORMAT_VERSION 1
+#define POOL_FORMAT_VERSION 2
 #define POOL_HEADER_SIZE 4096
 
 /* Follows each struct that pools hold.  To change one is to need a new POOL_FORMAT_VERSION. */
@@ -27,6 +28,8 @@
 /* Eight exact sizes, then four to each doubling, up to 1 GB. */
 #define POOL_SIZE_CLASSES 76
 #define POOL_ROOTS 4
+#define POOL_EXTENTS 512
+#define POOL_HOST_WORDS 16
 
 typedef uint64_t PoolOffset;
 
@@ -36,40 +39,12 @@ typedef enum PoolMedium
 	POOL_MEDIUM_PMEM  /* mapped with MAP_SYNC: a flushed line outlives the machine */
 } PoolMedium;
 
-typedef enum PoolState
-{
-	POOL_DIRTY = 1, /* open to writers */
-	POOL_CLEAN,     /* synced, and unchanged since */
-	POOL_SEALED     /* synced at shutdown, when no new token could be logged */
-} PoolState;
-
-typedef struct PoolToken
-{
-	uint64_t words[2];
-} PoolToken;
-
 /* Tells a file from a copy of it. */
 typedef struct FileIdentity
 {
 	uint64_t inode;
 	uint64_t birth; /* nanoseconds, or zero where the file system keeps none */
 } FileIdentity;
-
-/* What a pool claims about itself.  The host decides whether to believe it. */
-typedef struct PoolControl
-{
-	uint32_t state;
-	uint32_t medium;
-	PoolToken token;
-	uint64_t run;
-	uint64_t system;
-	uint64_t timeline;
-	uint64_t boot;
-	uint64_t unsafe_shutdowns;
-	FileIdentity file;
-} PoolControl;
-
-STORED_SIZE(PoolControl, 80);
 
 /* Freed blocks of one size, oldest first, by unit number. */
 typedef struct FreeQueue
@@ -79,7 +54,7 @@ typedef struct FreeQueue
 	uint32_t length;
 } FreeQueue;
 
-/* Never flushed: a clean pool was synced whole, and recovery remakes this from what is linked. */
+/* Never flushed: a sealed pool was synced whole, and recovery remakes this from what is linked. */
 typedef struct PoolSpace
 {
 	_Atomic uint64_t size; /* allocated in the file system */
@@ -92,20 +67,15 @@ STORED_SIZE(PoolSpace, 928);
 /* Means something only in the server run that zeroed it.  No checksum covers it. */
 typedef struct PoolLive
 {
-	/* For the host. */
 	_Atomic uint64_t run;
 	uint64_t identity; /* random: tells this pool from every other, for those who keep copies */
-	_Atomic uint32_t writable;
-	_Atomic uint32_t last_write;
-	_Atomic uint64_t first_unseen_transaction;
-	uint32_t opened_by;
-	float open_ms;
 	_Atomic uint32_t wants_tidy;       /* more than an insert could afford */
 	_Atomic uint64_t tidy_awaits_room; /* which cannot go on until pool_room() is this much */
+	uint64_t host[POOL_HOST_WORDS];
 
-	/* For the ghost ring. */
-	_Alignas(CACHE_LINE) uint32_t ring_next;
-	uint64_t ring_newest[2];
+	/* How many extents have yet to be compared with their checksums, and a bit for each other. */
+	_Atomic uint32_t unchecked;
+	_Atomic uint64_t checked[POOL_EXTENTS / 64];
 
 	/* For the structure. */
 	_Alignas(CACHE_LINE) _Atomic uint64_t words[8];
@@ -115,33 +85,28 @@ typedef struct PoolHeader
 {
 	uint64_t magic;
 	uint32_t version;
-	uint32_t kind; /* which structure lives here */
-	PoolControl control;
-	uint64_t control_checksum; /* of all above */
-	uint64_t rest_checksum;    /* from roots up to live; holds unless the pool is dirty */
-
+	uint32_t kind;              /* which structure lives here */
+	_Atomic uint64_t seal;      /* see seal.h; covers all from roots up to live */
 	_Atomic uint64_t condemned; /* not zero once damage has been found further in */
 
 	_Alignas(CACHE_LINE) _Atomic uint64_t roots[POOL_ROOTS];
-	_Atomic uint64_t ring;
-	uint64_t watermark; /* an LSN up to which WAL is known to be flushed */
-
 	_Alignas(CACHE_LINE) PoolSpace space;
+
+	uint64_t claims[POOL_HOST_WORDS]; /* what the host knows of the pool's contents */
+	uint64_t sealed_size;             /* PoolSpace.used when the pool was last sealed */
+	uint32_t sums[POOL_EXTENTS];
 
 	PoolLive live;
 } PoolHeader;
 
-STORED_SIZE(PoolHeader, 1344);
-_Static_assert(offsetof(PoolHeader, roots) == 128 && offsetof(PoolHeader, space) == 192 &&
-				   offsetof(PoolHeader, live) == 1152,
+STORED_SIZE(PoolHeader, 3584);
+_Static_assert(offsetof(PoolHeader, roots) == 64 && offsetof(PoolHeader, space) == 128 &&
+				   offsetof(PoolHeader, live) == 3264,
 			   "the pool format fixes the header's parts");
 _Static_assert(sizeof(PoolHeader) <= POOL_HEADER_SIZE, "the header fits its page");
 
-/* Why these bytes are no sound header, or NULL. */
+/* Why these bytes are no header of a usable pool, or NULL. */
 extern const char *header_fault(const PoolHeader *header);
-
-/* Replaces the control data.  Nobody may be writing to the pool unless the new state is dirty. */
-extern void header_set_control(PoolHeader *header, const PoolControl *control);
 
 /* A 48-bit value and its check in one word, so that one store commits both. */
 extern uint64_t checked_word(uint64_t value);
@@ -156,12 +121,6 @@ static inline bool
 file_equal(FileIdentity a, FileIdentity b)
 {
 	return a.inode == b.inode && a.birth == b.birth;
-}
-
-static inline bool
-token_equal(PoolToken a, PoolToken b)
-{
-	return a.words[0] == b.words[0] && a.words[1] == b.words[1];
 }
 
 #endif

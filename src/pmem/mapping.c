@@ -4,10 +4,6 @@
  * A mapping reaches past the end of the file, so most growth needs no new one, and the pages that
  * the process has touched stay in its page tables.  A pool costs a process one memory area, of the
  * 65,530 that vm.max_map_count allows by default, and no descriptor.
- *
- * We call mmap() ourselves because pmem2_map_new() in libpmem2 1.12 creates a pthread key for each
- * mapping.  A process has 1,024 of those.  When they run out, libpmem2 does not notice, and later
- * deletes key 0, which belongs to some other library.
  */
 #include "pmem/mapping.h"
 
@@ -172,4 +168,5 @@ mapping_release(Pool *pool)
 	pool->flusher = NULL;
 	pool->base = NULL;
 	pool->mapped = 0;
+	pool->reach = 0;
 }

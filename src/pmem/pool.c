@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libpmem2.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,30 +33,6 @@ pool_record_fault(Pool *pool, PoolStatus status, const char *format, ...)
 	va_end(arguments);
 }
 
-/* Leaves UINT64_MAX if the device keeps no count, or we may not read it. */
-static PoolStatus
-read_unsafe_shutdowns(Pool *pool, int fd)
-{
-	struct pmem2_source *source = NULL;
-	int error;
-
-	pool->unsafe_shutdowns = UINT64_MAX;
-	if (pool->medium != POOL_MEDIUM_PMEM)
-		return POOL_OK;
-	error = pmem2_source_from_fd(&source, fd);
-	if (error == 0)
-		error = pmem2_source_device_usc(source, &pool->unsafe_shutdowns);
-	pmem2_source_delete(&source);
-	if (error != 0)
-		pool->unsafe_shutdowns = UINT64_MAX;
-
-	/* A count that only this process missed would differ from the header's, and force a rebuild. */
-	errno = -error;
-	if (errno == ENOMEM || errno == EMFILE || errno == ENFILE)
-		return pool_file_error(pool, "examine");
-	return POOL_OK;
-}
-
 /* Recovery may find blocks past the size in the header, so we map by the file's length. */
 static PoolStatus
 map_whole_file(Pool *pool, int fd)
@@ -71,7 +46,7 @@ map_whole_file(Pool *pool, int fd)
 	POOL_TRY(mapping_widen(pool, fd, length));
 	pool->mapped = length;
 	pool_choose_flusher(pool, false);
-	return read_unsafe_shutdowns(pool, fd);
+	return POOL_OK;
 }
 
 static PoolStatus
@@ -91,7 +66,6 @@ format(Pool *pool, int fd, uint32_t kind)
 	header->kind = kind;
 	for (int i = 0; i < POOL_ROOTS; i++)
 		header->roots[i] = checked_word(0);
-	header->ring = checked_word(0);
 	header->space.size = pool->least_length = size;
 	header->space.used = POOL_HEADER_SIZE;
 	return POOL_OK;

@@ -55,7 +55,6 @@ typedef enum PoolStatus
  */
 typedef enum PoolLockClass
 {
-	POOL_LOCK_RING,      /* the ghost ring, and the watermark */
 	POOL_LOCK_SEGMENT,   /* of a hash table, which may change a tree while it holds one */
 	POOL_LOCK_PAGE,      /* a leaf, a bucket or a writer's list */
 	POOL_LOCK_STRUCTURE, /* what leads to those: inner pages, directories, roots */
@@ -67,7 +66,7 @@ typedef enum PoolLockClass
 
 /*
  * What the core needs from the program around it: the server (src/common/shared.c), the GPU worker
- * or a test.  allocate(), check_interrupts(), flush_log() and any callback given to a structure may
+ * or a test.  allocate(), check_interrupts() and any callback given to a structure may
  * leave by longjmp, as ereport(ERROR) does.  The host then releases this process's locks, epoch and
  * memory, so a structure must not call them in the middle of a change.
  */
@@ -78,8 +77,6 @@ typedef struct PoolHost
 	void *(*allocate)(size_t size); /* private memory; never returns NULL */
 	void (*release)(void *memory);
 	void (*check_interrupts)(void);
-	uint64_t (*flushed_log)(void);        /* how far the host's log is durable */
-	void (*flush_log)(uint64_t position); /* makes it durable that far */
 	EpochTable *epochs;
 	int epoch_slot;
 
@@ -94,6 +91,7 @@ typedef struct Pool
 {
 	char *base;
 	uint64_t mapped;        /* so many bytes at "base" are known to exist in the file */
+	uint64_t reach;         /* and so many need no more checks; see seal.h */
 	const Flusher *flusher; /* NULL where ordered stores suffice */
 	const PoolHost *host;
 	uint32_t tag;     /* names the pool in epochs and lock stripes; never zero */
@@ -108,7 +106,6 @@ typedef struct Pool
 	FileIdentity file;
 	uint64_t least_length; /* a past PoolSpace.size, below which the file never shrinks */
 	PoolMedium medium;
-	uint64_t unsafe_shutdowns;
 
 	PoolStatus status; /* of the last failure */
 	int fault_errno;
@@ -118,7 +115,7 @@ typedef struct Pool
 /* Holds the header and an empty structure. */
 #define POOL_INITIAL_SIZE (16U << 10)
 
-/* Makes a new, empty pool in place of any file at the path.  It has no valid control data yet. */
+/* Makes a new, empty pool in place of any file at the path. */
 extern PoolStatus pool_create(Pool *pool, const PoolHost *host, uint32_t tag, const char *path,
 							  uint32_t kind);
 
@@ -184,7 +181,7 @@ pool_failure(const Pool *pool)
 /* Is this the status of a call that failed because the file could not grow? */
 extern bool pool_is_out_of_space(const Pool *pool, PoolStatus status);
 
-extern void *pool_at_unmapped(Pool *pool, PoolOffset offset, uint64_t size);
+extern void *pool_at_slowly(Pool *pool, PoolOffset offset, uint64_t size);
 
 /* These give up earlier mappings: all of them, or a small piece of one. */
 extern void pool_drop_outgrown(Pool *pool);
@@ -200,9 +197,9 @@ pool_header(const Pool *pool)
 static inline void *
 pool_at(Pool *pool, PoolOffset offset, uint64_t size)
 {
-	if (LIKELY(offset >= POOL_HEADER_SIZE && offset + size <= pool->mapped))
+	if (LIKELY(offset >= POOL_HEADER_SIZE && offset + size <= pool->reach))
 		return pool->base + offset;
-	return pool_at_unmapped(pool, offset, size);
+	return pool_at_slowly(pool, offset, size);
 }
 
 static inline uint32_t
@@ -234,7 +231,7 @@ pool_holds_no_lock_from(const Pool *pool, PoolLockClass first)
 	return true;
 }
 
-#define pool_holds_no_lock(pool) pool_holds_no_lock_from(pool, POOL_LOCK_RING)
+#define pool_holds_no_lock(pool) pool_holds_no_lock_from(pool, POOL_LOCK_SEGMENT)
 
 /* A process is in at most one pool's epoch at a time.  See epoch.h. */
 static inline void

@@ -4,8 +4,6 @@
  */
 #include "simulator.h"
 
-#include "pmem/ghost_ring.h"
-
 #define POOL_SIZE (16U << 20)
 #define CUT_IN_ODDS 8
 
@@ -29,7 +27,6 @@ typedef struct RowFacts
 	Fate fate;
 	uint64_t fingerprint;
 	uint64_t seen_in; /* the number of the last pass that met it */
-	uint64_t noted_in;
 } RowFacts;
 
 static struct
@@ -39,10 +36,8 @@ static struct
 	Outcome outcome;
 	RowFacts *rows;
 	bool is_built;
-	RowId last_built;
 	RowId last_row;
 	uint64_t pass;
-	uint64_t min_watermark;
 
 	Pool pools[MEDIUM_PROCESSES];
 	PoolIndex indexes[MEDIUM_PROCESSES];
@@ -103,30 +98,6 @@ holds_the_rows(int expected_extra)
 		   expect(extra == expected_extra, "entries added after recovery are lost or made up");
 }
 
-/* Whatever part of the log survives, recovery must be able to name every ghost or to refuse. */
-static void
-check_ring(void)
-{
-	uint64_t watermark = pool_header(&run.image_pool)->watermark;
-	const GhostSlot *slots;
-	uint32_t count = 0;
-	PoolMarks marks;
-
-	marks_begin(&marks, &run.image_pool);
-	expect_ok(ghost_ring_read(&marks, &slots, &count));
-	marks_end(&marks);
-	for (uint32_t i = 0; i < count; i++)
-		if (slots[i].row <= run.last_row &&
-			slots[i].fingerprint == run.rows[slots[i].row].fingerprint)
-			run.rows[slots[i].row].noted_in = run.pass;
-	expect(watermark >= run.min_watermark, "the watermark has fallen");
-	expect(watermark <= test_flushed_log, "the watermark is ahead of the log");
-	for (RowId row = (watermark > run.last_built ? watermark : run.last_built) + 1;
-		 row <= run.last_row; row++)
-		if (run.rows[row].seen_in == run.pass)
-			expect(run.rows[row].noted_in == run.pass, "a possible ghost is not in the ring");
-}
-
 /* Copies of the latest key land in the pages that the crash caught changing. */
 static void
 go_on_writing(void)
@@ -139,6 +110,9 @@ go_on_writing(void)
 	if (expect_ok(subject_search(run.subject, &run.image, run.last_row, &found)))
 		expect(found == (run.rows[run.last_row].seen_in == run.pass),
 			   "a search and the verifier disagree");
+	if (expect_ok(subject_contains(run.subject, &run.image, run.last_row, &found)))
+		expect(found == (run.rows[run.last_row].seen_in == run.pass),
+			   "contains() and the verifier disagree");
 	for (int i = 1; i <= more; i++)
 	{
 		entry.row = run.last_row + (RowId) i;
@@ -163,8 +137,6 @@ holds_no_structure(const Pool *pool)
 static void
 check_image(const char *image, size_t size)
 {
-	uint64_t flushed_log = test_flushed_log;
-
 	if (!run.checks_images || run.outcome.fault[0] != '\0')
 		return;
 	run.outcome.images++;
@@ -172,12 +144,8 @@ check_image(const char *image, size_t size)
 	if (!run.is_built && holds_no_structure(&run.image_pool))
 		return;
 	if (expect(header_fault(pool_header(&run.image_pool)) == NULL, "the header is unsound") &&
-		expect_ok(test_recover(run.subject->ops, &run.image, true)) && holds_the_rows(0))
-	{
-		check_ring();
+		expect_ok(test_recover(run.subject->ops, &run.image)) && holds_the_rows(0))
 		go_on_writing();
-	}
-	test_flushed_log = flushed_log;
 }
 
 static IndexEntry
@@ -201,6 +169,14 @@ insert_next(int process)
 }
 
 static void
+offer_to_cut_in(bool insists)
+{
+	if (run.may_cut_in && run.last_row < (RowId) run.subject->rows * (ROW_ROOM - 2) &&
+		(insists || random_below(CUT_IN_ODDS) == 0))
+		insert_next(1);
+}
+
+static void
 first_lock(PoolLockClass lock_class, uint32_t stripe)
 {
 	run.locks_held++;
@@ -211,11 +187,8 @@ static void
 first_unlock(PoolLockClass lock_class, uint32_t stripe)
 {
 	test_host(0)->unlock(lock_class, stripe);
-	if (--run.locks_held == 0 && run.may_cut_in &&
-		run.last_row < (RowId) run.subject->rows * (ROW_ROOM - 2) &&
-		((lock_class == POOL_LOCK_RING && medium_unfenced(0) > 1) ||
-		 random_below(CUT_IN_ODDS) == 0))
-		insert_next(1);
+	if (--run.locks_held == 0)
+		offer_to_cut_in(false);
 }
 
 /* An image is checked in the midst of an operation that holds locks, and is private anyway. */
@@ -252,19 +225,17 @@ build(void)
 
 	while (run.last_row < (RowId) run.subject->rows / 2)
 		next_entry(body);
-	run.last_built = run.last_row;
 	CHECK_OK(&run.pools[0], subject_build(run.subject, &run.indexes[0], run.last_row));
 	run.is_built = true;
 	settle_rows(run.last_row, PRESENT);
 }
 
 static void
-insert_some(int count, bool log_keeps_up)
+insert_some(int count)
 {
 	for (int i = 0; i < count && run.outcome.fault[0] == '\0'; i++)
 	{
-		if (log_keeps_up)
-			test_flushed_log = run.last_row;
+		offer_to_cut_in(medium_unfenced(0) > 0);
 		insert_next(0);
 		run.indexes[0].wants_tidy |= run.indexes[1].wants_tidy;
 		run.indexes[1].wants_tidy = false;
@@ -280,10 +251,6 @@ sweep(int percent)
 {
 	RowId last = run.last_row;
 
-	test_flushed_log = last;
-	ghost_ring_raise_watermark(&run.pools[0], last);
-	run.min_watermark = last;
-	medium_cut_power();
 	for (RowId row = 1; row <= last; row++)
 		if (run.rows[row].fate == PRESENT && row_is_swept(row, percent))
 			run.rows[row].fate = EITHER;
@@ -301,22 +268,19 @@ run_workload(void)
 	/* So few that the removals themselves must last, and not a rewrite that follows them. */
 	sweep(5);
 	run.may_cut_in = true;
-	insert_some(rows * 3 / 8, true);
-	insert_some(rows * 3 / 8, false);
+	insert_some(rows * 3 / 4);
 	sweep(30);
-	insert_some(rows / 8, false);
+	insert_some(rows / 8);
 	sweep(90);
 	run.may_cut_in = false;
 	sweep(100);
-	CHECK_OK(&run.pools[0], ghost_ring_clear(&run.pools[0]));
-	insert_some(rows / 8, true);
+	insert_some(rows / 8);
 }
 
 Outcome
 simulate(const Subject *subject, const Site *omitted, bool checks_images)
 {
 	memset(&run, 0, sizeof(run));
-	test_flushed_log = 0;
 	run.subject = subject;
 	run.checks_images = checks_images;
 	run.rows = test_allocate((size_t) subject->rows * ROW_ROOM * sizeof(RowFacts));

@@ -1,9 +1,9 @@
 /*
- * Operations on any subject.  A row's number is also its position in the host's log.
+ * Operations on any subject.
  */
 #include "subject.h"
 
-#include "pmem/ghost_ring.h"
+#include "pmem/seal.h"
 
 const Subject *subjects[MAX_SUBJECTS];
 int subject_count;
@@ -24,15 +24,18 @@ subject_build(const Subject *subject, PoolIndex *index, RowId last_row)
 	return test_leave(index->pool, status);
 }
 
+static void
+enter_to_write(Pool *pool)
+{
+	pool_enter(pool);
+	seal_break(pool);
+}
+
 PoolStatus
 subject_insert(const Subject *subject, PoolIndex *index, const IndexEntry *entry)
 {
-	PoolStatus status;
-
-	pool_enter(index->pool);
-	status = ghost_ring_note(index->pool, entry_note(entry), entry->row);
-	return test_leave(index->pool,
-					  status == POOL_OK ? subject->ops->insert(index, entry, false) : status);
+	enter_to_write(index->pool);
+	return test_leave(index->pool, subject->ops->insert(index, entry));
 }
 
 PoolStatus
@@ -41,7 +44,7 @@ subject_tidy(const Subject *subject, PoolIndex *index)
 	if (!index->wants_tidy)
 		return POOL_OK;
 	index->wants_tidy = false;
-	pool_enter(index->pool);
+	enter_to_write(index->pool);
 	return test_leave(index->pool, subject->ops->tidy(index));
 }
 
@@ -53,6 +56,23 @@ subject_search(const Subject *subject, PoolIndex *index, RowId row, bool *found)
 
 	pool_enter(index->pool);
 	return test_leave(index->pool, subject->search(index, &entry, found));
+}
+
+PoolStatus
+subject_contains(const Subject *subject, PoolIndex *index, RowId row, bool *found)
+{
+	uint64_t body[SUBJECT_BODY_WORDS];
+	IndexEntry entry = subject->entry(subject->shape, row, body);
+
+	return IN_EPOCH(index->pool, subject->ops->contains(index, &entry, found));
+}
+
+PoolStatus
+subject_recover(const Subject *subject, PoolIndex *index)
+{
+	POOL_TRY(test_recover(subject->ops, index));
+	index->wants_tidy |= pool_header(index->pool)->live.wants_tidy;
+	return subject_tidy(subject, index);
 }
 
 typedef struct PartialSweep
@@ -75,6 +95,6 @@ subject_sweep(const Subject *subject, PoolIndex *index, RowId last_row, int perc
 {
 	PartialSweep partial = {{.is_doomed = is_doomed}, last_row, percent};
 
-	pool_enter(index->pool);
+	enter_to_write(index->pool);
 	return test_leave(index->pool, subject->ops->sweep(index, &partial.sweep));
 }

@@ -43,6 +43,11 @@ extern PoolStatus subject_build(const Subject *subject, PoolIndex *index, RowId 
 extern PoolStatus subject_insert(const Subject *subject, PoolIndex *index, const IndexEntry *entry);
 extern PoolStatus subject_tidy(const Subject *subject, PoolIndex *index);
 extern PoolStatus subject_search(const Subject *subject, PoolIndex *index, RowId row, bool *found);
+extern PoolStatus subject_contains(const Subject *subject, PoolIndex *index, RowId row,
+								   bool *found);
+
+/* What comes before the verifier after a crash: recovery, and a tidy if that asks for one. */
+extern PoolStatus subject_recover(const Subject *subject, PoolIndex *index);
 
 /* Sweeps the rows up to "last_row" for which row_is_swept() holds. */
 extern PoolStatus subject_sweep(const Subject *subject, PoolIndex *index, RowId last_row,

@@ -1,22 +1,28 @@
 /*
- * Damages pools at random.  Opening, verifying and using one may fail, but never crashes or hangs.
- * A pool that passes its verifier and has the right digest must be as good as an undamaged one:
- * every search gives the right answer, and inserts and a sweep leave the right entries.
+ * Damages pools at random, or mixes the pages of several moments as a power cut does.  Opening,
+ * recovering, verifying and using one may fail, but never crashes or hangs.
+ *
+ * The host accepts a pool that passes its verifier with the entries that its log has.  Any set of
+ * right entries could be the log's, so we ask of every such pool that it be as good as an undamaged
+ * one: every search gives the right answer, and inserts and a sweep leave the right entries.
  */
 #include <inttypes.h>
 
+#include "history.h"
+#include "roster.h"
 #include "sample.h"
 
 /* In a pool that was found damaged, searches only have to end. */
 #define SEARCHES_OF_DAMAGED 20
 #define INSERTS 70
+#define ROUNDS 100
 #define LATER_SWEPT_PERCENT 90
 
 typedef struct Tally
 {
 	int rounds;
 	int refused; /* by pool_open() */
-	int noticed; /* by the verifier, or the digest */
+	int noticed; /* by recovery, the verifier or the digest */
 } Tally;
 
 /* Headers, of the pool and of its blocks, are where damage does most. */
@@ -68,51 +74,72 @@ write_damaged(const Sample *sample, char *scratch)
 }
 
 static void
-use_damaged(const Sample *sample, PoolIndex *index)
+add_to_digest(void *digest, const IndexEntry *entry)
 {
-	const Subject *subject = sample->subject;
-	uint64_t digest;
+	*(uint64_t *) digest += entry_digest(entry);
+}
+
+static void
+use_damaged(const Roster *roster, PoolIndex *index)
+{
+	const Subject *subject = roster->subject;
+	uint64_t digest = 0;
 	bool found;
 
 	for (int i = 0; i < SEARCHES_OF_DAMAGED; i++)
-		subject_search(subject, index, 1 + random_below(sample->last_row), &found);
-	if (random_below(2) == 0 && test_recover(subject->ops, index, random_below(2)) != POOL_OK)
-		return;
+	{
+		subject_search(subject, index, 1 + random_below(roster->last_row), &found);
+		subject_contains(subject, index, 1 + random_below(roster->last_row), &found);
+	}
+	IN_EPOCH(index->pool, subject->ops->walk(index, add_to_digest, &digest));
 	for (RowId row = 1; row <= INSERTS; row++)
-		insert_row(subject, index, sample->last_row + row);
-	subject_sweep(subject, index, sample->last_row, LATER_SWEPT_PERCENT);
+		insert_row(subject, index, roster->last_row + row);
+	subject_sweep(subject, index, roster->last_row, LATER_SWEPT_PERCENT);
 	verify_and_digest(subject, index, &digest);
 }
 
-/* Returns what went wrong, or NULL.  "later_digest" is that of the entries after the writes. */
 static const char *
-use_sound(const Sample *sample, PoolIndex *index, uint64_t later_digest)
+use_sound(Roster *roster, PoolIndex *index)
 {
-	const Subject *subject = sample->subject;
-	Pool *pool = index->pool;
-	uint64_t digest;
+	ROSTER_TRY(roster_check(roster, index));
+	if (random_below(4) == 0)
+		ROSTER_TRY(fault_of(index, subject_recover(roster->subject, index)));
+	ROSTER_TRY(roster_insert(roster, index, INSERTS));
+	ROSTER_TRY(roster_sweep(roster, index, LATER_SWEPT_PERCENT));
+	ROSTER_TRY(roster_insert(roster, index, INSERTS / 4));
+	ROSTER_TRY(roster_check_walk(roster, index));
+	return roster_check_verifier(roster, index);
+}
 
-	for (RowId row = 1; row <= sample->last_row; row++)
+/* Returns false if the pool in the sample's file passed for sound and was not. */
+static bool
+judge(const Subject *subject, RowId last_row, bool recovers, Tally *tally)
+{
+	Roster roster = {.subject = subject, .last_row = last_row};
+	Pool pool;
+	PoolIndex index = {.pool = &pool, .shape = subject->shape};
+	const char *fault = NULL;
+
+	tally->rounds++;
+	if (pool_open(&pool, test_host(0), 1, SAMPLE_FILE) != POOL_OK)
 	{
-		bool found = false;
-
-		if (subject_search(subject, index, row, &found) != POOL_OK)
-			return pool->fault;
-		if (found == row_is_swept(row, SAMPLE_SWEPT_PERCENT))
-			return "a search gave the wrong answer";
+		tally->refused++;
+		return true;
 	}
 
-	/* No verifier covers PoolLive, because the host zeroes it before the first write. */
-	memset(&pool_header(pool)->live, 0, sizeof(PoolLive));
-	if (random_below(2) == 0 && test_recover(subject->ops, index, random_below(2)) != POOL_OK)
-		return pool->fault;
-	for (RowId row = 1; row <= INSERTS; row++)
-		if (insert_row(subject, index, sample->last_row + row) != POOL_OK)
-			return pool->fault;
-	if (subject_sweep(subject, index, sample->last_row, LATER_SWEPT_PERCENT) != POOL_OK ||
-		verify_and_digest(subject, index, &digest) != POOL_OK)
-		return pool->fault;
-	return digest == later_digest ? NULL : "writes left the wrong entries";
+	/* No verifier covers PoolLive, because the host zeroes it before it follows any offset. */
+	memset(&pool_header(&pool)->live, 0, sizeof(PoolLive));
+	if ((recovers && subject_recover(subject, &index) != POOL_OK) ||
+		roster_adopt(&roster, &index) != NULL)
+	{
+		tally->noticed++;
+		use_damaged(&roster, &index);
+	}
+	else if ((fault = use_sound(&roster, &index)) != NULL)
+		printf("# %s passed for sound, with seed %" PRIu64 " in round %d, but %s\n", subject->name,
+			   test_seed, tally->rounds, fault);
+	pool_close(&pool);
+	return fault == NULL;
 }
 
 static void
@@ -128,52 +155,45 @@ show_damage(const Sample *sample, const char *damaged)
 }
 
 /* Returns the number of pools that passed for sound and were not. */
+typedef int (*Fuzzer)(const Subject *subject, Tally *tally);
+
+/* Without recovery, this is what pmaccel_check() sees. */
 static int
-fuzz(const Subject *subject, int rounds, Tally *tally)
+fuzz_bytes(const Subject *subject, Tally *tally)
 {
 	Sample sample = sample_make(subject);
 	char *damaged = test_allocate(sample.size);
-	uint64_t later_digest =
-		digest_of_rows(subject, 1, sample.last_row, LATER_SWEPT_PERCENT) +
-		digest_of_rows(subject, sample.last_row + 1, sample.last_row + INSERTS, 0);
 	int holes = 0;
 
-	random_reseed(test_seed ^ mix_bytes(0, subject->name, strlen(subject->name)));
-	for (int round = 0; round < rounds; round++, tally->rounds++)
+	for (int round = 0; round < ROUNDS; round++)
 	{
-		Pool pool;
-		PoolIndex index = {.pool = &pool, .shape = subject->shape};
-		const char *fault;
-		uint64_t digest;
-
 		write_damaged(&sample, damaged);
-		if (pool_open(&pool, test_host(0), 1, SAMPLE_FILE) != POOL_OK)
-			tally->refused++;
-		else if (verify_and_digest(subject, &index, &digest) != POOL_OK || digest != sample.digest)
-		{
-			tally->noticed++;
-			use_damaged(&sample, &index);
-		}
-		else if ((fault = use_sound(&sample, &index, later_digest)) != NULL)
-		{
-			printf("# %s passed for sound, with seed %" PRIu64 " in round %d, but %s\n",
-				   subject->name, test_seed, round, fault);
-			show_damage(&sample, damaged);
-			holes++;
-		}
-		pool_close(&pool);
+		if (judge(subject, sample.last_row, round % 2 == 0, tally))
+			continue;
+		show_damage(&sample, damaged);
+		holes++;
 	}
 	free(damaged);
 	free(sample.bytes);
 	return holes;
 }
 
-/* A seed decides the keys as well as the damage, and some holes show only with certain keys. */
-TEST(damage_never_crashes_or_misleads)
+static int
+fuzz_moments(const Subject *subject, Tally *tally)
 {
-	const int seeds = test_size(5, 1000);
-	const int rounds = 100;
-	Tally tallies[MAX_SUBJECTS] = {0};
+	History history = history_record(subject);
+	int holes = 0;
+
+	for (int round = 0; round < ROUNDS; round++)
+		holes += !judge(subject, history_write_mixture(&history), true, tally);
+	history_release(&history);
+	return holes;
+}
+
+/* A seed decides the keys as well as the damage, and some holes show only with certain keys. */
+static void
+run_fuzzer(Fuzzer fuzz, int seeds, Tally *tallies)
+{
 	int holes = 0;
 
 	for (int seed = 0; seed < seeds; seed++, test_seed++)
@@ -182,13 +202,34 @@ TEST(damage_never_crashes_or_misleads)
 		printf("# seed %" PRIu64 "\n", test_seed);
 		(void) fflush(stdout);
 		for (int i = 0; i < subject_count; i++)
-			holes += fuzz(subjects[i], rounds, &tallies[i]);
+		{
+			random_reseed(test_seed ^ mix_bytes(0, subjects[i]->name, strlen(subjects[i]->name)));
+			holes += fuzz(subjects[i], &tallies[i]);
+		}
 	}
 	for (int i = 0; i < subject_count; i++)
 	{
+		const Tally *tally = &tallies[i];
+
 		printf("# %s: of %d from %d seeds, %d refused and %d found damaged\n", subjects[i]->name,
-			   tallies[i].rounds, seeds, tallies[i].refused, tallies[i].noticed);
-		CHECK(tallies[i].refused > 0 && tallies[i].noticed > 0);
+			   tally->rounds, seeds, tally->refused, tally->noticed);
+		CHECK(tally->noticed > 0 && tally->refused + tally->noticed < tally->rounds);
 	}
 	CHECK(holes == 0);
+}
+
+TEST(damage_never_crashes_or_misleads)
+{
+	Tally tallies[MAX_SUBJECTS] = {0};
+
+	run_fuzzer(fuzz_bytes, test_size(5, 1000), tallies);
+	for (int i = 0; i < subject_count; i++)
+		CHECK(tallies[i].refused > 0);
+}
+
+TEST(stale_pages_never_crash_or_mislead)
+{
+	Tally tallies[MAX_SUBJECTS] = {0};
+
+	run_fuzzer(fuzz_moments, test_size(2, 1000), tallies);
 }

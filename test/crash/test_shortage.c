@@ -131,10 +131,11 @@ run_short_of(const Subject *subject, void (*set_shortage)(bool is_short), int er
 	PoolIndex writer = {.pool = &pools[0], .shape = subject->shape};
 	PoolIndex victim = {.pool = &pools[1], .shape = subject->shape};
 	RowId last_row = 10;
+	const int rounds = 10;
 	int failures = 0;
 
 	build_rows(subject, &writer, last_row);
-	for (int round = 0; round < 10 || failures == 0; round++)
+	for (int round = 0; round < rounds; round++)
 	{
 		uint64_t size = pool_header(writer.pool)->space.size;
 
@@ -145,6 +146,8 @@ run_short_of(const Subject *subject, void (*set_shortage)(bool is_short), int er
 			sweep_rows(subject, &writer, last_row, 20);
 		set_shortage(true);
 		failures += use_while_short(subject, &victim, &last_row, error);
+		while (round == rounds - 1 && failures == 0)
+			failures += !try_insert(subject, &victim, ++last_row, error);
 		set_shortage(false);
 		check_whole(subject, &victim, last_row);
 		pool_close(victim.pool);
@@ -234,10 +237,7 @@ refill_full_pool(const Subject *subject, bool crashes)
 		uint64_t inserted;
 
 		if (crashes)
-		{
-			CHECK_OK(&pool, test_recover(subject->ops, &index, false));
-			CHECK_OK(&pool, ghost_ring_clear(&pool));
-		}
+			CHECK_OK(&pool, test_recover(subject->ops, &index));
 		removed = sweep_rows(subject, &index, last_row, round == 0 ? 70 : 90);
 		inserted = insert_until_refused(subject, &index, &last_row);
 

@@ -149,7 +149,7 @@ def try_bridges(db):
 def assert_works(target, nvcc):
     settings = {"fsync": False, "jit": False}
     with target.cluster(settings) as cluster, cluster.connect() as db:
-        pools = create_tables(cluster, FORMATS / "1")
+        pools = create_tables(cluster, FORMATS / "2")
         try_bridges(db)
         verify_indexes(db)
 
@@ -193,7 +193,7 @@ def test_the_debian_package(origin, target, nvcc):
 
     assert (field("Package"), field("Version")) == (f"postgresql-{major}-pmaccel", f"{RELEASE}-1")
     depends = {dependency.split()[0] for dependency in field("Depends").split(",")}
-    needed = {f"postgresql-{major}", "libc6", "liblz4-1", "libpmem2"}
+    needed = {f"postgresql-{major}", "libc6", "liblz4-1"}
     assert needed <= depends <= needed | ({"libgcc-s1", "libstdc++6"} if nvcc else set())
     # With neither maintainer scripts nor conffiles, dpkg removes just what it unpacked.
     run(["dpkg-deb", "--control", package, source / "DEBIAN"])
@@ -220,7 +220,7 @@ def test_an_update_script_is_installed_and_applied(origin, target):
     source = compiled(origin, clone)
     target.make(source, "install")
     with target.cluster(SETTINGS) as cluster:
-        create_tables(cluster, FORMATS / "1")
+        create_tables(cluster, FORMATS / "2")
         with cluster.connect() as db:
             try_bridges(db)
             query = "SELECT extname FROM pg_extension WHERE extname LIKE 'pmaccel%' ORDER BY 1"

@@ -1,27 +1,22 @@
 """Looking at pool files, and tampering with them. The offsets are those of PoolHeader."""
 
+import lzma
 import struct
 from pathlib import Path
 
 from harness import wait_until
+from harness.stored_pools import FORMATS
 
 HEADER_SIZE = 4096
 MAGIC = 0
 VERSION = 8
-CONTROL = 16
-TOKEN = 24
-SYSTEM = 48
-TIMELINE = 56
-BOOT = 64
-UNSAFE_SHUTDOWNS = 72
-CONTROL_CHECKSUM = 96
-ROOTS = 128
-RING = 160
-SPACE_USED = 200
-STRUCTURE_WORDS = 1280
+SEAL = 16
+ROOTS = 64
+SPACE_USED = 136
+STRUCTURE_WORDS = 3520
+POOL_DIRECTORY = "base/pgsql_tmp_pmaccel"
 
 WORD = struct.Struct("<Q")
-WORD_MASK = 2**64 - 1
 
 
 def pool_path(db, table):
@@ -50,23 +45,24 @@ def flip_bits(path, offset, mask=1):
     overwrite(path, offset, WORD.pack(read_word(path, offset) ^ mask))
 
 
-def _mix(word):
-    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 & WORD_MASK
-    word = (word ^ word >> 27) * 0x94D049BB133111EB & WORD_MASK
-    return word ^ word >> 31
+def make_pages_stale(chance, path, older):
+    """What a power cut leaves: a random part of the pages are as they were in older bytes."""
+    share = chance.choice([0.02, 0.3, 0.9, 1])
+    size = path.stat().st_size
+    older = older.ljust(size, b"\0")
+    for offset in range(0, size, HEADER_SIZE):
+        if chance.random() < share:
+            overwrite(path, offset, older[offset : min(offset + HEADER_SIZE, size)])
 
 
-def forge_control(path, offset):
-    """Changes a field of the control data, and gives that a right checksum."""
-    flip_bits(path, offset)
-    sign_control(path)
+def log_path(cluster, db, index):
+    [(path,)] = db.execute("SELECT pg_relation_filepath(%s)", [index])
+    return cluster.datadir / path
 
 
-def sign_control(path):
-    checksum = CONTROL_CHECKSUM
-    for at in range(0, CONTROL_CHECKSUM, WORD.size):
-        checksum = _mix(checksum ^ read_word(path, at))
-    overwrite(path, CONTROL_CHECKSUM, WORD.pack(checksum))
+def make_format_1(path):
+    """Gives an index of a stopped server the file that release 1.0 wrote, which has no log."""
+    path.write_bytes(lzma.decompress((FORMATS / "1/metapage.xz").read_bytes()))
 
 
 def sstree_sizes(db, index):
@@ -78,7 +74,7 @@ def sstree_sizes(db, index):
 
 
 def files_of_database(cluster, oid):
-    return set((cluster.datadir / "pmaccel").glob(f"{oid}_*"))
+    return set((cluster.datadir / POOL_DIRECTORY).glob(f"{oid}_*"))
 
 
 def stray_files(cluster, db):

@@ -10,7 +10,8 @@ from concurrent.futures import Future
 from pathlib import Path
 
 import pytest
-from subjects import scalar
+from pool_files import log_path, make_format_1
+from subjects import ORDERED_QUERIES, Subject, Table, scalar
 
 from harness import Cluster, wait_until
 from harness.process import give_to_server, run
@@ -37,6 +38,14 @@ GATE_FUNCTION = f"""
 CLOSE_GATE = "SELECT pg_advisory_lock(1)"
 OPEN_GATE = "SELECT pg_advisory_unlock(1)"
 
+# A repair evaluates no predicate, but it compares keys. The index is unique, so writers need it.
+GATED = Subject("gated", "b3tree", "bigint", "{n}", ORDERED_QUERIES, "({k} gated_ops)", True)
+GATED_CLASS = """
+    CREATE FUNCTION gated_order(a bigint, b bigint) RETURNS int IMMUTABLE PARALLEL SAFE
+    LANGUAGE plpgsql AS 'BEGIN RETURN CASE WHEN public.gate(a) THEN btint8cmp(a, b) END; END';
+    CREATE OPERATOR CLASS gated_ops FOR TYPE bigint USING b3tree AS OPERATOR 1 <, OPERATOR 2 <=,
+        OPERATOR 3 =, OPERATOR 4 >=, OPERATOR 5 >, FUNCTION 1 gated_order(bigint, bigint)"""
+
 
 @functools.cache
 def template_directory(installation):
@@ -57,6 +66,13 @@ def new_server(make_cluster, settings=None, *, copy_of=None):
 def start_server(make_cluster, settings=None):
     cluster = new_server(make_cluster, settings).start()
     return cluster, cluster.connect()
+
+
+def create_gated(db, name="gated", rows=1000):
+    """A table whose index cannot be repaired while a session holds the gate."""
+    if not db.execute("SELECT FROM pg_opclass WHERE opcname = 'gated_ops'").rowcount:
+        db.execute(GATED_CLASS)
+    return Table(GATED, name).create(db, rows)
 
 
 @contextlib.contextmanager
@@ -92,6 +108,15 @@ def start_again(cluster, settings=None):
     cluster.stop()
     cluster.configure(settings or {})
     return cluster.start().connect()
+
+
+def restart_without_logs(cluster, db, indexes):
+    """The indexes are then as release 1.0 left them, so their next repair reads their tables."""
+    paths = [log_path(cluster, db, index) for index in indexes]
+    cluster.stop()
+    for path in paths:
+        make_format_1(path)
+    return start_again(cluster)
 
 
 def rebuild_reasons(cluster, table=None, since=0):

@@ -183,6 +183,10 @@ class Table:
         query = f"SELECT {column} FROM pmaccel_index_status(%s::regclass)"
         return scalar(db, query, [self.index])
 
+    def log_status(self, db, column):
+        query = f"SELECT {column} FROM pmaccel_indexes WHERE index = %s::regclass"
+        return scalar(db, query, [self.index])
+
     def ensure_ready(self, db):
         self.run(db, "SELECT pmaccel_ensure_ready('{index}')")
 

@@ -166,6 +166,6 @@ def test_cluster_refuses_an_index_that_lacks_rows(db):
 
     with pytest.raises(psycopg.errors.IndexCorrupted, match="no entry for row"):
         db.execute("CLUSTER t USING t_k")
-    db.execute("SELECT pmaccel_ensure_ready('t_k')")
+    db.execute("REINDEX INDEX t_k")
     db.execute("CLUSTER t USING t_k")
     assert db.execute("SELECT count(*) FROM t").fetchone() == (5001,)

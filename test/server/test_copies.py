@@ -1,9 +1,9 @@
-"""Dumps, backups, standbys and replicas."""
+"""Dumps, backups and logical replicas."""
 
-import psycopg
-import pytest
+from pool_files import POOL_DIRECTORY
+from replicas import base_backup
 from seeds import seeded_random
-from servers import SETTINGS, await_rebuilds, new_server, start_again, start_server
+from servers import await_rebuilds, new_server, start_again, start_server
 from subjects import (
     METHODS,
     SUBJECTS,
@@ -17,31 +17,8 @@ from subjects import (
 from traffic import Traffic, create_busy_tables, vacuum, write
 
 from harness import wait_until
-from harness.plans import plan_text
 
 MISSING = "the pool file is missing"
-PRIMARY = {"wal_keep_size": "256MB"}
-
-
-def base_backup(make_cluster, source, *options):
-    copy = make_cluster({**SETTINGS, **PRIMARY}, initdb=False)
-    source.run("pg_basebackup", "-D", copy.datadir, "--checkpoint=fast", "--no-sync", *options)
-    return copy
-
-
-def await_replay(primary, standby):
-    position = scalar(primary, "SELECT pg_current_wal_flush_lsn()")
-    caught_up = "SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn"
-    wait_until(lambda: scalar(standby, caught_up, [position]), "the standby to catch up")
-
-
-def promote(cluster, tables, reason=MISSING):
-    since = len(cluster.log())
-    db = cluster.connect()
-    assert scalar(db, "SELECT pg_promote()")
-    await_rebuilds(cluster, tables, reason, since)
-    expect_opened_by(db, tables, "rebuild")
-    return db
 
 
 def test_dump_and_restore(db, database, shared_cluster):
@@ -58,6 +35,7 @@ def test_base_backup_under_load_with_checksums(make_cluster):
     with Traffic(cluster.connect, seeded_random(), tables, [write, vacuum]) as traffic:
         traffic.await_actions(5)
         backup = base_backup(make_cluster, cluster)
+    assert not (backup.datadir / POOL_DIRECTORY).exists()
     assert backup.run("pg_verifybackup", backup.datadir).stderr == ""
     await_rebuilds(backup.start(), tables, MISSING)
     expect_opened_by(backup.connect(), tables, "rebuild")
@@ -98,57 +76,6 @@ def test_point_in_time_recovery(make_cluster):
     db = backup.connect()
     assert {table: answer(db, f"TABLE {table.name}") for table in tables} == expected
     expect_opened_by(db, tables, "rebuild")
-
-
-def test_a_standby_answers_rightly_and_is_promoted(make_cluster):
-    primary, db = start_server(make_cluster, PRIMARY)
-    tables = create_busy_tables(db)
-    standby = base_backup(make_cluster, primary, "--write-recovery-conf").start()
-    tables += create_tables(db, METHODS, prefix="later")
-    reader = standby.connect(options="-c enable_seqscan=off -c jit=off")
-    chance = seeded_random()
-
-    for _ in range(3):
-        with Traffic(primary.connect, chance, tables, [write, write, vacuum]) as traffic:
-            traffic.await_actions(5)
-            await_replay(db, reader)
-            for table in tables:
-                assert table.index not in plan_text(reader, next(table.queries()))
-        db.execute("SELECT pg_current_xact_id()")
-        await_replay(db, reader)
-        for query in (query for table in tables for query in table.queries()):
-            assert answer(reader, query) == answer(db, query), query
-
-    assert set(reader.execute("SELECT state FROM pmaccel_indexes")) == {("standby",)}
-    for function in ["pmaccel_check", "pmaccel_ensure_ready"]:
-        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="during recovery"):
-            tables[0].run(reader, f"SELECT {function}('{{index}}')")
-    promote(standby, tables)
-    expect_opened_by(reader, tables, "rebuild")
-
-
-@pytest.mark.parametrize("diverged", [False, True], ids=["switchover", "rewind"])
-def test_an_old_primary_follows_and_takes_over_again(make_cluster, diverged):
-    old, db = start_server(make_cluster, PRIMARY)
-    tables = create_tables(db, METHODS)
-    new = base_backup(make_cluster, old, "--write-recovery-conf").start()
-    await_replay(db, new.connect())
-    if not diverged:
-        old.stop()
-    new_db = promote(new, tables)
-    if diverged:
-        for table in tables:
-            table.insert(db, 5001, 6000)
-        old.kill_postmaster()
-        new_db.execute("CHECKPOINT")
-        old.run("pg_rewind", "-D", old.datadir, "--no-sync", "--source-server", new.conninfo())
-        (old.datadir / "postgresql.auto.conf").write_text("")
-
-    (old.datadir / "standby.signal").touch()
-    db = start_again(old, {"primary_conninfo": new.conninfo()})
-    churn(new_db, tables)
-    await_replay(new_db, db)
-    promote(old, tables, MISSING if diverged else "the pool's token is not the index's")
 
 
 def test_logical_replication(make_cluster):

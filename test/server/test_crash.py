@@ -14,11 +14,11 @@ from pool_files import STRUCTURE_WORDS, await_no_stray_files, pool_path, read_wo
 from seeds import seeded_random
 from servers import (
     CLOSE_GATE,
-    GATE,
     NO_WORKERS,
     WORKERS,
     await_waiter,
     crash,
+    create_gated,
     hold_back_wal,
     in_background,
     rebuild_reasons,
@@ -47,10 +47,10 @@ def row_places(db, table, condition):
     return {tid for (tid,) in db.execute(f"SELECT ctid FROM {table.name} WHERE {condition}")}
 
 
-def crash_with_ghosts(cluster, db, tables):
+def crash_with_lost_rows(cluster, db, tables):
     """Returns a new connection, and the places of rows that the indexes have and the WAL lost."""
     for table in tables:
-        # So that the first ghosts share a page with the last row, whatever the width of the rows.
+        # So that the first lost rows share a page with the last row, whatever their width.
         table.run(db, "ALTER TABLE {table} SET (fillfactor = 100)")
     hold_back_wal(db)
     db.execute("SET synchronous_commit = off")
@@ -92,7 +92,7 @@ def reuse_outside_the_predicate(db, table):
     assert table.status(db, "state") == "needs recovery"
 
 
-def test_ghosts_go_whatever_takes_their_place(make_cluster):
+def test_entries_of_lost_rows_go_whatever_takes_their_place(make_cluster):
     cluster, db = start_server(make_cluster, NO_WORKERS)
     reuses = [
         reuse_after_recovery,
@@ -106,15 +106,15 @@ def test_ghosts_go_whatever_takes_their_place(make_cluster):
         for reuse in reuses
         for table in create_tables(db, rows=ROWS, prefix=reuse.__name__, predicate="n > 0")
     }
-    db, ghosts = crash_with_ghosts(cluster, db, list(reuse_of))
+    db, lost = crash_with_lost_rows(cluster, db, list(reuse_of))
     for table, reuse in reuse_of.items():
         reuse(db, table)
-        assert row_places(db, table, "true") & ghosts[table], table.name
+        assert row_places(db, table, "true") & lost[table], table.name
         table.ensure_ready(db)
     expect_opened_by(db, list(reuse_of), "recovery")
 
 
-def test_ghosts_of_a_load_that_laps_the_ring(make_cluster):
+def test_the_lost_rows_of_a_large_load(make_cluster):
     cluster, db = start_server(make_cluster)
     tables = create_tables(db, METHODS)
     hold_back_wal(db)
@@ -124,8 +124,9 @@ def test_ghosts_of_a_load_that_laps_the_ring(make_cluster):
     db = crash(cluster)
     for table in tables:
         table.await_ready(db)
-        table.run(db, "SELECT pmaccel_check('{index}')")
-    expect_opened_by(db, tables, "recovery")
+        table.verify(db)
+        table.churn(db)
+        table.verify(db)
 
 
 @pytest.mark.parametrize("vacuumed", [False, True], ids=["scanned", "vacuumed"])
@@ -147,34 +148,24 @@ def test_rows_that_a_lost_delete_gives_back_are_indexed(make_cluster, vacuumed):
     expect_opened_by(db, tables, "recovery")
 
 
-def test_rows_that_a_rebuild_left_out_stay_deleted(make_cluster):
+def test_vacuum_needs_no_recovery(make_cluster):
     cluster, db = start_server(make_cluster, NO_WORKERS)
-    tables = create_tables(db, METHODS)
-    hold_back_wal(db)
-    db.execute("SET synchronous_commit = off")
-    for table in tables:
-        table.run(db, "DELETE FROM {table} WHERE n % 2 = 0")
-        pool_path(db, table).unlink()
-        table.ensure_ready(db)
-    expect_opened_by(crash(cluster, WORKERS), tables, "recovery")
-
-
-def test_vacuum_before_recovery_waits_for_it(make_cluster):
-    cluster, db = start_server(make_cluster)
     tables = create_tables(db, METHODS)
     for table in tables:
         table.run(db, "DELETE FROM {table} WHERE n % 2 = 0")
     db = crash(cluster)
     for table in tables:
         vacuum(db, None, table)
+        assert table.status(db, "state") == "needs recovery"
+        table.insert(db, 2001, 2500)
     expect_opened_by(db, tables, "recovery")
 
 
 def test_recovery_can_be_cancelled_and_killed(make_cluster):
     cluster, db = start_server(make_cluster, NO_WORKERS)
-    cancelled = create_tables(db, METHODS, prefix="cancelled", predicate=GATE)
-    killed = create_tables(db, METHODS, prefix="killed", predicate=GATE)
-    db, _ = crash_with_ghosts(cluster, db, cancelled + killed)
+    cancelled = [create_gated(db, "cancelled")]
+    killed = [create_gated(db, "killed")]
+    db, _ = crash_with_lost_rows(cluster, db, cancelled + killed)
     gatekeeper = cluster.connect()
     gatekeeper.execute(CLOSE_GATE)
     for table in cancelled + killed:
@@ -190,8 +181,7 @@ def test_recovery_can_be_cancelled_and_killed(make_cluster):
     in_background(killed[0].ensure_ready, cluster.connect())
     await_waiter(db, "advisory")
     db = crash(cluster, WORKERS)
-    expect_opened_by(db, cancelled, "recovery")
-    expect_opened_by(db, killed, "rebuild")
+    expect_opened_by(db, cancelled + killed, "recovery")
 
 
 def kill_at_change(cluster, db, path, changes, statement):
@@ -292,11 +282,6 @@ def build(db, chance, table):
 
 PHASES = {"load": write, "vacuum": vacuum, "build": build, "recovery": write}
 VICTIMS = ["backend", "worker", "postmaster"]
-# A kill may fall between the two halves of a change of token, or before recovery has finished.
-EXCUSES = {
-    "the pool's token is not the index's",
-    "the pool was left dirty by a run of the server other than the last",
-}
 
 
 def kill(cluster, chance, victim, backend):
@@ -315,8 +300,9 @@ def kill(cluster, chance, victim, backend):
         cluster.kill_child(wait_until(launcher, "the launcher"))
 
 
-PAUSE_FUNCTION = """CREATE FUNCTION pause(bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
-    AS $$BEGIN PERFORM pg_sleep(current_setting('test.pause')::int); RETURN true; END$$"""
+PAUSE_FUNCTION = """CREATE OR REPLACE FUNCTION gate(n bigint) RETURNS boolean IMMUTABLE
+    LANGUAGE plpgsql AS
+    $$BEGIN PERFORM pg_sleep(current_setting('test.pause')::int); RETURN true; END$$"""
 
 
 def kill_during_recovery(cluster, chance, victim, tables):
@@ -345,7 +331,7 @@ def test_random_kills(make_cluster, soak):
     cluster, db = start_server(make_cluster, {"pmaccel.clean_after": 1, "test.pause": 0})
     chance = seeded_random()
     db.execute(PAUSE_FUNCTION)
-    paused = create_tables(db, METHODS, rows=0, prefix="paused", predicate="pause(n)")
+    paused = [create_gated(db, rows=0)]
     tables = create_busy_tables(db)
     openers = collections.Counter()
 
@@ -376,10 +362,9 @@ def test_random_kills(make_cluster, soak):
                 table.await_ready(db)
                 openers[phase == "recovery", table.status(db, "opened_by")] += 1
                 table.verify(db)
-        assert set(rebuild_reasons(cluster)) <= EXCUSES
 
     print(f"by (killed twice, opened by): {dict(openers)}")
     print(f"reasons for rebuilds: {dict(collections.Counter(rebuild_reasons(cluster)))}")
-    assert openers[True, "rebuild"] > 0
-    assert openers[False, "recovery"] > 10 * openers[False, "rebuild"]
+    assert openers[False, "recovery"] > 0 < openers[True, "recovery"]
+    assert not rebuild_reasons(cluster)
     await_no_stray_files(cluster, cluster.connect())

@@ -17,10 +17,8 @@ HEADER_DAMAGE = {
     "empty": (lambda path: os.truncate(path, 0), "shorter than a header"),
     "short": (lambda path: os.truncate(path, 2 * HEADER_SIZE), "shorter than its header says"),
     "magic": (lambda path: flip_bits(path, pool_files.MAGIC), "wrong magic number"),
-    "version": (lambda path: flip_bits(path, pool_files.VERSION, 64), "unknown format version"),
-    "control": (lambda path: flip_bits(path, pool_files.TOKEN), "wrong checksum"),
+    "version": (lambda path: flip_bits(path, pool_files.VERSION, 64), "another format version"),
     "root": (lambda path: flip_bits(path, pool_files.ROOTS, 1024), "header is damaged"),
-    "ring": (lambda path: flip_bits(path, pool_files.RING, 1024), "header is damaged"),
 }
 
 
@@ -76,7 +74,10 @@ def leave_predicate(db, table, n):
 def expect_fault(db, table, fault):
     with pytest.raises(psycopg.errors.IndexCorrupted) as raised:
         table.run(db, "SELECT pmaccel_check('{index}')")
-    assert raised.value.diag.message_primary == f'index "{table.index}" is damaged: {fault}'
+    message = f'index "{table.index}" does not match its table: {fault}'
+    assert raised.value.diag.message_primary == message
+    assert raised.value.diag.message_hint == "Use REINDEX."
+    table.run(db, "REINDEX INDEX {index}")
 
 
 # The smaller is too little for all entries, so that the table is compared in parts.
@@ -95,7 +96,6 @@ def test_check_names_each_difference_from_the_table(db, memory, rows):
             place = tamper_with(db, table, tamper, victim)
             expect_fault(db, table, fault.format(place))
             table.run(db, "SELECT pmaccel_check('{index}')")
-            assert table.status(db, "opened_by") == "rebuild"
 
 
 def tamper_with(db, table, tamper, victim):
@@ -112,7 +112,7 @@ def test_check_finds_two_entries_for_a_row(db):
         place = tamper_with(db, table, remove_row, 5)
         table.insert(db, 11, 11)
         expect_fault(db, table, f"there are two entries for row {place}")
-        expect_opened_by(db, [table], "rebuild")
+        expect_opened_by(db, [table], "build")
 
 
 def test_a_scan_that_meets_damage_fails_once(db):

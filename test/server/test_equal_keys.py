@@ -1,14 +1,11 @@
 """Keys that are equal in an index but hash differently in PostgreSQL."""
 
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psycopg
 import pytest
 from cceh_support import check, compare
 from collations import CREATE_COLLATIONS, needs_icu
-from pool_files import ROOTS, WORD, overwrite, read_word
-from servers import crash, start_server
 
 pytestmark = needs_icu
 
@@ -111,24 +108,3 @@ def test_cceh_takes_equal_keys_for_one(db):
         db.execute("DELETE FROM t WHERE n = 2; CREATE UNIQUE INDEX ON t USING cceh (k)")
         with pytest.raises(psycopg.errors.UniqueViolation, match="already exists"):
             db.execute(f"INSERT INTO t VALUES ({other})")
-
-
-def test_a_cceh_pool_with_postgresqls_hashes_of_such_keys_is_rebuilt(make_cluster):
-    """Release 1.0 stored those, and left the last root zero."""
-    cluster, db = start_server(make_cluster)
-    db.execute(f"""{CREATE_COLLATIONS}
-        CREATE TABLE t (names name[] COLLATE loose, texts text[] COLLATE loose);
-        CREATE INDEX by_names ON t USING cceh (names);
-        CREATE INDEX by_texts ON t USING cceh (texts)""")
-    paths = db.execute("SELECT pool_path FROM pmaccel_indexes").fetchall()
-
-    def openers_after_crash():
-        db = crash(cluster)
-        db.execute("SELECT pmaccel_ensure_ready(index) FROM pmaccel_indexes")
-        return dict(db.execute("SELECT index::text, opened_by FROM pmaccel_indexes"))
-
-    assert openers_after_crash() == {"by_names": "recovery", "by_texts": "recovery"}
-    # The first root is that of the tree for frequent keys, so it is zero with its check bits.
-    for (path,) in paths:
-        overwrite(Path(path), ROOTS + 3 * WORD.size, WORD.pack(read_word(Path(path), ROOTS)))
-    assert openers_after_crash() == {"by_names": "rebuild", "by_texts": "recovery"}

@@ -4,9 +4,16 @@ import contextlib
 
 import psycopg
 import pytest
-from pool_files import await_no_stray_files, pool_path
+from pool_files import POOL_DIRECTORY, await_no_stray_files, pool_path
 from psycopg import errors
-from servers import await_rebuilds, new_server, start_again, start_server
+from servers import (
+    NO_WORKERS,
+    await_rebuilds,
+    new_server,
+    restart_without_logs,
+    start_again,
+    start_server,
+)
 from subjects import METHODS, create_tables, expect_opened_by, scalar, tables_of
 
 
@@ -44,7 +51,7 @@ def test_without_the_library_preloaded(make_cluster):
         table.run(db, "DROP INDEX {index}")
 
     db = start_again(cluster, {"shared_preload_libraries": "pmaccel"})
-    expect_opened_by(db, tables, "clean start")
+    expect_opened_by(db, tables, "recovery")
     await_no_stray_files(cluster, db)
 
 
@@ -75,7 +82,7 @@ def test_a_pool_directory_that_cannot_be_written(make_cluster):
     cluster.stop()
     for path in paths:
         path.unlink()
-    pools = cluster.datadir / "pmaccel"
+    pools = cluster.datadir / POOL_DIRECTORY
     pools.chmod(0o500)
     db = start_again(cluster)
     refusal = (errors.InsufficientPrivilege, "could not create pool file", "pool_directory")
@@ -83,10 +90,11 @@ def test_a_pool_directory_that_cannot_be_written(make_cluster):
         with fails(*refusal):
             table.run(db, "REINDEX INDEX {index}")
     for table in lost:
+        table.insert(db, 2001, 2001)
         with fails(*refusal):
-            table.insert(db, 2001, 2001)
+            table.ensure_ready(db)
         assert table.status(db, "state") == "needs rebuild"
-        assert scalar(db, f"SELECT count(*) FROM {table.name}") == 1000
+        assert scalar(db, f"SELECT count(*) FROM {table.name}") == 1001
     expect_opened_by(db, kept, "clean start")
 
     pools.chmod(0o700)
@@ -132,15 +140,17 @@ def test_rights(db, visitor):
     ["LANGUAGE plpgsql AS 'BEGIN RETURN abs($1) > 0; END'", "LANGUAGE sql AS 'SELECT abs($1) > 0'"],
     ids=["called", "inlined"],
 )
-def test_a_rebuild_does_not_follow_its_callers_search_path(db, visitor, body):
-    db.execute(f"CREATE FUNCTION wanted(bigint) RETURNS boolean IMMUTABLE {body}")
-    visitor.execute("""CREATE FUNCTION own.abs(bigint) RETURNS bigint IMMUTABLE RETURN 0;
-        SET search_path = own, pg_catalog, public""")
+def test_an_upgrade_does_not_follow_its_callers_search_path(make_cluster, body):
+    cluster, db = start_server(make_cluster, NO_WORKERS)
+    db.execute(f"""CREATE FUNCTION wanted(bigint) RETURNS boolean IMMUTABLE {body};
+        CREATE ROLE visitor LOGIN IN ROLE pg_read_all_data;
+        CREATE SCHEMA own AUTHORIZATION visitor;
+        CREATE FUNCTION own.abs(bigint) RETURNS bigint IMMUTABLE RETURN 0""")
     tables = create_tables(db, METHODS, predicate="wanted(n)")
+    db = restart_without_logs(cluster, db, [table.index for table in tables])
+    visitor = cluster.connect(user="visitor", options="-c search_path=own,pg_catalog,public")
     for table in tables:
-        table.run(db, "GRANT SELECT ON {table} TO PUBLIC")
         table.run(visitor, "TABLE {table}")
-        pool_path(db, table).unlink()
         table.ensure_ready(visitor)
     expect_opened_by(db, tables, "rebuild")
 
@@ -153,12 +163,8 @@ def test_an_index_that_cannot_be_rebuilt_holds_up_no_other(make_cluster):
     broken = create_tables(db, METHODS, prefix="broken", predicate="fickle(n)")
     others = create_tables(db, METHODS)
     db.execute(function.format(0))
-    paths = [pool_path(db, table) for table in broken + others]
-    cluster.stop()
-    for path in paths:
-        path.unlink()
-    db = start_again(cluster)
-    await_rebuilds(cluster, others, "the pool file is missing")
+    db = restart_without_logs(cluster, db, [table.index for table in broken + others])
+    await_rebuilds(cluster, others, "release 1.0")
     expect_opened_by(db, others, "rebuild")
     with pytest.raises(psycopg.errors.DivisionByZero):
         broken[0].ensure_ready(db)

@@ -6,11 +6,13 @@ import signal
 import numpy as np
 import pytest
 import sstree_differential
-from gpu_support import GpuServer
+from gpu_support import SETTINGS, GpuServer, emulated_library, status
+from replicas import start_standby
 from servers import in_background, offers_extension, stop_process
 from sstree_support import OPERATORS, assert_exact, literal, load
 
 from harness import wait_until
+from harness.replication import await_replay
 
 KNN = "SELECT query, rank, tid, distance FROM pmaccel_knn('t_v', %s, %s) ORDER BY 1, 2"
 
@@ -145,6 +147,23 @@ def test_changes_since_the_mirror_are_seen(server):
     load(server.db, ["{-9000,0,0,0}"] * 5 + [query])
     assert server.search(query) > 0
     assert server.status.mirrors_built == 1
+
+
+def test_a_standby_searches_on_its_own_device(server, make_cluster):
+    query = server.fill()
+    settings = SETTINGS | {"pmaccel.gpu_library": emulated_library()}
+    _, reader = start_standby(make_cluster, server.cluster, settings)
+    wait_until(lambda: status(reader).state == "ready", "the standby's device")
+    reader.execute("SELECT pmaccel_ensure_ready('t_v'); SET enable_seqscan = off")
+    for _ in range(3):
+        before = status(reader).queries
+        assert_exact(reader, query, limit=10)
+        assert status(reader).queries > before
+        nearest = f"SELECT id FROM t ORDER BY v <-> '{query}' LIMIT 5"
+        server.db.execute(f"DELETE FROM t WHERE id IN ({nearest})")
+        server.db.execute("VACUUM (INDEX_CLEANUP ON) t")
+        load(server.db, ["{-9000,0,0,0}"] * 5 + [query])
+        await_replay(server.db, reader)
 
 
 def test_mirrors_follow_their_index(server):

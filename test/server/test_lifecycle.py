@@ -5,7 +5,13 @@ import dataclasses
 
 import psycopg
 import pytest
-from pool_files import await_no_stray_files, files_of_database, pool_path, stray_files
+from pool_files import (
+    POOL_DIRECTORY,
+    await_no_stray_files,
+    files_of_database,
+    pool_path,
+    stray_files,
+)
 from seeds import seeded_random
 from servers import (
     CLOSE_GATE,
@@ -15,6 +21,7 @@ from servers import (
     await_rebuilds,
     await_waiter,
     crash,
+    create_gated,
     in_background,
     start_server,
 )
@@ -323,23 +330,22 @@ def test_a_worker_gets_out_of_the_way_of_drop_database(make_cluster):
     cluster, admin = start_server(make_cluster)
     cluster.create_database("doomed")
     with cluster.connect("doomed") as db:
-        db.execute("""CREATE TABLE pause AS SELECT 0 AS seconds;
-            CREATE FUNCTION slow(bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
-            AS 'BEGIN PERFORM pg_sleep(seconds) FROM public.pause; RETURN true; END'""")
-        [table] = create_tables(db, METHODS[:1], rows=10, predicate="slow(n)")
-        db.execute("UPDATE pause SET seconds = 1000")
+        db.execute(GATE_FUNCTION)
+        table = create_gated(db, rows=10)
+        db.execute("""CREATE OR REPLACE FUNCTION gate(n bigint) RETURNS boolean IMMUTABLE
+            LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1000); RETURN true; END'""")
         pool_path(db, table).unlink()
         assert table.status(db, "state") == "needs rebuild"
     sleepers = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
     wait_until(lambda: scalar(admin, sleepers), "the worker to be at work")
     admin.execute("DROP DATABASE doomed")
-    wait_until(lambda: not list((cluster.datadir / "pmaccel").iterdir()), "its files to go")
+    wait_until(lambda: not list((cluster.datadir / POOL_DIRECTORY).iterdir()), "its files to go")
 
 
 def test_a_worker_gets_out_of_the_way_of_a_command(db, connect, shared_cluster):
     db.execute(GATE_FUNCTION)
-    # The worker looks for waiters every few hundred blocks.
-    [table] = create_tables(db, METHODS[-1:], rows=80_000, predicate=GATE)
+    # The worker looks for waiters every few thousand entries.
+    table = create_gated(db, rows=9000)
     db.execute(CLOSE_GATE)
     pool_path(db, table).unlink()
     assert table.status(db, "state") == "needs rebuild"

@@ -11,7 +11,6 @@ from pool_files import pool_path, stray_files
 from seeds import seeded_random
 from servers import (
     NO_WORKERS,
-    await_rebuilds,
     crash,
     in_background,
     start_again,
@@ -73,8 +72,9 @@ def test_a_rebuild_waits_for_room(small_disk):
         wait_until(lambda: "No space left on device" in cluster.log(), "a rebuild to fail")
         for table in tables:
             with pytest.raises(psycopg.errors.DiskFull):
-                table.insert(db, 2001, 2001)
-            assert scalar(db, f"SELECT count(*) FROM {table.name}") == 1000
+                table.ensure_ready(db)
+            table.insert(db, 2001, 2001)
+            assert scalar(db, f"SELECT count(*) FROM {table.name}") == 1001
     expect_opened_by(db, tables, "rebuild")
 
 
@@ -92,21 +92,22 @@ def test_a_pool_restored_with_holes_on_a_full_file_system(small_disk):
     with filled(disk):
         db = start_again(cluster)
         for table in tables:
-            insert_until_full(db, table)
+            with pytest.raises(psycopg.errors.DiskFull, match="pool file"):
+                table.ensure_ready(db)
+                table.insert(db, 10_000, 100_000)
     for table in tables:
         table.await_ready(db)
         table.churn(db)
         table.verify(db)
 
 
-def test_a_dirty_pool_on_another_mount_is_rebuilt(small_disk):
+def test_a_dirty_pool_on_another_mount_is_recovered(small_disk):
     cluster, disk = small_disk
     tables = create_tables(cluster.connect(), METHODS)
     cluster.kill_postmaster()
     run(["mount", "--bind", disk, disk])
     try:
-        await_rebuilds(cluster.start(), tables, "its file system was mounted again")
-        expect_opened_by(cluster.connect(), tables, "rebuild")
+        expect_opened_by(cluster.start().connect(), tables, "recovery")
     finally:
         run(["umount", "--lazy", disk])
 

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from pool_files import POOL_DIRECTORY
 from servers import start_server
 from subjects import METHODS, Table, scalar
 
@@ -37,7 +38,7 @@ def test_a_session_maps_a_thousand_pools(make_cluster):
 
     lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
     areas = [line.split()[0].split("-") for line in lines if line.endswith(".pool")]
-    pool_bytes = sum(path.stat().st_size for path in (cluster.datadir / "pmaccel").iterdir())
+    pool_bytes = sum(path.stat().st_size for path in (cluster.datadir / POOL_DIRECTORY).iterdir())
     assert len(areas) == INDEXES
     assert sum(int(end, 16) - int(start, 16) for start, end in areas) <= 4 * pool_bytes
     for table in tables[: len(METHODS)]:

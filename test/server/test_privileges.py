@@ -5,9 +5,16 @@ import os
 import stat
 
 import pytest
-from pool_files import pool_path
+from pool_files import POOL_DIRECTORY
 from psycopg import errors
-from servers import NO_WORKERS, await_rebuilds, new_server, start_again, start_server
+from servers import (
+    NO_WORKERS,
+    await_rebuilds,
+    new_server,
+    restart_without_logs,
+    start_again,
+    start_server,
+)
 from subjects import METHODS, SUBJECTS, create_tables, expect_opened_by, scalar, tables_of
 
 from harness.plans import require_index
@@ -135,6 +142,7 @@ def test_the_functions_are_marked_for_what_they_do(db):
         ("pmaccel_check", "v", False, "u"),
         ("pmaccel_ensure_ready", "v", False, "u"),
         ("pmaccel_index_status", "v", True, "u"),
+        ("pmaccel_log_status", "v", True, "u"),
         ("pmaccel_knn", "s", False, "u"),
         ("pmaccel_met_misfit", "v", False, "s"),
         ("pmaccel_gpu_status", "v", False, "s"),
@@ -269,15 +277,10 @@ def test_an_index_is_computed_as_its_owner_and_leaves_the_session_alone(make_clu
             RETURN true;
         END $$""")
     tables = create_tables(db, METHODS, rows=20, predicate="witness(n)")
-    paths = [pool_path(cluster.connect(), table) for table in tables]
-    cluster.kill_postmaster()
-    db = start_again(cluster)
+    db = restart_without_logs(cluster, db, [table.index for table in tables])
     users = set()
     db.add_notice_handler(lambda notice: users.add(notice.message_primary))
-    for table, path in zip(tables, paths, strict=True):
-        table.ensure_ready(db)
-        assert table.status(db, "opened_by") == "recovery"
-        path.unlink()
+    for table in tables:
         table.ensure_ready(db)
         assert table.status(db, "opened_by") == "rebuild"
         table.run(db, "SELECT pmaccel_check('{index}')")
@@ -299,10 +302,8 @@ def test_a_worker_does_not_follow_the_search_path_of_the_database(make_cluster):
     db.execute("""CREATE SCHEMA own;
         CREATE FUNCTION own.abs(bigint) RETURNS bigint IMMUTABLE RETURN 0;
         ALTER DATABASE postgres SET search_path = own, pg_catalog, public""")
-    path = pool_path(db, tables[0])
-    cluster.stop()
-    path.unlink()
-    await_rebuilds(cluster.start(), tables, "the pool file is missing")
+    restart_without_logs(cluster, db, [tables[0].index])
+    await_rebuilds(cluster, tables, "release 1.0")
     expect_opened_by(cluster.connect(options="-c search_path=public"), tables, "rebuild")
 
 
@@ -315,7 +316,7 @@ def test_who_changes_which_setting(db):
         WHERE name LIKE 'pmaccel.%' GROUP BY context""")
     assert dict(contexts.fetchall()) == {
         "postmaster": ["gpu_library", "pool_directory"],
-        "sighup": ["clean_after", "gpu_memory", "gpu_timeout"],
+        "sighup": ["clean_after", "gpu_memory", "gpu_timeout", "scrub_interval"],
         "superuser": ["always_flush"],
         "user": ["cbt", "gpu_min_work", "knn_device", "knn_simd", "knn_traversal"],
     }
@@ -347,7 +348,7 @@ def test_paths_are_for_those_who_may_read_all_settings(make_cluster):
 def test_pools_are_private_where_the_data_directory_is_not(make_cluster):
     cluster = new_server(make_cluster)
     cluster.datadir.chmod(0o750)
-    pools = cluster.datadir / "pmaccel"
+    pools = cluster.datadir / POOL_DIRECTORY
     pools.rmdir()
     db = start_again(cluster)
     assert scalar(db, "SHOW data_directory_mode") == "0750"

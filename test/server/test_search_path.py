@@ -1,9 +1,8 @@
-"""Recovery and rebuilds find the names that an index's functions leave unqualified."""
+"""A check and an upgrade find the names that an index's functions leave unqualified."""
 
 import psycopg
 import pytest
-from pool_files import pool_path
-from servers import NO_WORKERS, start_again, start_server
+from servers import NO_WORKERS, restart_without_logs, start_server
 from subjects import METHODS, expect_opened_by, tables_of
 
 from harness import wait_until
@@ -17,6 +16,7 @@ FUNCTIONS = """CREATE SCHEMA util; CREATE SCHEMA app; GRANT USAGE ON SCHEMA util
     CREATE FUNCTION app.wanted(n bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
         AS 'BEGIN RETURN is_even(n) OR n > 9; END'"""
 PATH = "-c search_path=public,util,app"
+CHECK = "SELECT pmaccel_check('{index}')"
 WANTED = "app.wanted(n)"
 
 
@@ -36,30 +36,30 @@ def create_on_path(owner, table, path):
     table.insert(owner, 1, 300)
 
 
-def expect_repairs(cluster, tables):
-    """By a role that owns nothing, or by a worker."""
-    for need in ("recovery", "rebuild"):
-        paths = [pool_path(cluster.connect(), table) for table in tables]
-        cluster.kill_postmaster()
-        if need == "rebuild":
-            for path in paths:
-                path.unlink()
-        start_again(cluster)
-        clerk = cluster.connect(user="clerk", options=PATH)
-        for table in tables:
-            table.insert(clerk, -5, -1)
-        expect_opened_by(cluster.connect(options=PATH), tables, need)
+def expect_checks(cluster, tables):
+    """In a session whose own path lacks the names."""
+    for table in tables:
+        table.run(cluster.connect(options="-c search_path=public"), CHECK)
 
 
-@pytest.mark.parametrize("settings", [{}, NO_WORKERS], ids=["worker", "no worker"])
-def test_the_path_of_create_index_is_kept(make_cluster, settings):
-    cluster, db = start_server(make_cluster, settings)
+def expect_upgrades(cluster, tables):
+    """By a role that owns nothing, or by a worker. Such an index has no recorded path."""
+    restart_without_logs(cluster, cluster.connect(), [table.index for table in tables])
+    clerk = cluster.connect(user="clerk", options=PATH)
+    for table in tables:
+        table.insert(clerk, -5, -1)
+        table.ensure_ready(clerk)
+    expect_opened_by(cluster.connect(options=PATH), tables, "rebuild")
+
+
+def test_the_path_of_create_index_is_kept(make_cluster):
+    cluster, db = start_server(make_cluster)
     db.execute(ROLES)
     owner = cluster.connect(user="owner")
     owner.execute(FUNCTIONS.format(inner="util"))
     tables = tables_of(METHODS, predicate=WANTED)
     create_when_empty(owner, tables)
-    expect_repairs(cluster, tables)
+    expect_checks(cluster, tables)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_the_path_outlasts_other_sessions_commands(make_cluster, user, command):
     )
     table.run(cluster.connect(user=user), command)
     table.insert(owner, 1, 300)
-    expect_repairs(cluster, [table])
+    expect_checks(cluster, [table])
 
 
 def test_a_name_may_resolve_only_on_the_writers_path(make_cluster):
@@ -93,9 +93,9 @@ def test_a_name_may_resolve_only_on_the_writers_path(make_cluster):
     table.run(owner, "CREATE TABLE {table} {columns}; {create_index}")
     table.run(owner, "GRANT ALL ON {table} TO clerk")
     table.insert(cluster.connect(user="clerk", options=PATH), 1, 300)
-    expect_repairs(cluster, [table])
+    expect_upgrades(cluster, [table])
 
-    pool_path(cluster.connect(), table).unlink()
+    restart_without_logs(cluster, cluster.connect(), [table.index])
     with pytest.raises(psycopg.errors.UndefinedFunction, match=f'repairing index "{table.index}"'):
         table.ensure_ready(cluster.connect(user="owner"))
 
@@ -104,14 +104,14 @@ def test_a_sql_function_calls_another(make_cluster):
     cluster, db = start_server(make_cluster, NO_WORKERS)
     if cluster.installation.major >= 17:
         pytest.skip("CREATE INDEX refuses it")
-    db.execute(ROLES)
+    db.execute(f"{ROLES}; REVOKE CREATE ON SCHEMA public FROM owner, clerk")
     db.execute("""CREATE FUNCTION is_even(n bigint) RETURNS boolean IMMUTABLE LANGUAGE sql
             AS 'SELECT n % 2 = 0';
         CREATE FUNCTION wanted(n bigint) RETURNS boolean IMMUTABLE LANGUAGE sql
             AS 'SELECT is_even(n) OR n > 9'""")
     tables = tables_of(METHODS, predicate="wanted(n)")
     create_when_empty(db, tables)
-    expect_repairs(cluster, tables)
+    expect_upgrades(cluster, tables)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_without_a_recorded_path_the_usual_schemas_are_tried(make_cluster, inner
     owner.execute(FUNCTIONS.format(inner=inner))
     tables = tables_of(METHODS[:1], predicate=WANTED)
     create_on_path(owner, tables[0], "''")
-    expect_repairs(cluster, tables)
+    expect_upgrades(cluster, tables)
 
 
 @pytest.mark.parametrize("creators_path", ["public", "''"], ids=["recorded", "as in pg_restore"])
@@ -138,7 +138,8 @@ def test_an_operator_keeps_its_meaning(make_cluster, creators_path):
             AS $$BEGIN RETURN ('A' || n)::public.citext = ('a' || n)::public.citext; END$$""")
     tables = tables_of(METHODS[:1], predicate="public.wanted(n)")
     create_on_path(db, tables[0], creators_path)
-    expect_repairs(cluster, tables)
+    expect_checks(cluster, tables)
+    expect_upgrades(cluster, tables)
 
 
 def test_another_role_cannot_choose_the_functions(make_cluster):
@@ -154,9 +155,10 @@ def test_another_role_cannot_choose_the_functions(make_cluster):
         AS $$BEGIN RAISE 'run as %', current_user; END$$""")
     table.run(clerk, "TRUNCATE {table}")
     table.insert(owner, 1, 300)
-    pool_path(db, table).unlink()
-    table.ensure_ready(clerk)
-    expect_opened_by(owner, [table], "rebuild")
+    expect_checks(cluster, [table])
+    restart_without_logs(cluster, db, [table.index])
+    table.ensure_ready(cluster.connect(user="clerk", options="-c search_path=own,public"))
+    expect_opened_by(cluster.connect(options=PATH), [table], "rebuild")
 
 
 def test_a_superuser_lends_no_trust_to_another_roles_function(make_cluster):
@@ -177,7 +179,7 @@ def test_a_superuser_lends_no_trust_to_another_roles_function(make_cluster):
     )
     db.execute("SELECT own.empty()")
     table.insert(owner, 1, 300)
-    expect_repairs(cluster, [table])
+    expect_checks(cluster, [table])
 
 
 def test_the_owner_of_a_database_cannot_choose_a_superusers_functions(make_cluster):
@@ -189,5 +191,5 @@ def test_the_owner_of_a_database_cannot_choose_a_superusers_functions(make_clust
     create_on_path(db, table, "''")
     cluster.connect(user="clerk").execute("""CREATE FUNCTION public.lower(varchar) RETURNS text
         LANGUAGE plpgsql AS $$BEGIN RAISE 'run as %', current_user; END$$""")
-    pool_path(db, table).unlink()
+    db = restart_without_logs(cluster, db, [table.index])
     wait_until(lambda: table.status(db, "state") == "ready", "a worker's rebuild")

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import psycopg
 import pytest
 from backend_memory import MEGABYTE, private_memory
+from pool_files import POOL_DIRECTORY
 from sstree_support import assert_exact, literal
 
 ROWS = 60000
@@ -57,7 +58,7 @@ def test_a_build_counts_the_vectors_that_it_has_placed(db, connect):
 
 def test_a_build_can_be_cancelled_after_its_scan(db, connect, shared_cluster):
     observer, pid = connect(), db.info.backend_pid
-    pools = shared_cluster.datadir / "pmaccel"
+    pools = shared_cluster.datadir / POOL_DIRECTORY
     [(database,)] = db.execute("SELECT oid FROM pg_database WHERE datname = current_database()")
     cancel = f"SELECT pg_cancel_backend(%s) FROM ({PROGRESS}) p WHERE phase LIKE '%%writing pool'"
     with pytest.raises(psycopg.errors.QueryCanceled):

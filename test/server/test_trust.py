@@ -1,25 +1,23 @@
 """When a pool is believed, and each way in which it must not be."""
 
 import os
+import re
 import shutil
 import signal
-from pathlib import Path
+import subprocess
 
 import pool_files
-import psycopg
 import pytest
-from pool_files import forge_control, pool_path
+from pool_files import POOL_DIRECTORY, pool_path
 from servers import (
     CLOSE_GATE,
-    GATE,
-    GATE_FUNCTION,
-    GATED_ROW,
     NO_WORKERS,
     OPEN_GATE,
     WORKERS,
     await_rebuilds,
     await_waiter,
     crash,
+    create_gated,
     in_background,
     new_server,
     rebuild_reasons,
@@ -27,14 +25,13 @@ from servers import (
     start_server,
     stop_process,
 )
-from subjects import METHODS, answer, churn, create_tables, expect_opened_by, scalar, tables_of
+from subjects import METHODS, answer, churn, create_tables, expect_opened_by, scalar
 from traffic import vacuum
 
 from harness import HarnessError, wait_until
 from harness.plans import plan_text
 from harness.process import give_to_server, run
 
-OTHER_TOKEN = "the pool's token is not the index's"
 WITHOUT_LIBRARY = {"shared_preload_libraries": ""}
 WITH_LIBRARY = {"shared_preload_libraries": "pmaccel"}
 
@@ -72,7 +69,7 @@ def test_a_clean_shutdown_keeps_every_pool(make_cluster):
     assert not rebuild_reasons(cluster)
 
 
-def test_a_reboot_costs_only_the_busy_pools(make_cluster):
+def test_a_crash_costs_only_the_busy_pools(make_cluster):
     cluster, db = start_server(make_cluster, {"pmaccel.clean_after": 1})
     idle = create_tables(db, prefix="idle")
     busy = create_tables(db, METHODS, prefix="busy")
@@ -82,36 +79,28 @@ def test_a_reboot_costs_only_the_busy_pools(make_cluster):
     db = start_again(cluster, {"pmaccel.clean_after": 0})
     churn(db, busy)
     assert not any(table.status(db, "clean") for table in busy)
-    paths = [pool_path(db, table) for table in idle + busy]
-    cluster.kill_postmaster()
-    for path in paths:
-        forge_control(path, pool_files.BOOT)
-    expect_opened_by(start_again(cluster, {"fsync": False}), idle, "clean start")
-    expect_rebuilds(cluster, busy, "the pool was dirty when the machine stopped")
+    db = crash(cluster, {"fsync": False})
+    expect_opened_by(db, idle, "clean start")
+    expect_opened_by(db, busy, "recovery")
 
 
-def test_a_dirty_pool_from_elsewhere_is_rebuilt(make_cluster):
-    cluster, db = start_server(make_cluster)
-    forgeries = {
-        "system": (lambda path: forge_control(path, pool_files.SYSTEM), OTHER_TOKEN),
-        "token": (lambda path: forge_control(path, pool_files.TOKEN), OTHER_TOKEN),
-        "timeline": (lambda path: forge_control(path, pool_files.TIMELINE), "archive recovery"),
-        "device": (
-            lambda path: forge_control(path, pool_files.UNSAFE_SHUTDOWNS),
-            "unsafe shutdown",
-        ),
-        "copy": (replace_by_copy, "a copy of a dirty one"),
-    }
-    untouched = create_tables(db, METHODS)
-    tables = {name: create_tables(db, METHODS, prefix=name) for name in forgeries}
-    paths = {name: [pool_path(db, table) for table in tables[name]] for name in forgeries}
-    cluster.kill_postmaster()
-    for name, (forge, _) in forgeries.items():
-        for path in paths[name]:
-            forge(path)
-    expect_opened_by(start_again(cluster), untouched, "recovery")
-    for name, (_, reason) in forgeries.items():
-        expect_rebuilds(cluster, tables[name], reason)
+def test_the_first_write_to_a_sealed_pool_syncs_nothing(make_cluster):
+    cluster, db = start_server(make_cluster, {"pmaccel.clean_after": 1})
+    tables = create_tables(db, METHODS)
+    await_clean(db, tables)
+    cluster.configure({"fsync": True})
+    wait_until(lambda: scalar(db, "SHOW fsync") == "on", "the reload")
+    command = ["strace", "-e", "trace=/sync", "-p", str(db.info.backend_pid)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer:
+        if "attached" not in (greeting := tracer.stderr.readline()):
+            pytest.skip(greeting)
+        with db.transaction():
+            for table in tables:
+                table.insert(db, 2001, 2001)
+                assert not table.status(db, "clean")
+        tracer.terminate()
+        calls = re.findall(r"^(\w+)\(", tracer.stderr.read(), re.MULTILINE)
+    assert calls == ["fdatasync"], "only the commit syncs"
 
 
 def delete_and_vacuum(db, tables):
@@ -121,25 +110,32 @@ def delete_and_vacuum(db, tables):
 
 
 def insert_in_many_transactions(db, tables):
-    """The ring is overwritten, so it no longer names all rows that the old copy lacks."""
     for table in tables:
         for first in range(2000, 6000, 50):
             table.insert(db, first, first + 49)
 
 
+def expect_mended(cluster, tables):
+    db = cluster.connect()
+    for table in tables:
+        table.await_ready(db)
+        assert table.status(db, "opened_by") in ("recovery", "rebuild")
+        table.verify(db)
+        table.churn(db)
+        table.verify(db)
+
+
 @pytest.mark.parametrize(
-    ("copied", "later_work", "ending", "reason"),
+    ("copied", "later_work", "ending"),
     [
-        ("stopped", churn, "fast", OTHER_TOKEN),
-        ("running", churn, "fast", "sealed at a shutdown that this data directory has not seen"),
-        ("running", delete_and_vacuum, "immediate", "the pool is ahead of the WAL"),
-        ("running", insert_in_many_transactions, "immediate", "the pool is ahead of the WAL"),
+        ("stopped", churn, "fast"),
+        ("running", churn, "fast"),
+        ("running", delete_and_vacuum, "immediate"),
+        ("running", insert_in_many_transactions, "immediate"),
     ],
-    ids=["cold", "sealed", "swept", "lapped"],
+    ids=["cold", "sealed", "swept", "grown"],
 )
-def test_an_old_data_directory_refuses_newer_pools(
-    make_cluster, copied, later_work, ending, reason
-):
+def test_an_old_data_directory_mends_newer_pools(make_cluster, copied, later_work, ending):
     cluster = new_server(make_cluster)
     cluster.configure({"pmaccel.pool_directory": cluster.make_directory("pools")})
     db = cluster.start().connect()
@@ -149,23 +145,54 @@ def test_an_old_data_directory_refuses_newer_pools(
     old = copy(cluster.datadir, cluster.directory / "old")
     later_work(db if cluster.is_running else start_again(cluster), tables)
     cluster.stop(ending)
-    expect_rebuilds(cluster.adopt(old).start(), tables, reason)
+    expect_mended(cluster.adopt(old).start(), tables)
 
 
-@pytest.mark.parametrize(
-    ("copied", "reason"), [("stopped", OTHER_TOKEN), ("running", "a copy of a dirty one")]
-)
-def test_a_data_directory_refuses_older_pools(make_cluster, copied, reason):
+def test_a_backup_that_ends_with_a_build_mends_pools_sealed_later(make_cluster):
+    cluster = new_server(make_cluster)
+    cluster.configure({"pmaccel.pool_directory": cluster.make_directory("pools")})
+    db = cluster.start().connect()
+    tables = create_tables(db, METHODS)
+    db.execute("REINDEX SCHEMA public")
+    old = copy(cluster.datadir, cluster.directory / "old")
+    delete_and_vacuum(db, tables)
+    cluster.stop()
+    expect_mended(cluster.adopt(old).start(), tables)
+
+
+@pytest.mark.parametrize("ending", ["fast", "immediate"])
+@pytest.mark.parametrize("copied", ["stopped", "running"])
+def test_pools_that_were_rolled_back_are_mended(make_cluster, copied, ending):
+    """In place, as a snapshot of their file system would be, so the files keep their identity."""
     cluster, db = start_server(make_cluster)
     tables = create_tables(db, METHODS)
+    paths = [pool_path(db, table) for table in tables]
     if copied == "stopped":
         cluster.stop()
-    old = copy(cluster.datadir / "pmaccel", cluster.directory / "old")
+    old = [path.read_bytes() for path in paths]
     churn(db if cluster.is_running else start_again(cluster), tables)
-    cluster.stop()
-    (cluster.datadir / "pmaccel").rename(cluster.directory / "new")
-    old.rename(cluster.datadir / "pmaccel")
-    expect_rebuilds(cluster.start(), tables, reason)
+    cluster.stop(ending)
+    for path, data in zip(paths, old, strict=True):
+        path.write_bytes(data)
+    expect_mended(cluster.start(), tables)
+
+
+def test_a_pool_that_was_sealed_with_aborted_rows_does_not_come_back(make_cluster):
+    """The log never had their entries, so it has no deletes for them."""
+    cluster, db = start_server(make_cluster, {"pmaccel.clean_after": 1})
+    tables = create_tables(db, METHODS)
+    for table in tables:
+        with pytest.raises(Exception, match="division by zero"):
+            table.run(db, f"INSERT INTO {{table}} {table.rows(2001, 2050, '1 / (2050 - n)')}")
+    await_clean(db, tables)
+    old = {path: path.read_bytes() for path in (pool_path(db, table) for table in tables)}
+    for table in tables:
+        vacuum(db, None, table)
+    db.execute("CHECKPOINT")
+    cluster.kill_postmaster()
+    for path, data in old.items():
+        path.write_bytes(data)
+    expect_mended(cluster.start(), tables)
 
 
 def test_a_cold_copy_keeps_its_pools(make_cluster):
@@ -176,15 +203,7 @@ def test_a_cold_copy_keeps_its_pools(make_cluster):
     expect_opened_by(twin.start().connect(), tables, "clean start")
 
 
-def test_a_lost_history_of_runs_gives_rebuilds(make_cluster):
-    cluster, db = start_server(make_cluster)
-    tables = create_tables(db, METHODS)
-    cluster.stop()
-    pool_files.flip_bits(cluster.datadir / "pmaccel.runs", 100)
-    expect_rebuilds(cluster.start(), tables, "sealed at a shutdown")
-
-
-def test_a_run_without_the_library_spoils_only_dirty_pools(make_cluster):
+def test_a_run_without_the_library_spoils_no_pool(make_cluster):
     cluster, db = start_server(make_cluster)
     sealed = create_tables(db, METHODS, prefix="sealed")
     db = start_again(cluster)
@@ -193,14 +212,18 @@ def test_a_run_without_the_library_spoils_only_dirty_pools(make_cluster):
     for table in sealed + dirty:
         table.run(db, "DELETE FROM {table} WHERE n % 2 = 0")
         table.run(db, "UPDATE {table} SET note = 1 WHERE n % 100 = 1")
-    expect_opened_by(start_again(cluster, WITH_LIBRARY), sealed, "clean start")
-    expect_rebuilds(cluster, dirty, "the pool was not sealed at shutdown")
+    db = start_again(cluster, WITH_LIBRARY)
+    expect_opened_by(db, dirty, "recovery")
+    for table in sealed:
+        table.await_ready(db)
+        table.verify(db)
+    assert not rebuild_reasons(cluster)
 
 
 def test_a_second_server_is_kept_out_of_the_pool_directory(make_cluster):
     cluster, db = start_server(make_cluster)
     tables = create_tables(db, METHODS)
-    pools = cluster.datadir / "pmaccel"
+    pools = cluster.datadir / POOL_DIRECTORY
     intruder = new_server(make_cluster, {"pmaccel.pool_directory": pools})
     with pytest.raises(HarnessError, match=f'"{pools}" is in use by another server'):
         intruder.start()
@@ -214,7 +237,7 @@ def test_pools_removed_under_a_running_server_come_back(make_cluster, removed):
     for table in tables:
         pool_path(db, table).unlink()
     if removed == "directory":
-        (cluster.datadir / "pmaccel").rmdir()
+        (cluster.datadir / POOL_DIRECTORY).rmdir()
 
     # This session still has them mapped, and must not go on with that once they are replaced.
     for table in tables:
@@ -222,6 +245,7 @@ def test_pools_removed_under_a_running_server_come_back(make_cluster, removed):
         table.compare(db)
     churn(cluster.connect(), tables)
     for table in tables:
+        table.await_ready(cluster.connect())
         table.compare(db)
     expect_rebuilds(cluster, tables, "the pool file is missing")
     expect_opened_by(start_again(cluster), tables, "clean start")
@@ -237,12 +261,11 @@ def test_a_writer_that_must_grow_a_removed_pool_rebuilds_it(make_cluster):
 
 
 def test_sessions_agree_on_a_clean_pool_that_was_replaced_by_its_copy(make_cluster):
-    cluster, db = start_server(make_cluster)
+    cluster, db = start_server(make_cluster, NO_WORKERS)
     tables = create_tables(db, METHODS)
     early, late = start_again(cluster), cluster.connect()
     for table in tables:
         replace_by_copy(pool_path(early, table))
-        table.compare(late)
         table.churn(late)
         table.compare(early)
         table.churn(early)
@@ -290,41 +313,41 @@ def test_a_cached_plan_makes_its_index_ready(make_cluster, parallel):
     expect_opened_by(db, tables, "rebuild")
 
 
-def test_vacuum_gives_up_a_pool_that_it_cannot_reach(make_cluster):
+def test_a_pool_that_vacuum_could_not_reach_is_mended(make_cluster):
     cluster, db = start_server(make_cluster, NO_WORKERS)
     tables = create_tables(db, METHODS)
     cluster.stop()
-    pools = cluster.datadir / "pmaccel"
+    pools = cluster.datadir / POOL_DIRECTORY
     away = pools.rename(cluster.directory / "away")
     delete_and_vacuum(start_again(cluster), tables)
     cluster.stop()
     away.rename(pools)
     start_again(cluster, WORKERS)
-    expect_rebuilds(cluster, tables, OTHER_TOKEN)
+    expect_mended(cluster, tables)
 
 
-def test_writers_wait_for_a_rebuild_and_readers_do_not(make_cluster):
+def test_only_a_check_for_duplicates_waits_for_a_rebuild(make_cluster):
     cluster, db = start_server(make_cluster)
-    other = cluster.connect()
-    for table in create_tables(db, METHODS, predicate=GATE):
-        db.execute(CLOSE_GATE)
-        pool_path(db, table).unlink()
-        assert table.status(db, "state") == "needs rebuild"
-        await_waiter(db, "advisory")
-        insert = in_background(table.insert, cluster.connect(), 2001, 2100)
-        await_waiter(db, "page")
+    other = cluster.connect(options="-c statement_timeout=60s")
+    table = create_gated(db)
+    db.execute(CLOSE_GATE)
+    pool_path(db, table).unlink()
+    assert table.status(db, "state") == "needs rebuild"
+    await_waiter(db, "advisory")
+    insert = in_background(table.insert, cluster.connect(), 2001, 2100)
+    await_waiter(db, "page")
 
-        # On both sides of the row that the worker has reached.
-        table.run(other, "UPDATE {table} SET note = 1 WHERE n % 20 = 1")
-        assert scalar(other, f"SELECT count(*) FROM {table.name} WHERE k IS NULL") > 0
-        db.execute(OPEN_GATE)
-        insert.result()
-        expect_opened_by(db, [table], "rebuild")
+    # A NULL equals no other key.
+    table.run(other, "INSERT INTO {table} SELECT -n FROM generate_series(1, 2000) n")
+    assert scalar(other, f"SELECT count(*) FROM {table.name} WHERE k IS NULL") > 2000
+    db.execute(OPEN_GATE)
+    insert.result()
+    expect_opened_by(db, [table], "rebuild")
 
 
 def test_a_killed_or_terminated_worker_is_replaced(make_cluster):
     cluster, db = start_server(make_cluster)
-    tables = create_tables(db, METHODS, predicate=GATE)
+    tables = [create_gated(db, "first"), create_gated(db, "second")]
     db.execute(CLOSE_GATE)
     for table in tables:
         pool_path(db, table).unlink()
@@ -333,80 +356,6 @@ def test_a_killed_or_terminated_worker_is_replaced(make_cluster):
     cluster.kill_child(await_waiter(db, "advisory"))
     expect_rebuilds(cluster, tables, "the pool file is missing")
     assert not pool_files.stray_files(cluster, cluster.connect())
-
-
-def test_a_rebuild_outlasts_the_toasted_values_of_deleted_rows(make_cluster):
-    cluster, db = start_server(make_cluster, NO_WORKERS)
-    for table in create_tables(db, METHODS, predicate=f"{GATE} AND md5(tag) <> ''"):
-        table.run(db, "ALTER TABLE {table} ALTER tag SET STORAGE EXTERNAL")
-        table.insert(db, 2001, 2500)
-        table.run(db, "INSERT INTO {table} VALUES (0, NULL, repeat('x', 9000), 0)")
-        toast = "SELECT reltoastrelid::regclass::text FROM pg_class WHERE relname = %s"
-        with cluster.connect() as old_reader:
-            old_reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
-            table.run(db, "DELETE FROM {table} WHERE n = 0")
-            pool_path(db, table).unlink()
-            db.execute(CLOSE_GATE)
-            rebuild = in_background(table.ensure_ready, cluster.connect())
-            await_waiter(db, "advisory")
-        db.execute(f"VACUUM {scalar(db, toast, [table.name])}")
-        db.execute(OPEN_GATE)
-        rebuild.result()
-        expect_opened_by(db, [table], "rebuild")
-
-
-def test_a_rebuild_passes_over_a_row_that_its_writer_cannot_index(db, connect):
-    db.execute(GATE_FUNCTION)
-    for table in tables_of(METHODS, predicate="1 / (note + 1) >= 0"):
-        table.create(db, indexed=False)
-        table.run(db, f"CREATE INDEX ON {{table}} (n) WHERE {GATE}; {{create_index}}")
-        db.execute(CLOSE_GATE)
-        doomed = in_background(table.insert, connect(), GATED_ROW, GATED_ROW, -1)
-        await_waiter(db, "advisory")
-        pool_path(db, table).unlink()
-        table.insert(connect(), 2001, 2001)
-        db.execute(OPEN_GATE)
-        assert doomed.exception().sqlstate == "22012"
-        expect_opened_by(db, [table], "rebuild")
-
-
-UNFIT_ROWS = [
-    # The index, the type of k, and values that it takes and refuses.
-    ("b3tree (k)", "text", "n::text", "(SELECT string_agg(md5(i::text), '') FROM thousand i)"),
-    ("buckethash ((1000 / k))", "int", "n", "0"),
-    ("cceh ((k::positive))", "int", "n", "-1"),
-    ("fbrtree (k) WHERE is_sound(k)", "point", "point(n, n)", "point(-1, 0)"),
-    ("sstree (k)", "real[]", "ARRAY[n, 1]", "'{NaN,1}'"),
-    ("b3tree (vetted(k))", "int", "n", "0"),
-]
-
-
-def test_a_rebuild_passes_over_deleted_rows_that_cannot_be_indexed(make_cluster):
-    _, db = start_server(make_cluster, {**NO_WORKERS, "max_prepared_transactions": 1})
-    db.execute("""
-        CREATE VIEW thousand AS SELECT generate_series(1, 1000) AS n;
-        CREATE DOMAIN positive AS int CHECK (VALUE > 0);
-        CREATE FUNCTION is_sound(p point) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS
-            'BEGIN ASSERT p[0] > 0; RETURN true; END';
-        CREATE FUNCTION vetted(k int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
-            $$BEGIN IF k = 0 THEN RAISE SQLSTATE 'U0001'; END IF; RETURN k; END$$""")
-    for index, type_name, fit, unfit in UNFIT_ROWS:
-        # It holds no snapshot for the build to wait for, and still keeps deleted rows from dying.
-        db.execute("BEGIN; SELECT pg_current_xact_id(); PREPARE TRANSACTION 'old'")
-        db.execute(f"""CREATE TABLE t (n int, k {type_name});
-            INSERT INTO t SELECT n, CASE WHEN n % 100 < 2 THEN {unfit}::{type_name} ELSE {fit} END
-            FROM thousand; DELETE FROM t WHERE n % 100 < 5""")
-        db.execute(f"CREATE INDEX CONCURRENTLY t_k ON t USING {index}")
-        Path(scalar(db, "SELECT pool_path FROM pmaccel_indexes")).unlink()
-        db.execute("SELECT pmaccel_check('t_k')")
-        assert scalar(db, "SELECT opened_by FROM pmaccel_indexes") == "rebuild"
-
-        # An older snapshot could use a new index, so that must hold every row or fail.
-        with pytest.raises(psycopg.DatabaseError) as refusal:
-            db.execute(f"CREATE INDEX ON t USING {index}")
-        assert refusal.value.sqlstate in {"54000", "22012", "23514", "P0004", "22000", "U0001"}
-        db.execute("DROP TABLE t")
-        db.execute("ROLLBACK PREPARED 'old'")
 
 
 def test_a_logging_collector_that_lives_on_keeps_no_server_out(make_cluster):

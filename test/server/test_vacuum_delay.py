@@ -5,10 +5,10 @@ import pytest
 from pool_files import pool_path
 from servers import (
     CLOSE_GATE,
-    GATE,
     NO_WORKERS,
     OPEN_GATE,
     await_waiter,
+    create_gated,
     in_background,
     start_server,
 )
@@ -52,9 +52,9 @@ def test_a_sweep_sleeps_and_writers_go_on(make_cluster):
         check_throttled_sweep(cluster, db, table)
 
 
-def test_a_writer_does_not_wait_for_a_sweep_that_queued_before_it(make_cluster):
+def test_a_writer_does_not_wait_for_the_sleep_of_a_sweep_that_queued_before_it(make_cluster):
     cluster, db = start_server(make_cluster, NO_WORKERS)
-    [table] = create_tables(db, METHODS[:1], rows=60_000, predicate=GATE)
+    table = create_gated(db, rows=60_000)
     table.run(db, "VACUUM (FREEZE) {table}")
     table.run(db, "DELETE FROM {table} WHERE n = 1")
     pool_path(db, table).unlink()
@@ -72,8 +72,11 @@ def test_a_writer_does_not_wait_for_a_sweep_that_queued_before_it(make_cluster):
     wait_until(lambda: scalar(db, queued) == 2, "the writer")
     db.execute(OPEN_GATE)
     rebuild.result()
+    waits_for_sleeper = """SELECT count(*) FROM pg_stat_activity waiter, pg_stat_activity holder
+        WHERE holder.pid = ANY (pg_blocking_pids(waiter.pid))
+        AND holder.wait_event = 'VacuumDelay'"""
+    while not insert.done():
+        assert scalar(db, waits_for_sleeper) == 0
     insert.result()
-    is_sweeping = "SELECT count(*) FROM pg_locks WHERE locktype = 'page' AND granted"
-    wait_until(lambda: vacuum.done() or scalar(db, is_sweeping), "the sweep")
     session.cancel()
     assert isinstance(vacuum.exception(), psycopg.errors.QueryCanceled)

@@ -5,23 +5,25 @@ import pytest
 from pool_files import pool_path, sstree_sizes
 from servers import (
     CLOSE_GATE,
-    GATE,
+    GATE_FUNCTION,
     NO_WORKERS,
     OPEN_GATE,
     await_waiter,
     crash,
+    create_gated,
     in_background,
     rebuild_reasons,
     start_again,
     start_server,
 )
-from subjects import METHODS, create_tables, expect_opened_by, scalar
+from subjects import SUBJECTS, create_tables, expect_opened_by, scalar
 
 from harness import wait_until
 from harness.plans import require_index
 
 # The launcher takes the only slot.
 NO_SPARE_WORKER = NO_WORKERS | {"max_worker_processes": 1}
+UNIQUE = [subject for subject in SUBJECTS if subject.unique]
 INSERT_BUDGET = 256 << 10
 
 
@@ -36,7 +38,7 @@ def kind_of(db, pid):
 @pytest.mark.parametrize("need", ["rebuild", "recovery"])
 def test_a_writer_that_times_out_leaves_the_work_to_a_worker(make_cluster, need):
     cluster, db = start_server(make_cluster, {"max_prepared_transactions": 1})
-    tables = create_tables(db, METHODS, predicate=GATE)
+    tables = [create_gated(db, f"gated_{number}") for number in range(3)]
     paths = [pool_path(db, table) for table in tables]
 
     # A prepared transaction keeps the gate closed from the moment that the server starts again.
@@ -64,7 +66,7 @@ def test_a_writer_that_times_out_leaves_the_work_to_a_worker(make_cluster, need)
 def test_without_workers_a_cancel_undoes_only_one_attempt(make_cluster, settings):
     cluster, db = start_server(make_cluster, settings)
     writer = cluster.connect()
-    for table in create_tables(db, METHODS, predicate=GATE):
+    for table in (create_gated(db, "first"), create_gated(db, "second")):
         lose_pool(db, table)
         db.execute(CLOSE_GATE)
         first = in_background(table.insert, writer, 2001, 2001)
@@ -84,7 +86,7 @@ def test_without_workers_a_transaction_timeout_undoes_only_one_attempt(make_clus
     cluster, db = start_server(make_cluster, NO_WORKERS)
     if cluster.installation.major < 17:
         pytest.skip("transaction_timeout needs PostgreSQL 17")
-    [table] = create_tables(db, METHODS[:1], predicate=GATE)
+    table = create_gated(db)
     lose_pool(db, table)
     db.execute(CLOSE_GATE)
     hasty = "-c transaction_timeout=1s"
@@ -100,7 +102,7 @@ def test_without_workers_a_transaction_timeout_undoes_only_one_attempt(make_clus
 
 def test_a_command_that_a_worker_gave_way_to_can_still_be_cancelled(make_cluster):
     cluster, db = start_server(make_cluster)
-    [table] = create_tables(db, METHODS[:1], rows=3000, predicate=GATE)
+    table = create_gated(db, rows=9000)
     lose_pool(db, table)
     db.execute(CLOSE_GATE)
     assert table.status(db, "state") == "needs rebuild"
@@ -115,12 +117,12 @@ def test_a_command_that_a_worker_gave_way_to_can_still_be_cancelled(make_cluster
     db.execute(CLOSE_GATE)
     writer.execute("SET statement_timeout = 100")
     with pytest.raises(psycopg.errors.QueryCanceled):
-        table.insert(writer, 3001, 3001)
+        table.insert(writer, 9001, 9001)
 
 
 def test_a_writer_whose_locks_keep_the_worker_out_does_the_work(make_cluster):
     cluster, db = start_server(make_cluster)
-    for table in create_tables(db, METHODS):
+    for table in create_tables(db, UNIQUE):
         path = pool_path(db, table)
         with cluster.connect() as writer, writer.transaction():
             table.run(writer, "LOCK {table}")
@@ -131,8 +133,8 @@ def test_a_writer_whose_locks_keep_the_worker_out_does_the_work(make_cluster):
 
 def test_a_writer_waits_for_no_other_index(make_cluster):
     cluster, db = start_server(make_cluster)
-    [slow] = create_tables(db, METHODS[:1], prefix="slow", predicate=GATE)
-    [quick] = create_tables(db, METHODS[:1], prefix="quick")
+    slow = create_gated(db)
+    [quick] = create_tables(db, UNIQUE[:1], prefix="quick")
     db.execute(CLOSE_GATE)
     lose_pool(db, slow)
     assert slow.status(db, "state") == "needs rebuild"
@@ -144,7 +146,7 @@ def test_a_writer_waits_for_no_other_index(make_cluster):
 
 def test_commands_cannot_starve_a_worker(make_cluster):
     cluster, db = start_server(make_cluster)
-    [table] = create_tables(db, METHODS[:1], rows=3000, predicate=GATE)
+    table = create_gated(db, rows=9000)
     lose_pool(db, table)
     for attempt in range(1, 5):
         db.execute(CLOSE_GATE)
@@ -162,11 +164,10 @@ def test_a_worker_that_a_writer_started_makes_way_for_drop_database(make_cluster
     cluster, admin = start_server(make_cluster)
     cluster.create_database("doomed")
     with cluster.connect("doomed") as db, cluster.connect("doomed") as writer:
-        db.execute("""CREATE TABLE pause AS SELECT 0 AS seconds;
-            CREATE FUNCTION slow(n bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
-            AS 'BEGIN PERFORM pg_sleep(seconds) FROM public.pause WHERE n = 1; RETURN true; END'""")
-        [table] = create_tables(db, METHODS[:1], rows=10, predicate="slow(n)")
-        db.execute("UPDATE pause SET seconds = 1000")
+        db.execute(GATE_FUNCTION)
+        table = create_gated(db, rows=10)
+        db.execute("""CREATE OR REPLACE FUNCTION gate(n bigint) RETURNS boolean IMMUTABLE
+            LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1000); RETURN true; END'""")
         lose_pool(db, table)
         insert = in_background(table.insert, writer, 11, 11)
         sleeper = "SELECT min(backend_type) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"

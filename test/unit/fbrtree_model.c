@@ -68,7 +68,7 @@ spatial_insert(Spatial *model, const double *key)
 	IndexEntry entry = spatial_entry(model, spatial_add(model, key));
 
 	pool_enter(&model->pool);
-	CHECK_OK(&model->pool, fbrtree_ops.insert(&model->index, &entry, false));
+	CHECK_OK(&model->pool, fbrtree_ops.insert(&model->index, &entry));
 	pool_leave(&model->pool);
 	if (model->index.wants_tidy)
 		spatial_tidy(model);

@@ -5,12 +5,10 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "pmem/ghost_ring.h"
+#include "pmem/seal.h"
 #include "support.h"
 
 #define TEST_TAG 7
-
-_Atomic uint64_t test_flushed_log;
 
 /* All zeros is an unlocked mutex on Linux. */
 static pthread_mutex_t locks[POOL_LOCK_CLASSES][POOL_LOCK_STRIPES];
@@ -76,18 +74,6 @@ check_interrupts(void)
 {
 }
 
-static uint64_t
-flushed_log(void)
-{
-	return test_flushed_log;
-}
-
-static void
-flush_log(uint64_t position)
-{
-	test_flushed_log = position;
-}
-
 __attribute__((constructor)) static void
 make_hosts(void)
 {
@@ -96,9 +82,8 @@ make_hosts(void)
 
 	epochs->slot_count = TEST_HOSTS;
 	for (int i = 0; i < TEST_HOSTS; i++)
-		hosts[i] =
-			(PoolHost){lock,      unlock, allocate, free,       check_interrupts, flushed_log,
-					   flush_log, epochs, i,        holds_lock, holds_any_lock};
+		hosts[i] = (PoolHost){lock,   unlock, allocate,   free,          check_interrupts,
+							  epochs, i,      holds_lock, holds_any_lock};
 }
 
 PoolHost *
@@ -111,7 +96,6 @@ void
 test_pool_create(Pool *pool, const char *name, uint64_t size)
 {
 	CHECK_OK(pool, pool_create(pool, test_host(0), TEST_TAG, name, 1));
-	header_set_control(pool_header(pool), &(PoolControl){.state = POOL_DIRTY});
 	CHECK_OK(pool, pool_reserve(pool, size));
 	CHECK(pool_at(pool, pool_header(pool)->space.size - 1, 1) != NULL);
 	pool_drop_outgrown(pool);
@@ -141,7 +125,6 @@ verify(const IndexOps *ops, PoolIndex *index, PoolMarks *marks, EntryVisitor vis
 	   uint64_t *leaked)
 {
 	POOL_TRY(ops->verify(index, marks, visit, context));
-	POOL_TRY(ghost_ring_read(marks, NULL, NULL));
 	return marks_check_free_space(marks, leaked);
 }
 
@@ -161,7 +144,7 @@ test_verify(const IndexOps *ops, PoolIndex *index, EntryVisitor visit, void *con
 }
 
 PoolStatus
-test_recover(const IndexOps *ops, PoolIndex *index, bool power_lost)
+test_recover(const IndexOps *ops, PoolIndex *index)
 {
 	PoolStatus status;
 	PoolMarks marks;
@@ -169,12 +152,31 @@ test_recover(const IndexOps *ops, PoolIndex *index, bool power_lost)
 	memset(&pool_header(index->pool)->live, 0, sizeof(PoolLive));
 	pool_enter(index->pool);
 	marks_begin(&marks, index->pool);
-	status = ops->recover(index, &marks, power_lost);
-	if (status == POOL_OK)
-		status = ghost_ring_read(&marks, NULL, NULL);
+	status = ops->recover(index, &marks);
 	if (status == POOL_OK)
 		status = marks_free_the_rest(&marks);
 	marks_end(&marks);
 	pool_leave(index->pool);
 	return status;
+}
+
+static bool
+always(void)
+{
+	return true;
+}
+
+void
+test_seal(Pool *pool)
+{
+	seal_begin(pool);
+	CHECK_OK(pool, seal_sum_extents(pool, always));
+	CHECK(seal_commit(pool) && seal_is_sound(pool_header(pool)));
+}
+
+void
+test_open_seal(Pool *pool)
+{
+	memset(&pool_header(pool)->live, 0, sizeof(PoolLive));
+	seal_open(pool);
 }

@@ -30,13 +30,13 @@ model_begin(const VectorForm *chosen, RowId rows)
 }
 
 PoolStatus
-model_insert(RowId row, bool may_exist)
+model_insert(RowId row)
 {
 	uint64_t body[VECTOR_WORDS];
 	IndexEntry entry = vector_entry(model.form, row, body);
 
 	CHECK(row <= MAX_ROWS);
-	POOL_TRY(sstree_ops.insert(&model.index, &entry, may_exist));
+	POOL_TRY(sstree_ops.insert(&model.index, &entry));
 	model.present[row] = true;
 	model.last_row = row > model.last_row ? row : model.last_row;
 	return POOL_OK;
@@ -47,7 +47,7 @@ model_insert_and_tidy(uint64_t count)
 {
 	for (uint64_t i = 0; i < count; i++)
 	{
-		CHECK_OK(&model.pool, model_insert(model.last_row + 1, false));
+		CHECK_OK(&model.pool, model_insert(model.last_row + 1));
 		if (model.index.wants_tidy)
 			CHECK_OK(&model.pool, sstree_ops.tidy(&model.index));
 		model.index.wants_tidy = false;

@@ -23,7 +23,7 @@ extern ForestModel model;
 /* Builds from the first rows, and leaves the caller in an epoch. */
 extern void model_begin(const VectorForm *chosen, RowId rows);
 
-extern PoolStatus model_insert(RowId row, bool may_exist);
+extern PoolStatus model_insert(RowId row);
 extern void model_insert_and_tidy(uint64_t count);
 extern void model_sweep(uint64_t percent);
 extern void model_check_structure(void);

@@ -6,7 +6,6 @@
 #include <sched.h>
 
 #include "b3tree_keys.h"
-#include "pmem/ghost_ring.h"
 #include "support.h"
 
 #define WRITERS 3
@@ -54,8 +53,7 @@ write_rows(void *argument)
 		bool found = false;
 
 		pool_enter(&thread->pool);
-		CHECK_OK(&thread->pool, ghost_ring_note(&thread->pool, entry_note(&entry), 0));
-		CHECK_OK(&thread->pool, b3tree_ops.insert(&thread->index, &entry, false));
+		CHECK_OK(&thread->pool, b3tree_ops.insert(&thread->index, &entry));
 		CHECK_OK(&thread->pool, test_search(&thread->index, &entry, &found));
 		CHECK(found || is_doomed(NULL, row));
 		pool_leave(&thread->pool);

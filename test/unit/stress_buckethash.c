@@ -54,7 +54,7 @@ write_next(PoolIndex *index, RowId row)
 {
 	IndexEntry entry = bh_test_entry(&stress.pattern, row, NULL);
 
-	CHECK_OK(index->pool, buckethash_ops.insert(index, &entry, row % 2));
+	CHECK_OK(index->pool, buckethash_ops.insert(index, &entry));
 	if (is_doomed(NULL, row))
 		return;
 	stress.lasting_row = row;

@@ -52,7 +52,7 @@ insert_next(PoolIndex *index, RowId row)
 {
 	IndexEntry entry = hashed_entry(shared.form, row, NULL);
 
-	CHECK_OK(index->pool, cceh_ops.insert(index, &entry, row % 2));
+	CHECK_OK(index->pool, cceh_ops.insert(index, &entry));
 	if (is_fleeting(NULL, row))
 		return;
 	expect_found(index, row);

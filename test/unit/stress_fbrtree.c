@@ -49,7 +49,7 @@ write_rows(void *argument)
 		bool found = true;
 
 		pool_enter(&thread->pool);
-		CHECK_OK(&thread->pool, fbrtree_ops.insert(&thread->index, &entry, false));
+		CHECK_OK(&thread->pool, fbrtree_ops.insert(&thread->index, &entry));
 		inserted_at[row] = insert_clock++;
 		if (!is_doomed(NULL, row))
 			CHECK_OK(&thread->pool, fbr_test_search(&thread->index, &entry, &found));

@@ -38,7 +38,7 @@ write_rows(Worker *worker)
 		uint64_t body[VECTOR_WORDS];
 		IndexEntry entry = vector_entry(&clustered_form, row, body);
 
-		CHECK_OK(&worker->pool, sstree_ops.insert(&worker->index, &entry, row % 8 == 0));
+		CHECK_OK(&worker->pool, sstree_ops.insert(&worker->index, &entry));
 		written[worker->number] = row;
 		pool_pause(&worker->pool);
 	}

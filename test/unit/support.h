@@ -63,10 +63,7 @@ extern void *test_allocate(size_t size);
 /* Hosts with one set of locks and one epoch table.  Each thread uses its own. */
 extern PoolHost *test_host(int number);
 
-/* How far the hosts' log is durable. */
-extern _Atomic uint64_t test_flushed_log;
-
-/* Makes a dirty pool under host 0, in the working directory, with at least "size" mapped. */
+/* Makes a pool under host 0, in the working directory, with at least "size" mapped. */
 extern void test_pool_create(Pool *pool, const char *name, uint64_t size);
 
 /* Stands in for a full disk: no file of this process grows past the size.  UINT64_MAX lifts it. */
@@ -79,7 +76,13 @@ extern Pool test_pool_view(const Pool *pool, int host);
 extern PoolStatus test_verify(const IndexOps *ops, PoolIndex *index, EntryVisitor visit,
 							  void *context, uint64_t *leaked);
 
-/* Does what the adapter does to a structure after a crash, in an epoch. */
-extern PoolStatus test_recover(const IndexOps *ops, PoolIndex *index, bool power_lost);
+/* Recovers a structure after a crash, and frees what it does not use, in an epoch. */
+extern PoolStatus test_recover(const IndexOps *ops, PoolIndex *index);
+
+/* Seals a pool that nobody else is using. */
+extern void test_seal(Pool *pool);
+
+/* Does to a sealed pool what a new run of the server does. */
+extern void test_open_seal(Pool *pool);
 
 #endif

@@ -59,8 +59,10 @@ model_end(Model *model)
 static void
 insert(Model *model, RowId row)
 {
+	if (model->present[row])
+		return;
 	pool_enter(&model->pool);
-	CHECK_OK(&model->pool, b3tree_ops.insert(&model->index, &model->entries[row], true));
+	CHECK_OK(&model->pool, b3tree_ops.insert(&model->index, &model->entries[row]));
 	pool_leave(&model->pool);
 	model->present[row] = true;
 }
@@ -172,13 +174,13 @@ run_random_work(const TestForm *form, RowId rows)
 	model_begin(&model, form, rows, random_below(2) * random_below(rows));
 	for (int round = 0; round < test_size(12, 200); round++)
 	{
-		/* Some of these are there already, and some were swept and come back. */
+		/* Some of these were swept and come back. */
 		for (RowId row = 1 + random_below(rows), left = random_below(rows); left > 0; left--)
 			insert(&model, row = row % rows + 1);
 		if (random_below(2) == 0)
 			sweep(&model, random_below(2) * random_below(rows), (int) random_below(120));
 		if (random_below(4) == 0)
-			CHECK_OK(&model.pool, test_recover(&b3tree_ops, &model.index, random_below(2)));
+			CHECK_OK(&model.pool, test_recover(&b3tree_ops, &model.index));
 		check_contents(&model);
 		for (int i = 0; i < 20; i++)
 			check_range(&model, &model.entries[1 + random_below(rows)],
@@ -205,44 +207,6 @@ TEST(tuples_match_a_sorted_array)
 TEST(a_tall_tree_matches_a_sorted_array)
 {
 	run_random_work(&deep_form, 5000);
-}
-
-static int
-compare_words(const void *a, const void *b)
-{
-	return (*(const uint64_t *) a > *(const uint64_t *) b) -
-		   (*(const uint64_t *) a < *(const uint64_t *) b);
-}
-
-static void
-sweep_by_prefixes(const TestForm *form, RowId rows)
-{
-	uint64_t *prefixes = test_allocate(rows * sizeof(uint64_t));
-	size_t count = 0;
-	Model model;
-
-	model_begin(&model, form, rows, rows);
-	model.doomed_percent = 1;
-	model.doomed_from = rows / 2;
-	for (RowId row = 1; row <= rows; row++)
-	{
-		model.present[row] = !is_doomed(&model.sweep, row);
-		if (!model.present[row])
-			prefixes[count++] = model.entries[row].prefix;
-	}
-	qsort(prefixes, count, sizeof(uint64_t), compare_words);
-	model.sweep = (IndexSweep){.is_doomed = is_doomed, .prefixes = prefixes, .prefix_count = count};
-	CHECK_OK(&model.pool, IN_EPOCH(&model.pool, b3tree_ops.sweep(&model.index, &model.sweep)));
-	CHECK(count > 0 && model.sweep.removed == count && model.sweep.kept < rows * 3 / 4);
-	check_contents(&model);
-	model_end(&model);
-	free(prefixes);
-}
-
-TEST(a_sweep_with_prefixes_finds_its_entries_and_skips_others)
-{
-	sweep_by_prefixes(&word_form, 50000);
-	sweep_by_prefixes(&deep_form, 20000);
 }
 
 TEST(an_emptied_tree_shrinks_to_one_page)

@@ -63,8 +63,10 @@ try_insert(Model *model, RowId row)
 	IndexEntry entry = bh_test_entry(&model->pattern, row, NULL);
 	PoolStatus status;
 
+	if (model->present[row])
+		return POOL_OK;
 	pool_enter(&model->pool);
-	status = buckethash_ops.insert(&model->index, &entry, model->present[row] || row % 3 == 0);
+	status = buckethash_ops.insert(&model->index, &entry);
 	pool_leave(&model->pool);
 	model->present[row] |= status == POOL_OK;
 	return status;
@@ -87,7 +89,6 @@ is_doomed(IndexSweep *sweep, RowId row)
 		   (int) (mix_word(row ^ model->salt) % 100) < model->doomed_percent;
 }
 
-/* The model's sweep may list prefixes. */
 static void
 sweep(Model *model, BhRange range, int percent)
 {
@@ -176,7 +177,7 @@ random_range(const Model *model)
 static void
 recover(Model *model, bool remakes_tables)
 {
-	CHECK_OK(&model->pool, test_recover(&buckethash_ops, &model->index, random_below(2)));
+	CHECK_OK(&model->pool, test_recover(&buckethash_ops, &model->index));
 	CHECK(model->index.wants_tidy && pool_root(&model->pool, BH_LOOKUP) == 0);
 	if (!remakes_tables)
 		return;
@@ -196,7 +197,7 @@ run_random_work(BhPattern pattern, RowId rows)
 	{
 		RowId row = random_below(rows);
 
-		/* Some of these are there already, and some were swept and come back. */
+		/* Some of these were swept and come back. */
 		for (RowId left = random_below(rows); left > 0; left--)
 			CHECK_OK(&model.pool, try_insert(&model, row++ % rows + 1));
 		if (random_below(3) != 0)
@@ -269,8 +270,7 @@ TEST(one_key_a_million_times_takes_linear_space_and_work)
 	{
 		IndexEntry entry = bh_test_entry(&model.pattern, row, NULL);
 
-		CHECK_OK(&model.pool,
-				 IN_EPOCH(&model.pool, buckethash_ops.insert(&model.index, &entry, false)));
+		CHECK_OK(&model.pool, IN_EPOCH(&model.pool, buckethash_ops.insert(&model.index, &entry)));
 		model.sorted[model.count++] = bh_place_of(&entry);
 		if (row % (model.rows / 4) != 0)
 			continue;
@@ -279,23 +279,6 @@ TEST(one_key_a_million_times_takes_linear_space_and_work)
 	}
 	CHECK(check_range(&model, (BhRange){model.sorted[0], model.sorted[model.count - 1] + 1}) <
 		  model.rows / 200);
-	model_end(&model);
-}
-
-TEST(a_sweep_that_lists_keys_visits_only_their_buckets)
-{
-	uint64_t keys[3];
-	Model model;
-
-	model_begin(&model, BH_FEW_KEYS, 50000, 50000);
-	check_contents(&model);
-	keys[0] = 0;
-	keys[1] = keys[2] = bh_key(model.sorted[model.count / 2]);
-	model.sweep.prefixes = keys;
-	model.sweep.prefix_count = LENGTH(keys);
-	sweep(&model, (BhRange){bh_place(keys[1], 0), bh_place(keys[1] + 1, 0)}, 50);
-	CHECK(model.sweep.removed > BH_BUCKET_SLOTS && model.sweep.kept < model.rows / 20);
-	check_contents(&model);
 	model_end(&model);
 }
 
@@ -355,8 +338,7 @@ TEST(unsuitable_input_is_rejected)
 	Model model;
 
 	model_begin(&model, BH_RANDOM, 1, 0);
-	CHECK(IN_EPOCH(&model.pool, buckethash_ops.insert(&model.index, &with_body, false)) ==
-		  POOL_REJECTED);
+	CHECK(IN_EPOCH(&model.pool, buckethash_ops.insert(&model.index, &with_body)) == POOL_REJECTED);
 	CHECK(buckethash_build_begin(&builder, &model.index, 101) == POOL_REJECTED);
 	CHECK_OK(&model.pool, buckethash_build_begin(&builder, &model.index, 100));
 	CHECK_OK(&model.pool, buckethash_build_add(&builder, bh_place(2, 1)));

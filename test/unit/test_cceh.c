@@ -55,8 +55,10 @@ try_insert(Model *model, RowId row)
 	IndexEntry entry = entry_for(model, row);
 	PoolStatus status;
 
+	if (model->present[row])
+		return POOL_OK;
 	pool_enter(&model->pool);
-	status = cceh_ops.insert(&model->index, &entry, model->present[row]);
+	status = cceh_ops.insert(&model->index, &entry);
 	pool_leave(&model->pool);
 	model->present[row] |= status == POOL_OK;
 	return status;
@@ -102,7 +104,7 @@ run_sweep(Model *model, Doom doom)
 		kept += model->present[row];
 	}
 	CHECK(doom.sweep.removed == removed);
-	CHECK(doom.sweep.prefixes != NULL || doom.sweep.kept == kept);
+	CHECK(doom.sweep.kept == kept);
 }
 
 static void
@@ -193,7 +195,6 @@ static void
 take_random_step(Model *model)
 {
 	RowId row = 1 + random_below(model->rows);
-	uint64_t hash = model->form->hash(row);
 
 	switch (random_below(6))
 	{
@@ -201,11 +202,10 @@ take_random_step(Model *model)
 			sweep(model, random_below(4) == 0 ? 100 : random_below(100));
 			break;
 		case 1:
-			run_sweep(model,
-					  (Doom){.sweep = {.prefixes = &hash, .prefix_count = 1}, .only_row = row});
+			run_sweep(model, (Doom){.only_row = row});
 			break;
 		case 2:
-			CHECK_OK(&model->pool, test_recover(&cceh_ops, &model->index, random_below(2)));
+			CHECK_OK(&model->pool, test_recover(&cceh_ops, &model->index));
 			break;
 		default:
 			insert_rows(model, row, row + random_below(model->rows - row + 1));

@@ -351,7 +351,7 @@ TEST(infinite_and_flat_boxes_are_found_and_a_nan_hides_nothing)
 	spatial_destroy(model);
 }
 
-TEST(an_entry_that_may_exist_goes_in_once)
+TEST(contains_finds_entries_in_lists_and_in_trees)
 {
 	Spatial *model = spatial_create(boxes, 1200);
 	IndexEntry misfit = fbr_test_key_entry(&points, 1, (double[]){1, 2});
@@ -360,18 +360,52 @@ TEST(an_entry_that_may_exist_goes_in_once)
 	model->shape.list_slots = 250;
 	while (model->last_row < 600)
 		spatial_insert(model, NULL);
+	CHECK(fbrtree_ops.insert(&model->index, &misfit) == POOL_REJECTED);
+	spatial_verify(model);
 	while (model->last_row < 1200)
 		spatial_add(model, NULL);
-	for (RowId row = 0; row < 2400; row++)
+	for (RowId row = 1; row <= 1200; row++)
 	{
-		IndexEntry entry = spatial_entry(model, 1 + row % 1200);
+		IndexEntry entry = spatial_entry(model, row);
+		bool found = row > 600;
 
 		CHECK_OK(&model->pool,
-				 IN_EPOCH(&model->pool, fbrtree_ops.insert(&model->index, &entry, true)));
+				 IN_EPOCH(&model->pool, fbrtree_ops.contains(&model->index, &entry, &found)));
+		CHECK(found == (row <= 600));
 	}
-	CHECK(fbrtree_ops.insert(&model->index, &misfit, false) == POOL_REJECTED);
-	spatial_verify(model);
 	spatial_destroy(model);
+}
+
+static void
+mark_shown(void *shown, const IndexEntry *entry)
+{
+	((bool *) shown)[entry->row] = true;
+}
+
+/* So many copies of one key stall the cursor that a walk reads through. */
+TEST(a_walk_shows_every_copy_of_a_key)
+{
+	const RowId rows = 250000;
+	const double key[] = {1, 2};
+	bool *shown = test_allocate(rows + 1);
+	Pool pool;
+	PoolIndex index = {.pool = &pool, .shape = &points};
+	FbrBuilder *builder;
+
+	test_pool_create(&pool, "pool", 0);
+	builder = fbrtree_build_begin(&index, FBR_DEFAULT_FILL_PERCENT, 16 << 20);
+	for (RowId row = 1; row <= rows; row++)
+	{
+		IndexEntry entry = row % 100 == 0 ? (IndexEntry){.row = row, .flag = true}
+										  : fbr_test_key_entry(&points, row, key);
+
+		CHECK_OK(&pool, fbrtree_build_add(builder, &entry));
+	}
+	CHECK_OK(&pool, fbrtree_build_finish(builder));
+	CHECK_OK(&pool, IN_EPOCH(&pool, fbrtree_ops.walk(&index, mark_shown, shown)));
+	CHECK(memchr(shown + 1, false, rows) == NULL);
+	pool_close(&pool);
+	free(shown);
 }
 
 static size_t distances_taken;
@@ -466,8 +500,7 @@ TEST(a_pool_that_cannot_grow_loses_nothing_and_can_be_swept)
 		for (int failures = 0; failures < 200;)
 		{
 			IndexEntry entry = spatial_entry(model, spatial_add(model, NULL));
-			PoolStatus status =
-				IN_EPOCH(&model->pool, fbrtree_ops.insert(&model->index, &entry, false));
+			PoolStatus status = IN_EPOCH(&model->pool, fbrtree_ops.insert(&model->index, &entry));
 
 			CHECK(status == POOL_OK || status == POOL_SYSTEM_ERROR);
 			model->rows[entry.row].present = status == POOL_OK;

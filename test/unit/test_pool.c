@@ -1,12 +1,12 @@
 /*
- * The pool: its file, header, allocator, epochs and ghost ring.
+ * The pool: its file, header, allocator and epochs.
  */
 #include <errno.h>
 #include <limits.h>
 #include <pthread.h>
 #include <unistd.h>
 
-#include "pmem/ghost_ring.h"
+#include "pmem/seal.h"
 #include "support.h"
 
 static PoolOffset
@@ -59,19 +59,24 @@ TEST(a_replaced_file_is_never_mapped_in)
 	pool_close(&pool);
 }
 
-TEST(any_changed_byte_in_a_clean_header_is_noticed)
+static bool
+header_passes(const Pool *pool)
+{
+	return header_fault(pool_header(pool)) == NULL && seal_is_sound(pool_header(pool));
+}
+
+TEST(any_changed_byte_in_a_sealed_header_is_noticed)
 {
 	const size_t padding = offsetof(PoolHeader, condemned) + sizeof(uint64_t);
 	Pool pool;
 
 	test_pool_create(&pool, "pool", 0);
-	header_set_control(pool_header(&pool), &(PoolControl){.state = POOL_CLEAN});
+	test_seal(&pool);
 	for (size_t i = 0; i < offsetof(PoolHeader, live); i++)
 	{
-		CHECK(header_fault(pool_header(&pool)) == NULL);
+		CHECK(header_passes(&pool));
 		pool.base[i] ^= 4;
-		CHECK(header_fault(pool_header(&pool)) != NULL ||
-			  (i >= padding && i < offsetof(PoolHeader, roots)));
+		CHECK(!header_passes(&pool) || (i >= padding && i < offsetof(PoolHeader, roots)));
 		pool.base[i] ^= 4;
 	}
 	pool_close(&pool);
@@ -106,22 +111,17 @@ TEST(a_file_that_cannot_grow_gives_an_error_and_recovers)
 	pool_close(&pool);
 }
 
-TEST(libpmem2s_environment_does_not_name_the_medium)
+TEST(a_forced_flusher_outlasts_growth)
 {
-	Pool plain;
 	Pool forced;
 
-	test_pool_create(&plain, "plain", 0);
-	CHECK(setenv("PMEM2_FORCE_GRANULARITY", "CACHE_LINE", 1) == 0);
 	test_pool_create(&forced, "forced", 0);
-	CHECK(forced.medium == plain.medium && forced.flusher == plain.flusher);
 	pool_choose_flusher(&forced, true);
 	allocate(&forced, 1 << 20);
 	pool_drop_outgrown(&forced);
 	pool_commit_root(&forced, 0, 5);
 	CHECK(pool_root(&forced, 0) == 5 && forced.flusher != NULL);
 	pool_close(&forced);
-	pool_close(&plain);
 }
 
 TEST(mapped_pools_take_no_pthread_keys)
@@ -265,47 +265,5 @@ TEST(blocks_never_overlap_and_space_levels_off)
 		CHECK(leaked == 0);
 		marks_end(&marks);
 	}
-	pool_close(&pool);
-}
-
-/* Returns the ring's capacity. */
-static uint32_t
-check_ring_covers(Pool *pool, uint64_t last)
-{
-	uint64_t watermark = pool_header(pool)->watermark;
-	uint64_t above = 0;
-	const GhostSlot *slots;
-	uint32_t count;
-	PoolMarks marks;
-
-	marks_begin(&marks, pool);
-	CHECK_OK(pool, ghost_ring_read(&marks, &slots, &count));
-	marks_end(&marks);
-	for (uint32_t i = 0; i < count; i++)
-		above += slots[i].row > watermark;
-	CHECK(above == last - watermark && watermark <= test_flushed_log);
-	return count;
-}
-
-TEST(the_ring_grows_and_then_forces_the_log_out)
-{
-	uint32_t small = 0;
-	uint64_t row = 1;
-	Pool pool;
-
-	test_pool_create(&pool, "pool", 0);
-	for (; row <= 2000; test_flushed_log = row++)
-	{
-		CHECK_OK(&pool, ghost_ring_note(&pool, (GhostSlot){.row = row}, row));
-		small = check_ring_covers(&pool, row);
-	}
-	CHECK(small < 300);
-	for (; row <= 300000; row++)
-	{
-		CHECK_OK(&pool, ghost_ring_note(&pool, (GhostSlot){.row = row}, row));
-		if (random_below(500) == 0)
-			CHECK(check_ring_covers(&pool, row) <= 65536);
-	}
-	CHECK(test_flushed_log > 200000);
 	pool_close(&pool);
 }

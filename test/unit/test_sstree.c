@@ -64,7 +64,16 @@ TEST(projected_extremes_are_scanned_in_order)
 	run_random_changes(&form, 2000);
 }
 
-TEST(an_entry_that_may_exist_is_added_once)
+static bool
+contains(const IndexEntry *entry)
+{
+	bool found;
+
+	CHECK_OK(&model.pool, sstree_ops.contains(&model.index, entry, &found));
+	return found;
+}
+
+TEST(contains_finds_vectors_of_every_kind)
 {
 	const VectorForm *forms[] = {&clustered_form, &lattice_form, &point_form, &extreme_form,
 								 &short_projected_form};
@@ -75,8 +84,49 @@ TEST(an_entry_that_may_exist_is_added_once)
 		model_insert_and_tidy(1000);
 		model_sweep(10);
 		for (RowId row = 1; row <= 2100; row++)
-			CHECK_OK(&model.pool, model_insert(row, true));
-		model_check_structure();
+		{
+			uint64_t body[VECTOR_WORDS];
+			IndexEntry entry = vector_entry(forms[i], row, body);
+
+			CHECK(contains(&entry) == model.present[row]);
+		}
+		pool_close(&model.pool);
+	}
+}
+
+/* NULLs, zero vectors and deleted vectors of another length, each in a pack of many pages. */
+TEST(contains_finds_entries_without_a_tree_in_any_order_of_rows)
+{
+	static const float vectors[][2] = {{0, 0}, {1, 2}};
+	const IndexEntry kinds[] = {
+		{0}, {.size = 8, .body = vectors[0]}, {.size = 4, .body = vectors[1]}};
+	const RowId rows = 6007;
+	const RowId strides[] = {1, rows - 1, 1000};
+
+	for (size_t i = 0; i < LENGTH(strides); i++)
+	{
+		SstreeBuilder *builder;
+
+		model.index = (PoolIndex){.pool = &model.pool, .shape = &clustered_form};
+		test_pool_create(&model.pool, "pool", 0);
+		builder = sstree_build_begin(&model.index, 2);
+		for (RowId step = 1; step < rows; step++)
+		{
+			RowId row = step * strides[i] % rows;
+			IndexEntry entry = kinds[row % LENGTH(kinds)];
+
+			entry.row = row;
+			CHECK_OK(&model.pool, sstree_build_add(builder, &entry, false));
+		}
+		CHECK_OK(&model.pool, sstree_build_finish(builder));
+		for (RowId row = 1; row < rows; row++)
+			for (size_t kind = 0; kind < LENGTH(kinds); kind++)
+			{
+				IndexEntry entry = kinds[kind];
+
+				entry.row = row;
+				CHECK(contains(&entry) == (kind == row % LENGTH(kinds)));
+			}
 		pool_close(&model.pool);
 	}
 }
@@ -114,10 +164,10 @@ TEST(cancelled_packing_loses_nothing_and_leaks_nothing)
 	for (size_t i = 0; i < LENGTH(operations); i++)
 	{
 		for (int row = 0; row < 2000; row++)
-			CHECK_OK(&model.pool, model_insert(model.last_row + 1, false));
+			CHECK_OK(&model.pool, model_insert(model.last_row + 1));
 		for (int64_t checks = 1; !model_completes(operations[i], checks); checks += 1 + checks / 8)
 		{
-			CHECK_OK(&model.pool, model_insert(model.last_row + 1, false));
+			CHECK_OK(&model.pool, model_insert(model.last_row + 1));
 			model_check_structure();
 			cancels++;
 		}
@@ -134,7 +184,7 @@ TEST(a_full_disk_stops_inserts_but_not_removal)
 	model_begin(&clustered_form, 4000);
 	test_limit_file_size(pool_header(&model.pool)->space.size + 200000);
 	while (status == POOL_OK)
-		status = model_insert(model.last_row + 1, false);
+		status = model_insert(model.last_row + 1);
 	CHECK(status == POOL_SYSTEM_ERROR && sstree_ops.tidy(&model.index) == POOL_SYSTEM_ERROR);
 	model_sweep(50);
 	model_check_structure();
@@ -155,7 +205,7 @@ begin_full_pool(void)
 	vector_memory_limit = 1U << 30;
 	model_begin(&clustered_form, ROWS_OF_FULL_POOL);
 	test_limit_file_size(pool_header(&model.pool)->space.size);
-	while (model_insert(model.last_row + 1, false) == POOL_OK)
+	while (model_insert(model.last_row + 1) == POOL_OK)
 		;
 }
 
@@ -191,7 +241,7 @@ TEST(a_tree_that_has_no_room_for_a_copy_is_rewritten_in_pieces)
 	model_check_structure();
 	model_check_scan();
 	for (int row = 0; row < ROWS_OF_FULL_POOL / 4; row++)
-		CHECK_OK(&model.pool, model_insert(model.last_row + 1, false));
+		CHECK_OK(&model.pool, model_insert(model.last_row + 1));
 	pool_close(&model.pool);
 }
 
@@ -226,7 +276,7 @@ TEST(a_rewrite_that_is_cancelled_between_pieces_is_finished_later)
 static void
 insert_until_refused(void)
 {
-	while (model_insert(model.last_row + 1, false) == POOL_OK)
+	while (model_insert(model.last_row + 1) == POOL_OK)
 	{
 		PoolStatus status = model.index.wants_tidy ? sstree_ops.tidy(&model.index) : POOL_OK;
 
@@ -265,7 +315,7 @@ static void
 fill_meanwhile(IndexSweep *sweep)
 {
 	pool_enter(&model.pool);
-	while (model_insert(model.last_row + 1, false) == POOL_OK)
+	while (model_insert(model.last_row + 1) == POOL_OK)
 		;
 	pool_leave(&model.pool);
 }
@@ -290,7 +340,7 @@ TEST(a_dropped_tree_asks_for_a_tidy_which_needs_no_more_disk)
 	CHECK(pool_header(&model.pool)->live.wants_tidy);
 	pool_header(&model.pool)->live.wants_tidy = false;
 	pool_leave(&model.pool);
-	CHECK_OK(&model.pool, test_recover(&sstree_ops, &model.index, false));
+	CHECK_OK(&model.pool, test_recover(&sstree_ops, &model.index));
 	CHECK(pool_header(&model.pool)->live.wants_tidy);
 
 	pool_enter(&model.pool);

@@ -9,14 +9,16 @@
 #include "access/xlog.h"
 #include "catalog/pg_inherits.h"
 #include "fmgr.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 
 #include "am/check.h"
 #include "am/functions/arguments.h"
+#include "am/pools/maintenance_lock.h"
 #include "am/pools/trust.h"
-#include "am/repair/owner.h"
+#include "am/owner/owner.h"
 #include "am/repair/readiness.h"
+#include "am/repair/repair.h"
+#include "am/repair/scrub.h"
 
 PG_FUNCTION_INFO_V1(pmaccel_check);
 PG_FUNCTION_INFO_V1(pmaccel_ensure_ready);
@@ -73,13 +75,11 @@ static void
 ready_index(Relation heap, Relation index)
 {
 	IndexHandle *handle = handle_get(index);
+	bool was_ready = trust_require_afresh(handle, index) == VERDICT_READY;
 
-	if (trust_require_afresh(handle, index) == VERDICT_READY)
-		return;
 	make_ready(handle, index);
-
-	/* Cached plans were made without the index. */
-	CacheInvalidateRelcache(heap);
+	if (!was_ready)
+		repair_announce(index);
 }
 
 /* Any query could cause the same work, so the right to read the table is enough. */
@@ -104,6 +104,16 @@ check_index_as_owner(Relation heap, Relation index)
 	run_as_owner(heap, index, check_index);
 }
 
+/* Replay cannot be kept from changing the table, so a standby compares the pool with the log. */
+static void
+check_on_standby(Relation heap, Relation index)
+{
+	ready_index(heap, index);
+	maintenance_lock(index);
+	run_as_owner(heap, index, scrub_whole_pool);
+	maintenance_unlock(index);
+}
+
 /* It blocks writers, as REINDEX does, and so is for the owner. */
 Datum
 pmaccel_check(PG_FUNCTION_ARGS)
@@ -113,10 +123,9 @@ pmaccel_check(PG_FUNCTION_ARGS)
 	shared_require();
 	if (!owns_relation(table_of(index)))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_INDEX, get_rel_name(index));
-
-	/* A standby would refuse the ShareLock.  Raise our own error, which says more. */
 	if (RecoveryInProgress())
-		act_on_index(index, AccessShareLock, ready_index);
-	act_on_index(index, ShareLock, check_index_as_owner);
+		act_on_index(index, AccessShareLock, check_on_standby);
+	else
+		act_on_index(index, ShareLock, check_index_as_owner);
 	PG_RETURN_VOID();
 }

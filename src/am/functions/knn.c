@@ -25,6 +25,7 @@
 #include "am/methods/sstree/round.h"
 #include "am/methods/sstree/sstree_method.h"
 #include "am/methods/sstree/validate.h"
+#include "am/pools/trust.h"
 #include "common/shared.h"
 
 PG_FUNCTION_INFO_V1(pmaccel_knn);
@@ -161,6 +162,7 @@ static bool
 can_serve(Relation table, Relation index)
 {
 	return index->rd_index->indisvalid && RelationIsScannable(table) &&
+		   (!RecoveryInProgress() || trust_examine(handle_get(index), index) == VERDICT_READY) &&
 		   (!index->rd_index->indcheckxmin ||
 			TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
 								  TransactionXmin));
@@ -255,7 +257,7 @@ pmaccel_knn(PG_FUNCTION_ARGS)
 
 	/* knn_search_pools() holds each answer in memory, so k must fit work_mem. */
 	if (call.k <= round_size_limit() && may_see_every_row(RelationGetRelid(call.table)) &&
-		!RecoveryInProgress() && open_partitions(&call, &partitions))
+		open_partitions(&call, &partitions))
 		knn_search_pools(&call, partitions);
 	else
 		knn_run_queries(&call);

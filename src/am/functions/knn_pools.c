@@ -19,6 +19,7 @@
 #include "am/functions/knn.h"
 #include "am/methods/sstree/round.h"
 #include "am/pools/old_snapshot.h"
+#include "am/repair/readiness.h"
 
 /* Beyond this many, queries gain nothing from sharing a round. */
 #define MOST_QUERIES_IN_A_ROUND 4096
@@ -154,6 +155,7 @@ visit_partition(const KnnCall *call, const KnnPartition *partition, uint32 first
 							  .fetch = table_index_fetch_begin(partition->table),
 							  .slot = table_slot_create(partition->table, NULL)};
 
+	make_current(search.handle, partition->index);
 	PredicateLockRelation(partition->index, GetActiveSnapshot());
 	pgstat_count_index_scan(partition->index);
 	search_partition(&search, first, count, answers);

@@ -1,11 +1,12 @@
 /*
  * Reads a table as an index should hold it: for each HOT chain, the key of its newest member that
- * is not dead, under the line pointer at which the chain starts.  Builds, recovery and
+ * is not dead, under the line pointer at which the chain starts.  Builds, upgrades and
  * pmaccel_check() call it.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/subtrans.h"
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "executor/executor.h"
@@ -249,6 +250,16 @@ heap_reader_state(const HeapReader *reader, OffsetNumber offset)
 {
 	return offset >= FirstOffsetNumber && offset <= reader->last ? reader->states[offset]
 																 : ROW_ABSENT;
+}
+
+/* A HOT update adds no entry, and a prepared transaction has no process. */
+bool
+heap_reader_writer_is_running(const HeapReader *reader, OffsetNumber offset)
+{
+	HeapTupleHeader row = reader->members[offset].t_data;
+
+	return heap_reader_state(reader, offset) == ROW_ARRIVING && !HeapTupleHeaderIsHeapOnly(row) &&
+		   BackendXidGetPid(SubTransGetTopmostTransaction(HeapTupleHeaderGetXmin(row))) != 0;
 }
 
 /* Returns false if a partial index leaves the row out. */

@@ -48,6 +48,9 @@ extern OffsetNumber heap_reader_load(HeapReader *reader, BlockNumber block);
 
 extern RowState heap_reader_state(const HeapReader *reader, OffsetNumber offset);
 
+/* Is a session still at work on the transaction that inserts this row, and so its entries? */
+extern bool heap_reader_writer_is_running(const HeapReader *reader, OffsetNumber offset);
+
 /*
  * The entry for a row that is neither absent nor dead, valid until the next call.  Returns false if
  * the index leaves the row out.

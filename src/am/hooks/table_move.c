@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/xact.h"
 #include "catalog/objectaccess.h"
 #include "commands/defrem.h"
 #include "nodes/makefuncs.h"
@@ -16,6 +17,7 @@
 #include "utils/syscache.h"
 
 #include "am/hooks/table_move.h"
+#include "am/log/batch.h"
 #include "am/pools/method.h"
 
 /* An index of a table that is being altered, and the storage of both until now. */
@@ -120,6 +122,8 @@ on_utility(PlannedStmt *statement, const char *source, bool read_only,
 	Move *outer = current_move;
 	ListCell *cell;
 
+	if (IsTransactionState())
+		log_batches_finish();
 	if (!may_move_tables(statement->utilityStmt))
 	{
 		next_utility_hook(statement, source, read_only, context, parameters, environment, receiver,

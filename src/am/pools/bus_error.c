@@ -44,7 +44,7 @@ on_bus_error(int signal_number, siginfo_t *facts, void *context)
 		ERROR, errcode(ERRCODE_IO_ERROR),
 		errmsg("could not access a page of pool file \"%s\"", handle->pool.path),
 		errdetail(
-			"The file was truncated, its device failed, or its file system is full. The index will be rebuilt from its table."));
+			"The file was truncated, its device failed, or its file system is full. The pool will be rebuilt."));
 }
 
 void

@@ -16,6 +16,7 @@
 #include "am/pools/handle.h"
 #include "common/settings.h"
 #include "common/worker_requests.h"
+#include "pmem/seal.h"
 
 static HTAB *handles;
 static IndexHandle *latest; /* what handle_get() last returned, which spares most lookups */
@@ -78,7 +79,7 @@ describe(IndexHandle *handle, Relation index)
 			AllocSetContextCreate(TopMemoryContext, "pmaccel index", ALLOCSET_SMALL_SIZES);
 	caller = MemoryContextSwitchTo(handle->memory);
 	handle->index_oid = InvalidOid;
-	handle->trusted = false;
+	handle_forget_pool(handle);
 	handle->method = method_of(index);
 	handle->index.shape = handle->method->make_shape(index);
 	handle->index_oid = RelationGetRelid(index);
@@ -163,17 +164,28 @@ handle_try_begin(IndexHandle *handle, Relation index)
 	return false;
 }
 
+bool
+handle_try_begin_open(IndexHandle *handle, Relation index)
+{
+	handle_begin(handle, index);
+	if (likely(handle->mode >= MODE_FOLLOWING && handle_knows_mode(handle)))
+		return true;
+	handle_end(handle, index, POOL_OK);
+	return false;
+}
+
 void
 handle_note_write(IndexHandle *handle)
 {
-	PoolLive *live = &pool_header(&handle->pool)->live;
+	PoolUse *use = pool_use(&handle->pool);
 	uint32 now = (uint32) time(NULL);
 
 	Assert(handle_in_epoch(handle));
+	seal_break(&handle->pool);
 
 	/* Storing only once a second keeps writers from fighting over the cache line. */
-	if (live->last_write != now)
-		live->last_write = now;
+	if (use->last_write != now)
+		use->last_write = now;
 	pool_choose_flusher(&handle->pool, setting_always_flush);
 }
 
@@ -195,6 +207,25 @@ condemn(IndexHandle *handle)
 	}
 	shared_advance_generation(handle->tag);
 	launcher_request_visit(false);
+}
+
+void
+handle_condemn(IndexHandle *handle, Relation index)
+{
+	ereport(LOG, errcode(ERRCODE_INDEX_CORRUPTED),
+			errmsg("pmaccel has taken the pool of index \"%s\" out of use: %s",
+				   RelationGetRelationName(index), handle->pool.fault),
+			errhidestmt(true), errhidecontext(true));
+	condemn(handle);
+}
+
+bool
+handle_end_or_condemn(IndexHandle *handle, Relation index, PoolStatus status)
+{
+	handle_end(handle, index, status == POOL_SYSTEM_ERROR ? status : POOL_OK);
+	if (status != POOL_OK)
+		handle_condemn(handle, index);
+	return status == POOL_OK;
 }
 
 void
@@ -222,7 +253,7 @@ handle_raise(IndexHandle *handle, Relation index, PoolStatus status)
 	condemn(handle);
 	ereport(ERROR, errcode(ERRCODE_INDEX_CORRUPTED),
 			errmsg("index \"%s\" is damaged: %s", name, fault),
-			errdetail("It has been taken out of use, and will be rebuilt from its table."));
+			errdetail("Its pool has been taken out of use, and will be rebuilt from its log."));
 }
 
 void
@@ -252,7 +283,7 @@ handle_close(IndexHandle *handle)
 {
 	File file = handle->temporary_file;
 
-	handle->trusted = false;
+	handle_forget_pool(handle);
 	handle->building = false;
 	handle->temporary_file = 0;
 	pool_close(&handle->pool);

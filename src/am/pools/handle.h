@@ -3,7 +3,7 @@
  * keys.  Every callback begins by getting one with handle_get().
  *
  * A backend touches a pool only inside an epoch, which keeps other processes from reusing freed
- * blocks or removing the file.  It enters one with handle_begin_read() or handle_begin_write() of
+ * blocks or removing the file.  It enters one with handle_begin_read() of
  * readiness.h, and leaves it with handle_end() before it returns to the executor.  The pool may be
  * rebuilt between two epochs, so a scan keeps no offset into it, and resumes by key.
  */
@@ -14,6 +14,7 @@
 
 #include "am/pools/method.h"
 #include "am/pools/pool_directory.h"
+#include "am/pools/pool_notes.h"
 #include "common/shared.h"
 
 struct IndexHandle
@@ -22,12 +23,14 @@ struct IndexHandle
 	Oid index_oid;
 	const Method *method;
 	PoolIndex index;
-	Pool pool;           /* not mapped while pool.base is NULL */
-	uint32 tag;          /* a hash of the name, by which shared memory knows the pool */
-	bool trusted;        /* trust_examine() found the mapped pool ready */
-	uint32 generation;   /* shared_generation() at that moment */
-	File temporary_file; /* the pool of a temporary index, or zero */
-	bool building;       /* this backend is building the pool, and has mapped the draft */
+	Pool pool;                /* not mapped while pool.base is NULL */
+	uint32 tag;               /* a hash of the name, by which shared memory knows the pool */
+	bool trusted;             /* trust_examine() found the mapped pool ready */
+	PoolMode mode;            /* in which it found the pool */
+	uint32 generation;        /* shared_generation() at that moment */
+	uint64 releases_followed; /* LogState.releases, as of the last follow_log() */
+	File temporary_file;      /* the pool of a temporary index, or zero */
+	bool building;            /* this backend is building the pool, and has mapped the draft */
 	MemoryContext memory;
 };
 
@@ -39,6 +42,9 @@ extern IndexHandle *handle_mapping(const void *address);
 
 /* Enters an epoch if handle_is_current().  handle_begin_read() repeats it until that holds. */
 extern bool handle_try_begin(IndexHandle *handle, Relation index);
+
+/* The same for a pool that is open, but may not be ready. */
+extern bool handle_try_begin_open(IndexHandle *handle, Relation index);
 
 /* Raises a failure of the core.  A damaged pool is put out of use, to be rebuilt. */
 extern void handle_raise(IndexHandle *handle, Relation index, PoolStatus status)
@@ -52,6 +58,12 @@ extern void handle_end(IndexHandle *handle, Relation index, PoolStatus status);
  * removed the pool's file.  The caller then begins again, and that has the pool rebuilt.
  */
 extern bool handle_try_end(IndexHandle *handle, Relation index, PoolStatus status);
+
+/* Logs the pool's last fault, and puts the pool out of use. */
+extern void handle_condemn(IndexHandle *handle, Relation index);
+
+/* handle_end() for work that can do without the pool.  Returns false if it has condemned it. */
+extern bool handle_end_or_condemn(IndexHandle *handle, Relation index, PoolStatus status);
 
 /* For a callback of the core that meets damage: raises it against the index now in use. */
 extern void handle_raise_damage(const char *what) __attribute__((noreturn));
@@ -92,8 +104,8 @@ handle_encode(const IndexHandle *handle, Relation index, Datum *values, bool *is
 extern void handle_begin(IndexHandle *handle, Relation index);
 
 /*
- * Call inside the epoch before writing.  It records the time, from which pmaccel.clean_after
- * counts, and applies pmaccel.always_flush.
+ * Call inside the epoch before writing.  It breaks the seal, records the time from which
+ * pmaccel.clean_after counts, and applies pmaccel.always_flush.
  */
 extern void handle_note_write(IndexHandle *handle);
 
@@ -102,6 +114,31 @@ static inline bool
 handle_is_current(const IndexHandle *handle)
 {
 	return handle->trusted && handle->generation == shared_generation(handle->tag);
+}
+
+/* Does handle->mode still hold?  Ask inside an epoch. */
+static inline bool
+handle_knows_mode(const IndexHandle *handle)
+{
+	return handle->mode != MODE_UNKNOWN && handle->generation == shared_generation(handle->tag);
+}
+
+/* Makes the next use of the pool examine it again. */
+static inline void
+handle_forget_pool(IndexHandle *handle)
+{
+	handle->trusted = false;
+	handle->mode = MODE_UNKNOWN;
+}
+
+/* The order in which the method's build takes entries, or NULL if any will do. */
+static inline const SortOrder *
+handle_sort_order(const IndexHandle *handle, SortOrder *room)
+{
+	if (handle->method->sort_order == NULL)
+		return NULL;
+	*room = handle->method->sort_order(handle->index.shape);
+	return room;
 }
 
 /* Errors that say nothing about a pool, only about the process that met them. */

@@ -1,8 +1,8 @@
 /*
  * The maintenance lock of an index, and a worker's reservation of it.
  *
- * A process holds the lock to recover, rebuild, sweep, tidy or verify a pool, or to change the
- * pool's state.  Scans and plain inserts do without it.  Its holder may take it again.
+ * A process holds the lock to recover, rebuild, sweep, tidy, seal or verify a pool.
+ *  Scans and plain inserts do without it.  Its holder may take it again.
  *
  * A worker reserves an index before it asks for the lock, and keeps the reservation until its
  * transaction ends.  Backends leave the work on a reserved index to that worker, so they cannot

@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 
 #include "am/pools/row.h"
+#include "am/sort/sorter.h"
 
 typedef struct IndexHandle IndexHandle;
 
@@ -37,20 +38,26 @@ typedef struct Method
 
 	/*
 	 * Fills in an entry, all but its row, from a row's values, or raises an error.  The same values
-	 * must give the same bytes however they were toasted, because recovery and pmaccel_check()
-	 * compare entries by a hash.  May allocate in the current memory context.
+	 * must give the same bytes however they were toasted, because pmaccel_check() compares
+	 * entries by a hash.  Logs store these bytes, so no release may change them.  May allocate in
+	 * the current memory context.
 	 */
 	void (*encode)(const void *shape, Relation index, Datum *values, bool *isnull,
 				   IndexEntry *entry);
+
+	/* Optional: the order in which build_add() wants its entries.  A log's base is kept in it. */
+	SortOrder (*sort_order)(const void *shape);
 
 	/*
 	 * A bulk build into an empty pool that is private until it ends.  All three run in one memory
 	 * context, which is then deleted.  "info" is NULL in a rebuild, which must refuse no row.
 	 * build_add() must copy what it keeps; "alive" is false for a row that may be dead.
-	 * build_finish() runs in an epoch, and returns a failure or raises it.
+	 *
+	 * With a sort_order, all three run in an epoch, and "count" is the number of entries.  Without
+	 * one, only build_finish() does, and "count" means nothing.
 	 */
-	void *(*build_begin)(PoolIndex *target, Relation index, const IndexInfo *info);
-	void (*build_add)(void *build, const IndexEntry *entry, bool alive);
+	void *(*build_begin)(PoolIndex *target, Relation index, const IndexInfo *info, uint64 count);
+	PoolStatus (*build_add)(void *build, const IndexEntry *entry, bool alive);
 	PoolStatus (*build_finish)(void *build);
 
 	/* The method's part of a scan.  See am/scan.h. */
@@ -59,8 +66,8 @@ typedef struct Method
 	/* For methods with amcanunique: how to find the entries of a key.  See unique.h. */
 	const struct UniqueKeys *unique_keys;
 
-	/* Optional: must the pool be rebuilt, because an earlier release encoded keys otherwise? */
-	bool (*is_outdated)(const PoolIndex *index);
+	/* Does the structure refuse a body whose size is not that of its others? */
+	bool bodies_have_one_size;
 
 	/* Optional: raises POOL_REJECTED in the method's own words. */
 	void (*raise_rejection)(Relation index, const char *fault);

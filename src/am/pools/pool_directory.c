@@ -1,7 +1,7 @@
 /*
  * The directory of pool files.  The postmaster locks it, builds publish files in it, and the
- * launcher and the ends of transactions remove them.  It lies outside base/, where tools such as
- * pg_checksums expect pages with checksums.
+ * launcher and the ends of transactions remove them.  Its default name begins with "pgsql_tmp",
+ * which backup tools, pg_rewind and pg_checksums pass over.
  */
 #include "postgres.h"
 
@@ -23,10 +23,9 @@
 #define POOL_SUFFIX ".pool"
 #define DRAFT_SUFFIX ".draft"
 
-/* Kernels before 6.8 ignore this, and give a number that they may use again. */
-#ifndef STATX_MNT_ID_UNIQUE
-#define STATX_MNT_ID_UNIQUE 0x4000U
-#endif
+/* What release 1.0 kept in the data directory. */
+#define FORMER_DIRECTORY "pmaccel"
+#define FORMER_HISTORY_FILE "pmaccel.runs"
 
 /*
  * A server holds a read lock on one random byte of the directory, and refuses a directory in which
@@ -168,16 +167,6 @@ pool_directory_claim(uint64 random)
 		report_unusable(WARNING);
 }
 
-uint64
-pool_directory_mount(void)
-{
-	struct statx facts = {0};
-
-	if (statx(directory_fd, "", AT_EMPTY_PATH, STATX_MNT_ID | STATX_MNT_ID_UNIQUE, &facts) != 0)
-		return 0;
-	return mix_word((uint64) facts.stx_dev_major << 32 | facts.stx_dev_minor) + facts.stx_mnt_id;
-}
-
 /* If the postmaster could not lock the directory at its start, each process tries for itself. */
 bool
 pool_directory_is_usable(void)
@@ -233,6 +222,32 @@ pool_directory_list(PoolFileVisitor visit, void *context)
 
 	/* Closing any descriptor of the directory lets go of this process's lock. */
 	(void) lock_own_byte(directory_fd);
+}
+
+/* It may still be the directory in use.  If it is a link, its owner put it there, so it stays. */
+void
+pool_directory_remove_former(void)
+{
+	struct stat former;
+	struct stat current;
+	struct dirent *file;
+	DIR *directory;
+
+	unlink(FORMER_HISTORY_FILE);
+	if (lstat(FORMER_DIRECTORY, &former) != 0 || !S_ISDIR(former.st_mode) ||
+		(stat(setting_pool_directory, &current) == 0 && current.st_dev == former.st_dev &&
+		 current.st_ino == former.st_ino))
+		return;
+	directory = AllocateDir(FORMER_DIRECTORY);
+	while ((file = ReadDirExtended(directory, FORMER_DIRECTORY, LOG)) != NULL)
+	{
+		const char *suffix = parse_name(file->d_name, &(PoolName){0});
+
+		if (strcmp(suffix, POOL_SUFFIX) == 0 || strcmp(suffix, DRAFT_SUFFIX) == 0)
+			unlinkat(dirfd(directory), file->d_name, 0);
+	}
+	FreeDir(directory);
+	rmdir(FORMER_DIRECTORY);
 }
 
 void

@@ -31,8 +31,8 @@ extern void pool_draft_path(const PoolName *name, char *path);
 /* In the postmaster: makes and locks the directory.  Refuses one that another server holds. */
 extern void pool_directory_claim(uint64 random);
 
-/* Names this mounting of the directory's file system.  Zero if the directory is unusable. */
-extern uint64 pool_directory_mount(void);
+/* In the postmaster: removes the pools that release 1.0 left in its default directory. */
+extern void pool_directory_remove_former(void);
 
 /* Raises an error if the directory cannot be used. */
 extern void pool_directory_require(void);

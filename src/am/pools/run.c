@@ -3,148 +3,109 @@
  */
 #include "postgres.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "access/xlog.h"
 #include "common/controldata_utils.h"
-#include "miscadmin.h"
-#include "storage/fd.h"
 #include "storage/ipc.h"
+#include "utils/timestamp.h"
 
+#include "am/log/metapage.h"
 #include "am/pools/pool_directory.h"
+#include "am/pools/pool_notes.h"
 #include "am/pools/run.h"
 #include "common/shared.h"
-#include "pmem/hash.h"
+#include "pmem/seal.h"
 
-#define HISTORY_FILE "pmaccel.runs"
-#define HISTORY_DRAFT HISTORY_FILE ".new"
-#define BOOT_ID_FILE "/proc/sys/kernel/random/boot_id"
-
-typedef struct History
-{
-	struct
-	{
-		uint64 id;
-		uint64 sealed;
-	} runs[REMEMBERED_RUNS]; /* this one first */
-	uint64 checksum;
-} History;
+/* A shutdown spends at most this long on checksums.  Pools that are left over get recovered. */
+#define SEALING_MS 10000
 
 ServerRun this_run;
 
-static History history;
 static shmem_startup_hook_type next_startup_hook;
+static TimestampTz sealing_ends;
+
+static uint64
+name_of_shutdown(void)
+{
+	bool is_sound;
+	ControlFileData *control = get_controlfile(DataDir, &is_sound);
+	uint64 facts[] = {control->system_identifier, control->checkPoint, control->time, control->crc};
+	bool is_shut_down =
+		control->state == DB_SHUTDOWNED || control->state == DB_SHUTDOWNED_IN_RECOVERY;
+
+	pfree(control);
+	return is_sound && is_shut_down ? mix_bytes(0, facts, sizeof(facts)) | 1 : 0;
+}
 
 static bool
-file_exists(const char *path)
+has_time(void)
 {
-	struct stat facts;
-
-	return stat(path, &facts) == 0;
+	return GetCurrentTimestamp() < sealing_ends;
 }
 
-static bool
-read_whole(const char *path, void *into, size_t size)
+static PoolStatus
+sum_and_sync(Pool *pool)
 {
-	int fd = OpenTransientFile(path, O_RDONLY | PG_BINARY);
-	bool whole = fd >= 0 && read(fd, into, size) == (ssize_t) size;
+	TimestampTz began;
 
-	if (fd >= 0)
-		CloseTransientFile(fd);
-	return whole;
+	POOL_TRY(seal_sum_extents(pool, has_time));
+	if (!enableFsync || pool_header(pool)->seal != SEAL_PENDING)
+		return POOL_OK;
+	began = GetCurrentTimestamp();
+	POOL_TRY(pool_sync(pool));
+	sealing_ends += GetCurrentTimestamp() - began;
+	return POOL_OK;
 }
 
-static uint64
-history_checksum(void)
-{
-	return mix_bytes(POOL_MAGIC, history.runs, sizeof(history.runs));
-}
-
-/* Failing, it leaves no history rather than a stale one, and dirty or sealed pools are rebuilt. */
+/*
+ * No WAL can be read or written any more, so the pool cannot learn where its log ends.  The name of
+ * the shutdown says the same: a server that starts from this pg_control has that very log.
+ */
 static void
-history_write(int error_level)
-{
-	int fd = OpenTransientFile(HISTORY_DRAFT, O_WRONLY | O_CREAT | O_TRUNC | PG_BINARY);
-	bool written;
-
-	history.checksum = history_checksum();
-	written = fd >= 0 && write(fd, &history, sizeof(history)) == sizeof(history);
-	if (!written)
-		ereport(WARNING, errcode_for_file_access(),
-				errmsg("could not write file \"%s\": %m", HISTORY_DRAFT));
-	if (fd >= 0)
-		CloseTransientFile(fd);
-	if ((!written || durable_rename(HISTORY_DRAFT, HISTORY_FILE, WARNING) != 0) &&
-		file_exists(HISTORY_FILE))
-		durable_unlink(HISTORY_FILE, error_level);
-}
-
-static uint64
-random_id(void)
-{
-	uint64 id;
-
-	if (!pg_strong_random(&id, sizeof(id)))
-		ereport(FATAL, errmsg("could not generate a random run number"));
-	return id | 1;
-}
-
-/* Where the kernel does not tell, every run counts as a boot of its own. */
-static uint64
-boot_id(void)
-{
-	char text[36];
-
-	return read_whole(BOOT_ID_FILE, text, sizeof(text)) ? mix_bytes(0, text, sizeof(text))
-														: random_id();
-}
-
-static void
-seal_pool(const PoolName *name, const char *path, void *context)
+seal_pool(const PoolName *name, const char *path, void *shutdown)
 {
 	PoolHeader header;
-	PoolControl control;
 	Pool pool;
 
-	if (name == NULL || !pool_file_peek(path, &header) || header.control.state != POOL_DIRTY ||
-		header.live.run != this_run.id || pool_open(&pool, shared_host(), 1, path) != POOL_OK)
+	if (name == NULL || !pool_file_peek(path, &header) || header.live.run != this_run.id ||
+		use_in(&header)->mode == MODE_JOINING ||
+		pool_open(&pool, shared_host(), 1, path) != POOL_OK)
 		return;
-
-	/* The seal counts only once the history says so, so one sync serves for it and the rest. */
-	control = header.control;
-	control.state = POOL_SEALED;
-	header_set_control(pool_header(&pool), &control);
-	if (enableFsync && pool_sync(&pool) != POOL_OK)
+	if (file_equal(use_in(&header)->file, pool.file))
 	{
-		errno = pool.fault_errno;
-		ereport(LOG, errcode_for_file_access(), errmsg("%s: %m", pool.fault));
-		if (durable_unlink(path, LOG) != 0)
-			*(bool *) context = false;
+		seal_begin(&pool);
+		if (!seal_is_sound(&header) && sum_and_sync(&pool) != POOL_OK)
+		{
+			ereport(LOG, errmsg("pmaccel could not seal pool file \"%s\": %s", path, pool.fault));
+			seal_break(&pool);
+		}
+
+		/* Writers do not move the cursor.  A backup's log may end there, and must not match. */
+		if (!seal_is_sound(&header) && use_in(&header)->mode == MODE_DIRECT)
+			pool_claims(&pool)->applied = (LogCursor){0};
+		pool_claims(&pool)->shutdown = *(uint64 *) shutdown;
+		seal_commit(&pool);
 	}
 	pool_close(&pool);
 }
 
-/* No WAL can be written any more, so dirty pools cannot be made clean.  They are sealed instead. */
 static void
 run_end(int code, Datum unused)
 {
-	bool control_file_is_sound;
-	bool sealed = true;
+	uint64 shutdown = code == 0 ? name_of_shutdown() : 0;
 
-	if (code != 0 || get_controlfile(DataDir, &control_file_is_sound)->state != DB_SHUTDOWNED ||
-		!control_file_is_sound || !pool_directory_is_usable())
+	if (shutdown == 0 || !pool_directory_is_usable())
 		return;
-	pool_directory_list(seal_pool, &sealed);
+	sealing_ends = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), SEALING_MS);
+	pool_directory_list(seal_pool, &shutdown);
 	pool_directory_sync();
-	history.runs[0].sealed = sealed;
-	history_write(LOG);
 }
 
 static void
-discard_file(const PoolName *name, const char *path, void *all)
+discard_draft(const PoolName *name, const char *path, void *unused)
 {
-	if (name == NULL || *(bool *) all)
+	if (name == NULL)
 		unlink(path);
 }
 
@@ -152,30 +113,11 @@ discard_file(const PoolName *name, const char *path, void *all)
 static void
 run_begin(void)
 {
-	/* A backup copies pools while they are written to. */
-	bool from_backup = file_exists(BACKUP_LABEL_FILE);
-
 	next_startup_hook();
-	pool_directory_claim(random_id());
-	pool_directory_list(discard_file, &from_backup);
-	if (from_backup)
-		ereport(LOG,
-				errmsg("pmaccel discarded its pools, because the server starts from a backup"));
-
-	if (from_backup || !read_whole(HISTORY_FILE, &history, sizeof(history)) ||
-		history.checksum != history_checksum())
-		memset(&history, 0, sizeof(history));
-	this_run = (ServerRun){
-		.id = random_id(),
-		.previous = history.runs[0].id,
-		.boot = mix_word(boot_id()) + pool_directory_mount(),
-		.began_in_archive_recovery =
-			file_exists(STANDBY_SIGNAL_FILE) || file_exists(RECOVERY_SIGNAL_FILE),
-	};
-	memmove(&history.runs[1], &history.runs[0], sizeof(history.runs) - sizeof(history.runs[0]));
-	history.runs[0].id = this_run.id;
-	history.runs[0].sealed = false;
-	history_write(FATAL);
+	this_run = (ServerRun){.id = random_identity(), .last_shutdown = name_of_shutdown()};
+	pool_directory_claim(random_identity());
+	pool_directory_list(discard_draft, NULL);
+	pool_directory_remove_former();
 	on_shmem_exit(run_end, 0);
 }
 
@@ -185,29 +127,4 @@ run_init(void)
 	Assert(shmem_startup_hook != NULL);
 	next_startup_hook = shmem_startup_hook;
 	shmem_startup_hook = run_begin;
-}
-
-int
-run_sealed_age(uint64 id)
-{
-	for (int age = 1; age < REMEMBERED_RUNS; age++)
-		if (history.runs[age].id == id && history.runs[age].sealed)
-			return age;
-	return -1;
-}
-
-PoolControl
-run_control_data(const Pool *pool, PoolState state, PoolToken token)
-{
-	return (PoolControl){
-		.state = state,
-		.medium = pool->medium,
-		.token = token,
-		.run = this_run.id,
-		.system = GetSystemIdentifier(),
-		.timeline = GetWALInsertionTimeLine(),
-		.boot = this_run.boot,
-		.unsafe_shutdowns = pool->unsafe_shutdowns,
-		.file = pool->file,
-	};
 }

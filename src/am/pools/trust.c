@@ -1,22 +1,25 @@
 /*
- * Entries write no WAL, so a pool is only a copy of what is in the table, and it is used only
- * where it can be shown to be a true one.  The rules are in docs/operations.md.
+ * A pool is a cache of its index's log, and is used only where it is known to match.  That is so
+ * while it is open, and when it was sealed at a point of the log that still exists.  Any other pool
+ * is compared with the log, entry by entry, or loaded again.
  */
 #include "postgres.h"
 
 #include <time.h>
 
-#include "access/transam.h"
 #include "access/xlog.h"
-#include "access/xlogrecovery.h"
 #include "utils/timestamp.h"
 
-#include "am/pools/maintenance_lock.h"
-#include "am/pools/metapage.h"
+#include "am/log/metapage.h"
 #include "am/pools/old_snapshot.h"
 #include "am/pools/run.h"
 #include "am/pools/trust.h"
-#include "common/settings.h"
+#include "pmem/seal.h"
+
+#define VOID_TOKEN ((PoolToken){0})
+
+/* A guess, which paces a pool's first scrub. */
+#define SCRUB_BYTES_PER_MS 50000
 
 static Verdict
 give_reason(IndexHandle *handle, Verdict verdict, const char *reason)
@@ -33,91 +36,158 @@ judge_failure(IndexHandle *handle, const char *reason)
 	return handle_lacks_resources(handle) ? VERDICT_UNKNOWN : VERDICT_REBUILD;
 }
 
-/* Why a pool that an earlier run left dirty may lack stores or hold ghosts beyond its ring. */
-static const char *
-obstacle_to_recovery(const Pool *pool)
+static XLogRecPtr
+set_token(Relation index, Buffer metapage, PoolToken token)
 {
-	const PoolHeader *header = pool_header(pool);
-	const PoolControl *control = &header->control;
-	XLogRecPtr replayed = GetXLogReplayRecPtr(NULL);
+	LogState log = *metapage_state(metapage);
 
-	if (control->run != this_run.previous)
-		return "the pool was left dirty by a run of the server other than the last";
-	if (this_run.began_in_archive_recovery || control->timeline != GetWALInsertionTimeLine())
-		return "the pool is dirty, and the server has been through archive recovery";
-	if (control->medium != pool->medium || control->unsafe_shutdowns != pool->unsafe_shutdowns)
-		return "the pool is dirty, and its device has changed or had an unsafe shutdown";
-	if (control->boot != this_run.boot && pool->medium != POOL_MEDIUM_PMEM)
-		return "the pool was dirty when the machine stopped, or its file system was mounted again";
-	if (XLogRecPtrIsInvalid(replayed))
-		return "the pool was not sealed at shutdown";
-	if (replayed < header->watermark)
-		return "the pool is ahead of the WAL";
-	return NULL;
+	log.token = token;
+	return metapage_update(index, metapage, &log);
+}
+
+XLogRecPtr
+trust_issue_token(Pool *pool, Relation index, Buffer metapage)
+{
+	PoolToken token = {this_run.id, random_identity()};
+
+	pool_claims(pool)->token = token;
+	return set_token(index, metapage, token);
+}
+
+/*
+ * The generation advances before the lock is released.  So whoever next finds the token void, and
+ * appends an entry, knows that no backend will begin a read of the old pool.
+ */
+static void
+void_token(const IndexHandle *handle, Relation index, Buffer metapage)
+{
+	const LogState *log = metapage_state(metapage);
+
+	if (log->magic != LOG_MAGIC || tokens_are_equal(log->token, VOID_TOKEN) || RecoveryInProgress())
+		return;
+	set_token(index, metapage, VOID_TOKEN);
+	shared_advance_generation(handle->tag);
 }
 
 static void
-open_live(Pool *pool, OpenedBy opened_by, TimestampTz began)
+open_live(Pool *pool, PoolMode mode, OpenedBy opened_by, TimestampTz began)
 {
 	PoolLive *live = &pool_header(pool)->live;
+	PoolUse *use = pool_use(pool);
 
-	live->identity = token_generate().words[0];
-	live->opened_by = opened_by;
-	live->open_ms = (float) (GetCurrentTimestamp() - began) / 1000;
-	live->last_write = (uint32) time(NULL);
+	live->identity = random_identity();
+	use->mode = mode;
+	use->opened_by = opened_by;
+	use->open_ms = (float) (GetCurrentTimestamp() - began) / 1000;
+	use->file = pool->file;
+	use->last_write = use->last_scrub = (uint32) time(NULL);
+	use->scrub_ms = pool_header(pool)->space.used / SCRUB_BYTES_PER_MS;
 	live->run = this_run.id;
 }
 
 void
-trust_open_live(Pool *pool, OpenedBy opened_by, TimestampTz began)
+trust_open(Pool *pool, const LogState *log, OpenedBy opened_by, TimestampTz began)
 {
-	PoolLive *live = &pool_header(pool)->live;
-
-	/* Rows of running transactions may have been indexed ahead of their own inserts. */
-	if (opened_by != OPENED_BY_BUILD)
-		live->first_unseen_transaction = U64FromFullTransactionId(ReadNextFullTransactionId());
-	old_snapshot_note_removal(pool->tag);
-	live->writable = true;
-	open_live(pool, opened_by, began);
+	*pool_claims(pool) = (PoolClaims){.log_identity = log->identity, .applied = log->tail.end};
+	open_live(pool, MODE_FOLLOWING, opened_by, began);
 }
 
-/* The header is sound, and the metapage locked. */
+/*
+ * Why a sealed pool cannot simply be opened, or NULL.
+ *
+ * A writer breaks the seal only in memory, so after a power cut the disk may show an old seal above
+ * changed pages.  The checksums would tell, but only by failing a query.  So we want the log to end
+ * where it did at the sealing, or the server to have been shut down since.
+ */
+static const char *
+obstacle_to_opening(const PoolHeader *header, const LogState *log)
+{
+	const PoolClaims *claims = claims_in(header);
+	bool is_at_end = cursors_are_equal(&claims->applied, &log->tail.end);
+	bool is_from_shutdown = claims->shutdown != 0 && claims->shutdown == this_run.last_shutdown;
+
+	if (!seal_is_sound(header))
+		return "the pool is not sealed";
+	if (!is_at_end && !is_from_shutdown)
+		return "the log has changed since the pool was sealed";
+
+	/* If it is behind, the first read of the log tests its cursor. */
+	if (tokens_are_equal(claims->token, VOID_TOKEN))
+		return (is_at_end ? claims->applied_beyond == 0
+						  : claims->applied.bytes < log->tail.end.bytes)
+				   ? NULL
+				   : "the pool is ahead of the log";
+
+	/* Such a pool may have strays, which no delete in the log would remove. */
+	if (RecoveryInProgress())
+		return "the pool was last used by a primary";
+
+	/* With a token of this run, it is a copy of a pool that other backends may be writing to. */
+	if (!tokens_are_equal(claims->token, log->token) || log->token.run == this_run.id)
+		return "the pool's token is not the index's";
+	return NULL;
+}
+
+/*
+ * A new token keeps a copy of this pool from being opened after writers have changed the original.
+ * If a crash loses its record, the pool is merely recovered.
+ */
+static void
+renew_token(Pool *pool, Relation index, Buffer metapage)
+{
+	seal_begin(pool);
+	XLogSetAsyncXactLSN(trust_issue_token(pool, index, metapage));
+	pool_claims(pool)->applied = metapage_state(metapage)->tail.end;
+	seal_commit(pool);
+}
+
 static Verdict
-judge(IndexHandle *handle, PoolToken token, TimestampTz began)
+open_sealed(IndexHandle *handle, Relation index, Buffer metapage, TimestampTz began)
 {
 	Pool *pool = &handle->pool;
 	PoolHeader *header = pool_header(pool);
-	const PoolControl *control = &header->control;
-	const char *obstacle;
+	const char *obstacle = obstacle_to_opening(header, metapage_state(metapage));
+	bool has_followed = tokens_are_equal(claims_in(header)->token, VOID_TOKEN);
 
-	if (!token_equal(control->token, token) || control->system != GetSystemIdentifier() ||
-		header->kind != handle->method->ops->kind)
-		return give_reason(handle, VERDICT_REBUILD, "the pool's token is not the index's");
-	if (handle->method->is_outdated != NULL && handle->method->is_outdated(&handle->index))
-		return give_reason(handle, VERDICT_REBUILD, "an earlier release encoded its keys wrongly");
-	if (control->state == POOL_DIRTY && !file_equal(pool->file, control->file))
-		return give_reason(handle, VERDICT_REBUILD, "the pool is a copy of a dirty one");
-	if (header->live.run == this_run.id)
-		return VERDICT_READY;
-	if (control->state == POOL_DIRTY)
-	{
-		obstacle = obstacle_to_recovery(pool);
-		return obstacle != NULL ? give_reason(handle, VERDICT_REBUILD, obstacle)
-								: give_reason(handle, VERDICT_RECOVER, "the server crashed");
-	}
-
-	/* Else an old copy of the data directory would accept a pool that was sealed later. */
-	if (control->state != POOL_CLEAN && run_sealed_age(control->run) < 0)
-		return give_reason(
-			handle, VERDICT_REBUILD,
-			"the pool was sealed at a shutdown that this data directory has not seen");
+	if (obstacle != NULL)
+		return give_reason(handle, VERDICT_RECOVER, obstacle);
 	if (!pool_file_fill_holes(pool->path))
 		return judge_failure(handle, "the pool file may have holes, which could not be filled");
+	if (!has_followed)
+		renew_token(pool, index, metapage);
 
 	/* Only the wish for a worker outlasts a shutdown. */
-	header->live = (PoolLive){.wants_tidy = header->live.wants_tidy};
-	open_live(pool, OPENED_BY_CLEAN_START, began);
+	header->live = (PoolLive){.wants_tidy = header->live.wants_tidy != 0};
+	seal_open(pool);
+	open_live(pool, has_followed ? MODE_FOLLOWING : MODE_DIRECT, OPENED_BY_CLEAN_START, began);
 	return VERDICT_READY;
+}
+
+/* The pool is mapped, and its header has no fault. */
+static Verdict
+judge_pool(IndexHandle *handle, Relation index, Buffer metapage, TimestampTz began)
+{
+	const LogState *log = metapage_state(metapage);
+	const PoolHeader *header = pool_header(&handle->pool);
+	Verdict verdict;
+
+	if (claims_in(header)->log_identity != log->identity ||
+		header->kind != handle->method->ops->kind)
+		return give_reason(handle, VERDICT_REBUILD, "the pool belongs to another index");
+	if (header->live.run != this_run.id &&
+		(verdict = open_sealed(handle, index, metapage, began)) != VERDICT_READY)
+		return verdict;
+	if (!file_equal(use_in(header)->file, handle->pool.file))
+		return give_reason(handle, VERDICT_RECOVER, "a copy has replaced the pool");
+	if (use_in(header)->mode == MODE_FOLLOWING)
+	{
+		handle->mode = MODE_FOLLOWING;
+		return RecoveryInProgress() ? VERDICT_READY : VERDICT_JOIN;
+	}
+	if (!tokens_are_equal(claims_in(header)->token, log->token) || log->token.run != this_run.id)
+		return give_reason(handle, VERDICT_RECOVER, "the pool's token is not the index's");
+	handle->mode = use_in(header)->mode == MODE_DIRECT ? MODE_DIRECT : MODE_JOINING;
+	return handle->mode == MODE_DIRECT ? VERDICT_READY : VERDICT_JOIN;
 }
 
 /* Makes the handle map whatever file now bears the pool's name.  VERDICT_READY if it is mapped. */
@@ -147,41 +217,62 @@ map_pool(IndexHandle *handle)
 					   psprintf("%s: %s", pool->fault, strerror(pool->fault_errno)));
 }
 
+static Verdict
+judge(IndexHandle *handle, Relation index, Buffer metapage, TimestampTz began)
+{
+	const LogState *log = metapage_state(metapage);
+	Verdict verdict;
+
+	if (log->magic != LOG_MAGIC && log->magic != FORMAT_1_MAGIC)
+		return give_reason(handle, VERDICT_REINDEX, "the index's metapage is damaged");
+	if (log->magic == FORMAT_1_MAGIC || !log->has_base)
+		return give_reason(handle, RecoveryInProgress() ? VERDICT_STANDBY : VERDICT_REBUILD,
+						   "the index was made by release 1.0, and has no log yet");
+	if (!handle->name.temporary && !pool_directory_is_usable())
+		return judge_failure(handle, "the pool directory cannot be used");
+	verdict = map_pool(handle);
+	if (verdict != VERDICT_READY)
+		return verdict;
+	verdict = judge_pool(handle, index, metapage, began);
+
+	/* A worker passes over a pool that says it is open. */
+	if (!verdict_is_open(verdict) && pool_header(&handle->pool)->live.run == this_run.id)
+		pool_header(&handle->pool)->live.run = 0;
+	return verdict;
+}
+
 Verdict
 trust_examine(IndexHandle *handle, Relation index)
 {
 	Verdict verdict;
-	TimestampTz began;
 	Buffer metapage;
 
-	if (handle_is_current(handle))
+	if (handle_is_current(handle) && (handle->mode == MODE_DIRECT || RecoveryInProgress()))
 		return VERDICT_READY;
 
 	/* An index expression can run a query, and that can come here. */
 	if (handle->building)
 		return give_reason(handle, VERDICT_REBUILD, "the index is being built");
-	began = GetCurrentTimestamp();
-	handle->trusted = false;
-	if (RecoveryInProgress())
-		return give_reason(handle, VERDICT_STANDBY, "the server is in recovery");
-	if (!handle->name.temporary && !pool_directory_is_usable())
-		return judge_failure(handle, "the pool directory cannot be used");
-	metapage = metapage_lock(index);
-	if (!BufferIsValid(metapage))
-		return give_reason(handle, VERDICT_REBUILD, "the index has not been built");
+	handle_forget_pool(handle);
+	if (!RelationIsPermanent(index) && RecoveryInProgress())
+		return give_reason(handle, VERDICT_STANDBY, "the table is unlogged");
+	if (RelationGetNumberOfBlocks(index) == 0)
+		return give_reason(handle, VERDICT_REINDEX, "the index has no metapage");
 
+	metapage = metapage_lock(index, BUFFER_LOCK_EXCLUSIVE);
 	handle_begin(handle, index);
 	handle->generation = shared_generation(handle->tag);
-	verdict = map_pool(handle);
-	if (verdict == VERDICT_READY)
-	{
-		verdict = judge(handle, metapage_token(metapage), began);
-
-		/* may_need_work() skips a pool that says it is open, so no worker would rebuild it. */
-		if (verdict == VERDICT_REBUILD)
-			pool_header(&handle->pool)->live.run = 0;
-	}
+	verdict = judge(handle, index, metapage, GetCurrentTimestamp());
 	handle_end(handle, index, POOL_OK);
+	if (verdict != VERDICT_UNKNOWN && handle->mode < MODE_JOINING && verdict != VERDICT_READY)
+	{
+		PoolMode mode = Max(handle->mode, MODE_CLOSED);
+
+		/* If this fails, the handle must not let its backend append. */
+		handle->mode = MODE_UNKNOWN;
+		void_token(handle, index, metapage);
+		handle->mode = verdict <= VERDICT_REBUILD ? mode : MODE_UNKNOWN;
+	}
 	UnlockReleaseBuffer(metapage);
 	handle->trusted = verdict == VERDICT_READY;
 	return verdict;
@@ -200,21 +291,34 @@ trust_require(IndexHandle *handle, Relation index)
 Verdict
 trust_require_afresh(IndexHandle *handle, Relation index)
 {
-	handle->trusted = false;
+	handle_forget_pool(handle);
 	return trust_require(handle, index);
+}
+
+void
+trust_close(IndexHandle *handle, Relation index)
+{
+	Buffer metapage = metapage_lock(index, BUFFER_LOCK_EXCLUSIVE);
+
+	void_token(handle, index, metapage);
+
+	/* A pool that has been removed has no blocks, so a store to it could fail on a full disk. */
+	if (handle->pool.base != NULL && pool_is_linked(&handle->pool))
+	{
+		seal_break(&handle->pool);
+		pool_header(&handle->pool)->live.run = 0;
+	}
+	shared_advance_generation(handle->tag);
+	UnlockReleaseBuffer(metapage);
 }
 
 void
 trust_revoke(IndexHandle *handle, Relation index)
 {
-	Buffer metapage = metapage_lock(index);
+	Buffer metapage = metapage_lock(index, BUFFER_LOCK_EXCLUSIVE);
 
-	if (BufferIsValid(metapage))
-	{
-		if (!token_equal(metapage_token(metapage), VOID_TOKEN))
-			metapage_set_token(index, metapage, VOID_TOKEN);
-		UnlockReleaseBuffer(metapage);
-	}
+	void_token(handle, index, metapage);
+	UnlockReleaseBuffer(metapage);
 	handle_close(handle);
 
 	/* Even if the file is missing, other backends may be writing to their mappings of it. */
@@ -226,39 +330,19 @@ trust_revoke(IndexHandle *handle, Relation index)
 }
 
 void
-trust_set_state(IndexHandle *handle, Relation index, PoolState state)
+trust_advance(IndexHandle *handle, Relation index, PoolMode mode)
 {
-	PoolControl control = run_control_data(&handle->pool, state, token_generate());
-	Buffer metapage = metapage_lock(index);
+	Pool *pool = &handle->pool;
+	Buffer metapage = metapage_lock(index, BUFFER_LOCK_EXCLUSIVE);
 
-	Assert(maintenance_lock_is_held(index));
+	Assert(mode > handle->mode && handle->mode >= MODE_FOLLOWING);
+	seal_break(pool);
+	if (handle->mode == MODE_FOLLOWING)
+		trust_issue_token(pool, index, metapage);
+	pool_use(pool)->mode = mode;
 
-	/* A crash between these two leaves tokens that differ, and the pool is rebuilt. */
-	XLogFlush(metapage_set_token(index, metapage, control.token));
-	header_set_control(pool_header(&handle->pool), &control);
+	/* The pool may lack entries of dead rows that an earlier one had. */
+	old_snapshot_note_removal(handle->tag);
+	shared_advance_generation(handle->tag);
 	UnlockReleaseBuffer(metapage);
-
-	/* No page may reach the disk changed while the header there still says clean. */
-	if (enableFsync && pool_sync_header(&handle->pool) != POOL_OK)
-		handle_raise(handle, index, POOL_DAMAGED);
-}
-
-bool
-trust_wants_cleaning(const PoolHeader *header)
-{
-	if (header->live.run != this_run.id)
-		return false;
-
-	/* A seal is good only while the run that made it is remembered. */
-	if (header->control.state == POOL_SEALED)
-		return run_sealed_age(header->control.run) > REMEMBERED_RUNS / 2;
-	return header->control.state == POOL_DIRTY && setting_clean_after > 0 &&
-		   (uint32) time(NULL) - header->live.last_write > (uint32) setting_clean_after;
-}
-
-bool
-trust_wants_worker(const PoolHeader *header)
-{
-	return trust_wants_cleaning(header) ||
-		   (header->live.run == this_run.id && header->live.wants_tidy);
 }

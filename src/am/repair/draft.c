@@ -1,257 +1,277 @@
 /*
- * Reads a table into a new pool, for adapter_build() and for repair.c.
+ * Makes a new pool: from the table for adapter_build(), and from the log for repair.c.
  *
- * The pool is written under the name of a draft.  Only when it is whole does it get its real name
- * and the index's token.  So a crash or an error leaves at most a draft, which the next start
- * removes.
+ * The pool is written under the name of a draft, and gets its real name only when it is whole.  So
+ * a crash or an error leaves at most a draft, which the next start removes.
  */
 #include "postgres.h"
 
 #include <unistd.h>
 
-#include "access/tableam.h"
-#include "access/xlog.h"
-#include "pgstat.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "am/heap/heap_reader.h"
+#include "am/log/base.h"
+#include "am/log/entries.h"
+#include "am/log/metapage.h"
 #include "am/pools/maintenance_lock.h"
-#include "am/pools/metapage.h"
-#include "am/pools/run.h"
 #include "am/pools/trust.h"
 #include "am/repair/draft.h"
+#include "am/repair/load_progress.h"
+#include "am/repair/table_entries.h"
 #include "common/settings.h"
 
-typedef struct Build
+typedef struct Draft
 {
 	IndexHandle *handle;
-	Relation heap;
 	Relation index;
-	IndexInfo *info; /* NULL in a rebuild */
+	SortOrder room_for_order;
+	const SortOrder *order; /* NULL if the method takes entries as they come */
 	void *method_state;
-	MemoryContext memory;
-	MemoryContext row_memory;
+	LoadProgress progress;
+	LogState log; /* whose entries the draft holds */
+	char path[MAXPGPATH];
+
+	/* Only for a load whose order rests on a comparison function. */
+	bool is_misordered;
+	bool sorts_base;
+	IndexEntry previous;
+	void *previous_body;
+
+	/* Only for a build. */
+	Relation heap;
+	IndexInfo *info;
+	BulkAppend base;
 	IndexBuildResult result;
-	char draft[MAXPGPATH];
-} Build;
+} Draft;
 
-static void
-add_entry(Build *build, const IndexEntry *entry, bool alive)
+static inline void
+raise_unless_ok(const Draft *draft, PoolStatus status)
 {
-	MemoryContext caller = MemoryContextSwitchTo(build->memory);
-
-	build->handle->method->build_add(build->method_state, entry, alive);
-	build->result.index_tuples++;
-	MemoryContextSwitchTo(caller);
+	if (unlikely(status != POOL_OK))
+		handle_raise(draft->handle, draft->index, status);
 }
 
 static void
-add_scanned_row(Relation index, ItemPointer tid, Datum *values, bool *isnull, bool alive,
-				void *context)
+begin_method(Draft *draft, uint64 count)
 {
-	Build *build = context;
-	MemoryContext caller = MemoryContextSwitchTo(build->row_memory);
-	IndexEntry entry;
+	IndexHandle *handle = draft->handle;
 
-	handle_encode(build->handle, index, values, isnull, tid, &entry);
-	MemoryContextSwitchTo(caller);
-	add_entry(build, &entry, alive);
-	if (!build->row_memory->isReset)
-		MemoryContextReset(build->row_memory);
-}
-
-/* A rebuild may run inside any command, whose progress it must not disturb. */
-static void
-report_progress(const Build *build, int parameter, int64 value)
-{
-	if (build->info != NULL)
-		pgstat_progress_update_param(parameter, value);
-}
-
-/*
- * In a rebuild, a row that is inserted behind the reader is not missed: its writer waits for the
- * maintenance lock, and then adds the entry.  In a build, the table lock keeps other writers out,
- * so a row that is still being inserted is this transaction's own, and counts as alive.
- */
-static void
-add_rows_by_reader(Build *build, HeapReader *reader)
-{
-	RowState least_alive = build->info != NULL ? ROW_ARRIVING : ROW_LIVE;
-
-	report_progress(build, PROGRESS_SCAN_BLOCKS_TOTAL, heap_reader_blocks(reader));
-	for (BlockNumber block = 0; block < heap_reader_blocks(reader); block++)
+	if (draft->order != NULL)
 	{
-		OffsetNumber last = heap_reader_load(reader, block);
-		IndexEntry entry;
-
-		for (OffsetNumber offset = FirstOffsetNumber; offset <= last; offset++)
-		{
-			RowState state = heap_reader_state(reader, offset);
-
-			build->result.heap_tuples += state >= least_alive;
-			if (state > ROW_DEAD && heap_reader_entry(reader, offset, &entry))
-				add_entry(build, &entry, state >= least_alive);
-		}
-		report_progress(build, PROGRESS_SCAN_BLOCKS_DONE, block + 1);
+		draft->progress = (LoadProgress){.is_shown = draft->info != NULL, .added = (int64) count};
+		load_progress_show(&draft->progress);
+		handle_begin(handle, draft->index);
 	}
-
-	/*
-	 * This sets indcheckxmin, which keeps the index from snapshots that could see the older
-	 * versions.
-	 */
-	if (build->info != NULL && heap_reader_passed_versions(reader))
-		build->info->ii_BrokenHotChain = true;
+	draft->method_state =
+		handle->method->build_begin(&handle->index, draft->index, draft->info, count);
 }
 
-/*
- * Our reader is several times as fast as table_index_build_scan(), which locks the page for each
- * row.  We leave concurrent builds and indexes with expressions to the stock scan.  We leave empty
- * tables to it as well: ON COMMIT DELETE ROWS passes an IndexInfo without the predicate, which must
- * not be evaluated then.
- */
+static void
+add_to_pool(void *context, const IndexEntry *entry, bool alive)
+{
+	Draft *draft = context;
+
+	raise_unless_ok(draft, draft->handle->method->build_add(draft->method_state, entry, alive));
+	if (draft->order != NULL)
+		load_progress_step(&draft->progress, &draft->handle->pool);
+}
+
+static void
+finish_method(const Draft *draft)
+{
+	if (draft->order == NULL)
+		handle_begin(draft->handle, draft->index);
+	handle_end(draft->handle, draft->index,
+			   draft->handle->method->build_finish(draft->method_state));
+}
+
+static void
+add_to_pool_and_base(void *context, const IndexEntry *entry, bool alive)
+{
+	add_to_pool(context, entry, alive);
+	bulk_add(&((Draft *) context)->base, entry, alive);
+}
+
 static bool
-wants_reader(const Build *build)
+fill_from_table(Draft *draft)
 {
-	return build->info == NULL || (!build->info->ii_Concurrent && index_is_plain(build->info) &&
-								   RelationGetNumberOfBlocks(build->heap) > 0);
+	Sorter *sorter = draft->order != NULL ? sorter_begin(draft->index, draft->order) : NULL;
+
+	draft->base = base_begin(draft->index);
+	pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, PHASE_SCAN);
+	if (sorter == NULL)
+		begin_method(draft, 0);
+	draft->result = table_entries_visit(draft->handle, draft->heap, draft->index, draft->info,
+										sorter != NULL ? sorter_take : add_to_pool_and_base,
+										sorter != NULL ? (void *) sorter : draft);
+	pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, PHASE_WRITE);
+	if (sorter != NULL)
+	{
+		begin_method(draft, (uint64) draft->result.index_tuples);
+		sorter_drain(sorter, add_to_pool_and_base, draft);
+	}
+	finish_method(draft);
+	bulk_end(&draft->base);
+	base_publish(draft->index);
+	draft->log = log_state(draft->index);
+	return true;
 }
 
 static void
-fill_draft(Build *build)
+add_if_in_order(void *context, const IndexEntry *entry, bool alive)
 {
-	IndexHandle *handle = build->handle;
-	const Method *method = handle->method;
-	HeapReader *reader = NULL;
+	Draft *draft = context;
 
-	if (wants_reader(build))
-		reader = heap_reader_begin(handle, build->heap, build->index, build->info != NULL);
-	build->method_state = method->build_begin(&handle->index, build->index, build->info);
-	report_progress(build, PROGRESS_CREATEIDX_SUBPHASE, PHASE_SCAN);
-	if (reader != NULL)
-		add_rows_by_reader(build, reader);
-	else
-		build->result.heap_tuples = table_index_build_scan(
-			build->heap, build->index, build->info, true, true, add_scanned_row, build, NULL);
-	report_progress(build, PROGRESS_CREATEIDX_SUBPHASE, PHASE_WRITE);
-	handle_begin(handle, build->index);
-	handle_end(handle, build->index, method->build_finish(build->method_state));
-	if (reader != NULL)
-		heap_reader_end(reader);
-}
-
-static void
-raise_unless_ok(const Build *build, PoolStatus status)
-{
-	if (status != POOL_OK)
-		handle_raise(build->handle, build->index, status);
+	if (draft->previous.row != 0 && !sorts_before(draft->order, &draft->previous, entry))
+		draft->is_misordered = true;
+	if (draft->is_misordered)
+		return;
+	add_to_pool(draft, entry, alive);
+	draft->previous = *entry;
+	if (entry->size > 0)
+		draft->previous.body = memcpy(draft->previous_body, entry->body, entry->size);
 }
 
 /*
- * Gives the draft its real name, and the index a token that matches it.  A crash between the two
- * leaves tokens that differ, and the pool is rebuilt.  trust_examine() takes the metapage's lock
- * too, so no running process sees one without the other.
+ * The base is out of order if a collation has changed since it was written, or differs on this
+ * server.  The first attempt finds that out, and the second sorts all entries.
  */
 static void
-publish_draft(Build *build, TimestampTz began)
+add_entries_of_log(Draft *draft, LogEntries *entries)
 {
-	IndexHandle *handle = build->handle;
+	draft->sorts_base |= draft->is_misordered;
+	draft->is_misordered = false;
+	if (draft->order == NULL || draft->order->compare_bodies == NULL)
+		log_entries_visit(entries, draft->order, add_to_pool, draft);
+	else if (!draft->sorts_base)
+	{
+		draft->previous.row = 0;
+		draft->previous_body = palloc(SORTER_MAX_BODY);
+		log_entries_visit(entries, draft->order, add_if_in_order, draft);
+	}
+	else
+	{
+		Sorter *sorter = sorter_begin(draft->index, draft->order);
+
+		log_entries_visit(entries, NULL, sorter_take, sorter);
+		sorter_drain(sorter, add_to_pool, draft);
+	}
+}
+
+/* Returns false if we must begin again, as when a compaction overtook us. */
+static bool
+fill_from_log(Draft *draft)
+{
+	LogEntries entries;
+	bool is_whole;
+
+	draft->log = log_state(draft->index);
+	log_entries_begin(&entries, draft->index, &draft->log);
+	begin_method(draft, log_live_entries(&draft->log));
+	add_entries_of_log(draft, &entries);
+	is_whole = log_entries_were_whole(&entries) && !draft->is_misordered;
+	log_entries_end(&entries);
+	if (is_whole)
+		finish_method(draft);
+	else if (draft->order != NULL)
+		handle_end(draft->handle, draft->index, POOL_OK);
+	return is_whole;
+}
+
+/* Nobody writes to an index during its build, so that pool has nothing to catch up with. */
+static void
+publish_draft(Draft *draft, TimestampTz began)
+{
+	IndexHandle *handle = draft->handle;
 	Pool *pool = &handle->pool;
-	PoolControl control = run_control_data(pool, POOL_DIRTY, token_generate());
-	XLogRecPtr logged;
-	Buffer metapage;
 
-	header_set_control(pool_header(pool), &control);
-	trust_open_live(pool, build->info != NULL ? OPENED_BY_BUILD : OPENED_BY_REBUILD, began);
-	if (pool->medium == POOL_MEDIUM_PMEM)
-		raise_unless_ok(build, pool_sync_header(pool));
-	raise_unless_ok(build, pool_close_trimmed(pool));
-
-	metapage = metapage_lock(build->index);
-	Assert(BufferIsValid(metapage));
+	trust_open(pool, &draft->log, draft->info != NULL ? OPENED_BY_BUILD : OPENED_BY_REBUILD, began);
+	if (draft->info != NULL)
+	{
+		handle->mode = MODE_FOLLOWING;
+		trust_advance(handle, draft->index, MODE_DIRECT);
+		handle_forget_pool(handle);
+	}
+	raise_unless_ok(draft, pool_close_trimmed(pool));
 	if (!handle->name.temporary)
-		pool_file_publish(&handle->name, build->draft);
-
-	/*
-	 * We left out rows whose deleters have committed, perhaps asynchronously.  The token's WAL
-	 * record follows those commits, so a crash that revives such a row also loses the token, and
-	 * the pool is rebuilt.  A new index needs no flush, since nobody else sees it before a later
-	 * commit.
-	 */
-	logged = metapage_set_token(build->index, metapage, control.token);
-	if (build->info == NULL)
-		XLogFlush(logged);
-	UnlockReleaseBuffer(metapage);
+		pool_file_publish(&handle->name, draft->path);
 }
 
 static void
 discard_draft(int code, Datum argument)
 {
-	Build *build = (Build *) DatumGetPointer(argument);
+	Draft *draft = (Draft *) DatumGetPointer(argument);
 
-	if (!build->handle->name.temporary)
-		unlink(build->draft);
-	handle_close(build->handle);
+	if (!draft->handle->name.temporary)
+		unlink(draft->path);
+	handle_close(draft->handle);
 }
 
 static void
-choose_draft_path(Build *build)
+choose_draft_path(Draft *draft)
 {
-	IndexHandle *handle = build->handle;
+	IndexHandle *handle = draft->handle;
 
 	if (handle->name.temporary)
 	{
 		/* The server deletes such a file when the session ends, however it ends. */
 		handle->temporary_file = OpenTemporaryFile(true);
-		strlcpy(build->draft, FilePathName(handle->temporary_file), MAXPGPATH);
+		strlcpy(draft->path, FilePathName(handle->temporary_file), MAXPGPATH);
 		return;
 	}
 	pool_directory_require();
-	pool_draft_path(&handle->name, build->draft);
+	pool_draft_path(&handle->name, draft->path);
 }
 
-static void
-run_build(Build *build)
+static bool
+make_pool(Draft *draft, bool (*fill)(Draft *draft))
 {
-	IndexHandle *handle = build->handle;
+	IndexHandle *handle = draft->handle;
 	TimestampTz began = GetCurrentTimestamp();
-	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "pmaccel build", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	volatile bool is_whole = false;
 
-	trust_revoke(handle, build->index);
-	choose_draft_path(build);
-	build->memory = AllocSetContextCreate(caller, "pmaccel build", ALLOCSET_DEFAULT_SIZES);
-	build->row_memory = AllocSetContextCreate(build->memory, "pmaccel row", ALLOCSET_DEFAULT_SIZES);
-	MemoryContextSwitchTo(build->memory);
-	PG_ENSURE_ERROR_CLEANUP(discard_draft, PointerGetDatum(build));
+	draft->order = handle_sort_order(handle, &draft->room_for_order);
+	trust_revoke(handle, draft->index);
+	choose_draft_path(draft);
+	PG_ENSURE_ERROR_CLEANUP(discard_draft, PointerGetDatum(draft));
 	{
 		handle->building = true;
-		raise_unless_ok(build, pool_create(&handle->pool, shared_host(), handle->tag, build->draft,
+		raise_unless_ok(draft, pool_create(&handle->pool, shared_host(), handle->tag, draft->path,
 										   handle->method->ops->kind));
 		pool_choose_flusher(&handle->pool, setting_always_flush);
-		fill_draft(build);
-		publish_draft(build, began);
+		is_whole = fill(draft);
+		if (is_whole)
+			publish_draft(draft, began);
+		else
+			discard_draft(0, PointerGetDatum(draft));
 		handle->building = false;
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(discard_draft, PointerGetDatum(build));
+	PG_END_ENSURE_ERROR_CLEANUP(discard_draft, PointerGetDatum(draft));
 	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(build->memory);
+	MemoryContextDelete(memory);
+	return is_whole;
 }
 
 IndexBuildResult
 build_pool(IndexHandle *handle, Relation heap, Relation index, IndexInfo *info)
 {
-	Build build = {.handle = handle, .heap = heap, .index = index, .info = info};
+	Draft draft = {.handle = handle, .index = index, .heap = heap, .info = info};
 
-	run_build(&build);
-	return build.result;
+	make_pool(&draft, fill_from_table);
+	return draft.result;
 }
 
 void
-rebuild_pool(IndexHandle *handle, Relation heap, Relation index)
+load_pool(IndexHandle *handle, Relation index)
 {
-	Build build = {.handle = handle, .heap = heap, .index = index};
+	Draft draft = {.handle = handle, .index = index};
 
 	Assert(maintenance_lock_is_held(index));
-	run_build(&build);
+	while (!make_pool(&draft, fill_from_log))
+		CHECK_FOR_INTERRUPTS();
 }

@@ -1,5 +1,5 @@
 /*
- * Makes a pool from a table, for CREATE INDEX and for a rebuild.
+ * Makes a pool: from a table for CREATE INDEX, and from the log for a rebuild.
  */
 #ifndef PMACCEL_DRAFT_H
 #define PMACCEL_DRAFT_H
@@ -15,11 +15,11 @@ enum
 	PHASE_WRITE
 };
 
-/* For a new index, or new storage of one, that no other transaction writes to yet. */
+/* Also writes the base of the log, to which no other transaction may be appending yet. */
 extern IndexBuildResult build_pool(IndexHandle *handle, Relation heap, Relation index,
 								   IndexInfo *info);
 
-/* Replaces the pool beside running transactions.  Needs the maintenance lock. */
-extern void rebuild_pool(IndexHandle *handle, Relation heap, Relation index);
+/* Replaces the pool by one in MODE_FOLLOWING, beside writers.  Needs the maintenance lock. */
+extern void load_pool(IndexHandle *handle, Relation index);
 
 #endif

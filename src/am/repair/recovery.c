@@ -1,270 +1,252 @@
 /*
- * Recovery: the structure completes or undoes its half-done changes, free space is found again, and
- * ghosts are removed.
+ * Recovery believes nothing that a pool says of itself.  The structure completes or undoes its
+ * half-done changes, and is then verified whole.  That shows us every entry, and we compare those
+ * with the log's.
  *
- * To find a ghost, we fetch the heap tuple that a slot of the ring names, and compare its key with
- * the slot's fingerprint.  WAL positions play no part, so a stale slot does no harm, and neither
- * does a row that has taken a ghost's TID since the crash.  Every step can be repeated.
+ * We compare by sums of hashes, one sum for each *group* of rows: those of one heap block, unless
+ * the table is very large.  A crash leaves the pool and the log differing in the latest rows, which
+ * lie in few blocks.  In the groups whose sums differ we compare the entries themselves, sweep
+ * those that the log lacks, and insert those that the pool lacks.  A killed server's pool lacks
+ * none, and so is mended even on a full disk.  The same mends a pool that was rolled back, or that
+ * is ahead of a rewound log.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "am/heap/heap_reader.h"
+#include "am/log/entries.h"
+#include "am/log/metapage.h"
 #include "am/pools/maintenance_lock.h"
-#include "am/pools/metapage.h"
-#include "am/pools/run.h"
 #include "am/pools/trust.h"
 #include "am/repair/recovery.h"
+#include "am/repair/row_set.h"
+
+#define ENTRIES_PER_GROUP 16
+#define LEAST_GROUPS 1024
+#define MOST_GROUPS (1 << 20)
+
+/* A load is quicker than mending more than this share of the entries, and so many more. */
+#define MOST_MENDED_SHARE 8
+#define ALWAYS_MENDED 10000
 
 typedef struct Recovery
 {
 	IndexSweep sweep; /* first, so that it can be cast */
 	IndexHandle *handle;
 	Relation index;
-	HeapReader *reader;
-	GhostSlot *slots; /* sorted; the whole ring at first, and then only the ghosts */
-	size_t count;
+	LogEntries entries;
+	uint32 group_count;  /* a power of two */
+	uint64 *differences; /* for each group: the log's sum less the pool's */
+	uint32 *sizes;       /* and the entries of both */
+
+	/* For the groups that differ. */
+	row_set_hash *hashes; /* of the log's entries, in place of rows; marked if the pool has them */
+	row_set_hash *doomed; /* rows for which the pool has any other entry */
 } Recovery;
+
+static inline uint32
+group_of(const Recovery *recovery, RowId row)
+{
+	return row_block(row) & (recovery->group_count - 1);
+}
+
+static inline void
+count_entry(Recovery *recovery, const IndexEntry *entry, int64 sign)
+{
+	uint32 group = group_of(recovery, entry->row);
+
+	recovery->differences[group] += (uint64) sign * entry_hash(entry, 0);
+	recovery->sizes[group]++;
+}
+
+static void
+count_entry_of_pool(void *context, const IndexEntry *entry)
+{
+	count_entry(context, entry, -1);
+}
+
+static bool
+group_differs(const Recovery *recovery, const IndexEntry *entry)
+{
+	return recovery->differences[group_of(recovery, entry->row)] != 0;
+}
+
+static void
+match_entry_of_pool(void *context, const IndexEntry *entry)
+{
+	Recovery *recovery = context;
+	RowSetMember *match;
+
+	if (!group_differs(recovery, entry))
+		return;
+	match = row_set_lookup(recovery->hashes, entry_hash(entry, 0));
+	if (match == NULL || match->is_marked)
+		row_set_add(recovery->doomed, entry->row);
+	else
+		match->is_marked = true;
+}
+
+static bool
+row_is_doomed(IndexSweep *sweep, RowId row)
+{
+	return row_set_lookup(((Recovery *) sweep)->doomed, row) != NULL;
+}
+
+/* For an entry of the log, once the doomed rows have been swept. */
+static bool
+pool_lacks(Recovery *recovery, const IndexEntry *entry)
+{
+	return group_differs(recovery, entry) &&
+		   (row_is_doomed(&recovery->sweep, entry->row) ||
+			!row_set_lookup(recovery->hashes, entry_hash(entry, 0))->is_marked);
+}
 
 static PoolStatus
 recover_structure(Recovery *recovery)
 {
 	IndexHandle *handle = recovery->handle;
-	PoolHeader *header = pool_header(&handle->pool);
-	bool power_lost = header->control.boot != this_run.boot;
-	const GhostSlot *ring;
-	uint32 capacity;
+	const IndexOps *ops = handle->method->ops;
 	PoolMarks marks;
+	uint64_t leaked;
 
-	memset(&header->live, 0, sizeof(header->live));
+	if (!pool_file_fill_holes(handle->pool.path))
+		return pool_fail(&handle->pool, POOL_SYSTEM_ERROR,
+						 "the pool file may have holes, which could not be filled");
+	memset(&pool_header(&handle->pool)->live, 0, sizeof(PoolLive));
 	handle->index.wants_tidy = false;
 	marks_begin(&marks, &handle->pool);
-	POOL_TRY(handle->method->ops->recover(&handle->index, &marks, power_lost));
-	POOL_TRY(ghost_ring_read(&marks, &ring, &capacity));
-	recovery->slots = palloc(capacity * sizeof(GhostSlot));
-	for (uint32 i = 0; i < capacity; i++)
-		if (ring[i].row != 0)
-			recovery->slots[recovery->count++] = ring[i];
+	POOL_TRY(ops->recover(&handle->index, &marks));
 	POOL_TRY(marks_free_the_rest(&marks));
-	if (!handle->index.wants_tidy)
-		return POOL_OK;
-	handle->index.wants_tidy = false;
-	handle->index.tidy_budget = TIDY_UNLIMITED;
-	return handle->method->ops->tidy(&handle->index);
-}
-
-/* Moves the reader to the block of a slot, if the slot before was in another. */
-static RowState
-state_of_slot(const Recovery *recovery, size_t slot, BlockNumber *loaded)
-{
-	RowId row = recovery->slots[slot].row;
-
-	if (slot == 0 || row_block(row) != *loaded)
-		heap_reader_load(recovery->reader, *loaded = row_block(row));
-	return heap_reader_state(recovery->reader, row_offset(row));
-}
-
-static int
-compare_rows(const void *left, const void *right)
-{
-	const GhostSlot *a = left;
-	const GhostSlot *b = right;
-
-	return (a->row > b->row) - (a->row < b->row);
-}
-
-static void
-keep_only_ghosts(Recovery *recovery)
-{
-	BlockNumber loaded = InvalidBlockNumber;
-	size_t ghosts = 0;
-
-	qsort(recovery->slots, recovery->count, sizeof(GhostSlot), compare_rows);
-	for (size_t i = 0; i < recovery->count; i++)
+	marks_end(&marks);
+	if (handle->index.wants_tidy)
 	{
-		GhostSlot slot = recovery->slots[i];
-		RowState state = state_of_slot(recovery, i, &loaded);
-		IndexEntry entry;
-
-		/* Whatever its key, an entry for a dead row is swept before the place is reused. */
-		if (state == ROW_DEAD)
-			continue;
-		if (state == ROW_ABSENT ||
-			!heap_reader_entry(recovery->reader, row_offset(slot.row), &entry) ||
-			entry_fingerprint(&entry) != slot.fingerprint)
-			recovery->slots[ghosts++] = slot;
+		handle->index.wants_tidy = false;
+		handle->index.tidy_budget = TIDY_UNLIMITED;
+		POOL_TRY(ops->tidy(&handle->index));
 	}
-	recovery->count = ghosts;
+	marks_begin(&marks, &handle->pool);
+	POOL_TRY(ops->verify(&handle->index, &marks, count_entry_of_pool, recovery));
+	return marks_check_free_space(&marks, &leaked);
 }
 
-/* The first ghost at or after a row, which must not be past the last. */
-static const GhostSlot *
-find_ghost(const Recovery *recovery, RowId row)
-{
-	size_t low = 0;
-
-	for (size_t high = recovery->count - 1; low < high;)
-	{
-		size_t middle = (low + high) / 2;
-
-		if (recovery->slots[middle].row < row)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return &recovery->slots[low];
-}
-
-static bool
-row_has_ghost(IndexSweep *sweep, RowId row)
-{
-	const Recovery *recovery = (const Recovery *) sweep;
-	RowId first = recovery->slots[0].row;
-
-	return row - first <= recovery->slots[recovery->count - 1].row - first &&
-		   find_ghost(recovery, row)->row == row;
-}
-
-static bool
-entry_is_ghost(IndexSweep *sweep, const IndexEntry *entry)
-{
-	const Recovery *recovery = (const Recovery *) sweep;
-	const GhostSlot *end = recovery->slots + recovery->count;
-	uint64 fingerprint = entry_fingerprint(entry);
-
-	for (const GhostSlot *ghost = find_ghost(recovery, entry->row);
-		 ghost < end && ghost->row == entry->row; ghost++)
-		if (ghost->fingerprint == fingerprint)
-			return true;
-	return false;
-}
-
-/* Ends an epoch.  Damage is not raised, so that the caller can rebuild at once. */
+/* Ends an epoch.  Only a shortage of this process's is raised, since a load would meet it too. */
 static bool
 survived(const Recovery *recovery, PoolStatus status)
 {
-	handle_end(recovery->handle, recovery->index, status == POOL_DAMAGED ? POOL_OK : status);
+	bool is_raised = status == POOL_SYSTEM_ERROR && handle_lacks_resources(recovery->handle);
+
+	handle_end(recovery->handle, recovery->index, is_raised ? status : POOL_OK);
 	return status == POOL_OK;
 }
 
-static int
-compare_prefixes(const void *a, const void *b)
-{
-	return (*(const uint64 *) a > *(const uint64 *) b) -
-		   (*(const uint64 *) a < *(const uint64 *) b);
-}
-
-/* These spare an ordered structure a pass over all its entries. */
-static void
-list_ghost_prefixes(Recovery *recovery)
-{
-	uint64_t *prefixes = palloc(recovery->count * sizeof(uint64_t));
-
-	for (size_t i = 0; i < recovery->count; i++)
-		prefixes[i] = recovery->slots[i].prefix;
-	qsort(prefixes, recovery->count, sizeof(uint64_t), compare_prefixes);
-	recovery->sweep.prefixes = prefixes;
-	recovery->sweep.prefix_count = recovery->count;
-}
-
-/* An index expression need not give the same bytes twice, and then a true entry was swept too. */
 static bool
-restore_present_rows(const Recovery *recovery)
+give_up(const Recovery *recovery, const char *reason)
+{
+	pool_record_fault(&recovery->handle->pool, POOL_DAMAGED, "%s", reason);
+	return false;
+}
+
+static bool
+log_was_whole(const Recovery *recovery)
+{
+	return log_entries_were_whole(&recovery->entries) ||
+		   give_up(recovery, "the log was compacted during recovery");
+}
+
+static bool
+match_entries(Recovery *recovery)
 {
 	IndexHandle *handle = recovery->handle;
-	BlockNumber loaded = InvalidBlockNumber;
-	IndexEntry entry;
+	const IndexEntry *entry = &recovery->entries.entry;
 
-	for (size_t i = 0; i < recovery->count; i++)
+	recovery->hashes = row_set_begin();
+	recovery->doomed = row_set_begin();
+	log_entries_rewind(&recovery->entries);
+	while (log_entries_next(&recovery->entries))
+		if (group_differs(recovery, entry))
+			row_set_add(recovery->hashes, entry_hash(entry, 0));
+	if (!log_was_whole(recovery))
+		return false;
+	handle_begin(handle, recovery->index);
+	return survived(recovery,
+					handle->method->ops->walk(&handle->index, match_entry_of_pool, recovery));
+}
+
+static bool
+mend_groups(Recovery *recovery)
+{
+	IndexHandle *handle = recovery->handle;
+	const IndexEntry *entry = &recovery->entries.entry;
+
+	handle_begin(handle, recovery->index);
+	if (!survived(recovery, handle->method->ops->sweep(&handle->index, &recovery->sweep)))
+		return false;
+	log_entries_rewind(&recovery->entries);
+	while (log_entries_next(&recovery->entries))
 	{
-		RowState state = state_of_slot(recovery, i, &loaded);
-		PoolStatus status;
-
-		if (state <= ROW_DEAD ||
-			!heap_reader_entry(recovery->reader, row_offset(recovery->slots[i].row), &entry))
+		if (!pool_lacks(recovery, entry))
 			continue;
 		handle_begin(handle, recovery->index);
-		status = handle->method->ops->insert(&handle->index, &entry, true);
-
-		/* The row's own writer is about to be refused too. */
-		if (status == POOL_REJECTED && state == ROW_ARRIVING)
-			status = POOL_OK;
-		if (!survived(recovery, status))
+		if (!survived(recovery, handle->method->ops->insert(&handle->index, entry)))
 			return false;
 	}
-	return true;
+	if (handle->index.wants_tidy)
+		pool_request_tidy(&handle->pool);
+	return log_was_whole(recovery);
 }
 
 static bool
-remove_ghosts(Recovery *recovery, Relation heap)
+run_recovery(Recovery *recovery)
 {
-	IndexHandle *handle = recovery->handle;
-	bool sound = true;
+	uint64 live = log_live_entries(&recovery->entries.log);
+	uint64 to_mend = 0;
 
-	recovery->reader = heap_reader_begin(handle, heap, recovery->index, false);
-	keep_only_ghosts(recovery);
-	if (recovery->count > 0)
-	{
-		list_ghost_prefixes(recovery);
-		handle_begin(handle, recovery->index);
-		sound = survived(recovery, handle->method->ops->sweep(&handle->index, &recovery->sweep));
-	}
-	sound = sound && restore_present_rows(recovery);
-	heap_reader_end(recovery->reader);
-	return sound;
-}
-
-static bool
-run_recovery(Recovery *recovery, Relation heap)
-{
-	IndexHandle *handle = recovery->handle;
-	Pool *pool = &handle->pool;
-
-	handle_begin(handle, recovery->index);
-	if (!survived(recovery, recover_structure(recovery)) || !remove_ghosts(recovery, heap))
+	recovery->group_count =
+		pg_nextpower2_64(Min(Max(live / ENTRIES_PER_GROUP, LEAST_GROUPS), MOST_GROUPS));
+	recovery->differences = palloc0(recovery->group_count * sizeof(uint64));
+	recovery->sizes = palloc0(recovery->group_count * sizeof(uint32));
+	handle_begin(recovery->handle, recovery->index);
+	if (!survived(recovery, recover_structure(recovery)))
 		return false;
-
-	/* The killed process may have left stores unflushed, and later ones will build on them. */
-	if (pool->medium == POOL_MEDIUM_PMEM && pool_sync(pool) != POOL_OK)
-	{
-		if (handle_lacks_resources(handle))
-			handle_raise(handle, recovery->index, POOL_SYSTEM_ERROR);
+	while (log_entries_next(&recovery->entries))
+		count_entry(recovery, &recovery->entries.entry, 1);
+	if (!log_was_whole(recovery))
 		return false;
-	}
-
-	/*
-	 * The new token's record follows every row that we looked at, and is flushed.  WAL that lacks
-	 * those rows also lacks the token, so we can drop the ring without raising the watermark.
-	 */
-	trust_set_state(handle, recovery->index, POOL_DIRTY);
-	handle_begin(handle, recovery->index);
-	return survived(recovery, ghost_ring_clear(pool));
+	for (uint32 group = 0; group < recovery->group_count; group++)
+		to_mend += recovery->differences[group] != 0 ? recovery->sizes[group] : 0;
+	if (to_mend > live / MOST_MENDED_SHARE + ALWAYS_MENDED ||
+		to_mend > (uint64) maintenance_work_mem * 1024 / ROW_SET_BYTES_PER_ROW)
+		return give_up(recovery, "the pool is far from its log");
+	return to_mend == 0 || (match_entries(recovery) && mend_groups(recovery));
 }
 
 bool
-recover_pool(IndexHandle *handle, Relation heap, Relation index)
+recover_pool(IndexHandle *handle, Relation index)
 {
-	Recovery recovery = {.sweep = {.is_doomed = row_has_ghost, .confirm = entry_is_ghost},
-						 .handle = handle,
-						 .index = index};
+	Recovery recovery = {.sweep.is_doomed = row_is_doomed, .handle = handle, .index = index};
 	TimestampTz began = GetCurrentTimestamp();
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "pmaccel recovery", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
+	LogState log;
 	bool recovered;
 
 	Assert(maintenance_lock_is_held(index));
-	recovered = run_recovery(&recovery, heap);
+	trust_close(handle, index);
+	shared_drain(handle->tag);
+	log = log_state(index);
+	log_entries_begin(&recovery.entries, index, &log);
+	recovered = run_recovery(&recovery);
+	log_entries_end(&recovery.entries);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
 	if (recovered)
 	{
-		/* trust_examine() reads the live area under this lock, and must not see half of it. */
-		Buffer metapage = metapage_lock(index);
+		Buffer metapage = metapage_lock(index, BUFFER_LOCK_EXCLUSIVE);
 
-		trust_open_live(&handle->pool, OPENED_BY_RECOVERY, began);
+		trust_open(&handle->pool, &log, OPENED_BY_RECOVERY, began);
 		UnlockReleaseBuffer(metapage);
 	}
 	return recovered;

@@ -1,7 +1,7 @@
 /*
  * A repair can take as long as CREATE INDEX.  If the statement that needs the index did the work
- * itself, a statement_timeout would undo it every time, and the table could never be written again.
- * So the statement starts a worker, and merely waits.
+ * itself, a statement_timeout would undo it every time, and a unique index could never be written
+ * again. So the statement starts a worker, and merely waits.
  *
  * It does the work itself only if max_worker_processes is used up, if the worker has failed, or if
  * its own transaction keeps the worker out, by a lock or by an index that it has not committed.
@@ -11,15 +11,21 @@
 #include <signal.h>
 
 #include "access/table.h"
+#include "access/xlog.h"
+#include "storage/sinval.h"
+#include "utils/inval.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
+#include "am/log/metapage.h"
 #include "am/pools/maintenance_lock.h"
 #include "am/pools/trust.h"
 #include "am/repair/draft.h"
-#include "am/repair/owner.h"
+#include "am/owner/owner.h"
 #include "am/repair/recovery.h"
+#include "am/repair/follow.h"
 #include "am/repair/repair.h"
+#include "am/repair/upgrade.h"
 #include "common/compat.h"
 #include "common/worker_requests.h"
 
@@ -29,6 +35,9 @@
  */
 #define WORKER_START_MS 10000
 #define WORKER_POLL_MS 1
+
+/* A repair takes two steps, and begins again if it loses its place in the log. */
+#define MOST_STEPS 6
 
 static const TimeoutId fatal_timeouts[] = {FATAL_TIMEOUTS};
 
@@ -48,15 +57,11 @@ was_cut_short(const IndexHandle *handle)
 }
 
 static void
-recover_or_rebuild(Relation heap, Relation index)
+recover_or_rebuild(IndexHandle *handle, Relation heap, Relation index, Verdict verdict)
 {
-	IndexHandle *handle = handle_get(index);
 	const char *name = RelationGetRelationName(index);
-	Verdict verdict = trust_require(handle, index);
 
-	if (verdict == VERDICT_READY)
-		return;
-	if (verdict == VERDICT_RECOVER && recover_pool(handle, heap, index))
+	if (verdict == VERDICT_RECOVER && recover_pool(handle, index))
 	{
 		ereport(LOG, errmsg("pmaccel recovered index \"%s\"", name), errhidestmt(true),
 				errhidecontext(true));
@@ -64,7 +69,29 @@ recover_or_rebuild(Relation heap, Relation index)
 	}
 	ereport(LOG, errmsg("pmaccel is rebuilding index \"%s\": %s", name, handle->pool.fault),
 			errhidestmt(true), errhidecontext(true));
-	rebuild_pool(handle, heap, index);
+	if (!RecoveryInProgress())
+		upgrade_if_needed(handle, heap, index);
+	load_pool(handle, index);
+}
+
+static void
+take_steps(Relation heap, Relation index)
+{
+	IndexHandle *handle = handle_get(index);
+
+	for (int step = 0; step < MOST_STEPS; step++)
+	{
+		Verdict verdict = trust_require(handle, index);
+
+		if (verdict == VERDICT_READY || verdict == VERDICT_STANDBY)
+			return;
+		if (verdict == VERDICT_REINDEX)
+			log_raise_damage(index, LOG_METAPAGE);
+		if (verdict == VERDICT_JOIN)
+			follow_and_join(handle, index);
+		else
+			recover_or_rebuild(handle, heap, index, verdict);
+	}
 }
 
 static void
@@ -80,13 +107,13 @@ repair(IndexHandle *handle, Relation index)
 	ErrorContextCallback context = {error_context_stack, name_the_repair, index};
 
 	error_context_stack = &context;
-	run_as_owner(heap, index, recover_or_rebuild);
+	run_as_owner(heap, index, take_steps);
 	error_context_stack = context.previous;
 	table_close(heap, AccessShareLock);
 	*was_cut_short(handle) = false;
 
-	/* Trying again would only loop. */
-	if (trust_require(handle, index) != VERDICT_READY)
+	/* Trying again would only loop.  A promotion may just have left an open pool to be joined. */
+	if (!verdict_is_open(trust_require(handle, index)))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("could not open index \"%s\": %s", RelationGetRelationName(index),
 					   handle->pool.fault));
@@ -179,6 +206,17 @@ repair_here(IndexHandle *handle, Relation index)
 		repair_to_the_end(handle, index);
 	else
 		repair_until_interrupted(handle, index);
+}
+
+/* CacheInvalidateRelcache() would write WAL at the commit, which a standby cannot. */
+void
+repair_announce(Relation index)
+{
+	SharedInvalidationMessage message = {
+		.rc = {SHAREDINVALRELCACHE_ID, MyDatabaseId, index->rd_index->indrelid}};
+
+	SendSharedInvalidMessages(&message, 1);
+	AcceptInvalidationMessages();
 }
 
 /* The worker cannot finish while we hold the maintenance lock, so we will see its reservation. */

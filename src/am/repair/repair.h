@@ -17,6 +17,9 @@ typedef struct RepairOrder
 /* Does the work in this process.  Needs the maintenance lock. */
 extern void repair_here(IndexHandle *handle, Relation index);
 
+/* Has every session make again the cached plans that it made without the index. */
+extern void repair_announce(Relation index);
+
 /*
  * Sees to it that a worker has reserved the index, to do the work once the caller has released the
  * maintenance lock.  Returns false if no worker can be had, or if none can reach the index.

@@ -6,11 +6,11 @@
 
 #include "am/pools/maintenance_lock.h"
 #include "am/pools/trust.h"
-#include "am/repair/readiness.h"
 #include "am/repair/tidy.h"
 #include "common/settings.h"
 #include "common/worker_requests.h"
 #include "pmem/alloc.h"
+#include "pmem/seal.h"
 
 /* An sstree rewrites this much in milliseconds.  It is too little to train a basis on. */
 #define INSERT_BUDGET (256U << 10)
@@ -18,7 +18,7 @@
 static bool
 worker_can_come(Relation index)
 {
-	return shared->launcher_has_workers && !RelationUsesLocalBuffers(index) &&
+	return launcher_has_workers() && !RelationUsesLocalBuffers(index) &&
 		   index->rd_createSubid == InvalidSubTransactionId &&
 		   index->rd_firstRelfilelocatorSubid == InvalidSubTransactionId;
 }
@@ -60,9 +60,11 @@ tidy_briefly(IndexHandle *handle, Relation index, uint64 statement_bytes)
 	handle->index.wants_tidy = false;
 	if (maintenance_is_reserved(index) || !maintenance_try_lock(index))
 		return;
-	do
-		handle_begin_write(handle, index);
-	while (!handle_try_end(handle, index, tidy_within(handle, budget)));
+	if (handle_try_begin_open(handle, index))
+	{
+		handle_note_write(handle);
+		handle_try_end(handle, index, tidy_within(handle, budget));
+	}
 	maintenance_unlock(index);
 	if (has_worker && handle->index.tidy_is_unfinished && handle->index.tidy_awaits_room == 0)
 		launcher_request_visit(false);
@@ -72,9 +74,10 @@ void
 tidy_fully(IndexHandle *handle, Relation index)
 {
 	Assert(maintenance_lock_is_held(index));
-	if (trust_examine(handle, index) != VERDICT_READY || !pool_header(&handle->pool)->live.writable)
+	if (trust_examine(handle, index) != VERDICT_READY)
 		return;
 	handle_begin(handle, index);
+	seal_break(&handle->pool);
 	pool_choose_flusher(&handle->pool, setting_always_flush);
 	handle_end(handle, index, tidy_within(handle, TIDY_UNLIMITED));
 }

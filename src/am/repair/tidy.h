@@ -15,7 +15,7 @@ extern void tidy_briefly(IndexHandle *handle, Relation index, uint64 statement_b
 
 /*
  * For workers and VACUUM, which must hold the maintenance lock.  It does nothing unless the pool is
- * ready and writable, and does not count as a write to the pool.
+ * ready, and does not restart pmaccel.clean_after.
  */
 extern void tidy_fully(IndexHandle *handle, Relation index);
 

@@ -1,6 +1,6 @@
 /*
- * Sorts any number of entries within maintenance_work_mem, for the bulk builds in each method's
- * load.c.  PostgreSQL's tuplesort cannot serve: on version 15 it takes index tuples from btree
+ * Sorts any number of entries within maintenance_work_mem, for builds and for the tail of a
+ * log.  PostgreSQL's tuplesort cannot serve: on version 15 it takes index tuples from btree
  * only, and it does not sort by radix.
  */
 #ifndef PMACCEL_SORTER_H
@@ -28,6 +28,27 @@ typedef struct SortOrder
 	const void *context;
 } SortOrder;
 
+/* The sort_order of a method whose entries need no more than their prefixes compared. */
+static inline SortOrder
+order_by_prefix(const void *shape)
+{
+	return (SortOrder){0};
+}
+
+static inline bool
+sorts_before(const SortOrder *order, const IndexEntry *a, const IndexEntry *b)
+{
+	int by_body = 0;
+
+	if (a->prefix != b->prefix)
+		return a->prefix < b->prefix;
+	if (a->flag != b->flag)
+		return b->flag;
+	if (order->compare_bodies != NULL && a->size > 0)
+		by_body = order->compare_bodies(order->context, a->body, b->body);
+	return by_body != 0 ? by_body < 0 : a->row < b->row;
+}
+
 typedef struct Sorter Sorter;
 
 /*
@@ -45,5 +66,12 @@ extern void sorter_add(Sorter *sorter, const IndexEntry *entry, bool alive);
 /* Shows the entries in order.  Each is valid during its call only. */
 typedef void (*SortedVisitor)(void *context, const IndexEntry *entry, bool alive);
 extern void sorter_drain(Sorter *sorter, SortedVisitor visit, void *context);
+
+/* sorter_add() as a SortedVisitor. */
+static inline void
+sorter_take(void *sorter, const IndexEntry *entry, bool alive)
+{
+	sorter_add(sorter, entry, alive);
+}
 
 #endif

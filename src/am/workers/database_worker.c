@@ -1,6 +1,6 @@
 /*
- * The worker that the launcher sends to a database.  It opens, recovers, rebuilds, cleans or tidies
- * each pool that needs it, and exits.
+ * The worker that the launcher sends to a database.  It does for each pool what that needs, and
+ * exits.  On a standby it stays, and follows the logs, for as long as replay goes on.
  */
 #include "postgres.h"
 
@@ -8,35 +8,28 @@
 #include "access/heapam.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "access/xlogrecovery.h"
 #include "catalog/pg_am.h"
 #include "commands/extension.h"
+#include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
-#include "am/pools/maintenance_lock.h"
 #include "am/pools/run.h"
-#include "am/pools/trust.h"
-#include "am/repair/readiness.h"
-#include "am/repair/tidy.h"
-#include "am/workers/worker.h"
+#include "am/workers/upkeep.h"
 #include "common/worker_requests.h"
 
-/* How long to wait for a backend to release the maintenance lock, before the next visit. */
-#define LOCK_WAIT_MS 200
-#define LOCK_POLL_MS 2
+/* On a standby: the pause between two rounds, which is longer by a little for each index. */
+#define FOLLOW_PAUSE_MS 20
+#define INDEXES_PER_MS 5
 
-/* Each stage is done for all indexes before the next, so that urgent and quick work comes first. */
-typedef enum Stage
-{
-	STAGE_OPEN,
-	STAGE_REBUILD,
-	STAGE_CLEAN,
-	STAGE_TIDY,
-	STAGE_NONE
-} Stage;
+/* How often it looks for new indexes, and how long it waits for more WAL before it leaves. */
+#define RELIST_MS 1000
+#define LINGER_MS 5000
 
 static Stage stage;
 static bool finished;
@@ -76,7 +69,7 @@ may_need_work(Form_pg_class index)
 	PoolHeader header;
 
 	pool_file_path(&name, path);
-	return !is_open(path, &header) || trust_wants_worker(&header);
+	return RecoveryInProgress() || !is_open(path, &header) || worker_is_wanted(&header);
 }
 
 static List *
@@ -105,77 +98,80 @@ list_indexes(void)
 	return indexes;
 }
 
-/*
- * Once the index is reserved, backends hold its lock only briefly, unless one of them is a VACUUM
- * or a check.  We poll, since waiting for the lock would have autovacuum cancelled.
- */
-static bool
-reserve_and_lock(Relation index)
+static List *
+find_indexes(void)
 {
-	if (!maintenance_reserve(index, false))
-		return false;
-	for (int waited = 0; waited < LOCK_WAIT_MS; waited += LOCK_POLL_MS)
-	{
-		if (maintenance_try_lock(index))
-			return true;
-		shared_nap(LOCK_POLL_MS);
-	}
-	return false;
+	List *indexes = NIL;
+
+	StartTransactionCommand();
+	worker_answer_to_owner();
+	if (OidIsValid(get_extension_oid("pmaccel", true)))
+		indexes = list_indexes();
+	CommitTransactionCommand();
+	return indexes;
 }
 
-static Stage
-stage_needed(IndexHandle *handle, Relation index)
-{
-	Verdict verdict = trust_require(handle, index);
-
-	if (verdict != VERDICT_READY)
-		return verdict == VERDICT_RECOVER ? STAGE_OPEN : STAGE_REBUILD;
-	if (tidy_is_due(handle))
-		return STAGE_TIDY;
-	return trust_wants_cleaning(pool_header(&handle->pool)) ? STAGE_CLEAN : STAGE_NONE;
-}
-
-static void
-run_stage(IndexHandle *handle, Relation index, Stage needed)
-{
-	if (needed <= STAGE_REBUILD)
-	{
-		worker_repair(index);
-		return;
-	}
-	if (needed == STAGE_TIDY)
-		make_writable(handle, index);
-	if (needed == STAGE_TIDY || handle->method->ops->tidies_when_idle)
-		worker_tidy(index);
-	make_clean(handle, index);
-}
-
-/* The visit is unfinished if the index may need a later stage. */
 static VisitOutcome
 serve_stage(Relation index)
 {
-	IndexHandle *handle = handle_get(index);
-	Stage needed = stage_needed(handle, index);
-
-	if (needed <= stage)
-	{
-		if (!reserve_and_lock(index))
-			return VISIT_LOCKED_OUT;
-		run_stage(handle, index, needed);
-		maintenance_unlock(index);
-		needed = stage_needed(handle, index);
-	}
-	return needed == STAGE_NONE ? VISIT_DONE : VISIT_UNFINISHED;
+	return upkeep_serve(index, stage);
 }
 
+/* Returns false if the work on some index failed. */
 static bool
-needs_later_stage(Oid index)
+serve_all(const List *all)
 {
-	VisitOutcome outcome = worker_visit(index, serve_stage);
+	List *indexes = list_copy(all);
+	bool succeeded = true;
+	ListCell *cell;
 
-	if (outcome == VISIT_LOCKED_OUT || outcome == VISIT_FAILED)
-		launcher_request_visit(outcome == VISIT_FAILED);
-	return outcome == VISIT_UNFINISHED;
+	for (stage = 0; stage < STAGE_NONE; stage++)
+		foreach(cell, indexes)
+		{
+			VisitOutcome outcome = worker_visit(lfirst_oid(cell), serve_stage);
+
+			if (outcome == VISIT_LOCKED_OUT || outcome == VISIT_FAILED)
+				launcher_request_visit(outcome == VISIT_FAILED);
+			succeeded &= outcome != VISIT_FAILED;
+			if (outcome != VISIT_UNFINISHED)
+				indexes = foreach_delete_current(indexes, cell);
+		}
+	list_free(indexes);
+	return succeeded;
+}
+
+/* After a failure we leave, so that the launcher's pauses keep it from filling the server's log. */
+static void
+serve_while_replay_goes_on(void)
+{
+	TimestampTz listed = GetCurrentTimestamp();
+	TimestampTz advanced = listed;
+	XLogRecPtr replayed = GetXLogReplayRecPtr(NULL);
+	List *indexes = find_indexes();
+	bool goes_on = serve_all(indexes);
+
+	while (goes_on && indexes != NIL && RecoveryInProgress() && !shared->databases_wait &&
+		   !ConfigReloadPending &&
+		   !TimestampDifferenceExceeds(advanced, GetCurrentTimestamp(), LINGER_MS))
+	{
+		XLogRecPtr before = replayed;
+		TimestampTz now;
+
+		shared_nap(FOLLOW_PAUSE_MS + list_length(indexes) / INDEXES_PER_MS);
+		now = GetCurrentTimestamp();
+		replayed = GetXLogReplayRecPtr(NULL);
+		if (replayed != before)
+			advanced = now;
+		if (TimestampDifferenceExceeds(listed, now, RELIST_MS))
+		{
+			list_free(indexes);
+			indexes = find_indexes();
+			listed = now;
+		}
+		else if (replayed == before)
+			continue;
+		goes_on = serve_all(indexes);
+	}
 }
 
 static bool
@@ -231,22 +227,14 @@ ask_again_if_cut_short(int code, Datum unused)
 void
 pmaccel_worker_main(Datum database)
 {
-	List *indexes = NIL;
-	ListCell *cell;
-
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	worker_connect(DatumGetObjectId(database));
 	before_shmem_exit(ask_again_if_cut_short, 0);
 	worker_enlist();
 
 	StartTransactionCommand();
 	pool_directory_list(remove_if_abandoned, NULL);
-	if (OidIsValid(get_extension_oid("pmaccel", true)))
-		indexes = list_indexes();
 	CommitTransactionCommand();
-
-	for (stage = STAGE_OPEN; stage < STAGE_NONE; stage++)
-		foreach(cell, indexes)
-			if (!needs_later_stage(lfirst_oid(cell)))
-				indexes = foreach_delete_current(indexes, cell);
+	serve_while_replay_goes_on();
 	finished = true;
 }

@@ -1,10 +1,13 @@
 /*
- * The launcher, a background process that the postmaster starts once the server accepts writes.
+ * The launcher, a background process that the postmaster starts once the server accepts queries.
  *
  * Once a second it sends a database worker to each database that it has not seen before, or from
  * which a process has called launcher_request_visit().  Every few seconds it also surveys the pool
- * directory, to find pools that need cleaning or tidying, and to remove those of dropped indexes.
+ * directory, to find pools that need some upkeep, and to remove those of dropped indexes.
  * It connects to no database, and so knows a pool only by its file's name and header.
+ *
+ * A standby gets indexes from WAL, with no word to us.  So while replay goes on, the databases that
+ * have pools get a worker all the time, and at each survey one of the others gets one.
  */
 #include "postgres.h"
 
@@ -13,6 +16,7 @@
 #include "access/heapam.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "access/xlogrecovery.h"
 #include "catalog/pg_database.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
@@ -21,8 +25,8 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "am/pools/trust.h"
 #include "am/workers/launcher.h"
+#include "am/workers/worker.h"
 #include "common/settings.h"
 #include "common/worker_requests.h"
 
@@ -43,6 +47,8 @@ typedef struct Database
 	bool failed;            /* the latest visit met an error */
 	int retry_ms;           /* the pause after that visit */
 	TimestampTz not_before; /* the end of that pause; the earliest is served first */
+	bool has_pools;
+	XLogRecPtr replayed; /* as the latest visit began; zero on a primary */
 	BackgroundWorkerHandle *worker;
 } Database;
 
@@ -116,20 +122,52 @@ list_databases(void)
 
 /* Removes a pool whose index is gone, and notes the databases in which a pool wants a worker. */
 static void
-survey_file(const PoolName *name, const char *path, void *unused)
+survey_file(const PoolName *name, const char *path, void *count)
 {
 	Database *database;
 	PoolHeader header;
 
 	if (name == NULL)
 		return;
+	++*(uint32 *) count;
 	database = find_database(name->database);
+	if (database != NULL)
+		database->has_pools = true;
 
 	/* An orphan may be the old pool of an index that has moved, and now needs a new one. */
 	if ((pool_file_remove_if_orphaned(name) ||
-		 (pool_file_peek(path, &header) && trust_wants_worker(&header))) &&
+		 (pool_file_peek(path, &header) && worker_is_wanted(&header))) &&
 		database != NULL)
 		database->wanted = true;
+}
+
+static XLogRecPtr
+replay_position(void)
+{
+	return RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) : InvalidXLogRecPtr;
+}
+
+/* After a promotion, every database is wanted. */
+static void
+follow_replay(bool is_survey)
+{
+	XLogRecPtr replayed = replay_position();
+	HASH_SEQ_STATUS position;
+	Database *database;
+	Database *longest_unseen = NULL;
+
+	hash_seq_init(&position, databases);
+	while ((database = hash_seq_search(&position)) != NULL)
+	{
+		if (database->replayed == replayed || database->worker != NULL)
+			continue;
+		if (database->has_pools || XLogRecPtrIsInvalid(replayed))
+			database->wanted = true;
+		else if (longest_unseen == NULL || database->replayed < longest_unseen->replayed)
+			longest_unseen = database;
+	}
+	if (is_survey && longest_unseen != NULL)
+		longest_unseen->wanted = true;
 }
 
 bool
@@ -153,7 +191,8 @@ start_worker(Database *database)
 
 	worker.bgw_main_arg = ObjectIdGetDatum(database->oid);
 	worker.bgw_notify_pid = MyProcPid;
-	shared->launcher_has_workers = RegisterDynamicBackgroundWorker(&worker, &database->worker);
+	database->replayed = replay_position();
+	shared->launcher_lacks_slot = !RegisterDynamicBackgroundWorker(&worker, &database->worker);
 	MemoryContextSwitchTo(caller);
 	if (database->worker == NULL)
 		return false;
@@ -236,6 +275,7 @@ dispatch_workers(TimestampTz now)
 	while (worker_count < MAX_WORKERS && (database = next_in_queue(now)) != NULL)
 		if (!start_worker(database))
 			break;
+	shared->databases_wait = next_in_queue(now) != NULL;
 }
 
 /* Only a survey finds idle pools, so we make at least two in each pmaccel.clean_after. */
@@ -251,14 +291,19 @@ static void
 run_round(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	bool is_survey = now >= next_survey && pool_directory_is_usable();
 
 	StartTransactionCommand();
 	list_databases();
-	if (now >= next_survey && pool_directory_is_usable())
+	if (is_survey)
 	{
-		pool_directory_list(survey_file, NULL);
+		uint32 count = 0;
+
+		pool_directory_list(survey_file, &count);
+		shared->pool_count = count;
 		next_survey = TimestampTzPlusMilliseconds(now, survey_interval_ms());
 	}
+	follow_replay(is_survey);
 	take_requests();
 	dispatch_workers(now);
 	CommitTransactionCommand();

@@ -5,7 +5,9 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/table.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/index.h"
 #include "catalog/pg_database.h"
 #include "pgstat.h"
@@ -13,14 +15,15 @@
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
-#include "utils/inval.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "am/pools/maintenance_lock.h"
+#include "am/pools/run.h"
 #include "am/repair/repair.h"
-#include "am/repair/tidy.h"
+#include "am/repair/scrub.h"
+#include "am/repair/sealing.h"
 #include "am/workers/worker.h"
 
 /* How often long work looks for a command that waits for it. */
@@ -32,7 +35,9 @@
 /* The index on which long work is under way. */
 static Relation work_index;
 static uint32 work_tag;
+static Courtesy work_courtesy;
 static TimestampTz last_look;
+static bool yields_quietly;
 
 /* DROP DATABASE WITH (FORCE) refuses to end a process of a role that its user is no member of. */
 void
@@ -118,13 +123,15 @@ worker_visit(Oid index, VisitOutcome (*serve)(Relation index))
 	PG_CATCH();
 	{
 		HOLD_INTERRUPTS();
-		EmitErrorReport();
+		if (!yields_quietly)
+			EmitErrorReport();
 		AbortOutOfAnyTransaction();
 		FlushErrorState();
 		RESUME_INTERRUPTS();
-		outcome = VISIT_FAILED;
+		outcome = yields_quietly ? VISIT_LOCKED_OUT : VISIT_FAILED;
 	}
 	PG_END_TRY();
+	yields_quietly = false;
 	long_work_hook = NULL;
 	pgstat_report_activity(STATE_IDLE, NULL);
 	return outcome;
@@ -154,6 +161,18 @@ command_waits_for(Oid relation)
  * DDL that waits for our AccessShareLock blocks every query behind it, so we drop the work.  That
  * gains nothing while a backend waits for us, since the backend has locked the table as well.
  */
+static bool
+must_give_way(void)
+{
+	bool command_waits = command_waits_for(work_index->rd_index->indrelid) ||
+						 command_waits_for(RelationGetRelid(work_index));
+
+	if (work_courtesy == YIELDS_TO_ALL)
+		return command_waits || maintenance_is_awaited(work_index);
+	return command_waits && *shared_setbacks(work_tag) < MAX_SETBACKS &&
+		   !maintenance_is_awaited(work_index);
+}
+
 static void
 give_way_to_commands(void)
 {
@@ -162,43 +181,66 @@ give_way_to_commands(void)
 	if (!TimestampDifferenceExceeds(last_look, now, GIVE_WAY_INTERVAL_MS))
 		return;
 	last_look = now;
-	if (*shared_setbacks(work_tag) >= MAX_SETBACKS ||
-		!(command_waits_for(work_index->rd_index->indrelid) ||
-		  command_waits_for(RelationGetRelid(work_index))) ||
-		maintenance_is_awaited(work_index))
+
+	/* On a standby we read no table, and an old xmin would make replay wait for us. */
+	if (RecoveryInProgress())
+	{
+		InvalidateCatalogSnapshot();
+		MyProc->xmin = InvalidTransactionId;
+	}
+	if (!must_give_way())
 		return;
-	atomic_fetch_add(shared_setbacks(work_tag), 1);
+	yields_quietly = work_courtesy == YIELDS_TO_ALL;
+	if (!yields_quietly)
+		atomic_fetch_add(shared_setbacks(work_tag), 1);
 	ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 			errmsg("putting off work on index \"%s\", because a command waits for it",
 				   RelationGetRelationName(work_index)));
 }
 
-/* After an error, worker_visit() removes the hook. */
+/* After an error, worker_visit() ends it. */
 static void
-run_long_work(Relation index, void (*work)(IndexHandle *handle, Relation index))
+begin_long_work(Relation index, Courtesy courtesy)
 {
-	IndexHandle *handle = handle_get(index);
-
 	work_index = index;
-	work_tag = handle->tag;
+	work_tag = handle_get(index)->tag;
+	work_courtesy = courtesy;
 	last_look = GetCurrentTimestamp();
 	long_work_hook = give_way_to_commands;
-	work(handle, index);
+}
+
+static void
+end_long_work(void)
+{
 	long_work_hook = NULL;
-	*shared_setbacks(handle->tag) = 0;
+	*shared_setbacks(work_tag) = 0;
+}
+
+void
+worker_run(Relation index, IndexAction work, Courtesy courtesy)
+{
+	Relation heap = table_open(index->rd_index->indrelid, NoLock);
+
+	begin_long_work(index, courtesy);
+	run_as_owner(heap, index, work);
+	end_long_work();
+	table_close(heap, NoLock);
 }
 
 void
 worker_repair(Relation index)
 {
-	run_long_work(index, repair_here);
-
-	/* Cached plans were made without the index. */
-	CacheInvalidateRelcacheByRelid(index->rd_index->indrelid);
+	begin_long_work(index, YIELDS_TO_DDL);
+	repair_here(handle_get(index), index);
+	end_long_work();
+	repair_announce(index);
 }
 
-void
-worker_tidy(Relation index)
+bool
+worker_is_wanted(const PoolHeader *header)
 {
-	run_long_work(index, tidy_fully);
+	return header->live.run == this_run.id &&
+		   ((use_in(header)->mode != MODE_DIRECT && !RecoveryInProgress()) ||
+			header->live.unchecked > 0 || header->live.wants_tidy || sealing_is_due(header) ||
+			scrub_is_due(header));
 }

@@ -4,6 +4,7 @@
 #ifndef PMACCEL_WORKER_H
 #define PMACCEL_WORKER_H
 
+#include "am/owner/owner.h"
 #include "am/pools/handle.h"
 
 /* Connects to the database, with settings that its owner cannot change to our harm. */
@@ -26,8 +27,20 @@ typedef enum VisitOutcome
 /* Opens an index in a transaction of its own, if that takes no waiting, and has it served. */
 extern VisitOutcome worker_visit(Oid index, VisitOutcome (*serve)(Relation index));
 
-/* repair_here() and tidy_fully(), but they give way to DDL.  Reserve and lock the index first. */
+/* When long work is dropped for the sake of a process that waits for the worker. */
+typedef enum Courtesy
+{
+	YIELDS_TO_DDL, /* or to replay; but not many times in a row */
+	YIELDS_TO_ALL  /* also for the maintenance lock, and without a word in the log */
+} Courtesy;
+
+/* Runs work that may take long, as the table's owner. */
+extern void worker_run(Relation index, IndexAction work, Courtesy courtesy);
+
+/* repair_here(), but it gives way to DDL.  Reserve and lock the index first. */
 extern void worker_repair(Relation index);
-extern void worker_tidy(Relation index);
+
+/* Does a pool that is open in this run need a worker, other than to follow a primary? */
+extern bool worker_is_wanted(const PoolHeader *header);
 
 #endif

@@ -6,6 +6,8 @@
 const IndexOps b3tree_ops = {
 	.kind = INDEX_B3TREE,
 	.insert = b3tree_insert,
+	.contains = b3tree_contains,
+	.walk = b3tree_walk,
 	.sweep = b3tree_sweep,
 	.recover = b3tree_recover,
 	.verify = b3tree_verify,

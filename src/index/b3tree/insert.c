@@ -56,18 +56,6 @@ find_hook(const Tree *tree, const Page *leaf, const B3Place *place, Hook *hook)
 	return POOL_OK;
 }
 
-/* A dead copy of an entry sorts before the live one, so only the predecessor can be our entry. */
-static bool
-is_present(const Tree *tree, const Page *leaf, const Hook *hook, const B3Key *key)
-{
-	B3Place before = b3_place_before(tree->shape, key);
-	B3Key found;
-	uint64_t word;
-
-	return node_read(tree, leaf, 0, BEFORE_NODES, hook->predecessor, &found, &word) &&
-		   found.tail == key->tail && !(word & NODE_DEAD) && !b3_precedes(&found, &before);
-}
-
 /* Algorithm 1 of the paper. */
 static void
 leaf_add_node(const Tree *tree, Page *leaf, uint32_t used, const Hook *hook, const B3Key *key)
@@ -78,12 +66,10 @@ leaf_add_node(const Tree *tree, Page *leaf, uint32_t used, const Hook *hook, con
 	void *committed;
 
 	CORE_ASSERT(used + size <= tree->page_size && hook->parent < used);
-
-	/* This fence also makes the entry's slot in the ghost ring durable. */
 	pool_persist(pool, node_write(leaf, 0, used, key, 0), size);
 	atomic_store_explicit(&leaf->used, (uint16_t) (used + size), memory_order_release);
 
-	/* A crash before this store leaves an unlinked node, which the next copy of the page drops. */
+	/* A crash before this store leaves an unlinked node, whose room recovery takes back. */
 	if (hook->parent == BEFORE_NODES)
 	{
 		committed = &leaf->root;
@@ -191,18 +177,15 @@ insert_locked(const Tree *tree, const Path *path, const B3Place *place, const B3
 	POOL_TRY(find_hook(tree, leaf, place, &hook));
 	if (used <= hook.parent)
 		return page_damaged(tree, leaf, "has a wrong count of used bytes");
-	if (!is_present(tree, leaf, &hook, key))
-	{
-		if (used + node_size(0, key) > tree->page_size)
-			return leaf_split(tree, path, &hook, key, done);
-		leaf_add_node(tree, leaf, used, &hook, key);
-	}
+	if (used + node_size(0, key) > tree->page_size)
+		return leaf_split(tree, path, &hook, key, done);
+	leaf_add_node(tree, leaf, used, &hook, key);
 	*done = true;
 	return POOL_OK;
 }
 
 PoolStatus
-b3tree_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
+b3tree_insert(PoolIndex *index, const IndexEntry *entry)
 {
 	Tree tree = tree_of(index);
 	B3Key key = b3_key_of(entry);

@@ -6,9 +6,11 @@
 
 #include "index/b3tree/page.h"
 
-extern PoolStatus b3tree_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist);
+extern PoolStatus b3tree_insert(PoolIndex *index, const IndexEntry *entry);
+extern PoolStatus b3tree_contains(PoolIndex *index, const IndexEntry *entry, bool *found);
+extern PoolStatus b3tree_walk(PoolIndex *index, EntryVisitor visit, void *context);
 extern PoolStatus b3tree_sweep(PoolIndex *index, IndexSweep *sweep);
-extern PoolStatus b3tree_recover(PoolIndex *index, PoolMarks *marks, bool power_lost);
+extern PoolStatus b3tree_recover(PoolIndex *index, PoolMarks *marks);
 extern PoolStatus b3tree_verify(PoolIndex *index, PoolMarks *marks, EntryVisitor visit,
 								void *context);
 

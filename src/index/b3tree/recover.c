@@ -1,6 +1,6 @@
 /*
  * Recovery.  Every change to the tree is one store, so there is nothing half done to finish: all
- * that remains is to name the pages in use and, after a power cut, to find where their nodes end.
+ * that remains is to name the pages in use and to find where their nodes end.
  */
 #include "index/b3tree/operations.h"
 
@@ -8,7 +8,6 @@ typedef struct Recovery
 {
 	const Tree *tree;
 	PoolMarks *marks;
-	bool power_lost;
 	int level;
 	uint32_t end; /* of the last linked node seen in the page */
 } Recovery;
@@ -20,8 +19,7 @@ recover_child(const Recovery *parent, Link link)
 {
 	if (parent->level == 0)
 		return POOL_OK;
-	return recover_page(
-		(Recovery){parent->tree, parent->marks, parent->power_lost, parent->level - 1, 0}, link);
+	return recover_page((Recovery){parent->tree, parent->marks, parent->level - 1, 0}, link);
 }
 
 static PoolStatus
@@ -43,8 +41,6 @@ recover_page(Recovery recovery, Link link)
 	Link last;
 
 	POOL_TRY(marks_add(recovery.marks, link_offset(link), tree->page_size));
-	if (recovery.level == 0 && !recovery.power_lost)
-		return POOL_OK;
 	tree->pool->host->check_interrupts();
 	page = page_at(tree, link, recovery.level);
 	if (page == NULL)
@@ -57,7 +53,7 @@ recover_page(Recovery recovery, Link link)
 }
 
 PoolStatus
-b3tree_recover(PoolIndex *index, PoolMarks *marks, bool power_lost)
+b3tree_recover(PoolIndex *index, PoolMarks *marks)
 {
 	Tree tree = tree_of(index);
 	Link link;
@@ -65,5 +61,5 @@ b3tree_recover(PoolIndex *index, PoolMarks *marks, bool power_lost)
 
 	if (root == NULL)
 		return pool_failure(tree.pool);
-	return recover_page((Recovery){&tree, marks, power_lost, root->level, 0}, link);
+	return recover_page((Recovery){&tree, marks, root->level, 0}, link);
 }

@@ -12,7 +12,6 @@ typedef struct Pass
 {
 	Tree tree;
 	IndexSweep *sweep;
-	size_t next_prefix; /* of the sweep's, if it lists any */
 	bool found_sparse;
 	bool merged;
 	uint64_t merges;
@@ -20,24 +19,6 @@ typedef struct Pass
 
 /* Works on the path's page of a level.  Leaves *done false if a page on the path was retired. */
 typedef PoolStatus (*PageWork)(Pass *pass, const Path *path, int level, bool *done);
-
-/* Moves the place on to the next prefix that the sweep asks for.  False if there is none. */
-static bool
-skip_to_wanted(Pass *pass, B3Place *place)
-{
-	const IndexSweep *sweep = pass->sweep;
-
-	if (sweep->prefixes == NULL)
-		return true;
-	while (pass->next_prefix < sweep->prefix_count &&
-		   sweep->prefixes[pass->next_prefix] < place->key.prefix)
-		pass->next_prefix++;
-	if (pass->next_prefix == sweep->prefix_count)
-		return false;
-	if (sweep->prefixes[pass->next_prefix] > place->key.prefix)
-		*place = (B3Place){.key = {sweep->prefixes[pass->next_prefix], B3_FIRST_ROW, NULL}};
-	return true;
-}
 
 /* Visits the pages of one level in key order, each found afresh from the root. */
 static PoolStatus
@@ -49,7 +30,7 @@ for_each_page(Pass *pass, int level, PageWork work)
 	Link retired = 0;
 	Path path;
 
-	for (uint64_t pages = 1; skip_to_wanted(pass, &place); pages++)
+	for (uint64_t pages = 1;; pages++)
 	{
 		bool done = false;
 		bool bounded;
@@ -74,7 +55,6 @@ for_each_page(Pass *pass, int level, PageWork work)
 		if (pages % PAGES_PER_STEP == 0)
 			sweep_pause(pass->sweep, tree->pool);
 	}
-	return POOL_OK;
 }
 
 /* Each store is a deletion of its own: a crash keeps any of them, and the host sweeps again. */
@@ -96,17 +76,6 @@ mark_dead(const Tree *tree, const PathStep *leaf, const uint16_t *offsets, uint3
 	pool_fence(tree->pool);
 	pool_unlock(tree->pool, POOL_LOCK_PAGE, link_offset(leaf->link));
 	return current;
-}
-
-static bool
-is_to_go(IndexSweep *sweep, const B3Key *key)
-{
-	IndexEntry entry;
-
-	if (!sweep->is_doomed(sweep, b3_row(key)))
-		return false;
-	entry = entry_of(key);
-	return sweep_confirms(sweep, &entry);
 }
 
 /* Reads nodes in the order they are stored, which is several times faster than in key order. */
@@ -131,7 +100,7 @@ sweep_leaf(Pass *pass, const Path *path, int level, bool *done)
 			return bad_link(tree, leaf);
 		if (word & NODE_DEAD)
 			continue;
-		if (is_to_go(pass->sweep, &key))
+		if (pass->sweep->is_doomed(pass->sweep, b3_row(&key)))
 			doomed[doomed_count++] = (uint16_t) offset;
 		else
 		{
@@ -205,6 +174,5 @@ b3tree_sweep(PoolIndex *index, IndexSweep *sweep)
 
 	CORE_ASSERT(pool_is_entered(index->pool));
 	POOL_TRY(for_each_page(&pass, 0, sweep_leaf));
-	return pass.found_sparse && sweep->prefixes == NULL ? merge_while_there_is_room(&pass)
-														: POOL_OK;
+	return pass.found_sparse ? merge_while_there_is_room(&pass) : POOL_OK;
 }

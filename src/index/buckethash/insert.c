@@ -47,15 +47,6 @@ bh_lock_bucket_of(Pool *pool, BhPlace place, BhView *view)
 	}
 }
 
-static bool
-holds(const BhBucket *bucket, uint32_t home, BhPlace entry)
-{
-	for (uint32_t i = 0; i < (bh_reach(bucket, home) + 1) * BH_LINE_SLOTS; i++)
-		if (bh_slot_entry(&bucket->slots[(home * BH_LINE_SLOTS + i) % BH_BUCKET_SLOTS]) == entry)
-			return true;
-	return false;
-}
-
 /* Leaves *slot NULL if it split the bucket instead. */
 static __attribute__((noinline)) PoolStatus
 make_room(Pool *pool, BhView *view, BhPlace entry, BhSlot **slot)
@@ -70,7 +61,7 @@ make_room(Pool *pool, BhView *view, BhPlace entry, BhSlot **slot)
 }
 
 static PoolStatus
-insert_locked(Pool *pool, BhView *view, BhPlace entry, bool may_exist, bool *done)
+insert_locked(Pool *pool, BhView *view, BhPlace entry, bool *done)
 {
 	uint32_t home = bh_home_line(bh_key(entry));
 	uint32_t reach = bh_reach(view->bucket, home);
@@ -78,9 +69,6 @@ insert_locked(Pool *pool, BhView *view, BhPlace entry, bool may_exist, bool *don
 
 	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_PAGE, bh_offset(view->link)));
 	CORE_ASSERT(entry < view->end);
-	*done = may_exist && holds(view->bucket, home, entry);
-	if (*done)
-		return POOL_OK;
 
 	/* The rows of one key pile up after its home line, so look where that pile ends. */
 	slot = bh_find_free(view, home, reach < PROBE_LINES ? 0 : reach, PROBE_LINES);
@@ -88,9 +76,6 @@ insert_locked(Pool *pool, BhView *view, BhPlace entry, bool may_exist, bool *don
 		POOL_TRY(make_room(pool, view, entry, &slot));
 	if (slot == NULL)
 		return POOL_OK;
-
-	/* What the host has flushed about this entry must be durable before the entry can be. */
-	pool_fence(pool);
 	bh_fill_slot(view->bucket, slot, entry);
 	pool_persist(pool, slot, sizeof(*slot));
 	*done = true;
@@ -108,7 +93,7 @@ buckethash_prefetch(const PoolIndex *index, uint64_t key)
 }
 
 PoolStatus
-buckethash_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
+buckethash_insert(PoolIndex *index, const IndexEntry *entry)
 {
 	Pool *pool = index->pool;
 	BhPlace place = bh_place_of(entry);
@@ -124,7 +109,7 @@ buckethash_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
 		BhView view;
 
 		POOL_TRY(bh_lock_bucket_of(pool, place, &view));
-		status = insert_locked(pool, &view, place, may_exist, &done);
+		status = insert_locked(pool, &view, place, &done);
 		bh_unlock(pool, &view);
 		POOL_TRY(status);
 	}

@@ -6,11 +6,13 @@
 
 #include "index/buckethash/tables.h"
 
-extern PoolStatus buckethash_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist);
+extern PoolStatus buckethash_insert(PoolIndex *index, const IndexEntry *entry);
 extern void buckethash_prefetch(const PoolIndex *index, uint64_t key);
+extern PoolStatus buckethash_contains(PoolIndex *index, const IndexEntry *entry, bool *found);
+extern PoolStatus buckethash_walk(PoolIndex *index, EntryVisitor visit, void *context);
 extern PoolStatus buckethash_tidy(PoolIndex *index);
 extern PoolStatus buckethash_sweep(PoolIndex *index, IndexSweep *sweep);
-extern PoolStatus buckethash_recover(PoolIndex *index, PoolMarks *marks, bool power_lost);
+extern PoolStatus buckethash_recover(PoolIndex *index, PoolMarks *marks);
 extern PoolStatus buckethash_verify(PoolIndex *index, PoolMarks *marks, EntryVisitor visit,
 									void *context);
 
@@ -29,7 +31,7 @@ extern PoolStatus bh_split(Pool *pool, BhView *view, BhContents *contents, BhPla
 /* Merges two buckets if they are still neighbours, and at most "limit" entries result. */
 extern PoolStatus bh_merge(Pool *pool, BhLink left, BhLink right, uint32_t limit, bool *merged);
 
-/* Marks every bucket, and shows it to the visitor, if there is one.  Nobody may be writing. */
+/* Marks every bucket, and shows it to the visitor.  Nobody may be writing. */
 typedef PoolStatus (*BhBucketVisitor)(void *context, const BhView *view, BhPlace start);
 extern PoolStatus bh_walk_list(Pool *pool, PoolMarks *marks, BhBucketVisitor visit, void *context);
 

@@ -18,8 +18,7 @@ bh_walk_list(Pool *pool, PoolMarks *marks, BhBucketVisitor visit, void *context)
 		POOL_TRY(bh_view_next(pool, &view));
 		if (bh_is_retired(view.bucket))
 			return bh_damaged(pool, view.link, "is retired but still linked");
-		if (visit != NULL)
-			POOL_TRY(visit(context, &view, start));
+		POOL_TRY(visit(context, &view, start));
 	} while (view.next != 0);
 	return POOL_OK;
 }
@@ -33,11 +32,11 @@ restore_reach(void *context, const BhView *view, BhPlace start)
 
 /* It may not allocate, so it only drops the tables.  Until tidy(), searches follow the list. */
 PoolStatus
-buckethash_recover(PoolIndex *index, PoolMarks *marks, bool power_lost)
+buckethash_recover(PoolIndex *index, PoolMarks *marks)
 {
 	pool_commit_root(index->pool, BH_LOOKUP, 0);
 	index->wants_tidy = true;
-	return bh_walk_list(index->pool, marks, power_lost ? restore_reach : NULL, NULL);
+	return bh_walk_list(index->pool, marks, restore_reach, NULL);
 }
 
 PoolStatus

@@ -16,34 +16,13 @@ typedef struct Pass
 {
 	Pool *pool;
 	IndexSweep *sweep;
-	BhPlace next;       /* all before it has been swept */
-	size_t next_prefix; /* of the sweep's, if it lists any */
+	BhPlace next; /* all before it has been swept */
 	uint64_t merges;
 
 	/* The bucket before.  Only a sweep frees buckets, so the link outlasts a pause. */
 	BhLink previous;
 	uint32_t previous_count;
 } Pass;
-
-/* Moves on to the next key that the sweep asks for.  False at the end. */
-static bool
-advance(Pass *pass)
-{
-	const IndexSweep *sweep = pass->sweep;
-
-	if (sweep->prefixes == NULL || pass->next == BH_END)
-		return pass->next != BH_END;
-	for (; pass->next_prefix < sweep->prefix_count; pass->next_prefix++)
-	{
-		uint64_t key = sweep->prefixes[pass->next_prefix];
-
-		if (key > bh_key(pass->next))
-			pass->next = bh_place(key, 0);
-		if (key == bh_key(pass->next))
-			return true;
-	}
-	return false;
-}
 
 /* Leaves the slots of the doomed entries at the start of the list, and returns their number. */
 static uint32_t
@@ -52,12 +31,8 @@ choose_doomed(IndexSweep *sweep, BhContents *contents)
 	uint32_t doomed = 0;
 
 	for (uint32_t i = 0; i < contents->count; i++)
-	{
-		IndexEntry entry = bh_entry_at(contents->entries[i]);
-
-		if (sweep_takes(sweep, &entry))
+		if (sweep->is_doomed(sweep, bh_row(contents->entries[i])))
 			contents->slots[doomed++] = contents->slots[i];
-	}
 	return doomed;
 }
 
@@ -123,8 +98,6 @@ sweep_bucket(Pass *pass)
 	pass->sweep->bytes_read += sizeof(BhBucket);
 	pass->sweep->bytes_written += doomed > 0 ? sizeof(BhBucket) : 0;
 	pass->next = view.end;
-	if (pass->sweep->prefixes != NULL)
-		return POOL_OK;
 	return merge_if_sparse(pass, view.link, contents.count - doomed);
 }
 
@@ -136,7 +109,7 @@ buckethash_sweep(PoolIndex *index, IndexSweep *sweep)
 
 	CORE_ASSERT(pool_is_entered(index->pool));
 	POOL_TRY(buckethash_tidy(index));
-	while (advance(&pass))
+	while (pass.next != BH_END)
 	{
 		POOL_TRY(sweep_bucket(&pass));
 		if (++buckets % BUCKETS_PER_PAUSE == 0)

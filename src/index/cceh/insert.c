@@ -120,7 +120,6 @@ fill_vacancy(const Target *target, const Vacancy *vacancy, uint64_t hash, uint64
 	}
 	slot_set_content(bucket, vacancy->slot, 0);
 	atomic_store_explicit(&bucket->hashes[vacancy->slot], hash, memory_order_release);
-	pool_fence(table->pool);
 
 	/* Stores to one line reach the medium in order: a crash leaves the slot free, or whole. */
 	slot_set_content(bucket, vacancy->slot, content);
@@ -174,26 +173,18 @@ insert_locked(const Target *target, const IndexEntry *entry, bool is_first_try, 
 }
 
 PoolStatus
-cceh_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
+cceh_insert(PoolIndex *index, const IndexEntry *entry)
 {
 	Target target = {.table = table_of(index)};
 
 	CORE_ASSERT(pool_is_entered(index->pool));
 	for (int splits = 0; splits < MAX_SPLITS; splits++)
 	{
-		PoolStatus status = POOL_OK;
-		bool exists = false;
+		PoolStatus status;
 		bool needs_split = false;
 
 		POOL_TRY(lock_target(&target, entry->prefix));
-		if (UNLIKELY(may_exist))
-		{
-			CcehKey key = b3_key_of(entry);
-
-			status = cceh_contains(index, &key, &exists);
-		}
-		if (LIKELY(status == POOL_OK && !exists))
-			status = insert_locked(&target, entry, splits == 0, &needs_split);
+		status = insert_locked(&target, entry, splits == 0, &needs_split);
 		pool_unlock(index->pool, POOL_LOCK_SEGMENT, segment_offset(target.link));
 		if (LIKELY(!needs_split))
 			return status;

@@ -32,15 +32,14 @@ cceh_mark_segments(const Table *table, PoolMarks *marks, SegmentWork work, void 
 }
 
 static PoolStatus
-recover_segment(void *power_lost, const Table *table, Segment *segment, Span span)
+recover_segment(void *context, const Table *table, Segment *segment, Span span)
 {
-	if (*(const bool *) power_lost)
-		cceh_segment_tighten(table, segment, span);
+	cceh_segment_tighten(table, segment, span);
 	return POOL_OK;
 }
 
 PoolStatus
-cceh_recover(PoolIndex *index, PoolMarks *marks, bool power_lost)
+cceh_recover(PoolIndex *index, PoolMarks *marks)
 {
 	PoolIndex tree = cceh_spill_tree(index->pool);
 	Table table = table_of(index);
@@ -53,6 +52,6 @@ cceh_recover(PoolIndex *index, PoolMarks *marks, bool power_lost)
 	POOL_TRY(cceh_latest_installed(&table, &span, &latest));
 	if (latest != 0)
 		cceh_directory_fill(&table, span, latest);
-	POOL_TRY(cceh_mark_segments(&table, marks, recover_segment, &power_lost));
-	return spill_exists(index->pool) ? b3tree_ops.recover(&tree, marks, power_lost) : POOL_OK;
+	POOL_TRY(cceh_mark_segments(&table, marks, recover_segment, NULL));
+	return spill_exists(index->pool) ? b3tree_ops.recover(&tree, marks) : POOL_OK;
 }

@@ -87,7 +87,7 @@ cceh_segment_write(const Table *table, Segment *segment, const CcehKey *keys, ui
 	pool_flush(table->pool, segment->buckets, table->buckets * sizeof(Bucket));
 }
 
-/* Reaches are never flushed: recovery calls this after a power cut. */
+/* Reaches are never flushed: recovery calls this after a crash. */
 void
 cceh_segment_tighten(const Table *table, Segment *segment, Span span)
 {

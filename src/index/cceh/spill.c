@@ -36,7 +36,7 @@ cceh_spill_insert(Pool *pool, const IndexEntry *entry)
 	PoolIndex tree = cceh_spill_tree(pool);
 
 	POOL_TRY(ensure_tree(&tree));
-	return b3tree_ops.insert(&tree, entry, false);
+	return b3tree_ops.insert(&tree, entry);
 }
 
 static PoolStatus

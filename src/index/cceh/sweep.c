@@ -10,7 +10,6 @@ typedef struct Pass
 {
 	Table table;
 	IndexSweep *sweep;
-	size_t next_prefix; /* of the sweep's, if it lists any */
 	bool can_merge;
 
 	/* The stretch in hand. */
@@ -21,20 +20,6 @@ typedef struct Pass
 	uint32_t removed;
 	uint32_t kept;
 } Pass;
-
-/* Moves on to the next hash that the sweep asks for, or else to the end. */
-static uint64_t
-skip_to_wanted(Pass *pass, uint64_t position)
-{
-	const IndexSweep *sweep = pass->sweep;
-
-	if (sweep->prefixes == NULL)
-		return position;
-	for (; pass->next_prefix < sweep->prefix_count; pass->next_prefix++)
-		if (position_of(sweep->prefixes[pass->next_prefix]) >= position)
-			return position_of(sweep->prefixes[pass->next_prefix]);
-	return POSITIONS;
-}
 
 static PoolStatus
 marker_is_idle(Pool *pool, const CcehKey *marker, bool *is_idle)
@@ -56,14 +41,13 @@ choose_leaving(Pass *pass)
 	for (uint32_t i = 0; i < count; i++)
 	{
 		CcehKey key = slots->keys[i];
-		IndexEntry entry = {.row = b3_row(&key), .prefix = key.prefix, .flag = b3_flag(&key)};
 		bool leaves;
 
 		if (key_is_marker(&key))
 			POOL_TRY(marker_is_idle(pass->table.pool, &key, &leaves));
 		else
 		{
-			leaves = sweep_takes(pass->sweep, &entry);
+			leaves = pass->sweep->is_doomed(pass->sweep, b3_row(&key));
 			pass->removed += leaves;
 			pass->kept += !leaves;
 		}
@@ -156,8 +140,8 @@ PoolStatus
 cceh_sweep(PoolIndex *index, IndexSweep *sweep)
 {
 	PoolIndex tree = cceh_spill_tree(index->pool);
-	Pass pass = {.table = table_of(index), .sweep = sweep, .can_merge = sweep->prefixes == NULL};
-	uint64_t position = skip_to_wanted(&pass, 0);
+	Pass pass = {.table = table_of(index), .sweep = sweep, .can_merge = true};
+	uint64_t position = 0;
 
 	CORE_ASSERT(pool_is_entered(index->pool));
 	if (spill_exists(index->pool))
@@ -176,7 +160,7 @@ cceh_sweep(PoolIndex *index, IndexSweep *sweep)
 		sweep->bytes_read += pass.table.segment_size;
 		sweep->bytes_written += pass.leaving.count > 0 ? pass.table.segment_size : 0;
 		POOL_TRY(merge_if_sparse(&pass));
-		position = skip_to_wanted(&pass, pass.stretch.end);
+		position = pass.stretch.end;
 	}
 	return POOL_OK;
 }

@@ -1,23 +1,18 @@
 /*
  * The FBR-tree as the adapter sees it: three trees, and the writers' lists before the first.
  */
+#include "index/fbrtree/futures.h"
 #include "index/fbrtree/operations.h"
-#include "index/fbrtree/search.h"
 
 static PoolStatus
-insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
+insert(PoolIndex *index, const IndexEntry *entry)
 {
 	double item[MAX_STRIDE];
-	bool exists = false;
 	TreeKind kind;
 	Tree tree;
 
 	POOL_TRY(fbr_item_of(index, entry, item, &kind));
 	tree = fbr_tree_of(index, kind);
-	if (may_exist)
-		POOL_TRY(fbr_index_holds(&tree, item, &exists));
-	if (exists)
-		return POOL_OK;
 	if (kind == TREE_FINITE && ((const FbrShape *) index->shape)->futures)
 		return fbr_futures_insert(index, &tree, item);
 	return fbr_insert(&tree, item);
@@ -46,7 +41,7 @@ sweep(PoolIndex *index, IndexSweep *doom)
 }
 
 static PoolStatus
-recover(PoolIndex *index, PoolMarks *marks, bool power_lost)
+recover(PoolIndex *index, PoolMarks *marks)
 {
 	Tree finite = fbr_tree_of(index, TREE_FINITE);
 
@@ -54,7 +49,7 @@ recover(PoolIndex *index, PoolMarks *marks, bool power_lost)
 	{
 		Tree tree = fbr_tree_of(index, kind);
 
-		POOL_TRY(fbr_recover(&tree, marks, power_lost));
+		POOL_TRY(fbr_recover(&tree, marks));
 	}
 	return fbr_futures_recover(&finite, marks);
 }
@@ -76,6 +71,8 @@ verify(PoolIndex *index, PoolMarks *marks, EntryVisitor visit, void *context)
 const IndexOps fbrtree_ops = {
 	.kind = INDEX_FBRTREE,
 	.insert = insert,
+	.contains = fbr_contains,
+	.walk = fbr_walk,
 	.tidy = tidy,
 	.tidies_when_idle = true,
 	.sweep = sweep,

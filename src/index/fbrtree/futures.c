@@ -220,11 +220,11 @@ fbr_futures_sweep(const Tree *tree, IndexSweep *sweep)
 		for (uint64_t position = list.head; position < list.tail; position++)
 		{
 			double *item = list_item(tree, &list, position);
-			IndexEntry entry = fbr_entry_of(tree, item);
+			RowId row = item_row(item, tree->leaf.length);
 
-			if (entry.row == 0 || !sweep_takes(sweep, &entry))
+			if (row == 0 || !sweep->is_doomed(sweep, row))
 			{
-				sweep->kept += entry.row != 0;
+				sweep->kept += row != 0;
 				continue;
 			}
 

@@ -15,6 +15,9 @@ extern void fbr_enlarge(const Tree *tree, const Path *path, const double *box);
 /* Adds an item durably.  It never leaves by longjmp. */
 extern PoolStatus fbr_insert(const Tree *tree, const double *item);
 
+extern PoolStatus fbr_contains(PoolIndex *index, const IndexEntry *entry, bool *found);
+extern PoolStatus fbr_walk(PoolIndex *index, EntryVisitor visit, void *context);
+
 extern PoolStatus fbr_sweep(const Tree *tree, IndexSweep *sweep);
 
 /*
@@ -24,7 +27,7 @@ extern PoolStatus fbr_sweep(const Tree *tree, IndexSweep *sweep);
 extern PoolStatus fbr_merge_children(const Tree *tree, const Path *path, int level,
 									 bool may_allocate, bool *tried);
 
-extern PoolStatus fbr_recover(const Tree *tree, PoolMarks *marks, bool power_lost);
+extern PoolStatus fbr_recover(const Tree *tree, PoolMarks *marks);
 extern PoolStatus fbr_verify(const Tree *tree, PoolMarks *marks, EntryVisitor visit, void *context);
 
 /* Checks what can be said of a leaf's item by itself. */

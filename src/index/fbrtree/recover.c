@@ -1,29 +1,27 @@
 /*
  * Recovery.  Every change to a tree is one store, so there is nothing half done to finish.  It
- * names the nodes in use and, after a power cut, restores the enlargements, which are not flushed.
+ * names the nodes in use and restores the enlargements, which are not flushed.
  */
 #include "index/fbrtree/operations.h"
 
-/* After a power cut, makes "cover" cover all that is in the node. */
+/* Makes "cover" cover all that is in the node. */
 static PoolStatus
-recover_node(const Tree *tree, PoolMarks *marks, bool power_lost, Block block, double *cover)
+recover_node(const Tree *tree, PoolMarks *marks, Block block, double *cover)
 {
 	double box[FBR_MAX_KEY_LENGTH];
 	View view;
 
 	POOL_TRY(marks_add(marks, link_offset(block.link), format_at(tree, block.level)->size));
-	if (block.level == 0 && !power_lost)
-		return POOL_OK;
 	tree->pool->host->check_interrupts();
 	POOL_TRY(view_link(tree, block.link, block.level, &view));
 	FOR_EACH_SLOT(slot, block.level > 0 ? view.live : 0)
 	{
 		double *item = view_item(&view, slot);
 
-		POOL_TRY(recover_node(tree, marks, power_lost,
-							  (Block){item_child(tree, item)->link, block.level - 1}, item));
+		POOL_TRY(recover_node(tree, marks, (Block){item_child(tree, item)->link, block.level - 1},
+							  item));
 	}
-	if (!power_lost || cover == NULL)
+	if (cover == NULL)
 		return POOL_OK;
 	fbr_node_box(tree, &view, block.level, box);
 	if (!box_contains(cover, tree->dimensions, box))
@@ -32,11 +30,11 @@ recover_node(const Tree *tree, PoolMarks *marks, bool power_lost, Block block, d
 }
 
 PoolStatus
-fbr_recover(const Tree *tree, PoolMarks *marks, bool power_lost)
+fbr_recover(const Tree *tree, PoolMarks *marks)
 {
 	Root root = tree_root(tree);
 
 	if (root.link == 0)
 		return POOL_OK;
-	return recover_node(tree, marks, power_lost, (Block){root.link, root.level}, NULL);
+	return recover_node(tree, marks, (Block){root.link, root.level}, NULL);
 }

@@ -82,12 +82,9 @@ doomed_slots(const Sweeper *sweeper, const View *leaf)
 	uint64_t doomed = 0;
 
 	FOR_EACH_SLOT(slot, leaf->live)
-	{
-		IndexEntry entry = fbr_entry_of(sweeper->tree, view_item(leaf, slot));
-
-		if (sweep_takes(sweeper->sweep, &entry))
+		if (sweeper->sweep->is_doomed(sweeper->sweep,
+									  item_row(view_item(leaf, slot), sweeper->tree->leaf.length)))
 			doomed |= slot_bit(slot);
-	}
 	return doomed;
 }
 

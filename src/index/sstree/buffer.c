@@ -4,8 +4,6 @@
  */
 #include "index/sstree/buffer.h"
 
-#include "index/sstree/query.h"
-
 /* A page holds at least this many records like its first. */
 #define RECORDS_PER_PAGE 16
 
@@ -98,19 +96,15 @@ check_dimensions(PoolIndex *index, const ManifestView *manifest, const IndexEntr
 }
 
 static PoolStatus
-append(PoolIndex *index, const IndexEntry *entry, bool is_there)
+append(PoolIndex *index, const IndexEntry *entry)
 {
 	Pool *pool = index->pool;
 	uint64_t size = record_size(entry->size);
 	ManifestView manifest;
 	ChainCursor tail;
 
-	/* Even if it is there: a rebuild takes in rows whose insert has yet to be refused. */
 	POOL_TRY(ss_manifest_read(pool, &manifest));
 	POOL_TRY(check_dimensions(index, &manifest, entry));
-	if (is_there)
-		return POOL_OK;
-
 	POOL_TRY(find_tail(pool, &manifest, &tail));
 	if (tail.end + size <= tail.page + tail.page_size &&
 		tail.page != pool_header(pool)->live.words[LIVE_FROZEN_PAGE])
@@ -130,19 +124,16 @@ append(PoolIndex *index, const IndexEntry *entry, bool is_there)
 }
 
 PoolStatus
-ss_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist)
+ss_insert(PoolIndex *index, const IndexEntry *entry)
 {
-	bool is_there = false;
 	PoolStatus status;
 
 	CORE_ASSERT(pool_is_entered(index->pool));
 	if (entry->size > SSTREE_MAX_DIMENSIONS * shape_of(index)->coordinate_size)
 		return pool_fail(index->pool, POOL_REJECTED, "a vector has more than %d dimensions",
 						 SSTREE_MAX_DIMENSIONS);
-	if (may_exist)
-		POOL_TRY(ss_contains(index, entry, &is_there));
 	pool_lock(index->pool, POOL_LOCK_STRUCTURE, 0);
-	status = append(index, entry, is_there);
+	status = append(index, entry);
 	pool_unlock(index->pool, POOL_LOCK_STRUCTURE, 0);
 	return status;
 }

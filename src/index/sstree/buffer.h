@@ -6,7 +6,7 @@
 
 #include "index/sstree/manifest.h"
 
-extern PoolStatus ss_insert(PoolIndex *index, const IndexEntry *entry, bool may_exist);
+extern PoolStatus ss_insert(PoolIndex *index, const IndexEntry *entry);
 
 /* Is it long enough to be worth packing? */
 extern bool ss_buffer_is_long(ChainCursor buffer);

@@ -63,6 +63,7 @@ static inline PoolStatus
 record_read(Pool *pool, PoolOffset offset, Record *record)
 {
 	uint64_t word;
+	uint32_t size;
 
 	*record = (Record){.offset = offset};
 	if (UNLIKELY(offset % sizeof(word) != 0 || offset >= POOL_MAX_SIZE))
@@ -71,13 +72,13 @@ record_read(Pool *pool, PoolOffset offset, Record *record)
 	if (UNLIKELY(record->stored == NULL))
 		return pool_failure(pool);
 	word = atomic_load_explicit(&record->stored->word, memory_order_relaxed);
-	record->removed = (word & RECORD_REMOVED) != 0;
-	record->entry = (IndexEntry){.row = word & RECORD_ROW_MASK,
-								 .size = (word & ~RECORD_REMOVED) / RECORD_SIZE_UNIT};
-	record->stored = pool_at(pool, offset, record_size(record->entry.size));
+	size = (word & ~RECORD_REMOVED) / RECORD_SIZE_UNIT;
+	record->stored = pool_at(pool, offset, record_size(size));
 	if (UNLIKELY(record->stored == NULL))
 		return pool_failure(pool);
-	record->entry.body = record->stored->body;
+	record->removed = (word & RECORD_REMOVED) != 0;
+	record->entry =
+		(IndexEntry){.row = word & RECORD_ROW_MASK, .size = size, .body = record->stored->body};
 	return POOL_OK;
 }
 

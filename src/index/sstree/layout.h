@@ -81,6 +81,12 @@ typedef struct Pack
 
 STORED_SIZE(Pack, 80);
 
+static inline bool
+pack_spans_row(const Pack *pack, RowId row)
+{
+	return pack->least_row <= row && row <= pack->greatest_row;
+}
+
 typedef struct Manifest
 {
 	PoolBlock block;

@@ -24,57 +24,21 @@ sstree_search(PoolIndex *index, SstreeScan *scan, uint32_t wanted, SstreeNeighbo
 	return POOL_OK;
 }
 
-static PoolStatus
-visit_up_to(PoolIndex *index, const SstreeScan *scan, RowId only_row, uint64_t last_rank,
-			EntryVisitor visit, void *context)
-{
-	Forest forest = {0};
-	Search search = ss_search_make(index, &forest, scan);
-
-	search.only_row = only_row;
-	search.visit = visit;
-	search.context = context;
-	ss_search_lower_reach(&search, last_rank);
-	POOL_TRY(ss_forest_read(index->pool, &forest));
-	return ss_search_execute(&search);
-}
-
 PoolStatus
 sstree_visit(PoolIndex *index, SstreeScan *scan, uint64_t last_rank, EntryVisitor visit,
 			 void *context)
 {
+	Forest forest = {0};
+	Search search = ss_search_make(index, &forest, scan);
+
 	if (scan->round_rank != 0 && scan->round_rank < last_rank)
 		last_rank = scan->round_rank;
-	POOL_TRY(visit_up_to(index, scan, 0, last_rank, visit, context));
+	search.visit = visit;
+	search.context = context;
+	ss_search_lower_reach(&search, last_rank);
+	POOL_TRY(ss_forest_read(index->pool, &forest));
+	POOL_TRY(ss_search_execute(&search));
 	ss_scan_move_past(scan, last_rank);
-	return POOL_OK;
-}
-
-typedef struct Lookup
-{
-	const IndexEntry *entry;
-	bool found;
-} Lookup;
-
-static void
-compare_bodies(void *context, const IndexEntry *entry)
-{
-	Lookup *lookup = context;
-
-	lookup->found |=
-		entry->size == lookup->entry->size &&
-		(entry->size == 0 || memcmp(entry->body, lookup->entry->body, entry->size) == 0);
-}
-
-PoolStatus
-ss_contains(PoolIndex *index, const IndexEntry *entry, bool *found)
-{
-	SstreeScan scan = {.query = entry->body, .query_size = entry->size};
-	uint64_t own_rank = sstree_rank(shape_of(index), entry, entry->body, entry->size);
-	Lookup lookup = {.entry = entry};
-
-	POOL_TRY(visit_up_to(index, &scan, entry->row, own_rank, compare_bodies, &lookup));
-	*found = lookup.found;
 	return POOL_OK;
 }
 

@@ -1,13 +1,11 @@
 /*
- * Searches that the structure makes for itself.
+ * The search that a build makes for itself.
  */
 #ifndef PMACCEL_SSTREE_QUERY_H
 #define PMACCEL_SSTREE_QUERY_H
 
 #include "index/sstree/basis.h"
 #include "index/sstree/kmeans.h"
-
-extern PoolStatus ss_contains(PoolIndex *index, const IndexEntry *entry, bool *found);
 
 /* Sets a new tree's probed_bytes, by searching it for some of its own vectors. */
 extern PoolStatus ss_probe_tree(PoolIndex *index, Pack *pack, const BasisView *basis,

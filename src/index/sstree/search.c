@@ -36,8 +36,7 @@ concerns(const Search *search, const Pack *pack)
 	for (uint32_t i = 0; i < search->scan->skipped_count; i++)
 		if (search->scan->skipped_parts[i] == pack->id)
 			return false;
-	return search->only_row == 0 ||
-		   (pack->least_row <= search->only_row && search->only_row <= pack->greatest_row);
+	return search->only_row == 0 || pack_spans_row(pack, search->only_row);
 }
 
 bool
@@ -187,12 +186,8 @@ reaches_zeros(const Search *search, const Pack *pack)
 static bool
 needs_reading(const Search *search, const Pack *pack)
 {
-	if (!concerns(search, pack) || ss_search_uses_tree(search, pack))
+	if (search->only_row != 0 || !concerns(search, pack) || ss_search_uses_tree(search, pack))
 		return false;
-	if (search->only_row != 0)
-		return pack->kind == search->query_kind
-				   ? pack->kind != PACK_TREE
-				   : pack->kind == PACK_LOOSE && search->query_kind != PACK_LAST;
 	if (pack->kind == PACK_ZERO)
 		return reaches_zeros(search, pack);
 	if (pack->kind == PACK_LOOSE ||

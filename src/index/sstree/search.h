@@ -54,7 +54,7 @@ typedef struct Search
 	const SstreeShape *shape;
 	const SstreeScan *scan;
 	const Forest *forest;
-	RowId only_row;     /* unless zero */
+	RowId only_row;     /* unless zero; then only the trees and the buffer are searched */
 	EntryVisitor visit; /* unless NULL, takes all within reach, in place of the heaps */
 	void *context;
 

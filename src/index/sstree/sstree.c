@@ -3,6 +3,7 @@
  */
 #include "index/sstree/sstree.h"
 
+#include "index/sstree/audit.h"
 #include "index/sstree/buffer.h"
 #include "index/sstree/tidy.h"
 #include "index/sstree/verify.h"
@@ -10,6 +11,8 @@
 const IndexOps sstree_ops = {
 	.kind = INDEX_SSTREE,
 	.insert = ss_insert,
+	.contains = ss_contains,
+	.walk = ss_walk,
 	.tidy = ss_tidy,
 	.tidies_when_idle = true,
 	.sweep = ss_sweep,

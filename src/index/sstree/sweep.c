@@ -34,7 +34,7 @@ sweep_chain(ChainCursor cursor, IndexSweep *sweep, uint64_t *removed)
 	*removed = 0;
 	for (uint64_t i = 1; chain_next_record(&cursor, &record); i++)
 	{
-		if (!record.removed && sweep_takes(sweep, &record.entry))
+		if (!record.removed && sweep->is_doomed(sweep, record.entry.row))
 		{
 			/* A crash before this store leaves the entry in, and one after it leaves it out. */
 			atomic_fetch_or(&record.stored->word, RECORD_REMOVED);

@@ -12,7 +12,7 @@ suits_pack(const SstreeShape *shape, const Pack *pack, const IndexEntry *entry)
 {
 	PackKind kind = ss_vector_kind(shape, entry->body, entry->size);
 
-	if (entry->row < pack->least_row || entry->row > pack->greatest_row)
+	if (!pack_spans_row(pack, entry->row))
 		return false;
 	if (pack->kind == PACK_TREE || pack->kind == PACK_ZERO)
 		return kind == pack->kind && entry->size == pack->dimensions * shape->coordinate_size;
@@ -68,7 +68,7 @@ mark_pages(Pool *pool, PoolMarks *marks)
 }
 
 PoolStatus
-ss_recover(PoolIndex *index, PoolMarks *marks, bool power_lost)
+ss_recover(PoolIndex *index, PoolMarks *marks)
 {
 	ManifestView manifest;
 

@@ -14,7 +14,7 @@
 			return pool_fail(pool, POOL_DAMAGED, __VA_ARGS__);                                     \
 	} while (0)
 
-extern PoolStatus ss_recover(PoolIndex *index, PoolMarks *marks, bool power_lost);
+extern PoolStatus ss_recover(PoolIndex *index, PoolMarks *marks);
 extern PoolStatus ss_verify(PoolIndex *index, PoolMarks *marks, EntryVisitor visit, void *context);
 
 /* Its records have been checked to suit the tree, and the basis to be sound. */

@@ -119,6 +119,7 @@ const Method b3tree_method = {
 	.describe = describe,
 	.make_shape = make_layout,
 	.encode = keys_encode,
+	.sort_order = b3tree_load_order,
 	.build_begin = b3tree_load_begin,
 	.build_add = b3tree_load_add,
 	.build_finish = b3tree_load_finish,

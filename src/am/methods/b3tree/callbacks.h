@@ -13,8 +13,10 @@ typedef struct B3Options
 	bool deduplicate_items; /* btree's; accepted, so that its statements run unchanged */
 } B3Options;
 
-extern void *b3tree_load_begin(PoolIndex *target, Relation index, const struct IndexInfo *info);
-extern void b3tree_load_add(void *state, const IndexEntry *entry, bool alive);
+extern SortOrder b3tree_load_order(const void *shape);
+extern void *b3tree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info,
+							   uint64 count);
+extern PoolStatus b3tree_load_add(void *state, const IndexEntry *entry, bool alive);
 extern PoolStatus b3tree_load_finish(void *state);
 
 extern const struct UniqueKeys b3tree_unique_keys;

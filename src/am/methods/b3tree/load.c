@@ -1,28 +1,22 @@
 /*
  * The bulk build of a b3tree index, for CREATE INDEX and for a rebuild.  am/repair/draft.c calls it
- * through Method.build_begin, build_add and build_finish.  It sorts the entries, checks uniqueness
- * between neighbours, and fills pages from left to right.
+ * through Method.build_begin, build_add and build_finish.  The entries come in order.  It checks
+ * uniqueness between neighbours, and fills pages from left to right.
  */
 #include "postgres.h"
 
 #include "nodes/execnodes.h"
 
 #include "am/methods/b3tree/callbacks.h"
-#include "am/methods/load_progress.h"
 #include "am/methods/ordered/keys.h"
-#include "am/sort/sorter.h"
 #include "am/unique.h"
 #include "common/compat.h"
 
 typedef struct Load
 {
-	PoolIndex *target;
 	Relation index;
 	const KeyLayout *layout;
-	Sorter *sorter;
-	LoadProgress progress;
 	B3Builder *builder;
-	PoolStatus status;
 
 	bool checks_unique;
 	bool has_alive;
@@ -51,9 +45,11 @@ first_string(const void *context, const void *body, size_t *length)
 	return VARDATA_ANY(string);
 }
 
-static SortOrder
-order_of(const KeyLayout *layout)
+SortOrder
+b3tree_load_order(const void *shape)
 {
+	const KeyLayout *layout = shape;
+
 	return (SortOrder){
 		.compare_bodies = layout->shape.compare != NULL ? compare_bodies : NULL,
 		.first_string = kind_is_bytes(layout->columns[0].kind) ? first_string : NULL,
@@ -63,29 +59,17 @@ order_of(const KeyLayout *layout)
 }
 
 void *
-b3tree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info)
+b3tree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info, uint64 count)
 {
+	const B3Options *options = (const B3Options *) index->rd_options;
 	Load *load = palloc0(sizeof(Load));
-	SortOrder order = order_of(target->shape);
 
-	load->target = target;
 	load->index = index;
 	load->layout = target->shape;
-	load->progress.is_shown = info != NULL;
 	load->checks_unique = info != NULL && info->ii_Unique;
-	load->sorter = sorter_begin(index, &order);
-	if (load->checks_unique)
-		unique_warn_of_limits(index, info);
+	load->builder =
+		b3tree_build_begin(target, options != NULL ? options->fillfactor : B3_DEFAULT_FILL_PERCENT);
 	return load;
-}
-
-void
-b3tree_load_add(void *state, const IndexEntry *entry, bool alive)
-{
-	Load *load = state;
-
-	sorter_add(load->sorter, entry, alive);
-	load->progress.added++;
 }
 
 static bool
@@ -114,29 +98,19 @@ check_unique(Load *load, const B3Key *key)
 	load->has_alive = true;
 }
 
-static void
-write_entry(void *state, const IndexEntry *entry, bool alive)
+PoolStatus
+b3tree_load_add(void *state, const IndexEntry *entry, bool alive)
 {
 	Load *load = state;
 	B3Key key = b3_key_of(entry);
 
 	if (load->checks_unique && alive)
 		check_unique(load, &key);
-	if (load->status == POOL_OK)
-		load->status = b3tree_build_add(load->builder, &key);
-	load_progress_step(&load->progress, load->target->pool);
+	return b3tree_build_add(load->builder, &key);
 }
 
 PoolStatus
 b3tree_load_finish(void *state)
 {
-	Load *load = state;
-	const B3Options *options = (const B3Options *) load->index->rd_options;
-
-	load_progress_show(&load->progress);
-	load->builder = b3tree_build_begin(load->target, options != NULL ? options->fillfactor
-																	 : B3_DEFAULT_FILL_PERCENT);
-	sorter_drain(load->sorter, write_entry, load);
-	POOL_TRY(load->status);
-	return b3tree_build_finish(load->builder);
+	return b3tree_build_finish(((Load *) state)->builder);
 }

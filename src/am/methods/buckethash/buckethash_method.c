@@ -90,6 +90,7 @@ const Method buckethash_method = {
 	.describe = describe,
 	.make_shape = make_layout,
 	.encode = keys_encode,
+	.sort_order = order_by_prefix,
 	.build_begin = buckethash_load_begin,
 	.build_add = buckethash_load_add,
 	.build_finish = buckethash_load_finish,

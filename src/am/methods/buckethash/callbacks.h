@@ -13,8 +13,9 @@ typedef struct BhOptions
 	int fillfactor;
 } BhOptions;
 
-extern void *buckethash_load_begin(PoolIndex *target, Relation index, const IndexInfo *info);
-extern void buckethash_load_add(void *state, const IndexEntry *entry, bool alive);
+extern void *buckethash_load_begin(PoolIndex *target, Relation index, const IndexInfo *info,
+								   uint64 count);
+extern PoolStatus buckethash_load_add(void *state, const IndexEntry *entry, bool alive);
 extern PoolStatus buckethash_load_finish(void *state);
 
 extern const struct ScanOps buckethash_scan_ops;

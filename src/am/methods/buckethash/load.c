@@ -1,65 +1,35 @@
 /*
  * The bulk build of a buckethash index, for CREATE INDEX and for a rebuild.  am/repair/draft.c
- * calls it through Method.build_begin, build_add and build_finish.  It sorts the entries, and fills
- * buckets in the order of their keys.
+ * calls it through Method.build_begin, build_add and build_finish.  It fills buckets in the order
+ * of their keys, in which the entries come.
  */
 #include "postgres.h"
 
 #include "am/methods/buckethash/callbacks.h"
-#include "am/methods/load_progress.h"
-#include "am/sort/sorter.h"
+#include "am/pools/handle.h"
 #include "index/buckethash/buckethash.h"
 
-typedef struct BhLoad
-{
-	PoolIndex *target;
-	Sorter *sorter;
-	int fill_percent;
-	LoadProgress progress;
-	PoolStatus status;
-	BhBuilder builder;
-} BhLoad;
-
 void *
-buckethash_load_begin(PoolIndex *target, Relation index, const IndexInfo *info)
+buckethash_load_begin(PoolIndex *target, Relation index, const IndexInfo *info, uint64 count)
 {
 	const BhOptions *options = (const BhOptions *) index->rd_options;
-	BhLoad *load = palloc0(sizeof(BhLoad));
+	BhBuilder *builder = palloc0(sizeof(BhBuilder));
+	PoolStatus status = buckethash_build_begin(
+		builder, target, options != NULL ? options->fillfactor : BH_DEFAULT_FILL_PERCENT);
 
-	load->target = target;
-	load->fill_percent = options != NULL ? options->fillfactor : BH_DEFAULT_FILL_PERCENT;
-	load->progress.is_shown = info != NULL;
-	load->sorter = sorter_begin(index, NULL);
-	return load;
-}
-
-void
-buckethash_load_add(void *state, const IndexEntry *entry, bool alive)
-{
-	BhLoad *load = state;
-
-	sorter_add(load->sorter, entry, alive);
-	load->progress.added++;
-}
-
-static void
-write_entry(void *state, const IndexEntry *entry, bool alive)
-{
-	BhLoad *load = state;
-
-	if (load->status == POOL_OK)
-		load->status = buckethash_build_add(&load->builder, bh_place_of(entry));
-	load_progress_step(&load->progress, load->target->pool);
+	if (status != POOL_OK)
+		handle_raise(handle_get(index), index, status);
+	return builder;
 }
 
 PoolStatus
-buckethash_load_finish(void *state)
+buckethash_load_add(void *builder, const IndexEntry *entry, bool alive)
 {
-	BhLoad *load = state;
+	return buckethash_build_add(builder, bh_place_of(entry));
+}
 
-	load_progress_show(&load->progress);
-	POOL_TRY(buckethash_build_begin(&load->builder, load->target, load->fill_percent));
-	sorter_drain(load->sorter, write_entry, load);
-	POOL_TRY(load->status);
-	return buckethash_build_finish(&load->builder);
+PoolStatus
+buckethash_load_finish(void *builder)
+{
+	return buckethash_build_finish(builder);
 }

@@ -14,10 +14,10 @@ typedef struct CcehOptions
 	int fillfactor;
 } CcehOptions;
 
-extern void *cceh_load_begin(PoolIndex *target, Relation index, const IndexInfo *info);
-extern void cceh_load_add(void *state, const IndexEntry *entry, bool alive);
+extern void *cceh_load_begin(PoolIndex *target, Relation index, const IndexInfo *info,
+							 uint64 count);
+extern PoolStatus cceh_load_add(void *state, const IndexEntry *entry, bool alive);
 extern PoolStatus cceh_load_finish(void *state);
-extern bool cceh_is_outdated(const PoolIndex *index);
 
 extern const struct UniqueKeys cceh_unique_keys;
 

@@ -103,12 +103,12 @@ const Method cceh_method = {
 	.describe = describe,
 	.make_shape = fields_make_layout,
 	.encode = fields_encode,
+	.sort_order = order_by_prefix,
 	.build_begin = cceh_load_begin,
 	.build_add = cceh_load_add,
 	.build_finish = cceh_load_finish,
 	.scan_ops = &cceh_scan_ops,
 	.unique_keys = &cceh_unique_keys,
-	.is_outdated = cceh_is_outdated,
 };
 
 Datum

@@ -127,10 +127,10 @@ compare_candidates(UniqueSearch *search)
 }
 
 static uint64
-entry_hash(const Insertion *insertion)
+hash_of_key(const Insertion *insertion)
 {
 	return insertion->entry.prefix;
 }
 
 const UniqueKeys cceh_unique_keys = {
-	.hash = entry_hash, .find_conflict = find_conflict, .settle_doubts = compare_candidates};
+	.hash = hash_of_key, .find_conflict = find_conflict, .settle_doubts = compare_candidates};

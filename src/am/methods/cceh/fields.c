@@ -179,7 +179,6 @@ fields_make_layout(Relation index)
 	{
 		describe_column(&layout->columns[i], index, i);
 		layout->has_floats |= layout->columns[i].kind == FIELD_FLOAT;
-		layout->has_own_hash |= layout->columns[i].kind == FIELD_OWN_HASH;
 	}
 	if (layout->is_packed)
 		pack_columns(layout, index);

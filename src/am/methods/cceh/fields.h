@@ -68,7 +68,6 @@ typedef struct FieldLayout
 	CcehShape shape; /* first, so that it can be cast */
 	bool is_packed;
 	bool has_floats;
-	bool has_own_hash; /* some column is a FIELD_OWN_HASH */
 	uint16 tuple_size;
 	int column_count;
 	FieldColumn columns[FLEXIBLE_ARRAY_MEMBER];

@@ -1,7 +1,7 @@
 /*
  * The bulk build of a cceh index, for CREATE INDEX and for a rebuild.  am/repair/draft.c calls it
- * through Method.build_begin, build_add and build_finish.  It sorts the entries by hash, checks
- * uniqueness among those with equal hashes, and fills segments.
+ * through Method.build_begin, build_add and build_finish.  The entries come in the order of their
+ * hashes.  It checks uniqueness among those with equal hashes, and fills segments.
  */
 #include "postgres.h"
 
@@ -12,17 +12,8 @@
 
 #include "am/methods/cceh/callbacks.h"
 #include "am/methods/cceh/row_key.h"
-#include "am/methods/load_progress.h"
 #include "am/pools/handle.h"
-#include "am/sort/sorter.h"
 #include "am/unique.h"
-
-/*
- * Release 1.0 stored PostgreSQL's hash even for a FIELD_OWN_HASH, where a lookup would not find it
- * now.  A build of such an index sets this root, which the structure does not use, and so a pool
- * without it is known to need a rebuild.
- */
-#define OWN_HASH_ROOT (POOL_ROOTS - 1)
 
 /* The live rows of the latest hash.  The table is read only once there are two. */
 typedef struct HashGroup
@@ -37,37 +28,23 @@ typedef struct Load
 {
 	PoolIndex *target;
 	Relation index;
-	Sorter *sorter;
-	LoadProgress progress;
 	CcehBuilder *builder;
-	PoolStatus status;
 	HashGroup group;
 } Load;
 
 void *
-cceh_load_begin(PoolIndex *target, Relation index, const IndexInfo *info)
+cceh_load_begin(PoolIndex *target, Relation index, const IndexInfo *info, uint64 count)
 {
+	const CcehOptions *options = (const CcehOptions *) index->rd_options;
+	int fill_percent = options != NULL ? options->fillfactor : CCEH_DEFAULT_FILL_PERCENT;
 	Load *load = palloc(sizeof(Load));
 
-	*load = (Load){.target = target,
-				   .index = index,
-				   .progress.is_shown = info != NULL,
-				   .sorter = sorter_begin(index, NULL)};
-	if (info == NULL || !info->ii_Unique)
-		return load;
-	unique_warn_of_limits(index, info);
-	load->group.memory =
-		AllocSetContextCreate(CurrentMemoryContext, "cceh unique build", ALLOCSET_DEFAULT_SIZES);
+	*load = (Load){
+		.target = target, .index = index, .builder = cceh_build_begin(target, count, fill_percent)};
+	if (info != NULL && info->ii_Unique)
+		load->group.memory = AllocSetContextCreate(CurrentMemoryContext, "cceh unique build",
+												   ALLOCSET_DEFAULT_SIZES);
 	return load;
-}
-
-void
-cceh_load_add(void *state, const IndexEntry *entry, bool alive)
-{
-	Load *load = state;
-
-	load->progress.added++;
-	sorter_add(load->sorter, entry, alive);
 }
 
 /*
@@ -119,7 +96,7 @@ check_unique(Load *load, const IndexEntry *entry)
 	}
 
 	/*
-	 * build_finish() runs in an epoch.  Leave it while we run index expressions and operators,
+	 * build_add() runs in an epoch.  Leave it while we run index expressions and operators,
 	 * which may use other indexes.  The pool is private, so nothing in it changes meanwhile.
 	 */
 	handle = handle_get(load->index);
@@ -137,37 +114,18 @@ check_unique(Load *load, const IndexEntry *entry)
 	handle_begin(handle, load->index);
 }
 
-static void
-write_entry(void *state, const IndexEntry *entry, bool alive)
+PoolStatus
+cceh_load_add(void *state, const IndexEntry *entry, bool alive)
 {
 	Load *load = state;
 
 	if (load->group.memory != NULL && alive && !is_surely_exempt(load, entry))
 		check_unique(load, entry);
-	if (load->status == POOL_OK)
-		load->status = cceh_build_add(load->builder, entry);
-	load_progress_step(&load->progress, load->target->pool);
+	return cceh_build_add(load->builder, entry);
 }
 
 PoolStatus
 cceh_load_finish(void *state)
 {
-	Load *load = state;
-	const CcehOptions *options = (const CcehOptions *) load->index->rd_options;
-	int fill_percent = options != NULL ? options->fillfactor : CCEH_DEFAULT_FILL_PERCENT;
-
-	load_progress_show(&load->progress);
-	load->builder = cceh_build_begin(load->target, (uint64) load->progress.added, fill_percent);
-	sorter_drain(load->sorter, write_entry, load);
-	POOL_TRY(load->status);
-	if (((const FieldLayout *) load->target->shape)->has_own_hash)
-		pool_commit_root(load->target->pool, OWN_HASH_ROOT, 1);
-	return cceh_build_finish(load->builder);
-}
-
-bool
-cceh_is_outdated(const PoolIndex *index)
-{
-	return ((const FieldLayout *) index->shape)->has_own_hash &&
-		   pool_root(index->pool, OWN_HASH_ROOT) == 0;
+	return cceh_build_finish(((Load *) state)->builder);
 }

@@ -14,8 +14,9 @@ typedef struct FbrOptions
 	bool futures;
 } FbrOptions;
 
-extern void *fbrtree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info);
-extern void fbrtree_load_add(void *state, const IndexEntry *entry, bool alive);
+extern void *fbrtree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info,
+								uint64 count);
+extern PoolStatus fbrtree_load_add(void *state, const IndexEntry *entry, bool alive);
 extern PoolStatus fbrtree_load_finish(void *state);
 
 extern void fbrtree_cost(struct PlannerInfo *root, struct IndexPath *path, double loop_count,

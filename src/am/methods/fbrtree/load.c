@@ -29,7 +29,7 @@ memory_share(void)
 }
 
 void *
-fbrtree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info)
+fbrtree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info, uint64 count)
 {
 	const FbrOptions *options = (const FbrOptions *) index->rd_options;
 	Load *load = palloc(sizeof(Load));
@@ -60,7 +60,7 @@ add_to_builder(void *state, const IndexEntry *entry, bool alive)
 	CHECK_FOR_INTERRUPTS();
 }
 
-void
+PoolStatus
 fbrtree_load_add(void *state, const IndexEntry *entry, bool alive)
 {
 	Load *load = state;
@@ -70,10 +70,10 @@ fbrtree_load_add(void *state, const IndexEntry *entry, bool alive)
 		load->sorter = sorter_begin_within(load->index, NULL, memory_share());
 		fbrtree_build_hand_back(load->builder, add_to_sorter, load);
 	}
-	if (load->sorter != NULL)
-		add_to_sorter(load, entry);
-	else
-		add_to_builder(load, entry, alive);
+	if (load->sorter == NULL)
+		return fbrtree_build_add(load->builder, entry);
+	add_to_sorter(load, entry);
+	return POOL_OK;
 }
 
 PoolStatus

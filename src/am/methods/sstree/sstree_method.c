@@ -8,7 +8,6 @@
 #include "catalog/pg_type.h"
 #include "utils/guc.h"
 
-#include "am/methods/load_progress.h"
 #include "am/methods/sstree/alter.h"
 #include "am/methods/sstree/paths.h"
 #include "am/methods/sstree/round.h"
@@ -17,6 +16,7 @@
 #include "am/methods/sstree/validate.h"
 #include "am/methods/sstree/vector.h"
 #include "am/pools/handle.h"
+#include "am/repair/load_progress.h"
 #include "am/routine.h"
 #include "am/workers/gpu_setup.h"
 
@@ -153,7 +153,7 @@ report_progress(void *context, uint64_t written, uint64_t added)
 }
 
 static void *
-build_begin(PoolIndex *target, Relation index, const IndexInfo *info)
+build_begin(PoolIndex *target, Relation index, const IndexInfo *info, uint64 count)
 {
 	bool may_refuse = info != NULL; /* a rebuild must succeed */
 	VectorBuild *build = palloc(sizeof(VectorBuild));
@@ -175,7 +175,7 @@ build_begin(PoolIndex *target, Relation index, const IndexInfo *info)
 }
 
 /* A deleted row may have any length: the user cannot change it, and VACUUM will remove it. */
-static void
+static PoolStatus
 build_add(void *context, const IndexEntry *entry, bool alive)
 {
 	const VectorBuild *build = context;
@@ -183,10 +183,10 @@ build_add(void *context, const IndexEntry *entry, bool alive)
 	PoolStatus status = sstree_build_add(build->builder, entry, alive);
 	uint32 expected = sstree_build_dimensions(build->builder);
 
-	if (unlikely(status != POOL_OK))
-		handle_raise(handle_get(build->index), build->index, status);
+	POOL_TRY(status);
 	if (unlikely(given != expected && given != 0 && alive && build->may_refuse))
 		raise_rejection(build->index, psprintf(SSTREE_WRONG_LENGTH, expected, given));
+	return POOL_OK;
 }
 
 static PoolStatus
@@ -206,6 +206,7 @@ const Method sstree_method = {
 	.build_add = build_add,
 	.build_finish = build_finish,
 	.scan_ops = &sstree_scan_ops,
+	.bodies_have_one_size = true,
 	.raise_rejection = raise_rejection,
 };
 
