@@ -45,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     measure_help = "; ".join(f"{name}: {', '.join(WORKLOADS[name][1])}" for name in WORKLOADS)
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} (default: all)")
-    add("--all", action="store_true", help="add K's other variants and scaling, and G tenfold")
+    add("--all", action="store_true", help="add K's other variants and measures, and G tenfold")
     add("--variant", choices=keys.VARIANTS, action="append", default=[], help="K's kind of key")
     add("--measure", type=names, action="extend", default=[], help=f"only these. {measure_help}")
     add("--rows", type=at_least(LEAST_ROWS), help="default: the workload's own size")

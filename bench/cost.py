@@ -18,6 +18,8 @@ MEMORY_POLL_INTERVAL_S = 0.005
 class Cost:
     seconds: float
     index_bytes: int
+    # None for a peer.
+    log_bytes: int | None
     wal_bytes: int
     # None where the kernel does not tell.
     disk_bytes: int | None
@@ -35,7 +37,7 @@ def measure_write(cluster: Cluster, statement: str, index: str, *, always_flush:
         write_everything_out(cluster, connection)
         disk_after = _bytes_written(cluster)
         disk_bytes = None if disk_before is None or not disk_after else disk_after - disk_before
-        return Cost(seconds, _index_bytes(connection, index), wal_bytes, disk_bytes, max(memory))
+        return Cost(seconds, *_sizes(connection, index), wal_bytes, disk_bytes, max(memory))
 
 
 def write_everything_out(cluster: Cluster, connection: Connection) -> None:
@@ -46,13 +48,13 @@ def write_everything_out(cluster: Cluster, connection: Connection) -> None:
             os.fsync(pool.fileno())
 
 
-def _index_bytes(connection: Connection, index: str) -> int:
-    [(size,)] = connection.execute(
-        "SELECT coalesce(pool_bytes, pg_relation_size(index))"
+def _sizes(connection: Connection, index: str) -> tuple[int, int | None]:
+    [(size, log_size)] = connection.execute(
+        "SELECT coalesce(pool_bytes, pg_relation_size(index)), log_bytes"
         " FROM to_regclass(%s) AS wanted (index) LEFT JOIN pmaccel_indexes USING (index)",
         [index],
     ).fetchall()
-    return int(size)
+    return size, log_size
 
 
 def _wal_position(connection: Connection) -> int:

@@ -14,6 +14,7 @@ from bench.results import SideCosts
 ROUNDS = 3
 SIDE_COSTS = {
     "index size": "index_bytes",
+    "log size": "log_bytes",
     "WAL": "wal_bytes",
     "written to disk": "disk_bytes",
     "peak private memory": "memory_bytes",

@@ -8,6 +8,7 @@ from bench.keys.data import DEFAULT_ROWS, VARIANTS, Keys
 from bench.keys.sides import Side, usual_peer
 from bench.method import Options
 from bench.report import Report
+from bench.standby import Setup, measure_standby
 from bench.writes import Lineup, measure_writes
 from harness import Cluster
 
@@ -23,13 +24,34 @@ QUERIES: Measures = {
     "first-query": reads.first_query,
     "pgbench-lookup": pgbench.lookup,
 }
+
+
+def _standby(keys: Keys, report: Report, rounds: int | None) -> None:
+    """The other tables go first, since each round copies the whole server."""
+    keys.drop()
+    for match in keys.matches("standby"):
+        setup = Setup(
+            rows=f"TABLE {keys.original_table()}",
+            more_rows=f"TABLE {keys.more_table()}",
+            column="k",
+            methods={side.name: side.method for side in (match.peer, match.ours)},
+            search_name="join",
+            search=f"SELECT sum(v) FROM {keys.probe_table()} JOIN {{table}} USING (k)",
+            searches=keys.probes,
+        )
+        measure_standby(keys.cluster, report, setup, rounds)
+
+
 # These leave the tables changed or gone, so they come last.
 OTHERS: Measures = {
     "pgbench-insert": pgbench.insert,
     "open": opening.opening,
+    "pgbench-six": pgbench.six_indexes,
+    "standby": _standby,
     "scaling": writes.scaling,
 }
 MEASURES = [*WRITES, *QUERIES, *OTHERS]
+ON_REQUEST = ("pgbench-six", "standby", "scaling")
 MAIN_VARIANT = "random"
 EVERY_VARIANT_MEASURES = ("build", "join", "insert")
 # These count rows by keys.
@@ -43,7 +65,7 @@ def _chosen(variant: str, options: Options) -> list[str]:
         return [name for name in MEASURES if name in options.measures and name not in unfit]
     if variant != MAIN_VARIANT:
         return list(EVERY_VARIANT_MEASURES)
-    return [name for name in MEASURES if options.everything or name != "scaling"]
+    return [name for name in MEASURES if options.everything or name not in ON_REQUEST]
 
 
 def _methods(variant: str, options: Options) -> list[str]:

@@ -124,12 +124,17 @@ class Keys:
         """Keys that are present, in random order."""
         return self._sampled_keys("probes", self.probes, self.rows)
 
+    def original_table(self) -> str:
+        return self.table("original", self._columns, self._numbered_rows(1, self.rows))
+
+    def more_table(self) -> str:
+        rows = self._numbered_rows(self.rows + 1, self.rows + self.more_rows)
+        return self.table("more", self._columns, rows)
+
     def insert_statement(self, side: Side) -> str:
         """The side's table counts as changed from here on."""
-        rows = self._numbered_rows(self.rows + 1, self.rows + self.more_rows)
-        more = self.table("more", self._columns, rows)
         self.mark_changed(side)
-        return f"INSERT INTO {side.table} SELECT * FROM {more}"
+        return f"INSERT INTO {side.table} SELECT * FROM {self.more_table()}"
 
     def mark_changed(self, side: Side) -> None:
         self._changed.add(side)

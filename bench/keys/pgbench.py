@@ -18,6 +18,7 @@ CLIENTS = (1, 2, 8)
 # Statements in one turn, over all clients: about a second of each. Every insert waits for a commit.
 LOOKUPS = 12_000
 INSERTS = 4_000
+INDEXES = 6
 
 
 def _seconds_per_statement(keys: Keys, side: Side, script: str, clients: int, count: int) -> float:
@@ -92,3 +93,33 @@ def insert(keys: Keys, report: Report, rounds: int | None) -> None:
         play(report, _name("insert", clients), matches, turn, rounds or INSERT_ROUNDS, twins)
     for side in sides:
         keys.verify(side)
+
+
+def _six_keys(keys: Keys) -> str:
+    return ", ".join(keys.key(f"(i * {INDEXES} + {column})") for column in range(INDEXES))
+
+
+def _six_inserts(keys: Keys, clients: int, side: Side) -> float:
+    table = f"six_{side.table}"
+    script = f"INSERT INTO {table} SELECT {_six_keys(keys)} FROM nextval('{table}_row') i"
+    with keys.connect() as connection:
+        write_everything_out(keys.cluster, connection)
+    return _seconds_per_statement(keys, side, script, clients, INSERTS)
+
+
+def six_indexes(keys: Keys, report: Report, rounds: int | None) -> None:
+    matches = keys.matches("pgbench-six")
+    columns = ", ".join(f"k{column} {keys.variant.column_type}" for column in range(INDEXES))
+    rows = f"SELECT {_six_keys(keys)} FROM generate_series(1, {keys.rows}::bigint) i"
+    for side in sides_of(matches):
+        table = keys.table(f"six_{side.table}", columns, rows)
+        keys.execute(
+            f"CREATE SEQUENCE {table}_row START {keys.rows + 1} OWNED BY {table}.k0",
+            *(f"CREATE INDEX ON {table} USING {side.method} (k{n})" for n in range(INDEXES)),
+        )
+    for clients in CLIENTS:
+        turn = partial(_six_inserts, keys, clients)
+        work = _name("insert into six indexes", clients)
+        play(report, work, matches, turn, rounds or INSERT_ROUNDS)
+    keys.execute("SELECT pmaccel_check(index) FROM pmaccel_indexes WHERE index::text ~ '^six_'")
+    keys.drop()

@@ -36,6 +36,12 @@ def _variant(name: str, label: str, rows: Sequence[Row] = ()) -> Section:
     return Section(name, f"scripts/bench K --variant {name}", FEW_KEYS, rows, label=label)
 
 
+def _standby(name: str, trial_rows: int) -> Section:
+    command = f"scripts/bench {name} --measure standby"
+    rows = (Row("load from the log"),)
+    return Section(f"standby-{name.lower()}", command, trial_rows, rows, label=name)
+
+
 def _core(name: str, label: str, *claims: Claim) -> Section:
     command = f"scripts/bench-core {name}"
     return Section(f"core-{name}", command, FEW_IN_CORE, claims=claims, label=label)
@@ -114,7 +120,7 @@ SECTIONS = (
             Row("insert", 3),
             Row("join, per key", 2.2),
             Row("index-only join, per key", 4),
-            Row("build", 2.5),
+            Row("build", 2.8),
             Row("range of 100 rows", NO_SLOWER),
             Row("pgbench lookup, *", NO_SLOWER),
             Row("pgbench insert, *", NO_SLOWER),
@@ -123,6 +129,24 @@ SECTIONS = (
             Row("open *", 10, ours="recovery"),
         ),
     ),
+    Section(
+        "standby",
+        "scripts/bench K --measure pgbench-six,standby",
+        FEW_KEYS,
+        (
+            Row("join on a standby*", 2),
+            Row("a standby applies the insert", NO_SLOWER),
+            Row("first write after *", 20),
+            Row("load from the log", 2),
+            Row("pgbench insert into six *", NO_SLOWER),
+            Row("WAL of the insert", 0.4),
+            Row("log after a build", 0.6),
+        ),
+        label="K",
+    ),
+    _standby("S", FEW_POINTS),
+    _standby("V1", FEW_VECTORS),
+    _standby("V2", FEW_VECTORS),
     _variant("uuid", "uuid", [Row("insert", 3)]),
     _variant("ascending", "ascending"),
     _variant("duplicates", "1,000 values"),

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from bench.method import Agreement, Options
-from bench.places import reads, writes
-from bench.places.data import DEFAULT_ROWS, FLUSHING, OURS, PEERS, Places
+from bench.places import data, reads, writes
+from bench.places.data import DEFAULT_ROWS, FLUSHING, OURS, PEERS, SLICES, Places
 from bench.report import Report
+from bench.standby import Setup, measure_standby
 from bench.writes import Lineup, measure_writes
 from harness import Cluster
 
@@ -20,7 +21,23 @@ QUERIES: Measures = {
     "first-query": reads.first_query,
     "grown": reads.grown,
 }
-OTHERS: Measures = {"writers": writes.writers}
+
+
+def _standby(places: Places, report: Report, rounds: int | None) -> None:
+    places.without_index(OURS)
+    setup = Setup(
+        rows=f"TABLE {OURS.table}",
+        more_rows=" UNION ALL ".join(f"TABLE more_{number}" for number in range(SLICES)),
+        column="p",
+        methods={side.name: side.method for side in (*PEERS, OURS)},
+        search_name=reads.BOX.name,
+        search=reads.BOX.text,
+        searches=data.QUERIES,
+    )
+    measure_standby(places.cluster, report, setup, rounds)
+
+
+OTHERS: Measures = {"writers": writes.writers, "standby": _standby}
 MEASURES = [*WRITES, *QUERIES, *OTHERS]
 
 

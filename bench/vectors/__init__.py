@@ -18,6 +18,7 @@ QUERIES: dict[str, Callable[[Workload], None]] = {
     "batch": measures.batch,
     "traversals": measures.traversals,
     "filled": measures.filled,
+    "standby": measures.standby,
 }
 
 # Each workload's data, and the peer inside the server that suits it.

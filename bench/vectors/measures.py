@@ -7,6 +7,7 @@ from functools import partial
 
 from bench.cost import Cost, measure_write
 from bench.method import connect, timed
+from bench.standby import Setup, measure_standby
 from bench.vectors import tables
 from bench.vectors.oracle import Found
 from bench.vectors.workload import (
@@ -137,3 +138,19 @@ def build(workload: Workload, builder: Builder) -> Cost:
         cost = measure_write(workload.cluster, CREATE_INDEX, INDEX, always_flush=flushes)
         workload.checked_turn(OURS, workload.join_side(connection))
     return cost
+
+
+def standby(workload: Workload) -> None:
+    """The new rows are copies of a fifth of the old, so answers are compared by distance."""
+    distance = f"v {workload.dataset.operator} q.v"
+    nearest = f"SELECT {distance} AS d FROM {{table}} ORDER BY {distance} LIMIT {NEIGHBOURS}"
+    setup = Setup(
+        rows="TABLE vectors",
+        more_rows="SELECT * FROM vectors WHERE id % 5 = 0",
+        column="v",
+        methods={OURS: "sstree"},
+        search_name=JOIN,
+        search=f"SELECT sum(d) FROM queries q, LATERAL ({nearest}) n",
+        searches=len(workload.dataset.queries),
+    )
+    measure_standby(workload.cluster, workload.report, setup, workload.rounds)
