@@ -1,9 +1,11 @@
 /*
- * Fetching a row from shared buffers waits for memory three times in a row: for the page's header,
- * the line pointer and the tuple.  Asked for over the two calls before, they are there in time.
+ * Fetching a row from shared buffers waits for memory four times in a row: for the buffer's
+ * descriptor, the page's header, the line pointer and the tuple.  Asked for over the two calls
+ * before, they are there in time.
  */
 #include "postgres.h"
 
+#include "storage/buf_internals.h"
 #include "storage/bufmgr.h"
 
 #include "am/heap/heap_lookahead.h"
@@ -11,30 +13,70 @@
 /* A smaller table is likely to be in the CPU's cache, and the extra buffer lookup would not pay. */
 #define MIN_TABLE_PAGES ((8 << 20) / BLCKSZ)
 
-void
-heap_look_ahead(HeapLookahead *lookahead, Relation heap, RowId row)
+/* InvalidBuffer if the row's page is not worth asking for. */
+static inline Buffer
+find_buffer(HeapLookahead *lookahead, Relation heap, RowId row)
 {
 	bool is_new_block = row_block(row) != row_block(lookahead->row);
 	Buffer buffer;
 
-	/* The page is not pinned and may be another by now, which only wastes the prefetch. */
-	if (lookahead->page != NULL)
-	{
-		ItemIdData item = *PageGetItemId((Page) lookahead->page, row_offset(lookahead->row));
-
-		__builtin_prefetch(lookahead->page + ItemIdGetOffset(&item) % BLCKSZ);
-		lookahead->page = NULL;
-	}
 	lookahead->row = row;
 	if (!is_new_block || lookahead->has_missed || heap->rd_rel->relpages < MIN_TABLE_PAGES)
-		return;
+		return InvalidBuffer;
 
 	/* For a page that is not in shared buffers this is a system call, so it is made only once. */
 	buffer = PrefetchBuffer(heap, MAIN_FORKNUM, row_block(row)).recent_buffer;
 	lookahead->has_missed = !BufferIsValid(buffer);
-	if (lookahead->has_missed)
-		return;
-	lookahead->page = BufferGetPage(buffer);
-	__builtin_prefetch(lookahead->page);
-	__builtin_prefetch(PageGetItemId((Page) lookahead->page, row_offset(row)));
+	return buffer;
+}
+
+/* These two must be inlined: GCC drops a call of a function that does nothing but prefetch. */
+static pg_attribute_always_inline const char *
+ask_for_page(Buffer buffer, RowId row)
+{
+	Page page = BufferGetPage(buffer);
+
+	if (!BufferIsLocal(buffer))
+		__builtin_prefetch(GetBufferDescriptor(buffer - 1), 1);
+	__builtin_prefetch(page);
+	__builtin_prefetch(PageGetItemId(page, row_offset(row)));
+	return page;
+}
+
+/* The page is not pinned and may be another by now, which only wastes the prefetch. */
+static pg_attribute_always_inline void
+ask_for_tuple(const char *page, RowId row)
+{
+	ItemIdData item = *PageGetItemId((Page) page, row_offset(row));
+
+	__builtin_prefetch(page + ItemIdGetOffset(&item) % BLCKSZ);
+}
+
+void
+heap_look_ahead(HeapLookahead *lookahead, Relation heap, RowId row)
+{
+	Buffer buffer;
+
+	if (lookahead->page != NULL)
+		ask_for_tuple(lookahead->page, lookahead->row);
+	buffer = find_buffer(lookahead, heap, row);
+	lookahead->page = BufferIsValid(buffer) ? ask_for_page(buffer, row) : NULL;
+}
+
+/* A lookup takes a lock, which waits for earlier loads.  So all the lookups come first. */
+void
+heap_look_ahead_group(HeapLookahead *lookahead, Relation heap, const RowId *rows, int count)
+{
+	Buffer buffers[HEAP_LOOKAHEAD_GROUP];
+
+	Assert(count <= HEAP_LOOKAHEAD_GROUP);
+	lookahead->page = NULL;
+	for (int i = 0; i < count; i++)
+		buffers[i] = find_buffer(lookahead, heap, rows[i]);
+	for (int i = 0; i < count; i++)
+		if (BufferIsValid(buffers[i]))
+			ask_for_page(buffers[i], rows[i]);
+	for (int i = 0; i < count; i++)
+		if (BufferIsValid(buffers[i]))
+			ask_for_tuple(BufferGetPage(buffers[i]), rows[i]);
 }

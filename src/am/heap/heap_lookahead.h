@@ -17,4 +17,10 @@ typedef struct HeapLookahead
 /* Announces the row after next, or else a lone row, whose first waits then overlap. */
 extern void heap_look_ahead(HeapLookahead *lookahead, Relation heap, RowId row);
 
+#define HEAP_LOOKAHEAD_GROUP 16
+
+/* Announces up to that many rows that come next.  Their waits overlap each other. */
+extern void heap_look_ahead_group(HeapLookahead *lookahead, Relation heap, const RowId *rows,
+								  int count);
+
 #endif
