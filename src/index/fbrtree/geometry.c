@@ -74,6 +74,8 @@ fbr_items_within(const double *items, int count, int length, const double *least
 		return items_within(items, count, 2, least, most);
 	if (length == 4)
 		return items_within(items, count, 4, least, most);
+	if (length == 6)
+		return items_within(items, count, 6, least, most);
 	return items_within(items, count, length, least, most);
 }
 
@@ -136,5 +138,7 @@ fbr_boxes_reaching(const double *items, int count, int dimensions, const double 
 #endif
 	if (dimensions == 2)
 		return boxes_reaching(items, count, 2, reach);
+	if (dimensions == 3)
+		return boxes_reaching(items, count, 3, reach);
 	return boxes_reaching(items, count, dimensions, reach);
 }

@@ -11,14 +11,19 @@
 #include "am/methods/fbrtree/arithmetic.h"
 
 bool
-try_operator(FmgrInfo *function, Datum left, Datum right, Datum *result)
+try_nullable_operator(FmgrInfo *function, Datum left, Datum right, NullableDatum *result)
 {
+	LOCAL_FCINFO(call, 2);
 	MemoryContext caller = CurrentMemoryContext;
 	volatile bool has_result = true;
 
+	InitFunctionCallInfoData(*call, function, 2, InvalidOid, NULL, NULL);
+	call->args[0] = (NullableDatum){.value = left};
+	call->args[1] = (NullableDatum){.value = right};
 	PG_TRY();
 	{
-		*result = FunctionCall2(function, left, right);
+		result->value = FunctionCallInvoke(call);
+		result->isnull = call->isnull;
 	}
 	PG_CATCH();
 	{
@@ -30,4 +35,15 @@ try_operator(FmgrInfo *function, Datum left, Datum right, Datum *result)
 	}
 	PG_END_TRY();
 	return has_result;
+}
+
+bool
+try_operator(FmgrInfo *function, Datum left, Datum right, Datum *result)
+{
+	NullableDatum nullable;
+
+	if (!try_nullable_operator(function, left, right, &nullable))
+		return false;
+	*result = nullable.value;
+	return !nullable.isnull;
 }

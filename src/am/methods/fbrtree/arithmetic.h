@@ -14,4 +14,8 @@
  */
 extern bool try_operator(FmgrInfo *function, Datum left, Datum right, Datum *result);
 
+/* The same, for an operator that may return NULL. */
+extern bool try_nullable_operator(FmgrInfo *function, Datum left, Datum right,
+								  NullableDatum *result);
+
 #endif

@@ -78,13 +78,16 @@ typical_dimensions(PlannerInfo *root, const IndexOptInfo *index)
 static double
 share_fetched_early(PlannerInfo *root, const IndexPath *path)
 {
+	Oid type = path->indexinfo->opcintype[0];
 	const Const *operand;
 	Relation index;
 	int indexed;
 	int dimensions;
 	bool is_known;
 
-	if (path->indexorderbys == NIL || planar_type(path->indexinfo->opcintype[0]) != NULL)
+	if (path->indexorderbys == NIL ||
+		cube_type(get_opfamily_proc(path->indexinfo->opfamily[0], type, type, FBR_OPTIONS_PROC)) ==
+			NULL)
 		return 0;
 	index = index_open(path->indexinfo->indexoid, NoLock);
 	indexed = cube_index_dimensions(index);

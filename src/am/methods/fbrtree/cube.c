@@ -288,7 +288,11 @@ operand_type(Oid indexed_type, StrategyNumber strategy)
 const SpatialType *
 cube_type(Oid options_function)
 {
-	static const SpatialType cube = {true, operand_type, make_key, NULL, narrow, order};
+	static const SpatialType cube = {.boxes = true,
+									 .operand_type = operand_type,
+									 .make_key = make_key,
+									 .narrow = narrow,
+									 .order = order};
 	FmgrInfo function;
 
 	if (!OidIsValid(options_function))

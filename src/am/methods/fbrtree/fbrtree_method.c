@@ -7,6 +7,7 @@
 #include "access/reloptions.h"
 #include "access/stratnum.h"
 #include "catalog/pg_amop.h"
+#include "catalog/pg_type.h"
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -15,7 +16,6 @@
 #include "am/methods/fbrtree/fbrtree_method.h"
 #include "am/routine.h"
 
-#define PLANE_DIMENSIONS 2
 #define MIN_FILL_PERCENT 10
 
 #define UNSUITED_CLASS "operator class does not suit access method \"fbrtree\": %s"
@@ -54,9 +54,14 @@ static const SpatialType *
 find_type(Oid family, Oid type)
 {
 	const SpatialType *planar = planar_type(type);
+	Oid function;
 
-	return planar != NULL ? planar
-						  : cube_type(get_opfamily_proc(family, type, type, FBR_OPTIONS_PROC));
+	if (planar != NULL)
+		return planar;
+	function = get_opfamily_proc(family, type, type, FBR_TYPE_PROC);
+	if (OidIsValid(function) && get_func_rettype(function) == INTERNALOID && get_typlen(type) == -1)
+		return (const SpatialType *) DatumGetPointer(OidFunctionCall1(function, 0));
+	return cube_type(get_opfamily_proc(family, type, type, FBR_OPTIONS_PROC));
 }
 
 /* Why a scan could not serve this operator family, or NULL. */
@@ -68,13 +73,15 @@ family_fault(Oid family, Oid type)
 	CatCList *members;
 
 	if (spatial == NULL)
-		return "its type is none of point, box, polygon, circle and cube";
+		return "its type is none of point, box, polygon, circle, cube, geometry and geography";
 	members = SearchSysCacheList1(AMOPSTRATEGY, ObjectIdGetDatum(family));
 	for (int i = 0; i < members->n_members; i++)
 	{
 		Form_pg_amop member = (Form_pg_amop) GETSTRUCT(&members->members[i]->tuple);
 		int16 strategy = member->amopstrategy;
-		bool orders = strategy >= RTKNNSearchStrategyNumber && strategy <= CUBE_CHEBYSHEV_STRATEGY;
+		bool orders = spatial->is_order != NULL ? spatial->is_order(strategy)
+												: strategy >= RTKNNSearchStrategyNumber &&
+													  strategy <= CUBE_CHEBYSHEV_STRATEGY;
 
 		if (member->amoplefttype != type || (member->amoppurpose == AMOP_ORDER) != orders ||
 			member->amoprighttype != spatial->operand_type(type, strategy))
@@ -106,8 +113,9 @@ make_shape(Relation index)
 	shape = palloc0(sizeof(SpatialShape));
 	shape->type = find_type(index->rd_opfamily[0], type);
 	shape->core.boxes = shape->type->boxes;
+	shape->type_oid = type;
 	shape->core.dimensions =
-		planar_type(type) != NULL ? PLANE_DIMENSIONS : cube_index_dimensions(index);
+		shape->type->dimensions > 0 ? shape->type->dimensions : cube_index_dimensions(index);
 	return shape;
 }
 
@@ -138,7 +146,7 @@ can_return(Relation index, int column)
 static void
 describe(IndexAmRoutine *routine)
 {
-	routine->amsupport = FBR_OPTIONS_PROC;
+	routine->amsupport = FBR_PLANNER_PROC;
 	routine->amoptsprocnum = FBR_OPTIONS_PROC;
 	routine->amcanorderbyop = true;
 	routine->amoptionalkey = true;

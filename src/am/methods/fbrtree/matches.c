@@ -43,6 +43,7 @@ matches_init(Matches *matches, IndexScanDesc scan, MemoryContext memory)
 	matches->handle = handle_get(scan->indexRelation);
 	matches->memory = memory;
 	matches->search_memory = AllocSetContextCreate(memory, "fbrtree keys", ALLOCSET_SMALL_SIZES);
+	matches->search.memory = memory;
 	matches->search.shape = matches->handle->index.shape;
 	matches->search.conditions = MemoryContextAlloc(memory, scan->numberOfKeys * sizeof(Condition));
 }

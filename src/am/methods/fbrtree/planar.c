@@ -246,14 +246,31 @@ area_operand_type(Oid indexed_type, StrategyNumber strategy)
 const SpatialType *
 planar_type(Oid type)
 {
-	static const SpatialType point = {false,         point_operand_type, make_point_key,
-									  restore_point, narrow_points,      order_points};
-	static const SpatialType box = {true,        area_operand_type, make_box_key,
-									restore_box, narrow_by_box,     order_boxes};
-	static const SpatialType polygon = {true, area_operand_type, make_polygon_key,
-										NULL, narrow_by_polygon, order_padded};
-	static const SpatialType circle = {true, area_operand_type, make_circle_key,
-									   NULL, narrow_by_circle,  order_padded};
+	static const SpatialType point = {.dimensions = AXES,
+									  .operand_type = point_operand_type,
+									  .make_key = make_point_key,
+									  .restore = restore_point,
+									  .narrow = narrow_points,
+									  .order = order_points};
+	static const SpatialType box = {.boxes = true,
+									.dimensions = AXES,
+									.operand_type = area_operand_type,
+									.make_key = make_box_key,
+									.restore = restore_box,
+									.narrow = narrow_by_box,
+									.order = order_boxes};
+	static const SpatialType polygon = {.boxes = true,
+										.dimensions = AXES,
+										.operand_type = area_operand_type,
+										.make_key = make_polygon_key,
+										.narrow = narrow_by_polygon,
+										.order = order_padded};
+	static const SpatialType circle = {.boxes = true,
+									   .dimensions = AXES,
+									   .operand_type = area_operand_type,
+									   .make_key = make_circle_key,
+									   .narrow = narrow_by_circle,
+									   .order = order_padded};
 
 	switch (type)
 	{

@@ -25,7 +25,7 @@
 #include "am/pools/old_snapshot.h"
 #include "am/scan.h"
 
-/* A position in the scan's order: by fbrtree_distance_rank(), and then by row. */
+/* A position in the scan's order: by rank_of_distance(), and then by row. */
 typedef union Position
 {
 	struct
@@ -38,6 +38,9 @@ typedef union Position
 
 #define BEFORE_ALL ((Position){.rank = 0, .row = 0})
 #define AFTER_ALL ((Position){.rank = PG_UINT64_MAX, .row = PG_UINT64_MAX})
+
+/* A distance of NULL comes after all others, even NaN. */
+#define NULL_RANK PG_UINT64_MAX
 
 typedef struct QueuedRow
 {
@@ -64,6 +67,14 @@ struct Reorder
 	Position ceiling; /* ...and takes none beyond this */
 	WordSort *rest;   /* the rows beyond the ceiling, once they are wanted */
 };
+
+static uint64
+rank_of_distance(double distance)
+{
+	uint64 rank = fbrtree_distance_rank(distance);
+
+	return Min(rank, NULL_RANK - 1);
+}
 
 static bool
 precedes(Position a, Position b)
@@ -166,11 +177,18 @@ peek(Reorder *reorder)
 static Position
 lower_bound(const Matches *matches, const FbrMatch *match)
 {
+	const Search *search = &matches->search;
+
 	if (match == NULL || match->key == NULL)
 		return AFTER_ALL;
-	if (matches->search.query.order == FBR_UNORDERED)
+	if (search->query.order == FBR_UNORDERED)
 		return BEFORE_ALL;
-	return (Position){.rank = fbrtree_distance_rank(match->distance), .row = match->row};
+
+	/* A later match with a smaller row may have a distance that converts to the same number. */
+	if (search->least_distance != NULL && match->distance > 0)
+		return (Position){.rank =
+							  rank_of_distance(search->least_distance(search, match->distance))};
+	return (Position){.rank = rank_of_distance(match->distance), .row = match->row};
 }
 
 /*
@@ -194,7 +212,9 @@ take(Reorder *reorder, const FbrMatch *match, Position *position)
 	if (unlikely(snapshots_can_expire()))
 		old_snapshot_check(matches->scan->indexRelation, matches->scan->xs_snapshot, &match->row,
 						   1);
-	position->rank = outcome == ROW_MEASURED ? fbrtree_distance_rank(distance) : least.rank;
+	position->rank = outcome == ROW_MEASURED ? rank_of_distance(distance)
+					 : outcome == ROW_NULL   ? NULL_RANK
+											 : least.rank;
 	position->row = match->row;
 	if (precedes(*position, least))
 		ereport(ERROR, errcode(ERRCODE_INDEX_CORRUPTED),
@@ -273,6 +293,30 @@ sort_the_rest(Reorder *reorder)
 	reorder->has_ceiling = false;
 }
 
+/*
+ * Takes the match that peek() gave without fetching its row, if even its greatest distance puts it
+ * before every other.  The executor then tests its visibility, as in any index scan.
+ */
+static bool
+take_if_surely_next(Reorder *reorder, const FbrMatch *match, Position *position)
+{
+	const Matches *matches = reorder->matches;
+	const Search *search = &matches->search;
+
+	if (search->greatest_distance == NULL || search->query.order == FBR_UNORDERED ||
+		reorder->has_ceiling || reorder->taken + 1 >= matches->batch.count)
+		return false;
+	position->rank = rank_of_distance(search->greatest_distance(search, match));
+	position->row = match->row;
+	if (position->rank >= lower_bound(matches, match + 1).rank ||
+		(!pairingheap_is_empty(&reorder->queue) &&
+		 position->rank >= ((QueuedRow *) pairingheap_first(&reorder->queue))->position.rank))
+		return false;
+	if (++reorder->taken + 1 < matches->batch.count)
+		heap_look_ahead(&reorder->lookahead, matches->scan->heapRelation, match[2].row);
+	return true;
+}
+
 /* Returns false once only NULLs are left. */
 static bool
 next_position(Reorder *reorder, Position *position)
@@ -292,6 +336,8 @@ next_position(Reorder *reorder, Position *position)
 			sort_the_rest(reorder);
 		else if (match == NULL || match->key == NULL)
 			return false;
+		else if (take_if_surely_next(reorder, match, position))
+			return true;
 		else if (take(reorder, match, position))
 			enqueue(reorder, *position);
 	}

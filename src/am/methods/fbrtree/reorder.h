@@ -1,6 +1,6 @@
 /*
  * Puts the matches of an ordered fbrtree scan in the order of their true distances.  scan.c uses
- * this for the types whose keys give only a lower bound: polygon, circle and cube.
+ * this for the types whose keys give only a lower bound: polygon, circle, cube and PostGIS's.
  */
 #ifndef PMACCEL_FBRTREE_REORDER_H
 #define PMACCEL_FBRTREE_REORDER_H

@@ -43,7 +43,7 @@ measure_fetched_row(const RowDistance *state, Datum operand, double *distance)
 {
 	IndexScanDesc scan = state->scan;
 	bool isnull;
-	Datum result;
+	NullableDatum result;
 	Datum value =
 		state->expression != NULL
 			? ExecEvalExpr(state->expression, state->context, &isnull)
@@ -54,9 +54,11 @@ measure_fetched_row(const RowDistance *state, Datum operand, double *distance)
 		return ROW_UNMEASURABLE;
 	if (state->is_varlena)
 		value = PointerGetDatum(PG_DETOAST_DATUM(value));
-	if (!try_operator(&scan->orderByData[0].sk_func, value, operand, &result))
+	if (!try_nullable_operator(&scan->orderByData[0].sk_func, value, operand, &result))
 		return ROW_UNMEASURABLE;
-	*distance = DatumGetFloat8(result);
+	if (result.isnull)
+		return ROW_NULL;
+	*distance = DatumGetFloat8(result.value);
 	return ROW_MEASURED;
 }
 

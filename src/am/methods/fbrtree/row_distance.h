@@ -1,6 +1,6 @@
 /*
  * Computes an fbrtree scan's ORDER BY distance from a row in the table.  reorder.c calls this for
- * the types whose keys only bound their values: polygon, circle and cube.
+ * the types whose keys only bound their values: polygon, circle, cube and PostGIS's.
  */
 #ifndef PMACCEL_FBRTREE_ROW_DISTANCE_H
 #define PMACCEL_FBRTREE_ROW_DISTANCE_H
@@ -15,6 +15,7 @@ typedef struct RowDistance RowDistance;
 typedef enum RowOutcome
 {
 	ROW_MEASURED,
+	ROW_NULL,        /* the operator returns NULL for it, as PostGIS's does for an empty value */
 	ROW_INVISIBLE,   /* the scan's snapshot sees no version of it */
 	ROW_UNMEASURABLE /* the operator raises an error for it; see try_operator() */
 } RowOutcome;

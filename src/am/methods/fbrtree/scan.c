@@ -107,7 +107,7 @@ choose_source(IndexScanDesc scan, SpatialScan *state)
 	}
 	state->driver.batch.needs_recheck = search_needs_recheck(search);
 	state->driver.batch.needs_accept = state->source == FROM_MATCHES;
-	state->driver.batch.is_prefetched = state->source != FROM_MATCHES;
+	state->driver.batch.is_prefetched = state->source != FROM_MATCHES || search->test_key != NULL;
 	MemoryContextSwitchTo(caller);
 }
 
@@ -122,6 +122,28 @@ next_lone_row(SpatialScan *state, ScanBatch *batch)
 	batch->first_row = &state->lone_row;
 	batch->count = found ? 1 : 0;
 	batch->is_last = !found;
+}
+
+/*
+ * Search.test_key runs no operator, so a whole batch can be tested at once.  The rows that remain
+ * are all returned, which makes it pay to prefetch them in groups.
+ */
+static void
+drop_rejected(Matches *matches, ScanBatch *batch)
+{
+	FbrMatch *found = matches->batch.matches;
+	uint32 kept = 0;
+
+	batch->needs_recheck = false;
+	for (uint32 i = 0; i < matches->batch.count; i++)
+	{
+		MatchVerdict verdict = search_test(&matches->search, &found[i], NULL);
+
+		found[kept] = found[i];
+		kept += verdict != MATCH_REJECTED;
+		batch->needs_recheck |= verdict == MATCH_DOUBTFUL;
+	}
+	matches->batch.count = kept;
 }
 
 static void
@@ -139,6 +161,8 @@ next_batch(IndexScanDesc scan)
 		batch->is_last = true;
 	else if (matches->batch.count > 0)
 	{
+		if (matches->search.test_key != NULL)
+			drop_rejected(matches, batch);
 		batch->first_row = &matches->batch.matches->row;
 		batch->count = matches->batch.count;
 		batch->sweeps = matches->batch_sweeps;
@@ -159,6 +183,18 @@ null_tuple(IndexScanDesc scan, SpatialScan *state)
 	return state->null_tuple;
 }
 
+static pg_noinline void
+look_ahead(IndexScanDesc scan, SpatialScan *state, uint32 first)
+{
+	const FbrBatch *batch = &state->matches.batch;
+	int count = (int) Min(HEAP_LOOKAHEAD_GROUP, batch->count - first);
+	RowId rows[HEAP_LOOKAHEAD_GROUP];
+
+	for (int i = 0; i < count; i++)
+		rows[i] = batch->matches[first + i].row;
+	heap_look_ahead_group(&state->driver.lookahead, scan->heapRelation, rows, count);
+}
+
 static bool
 accept_entry(IndexScanDesc scan, uint32 position)
 {
@@ -172,6 +208,12 @@ accept_entry(IndexScanDesc scan, uint32 position)
 		scan->xs_itup = match->key != NULL && search->shape->type->restore != NULL
 							? &state->tuple.header
 							: null_tuple(scan, state);
+	if (search->test_key != NULL)
+	{
+		if (position % HEAP_LOOKAHEAD_GROUP == 0 && !scan->xs_want_itup)
+			look_ahead(scan, state, position);
+		return true;
+	}
 	verdict = search_test(search, match, &state->tuple.value);
 	scan->xs_recheck = verdict == MATCH_DOUBTFUL;
 	return verdict != MATCH_REJECTED;

@@ -57,6 +57,8 @@ search_start(Search *search, const IndexScanDescData *scan)
 	search->condition_count = 0;
 	search->next_window = NULL;
 	search->windows_passed = 0;
+	if (search->shape->type->start != NULL)
+		search->shape->type->start(search, scan);
 	search->is_ordered = order != NULL && (order->sk_flags & SK_ISNULL) == 0;
 	if (search->is_ordered)
 		search->shape->type->order(search, order->sk_strategy, order->sk_argument);

@@ -29,14 +29,32 @@ typedef union RestoredValue
 	BOX box;
 } RestoredValue;
 
+typedef enum MatchVerdict
+{
+	MATCH_REJECTED,
+	MATCH_ACCEPTED,
+	MATCH_DOUBTFUL /* return it with xs_recheck, so that the executor tests its row */
+} MatchVerdict;
+
 struct Search
 {
 	const SpatialShape *shape;
+	MemoryContext memory; /* lasts as long as the scan */
+	void *type_state;     /* NULL at first, and then the type's own */
 	FbrQuery query;
 	Condition *conditions; /* room for one from each scan key */
 	int condition_count;
 	bool is_ordered; /* there is an ORDER BY key, and its operand is not NULL */
 	bool by_high;    /* in an order along an axis: of the high side, not the low */
+
+	/* A type whose keys only bound its values may set these three.  This one tests a key. */
+	MatchVerdict (*test_key)(const Search *search, const double *key);
+
+	/* Turns a match's distance into the operator's unit.  Monotonic, and zero only at zero. */
+	double (*least_distance)(const Search *search, double distance);
+
+	/* The most that the operator can give for a match, or infinity. */
+	double (*greatest_distance)(const Search *search, const FbrMatch *match);
 
 	/* Where one window would be too wide, the type sets this to go through several in turn. */
 	bool (*next_window)(Search *search);
@@ -59,13 +77,6 @@ search_advance(Search *search)
 	search->windows_passed++;
 	return search->next_window != NULL && search->next_window(search);
 }
-
-typedef enum MatchVerdict
-{
-	MATCH_REJECTED,
-	MATCH_ACCEPTED,
-	MATCH_DOUBTFUL /* return it with xs_recheck, so that the executor tests its row */
-} MatchVerdict;
 
 /* For search_test(): applies a condition that may_fail.  The verdict is doubtful if it does. */
 extern MatchVerdict search_try_condition(const Condition *condition, const RestoredValue *value);
@@ -91,7 +102,9 @@ search_test(const Search *search, const FbrMatch *match, RestoredValue *value)
 		/* A key that was set apart comes with every window, and only the first may return it. */
 		if (search->windows_passed > 0 && isnan(match->key[0]))
 			return MATCH_REJECTED;
-		return search_needs_recheck(search) ? MATCH_DOUBTFUL : MATCH_ACCEPTED;
+		if (!search_needs_recheck(search))
+			return MATCH_ACCEPTED;
+		return search->test_key != NULL ? search->test_key(search, match->key) : MATCH_DOUBTFUL;
 	}
 	type->restore(match->key, value);
 	for (int i = 0; i < search->condition_count; i++)

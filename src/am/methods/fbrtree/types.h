@@ -6,13 +6,16 @@
 #ifndef PMACCEL_FBRTREE_TYPES_H
 #define PMACCEL_FBRTREE_TYPES_H
 
+#include "access/relscan.h"
 #include "access/skey.h"
 #include "utils/relcache.h"
 
 #include "index/fbrtree/fbrtree.h"
 
-/* The only support function, which declares an operator class's options. */
-#define FBR_OPTIONS_PROC 1
+/* The support functions, all optional. */
+#define FBR_OPTIONS_PROC 1 /* declares an operator class's options */
+#define FBR_TYPE_PROC 2    /* returns the SpatialType, if that is defined outside this folder */
+#define FBR_PLANNER_PROC 3 /* see postgis/paths.c */
 
 /* Strategies are numbered as in the types' GiST classes. */
 #define CUBE_COORDINATE_STRATEGY 15
@@ -30,17 +33,24 @@ typedef struct Search Search;
 
 typedef struct SpatialType
 {
-	bool boxes; /* keys are boxes, not points */
+	bool boxes;     /* keys are boxes, not points */
+	int dimensions; /* zero for cube, where an option gives them */
 
 	/*
 	 * The type on the right of a strategy's operator, or InvalidOid if there is no such strategy.
 	 */
 	Oid (*operand_type)(Oid indexed_type, StrategyNumber strategy);
 
+	/* Optional: is it a strategy for ORDER BY?  By default those from 15 to 18 are. */
+	bool (*is_order)(StrategyNumber strategy);
+
 	void (*make_key)(const FbrShape *shape, Datum value, double *key);
 
 	/* Writes the value that a key was made from.  NULL where keys only bound their values. */
 	void (*restore)(const double *key, void *value);
+
+	/* Optional: runs at the start of each search, before order() and narrow(). */
+	void (*start)(Search *search, const IndexScanDescData *scan);
 
 	/* Narrows the search's window, but to no less than the keys that may match. */
 	void (*narrow)(Search *search, StrategyNumber strategy, Datum operand);
@@ -54,6 +64,7 @@ typedef struct SpatialShape
 {
 	FbrShape core; /* first, so that the structure can read it */
 	const SpatialType *type;
+	Oid type_oid;
 } SpatialShape;
 
 /* NULL unless the type is point, box, polygon or circle. */
