@@ -132,6 +132,21 @@ need_server() {
 	[[ -z $cassert ]] || use_cassert_server
 }
 
+# After need_server: installs PostGIS and shp2pgsql for the distribution's server, or for the one of
+# conda-forge's that it is built for. Any other server is left as it is.
+need_postgis() {
+	local prefix=$repository/build/postgresql-18 major
+	major=$(distribution_version)
+	case $("$PG_CONFIG" --bindir) in
+	"/usr/lib/postgresql/$major/bin") need_packages "postgresql-$major-postgis-3" postgis ;;
+	"$prefix/bin")
+		[[ ! -f $prefix/share/extension/postgis.control ]] || return 0
+		echo "Installing PostGIS from conda-forge in $prefix" >&2
+		micromamba install -q -y -p "$prefix" -c conda-forge postgresql=18 postgis >&2
+		;;
+	esac
+}
+
 # Runs Python module $2 with requirements/$1.txt and a server; the rest is its command line.
 run_module() {
 	local requirements=$1 module=$2

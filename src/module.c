@@ -15,6 +15,7 @@
 #include "am/methods/buckethash/buckethash_method.h"
 #include "am/methods/cceh/cceh_method.h"
 #include "am/methods/fbrtree/fbrtree_method.h"
+#include "am/methods/postgis/paths.h"
 #include "am/methods/sstree/sstree_method.h"
 #include "am/planner.h"
 #include "am/pools/method.h"
@@ -50,6 +51,7 @@ _PG_init(void)
 	on_conflict_init();
 	scan_hold_init();
 	planner_init();
+	postgis_paths_init();
 	creator_path_init();
 	launcher_init();
 }

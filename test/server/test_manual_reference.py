@@ -16,6 +16,8 @@ OURS = """{0} o JOIN pg_depend d ON d.objid = o.oid AND d.classid = '{0}'::regcl
 CONTEXTS = {"postmaster": "restart", "sighup": "reload", "superuser": "superuser", "user": "anyone"}
 COLUMNS = {"b3tree": "n", "cceh": "n", "buckethash": "n", "fbrtree": "p", "sstree": "v"}
 FIRST_NORMAL_OID = 16384
+# Types, and parts of our names, that a server has only with another extension.
+NEEDS = {"vector": "vector", "geometry": "postgis", "geography": "postgis", "postgis": "postgis"}
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +26,9 @@ def whole(shared_cluster):
     shared_cluster.create_database("reference")
     with shared_cluster.connect("reference") as db:
         db.execute("CREATE EXTENSION pmaccel_cube CASCADE")
-        if offers_extension(db, "vector"):
-            db.execute("CREATE EXTENSION pmaccel_vector CASCADE")
+        for neighbour in ("vector", "postgis"):
+            if offers_extension(db, neighbour):
+                db.execute(f"CREATE EXTENSION pmaccel_{neighbour} CASCADE")
         db.execute("CREATE TABLE t (n int, p point, v real[], c cube)")
         yield db
     with shared_cluster.connect() as db:
@@ -44,6 +47,10 @@ def column(db, query, parameters=()):
 
 def listed(title, heading):
     return [name for row in table(PAGE, title) for name in codes(row[heading])]
+
+
+def is_offered(db, word):
+    return word not in NEEDS or offers_extension(db, NEEDS[word])
 
 
 def listed_columns(title):
@@ -76,7 +83,11 @@ def test_functions(db):
         SELECT proname, proname || '(' || pg_get_function_identity_arguments(o.oid) || ')',
                CASE WHEN proretset THEN '' ELSE prorettype::regtype::text END
         FROM {OURS.format("pg_proc")}""").fetchall()
-    internal = set(listed("Internal functions", "Functions"))
+    internal = {
+        name
+        for name in listed("Internal functions", "Functions")
+        if is_offered(db, name.split("_")[1])
+    }
     assert internal <= {name for name, _, _ in functions}
     rows = table(PAGE, "Functions")
     assert {codes(row["Function"])[0]: "".join(codes(row["Returns"])) for row in rows} == {
@@ -100,6 +111,8 @@ def test_the_columns_of_a_batch(db):
 
 def test_operators(db):
     symbols = {usage.split()[1] for usage in listed("Operators", "Operator")}
+    if not offers_extension(db, "postgis"):
+        symbols = {symbol for symbol in symbols if not symbol.endswith("?")}
     assert symbols == set(column(db, f"SELECT oprname FROM {OURS.format('pg_operator')}"))
 
 
@@ -117,7 +130,7 @@ def test_the_other_operator_classes(db):
         [method] = codes(row["Method"])
         operators = [sorted(codes(row[heading])) for heading in ("Conditions", "ORDER BY")]
         for name, type_name in zip(codes(row["Class"]), codes(row["Type"]), strict=True):
-            if offers_extension(db, "vector") or type_name != "vector":
+            if is_offered(db, type_name):
                 [key] = column(db, "SELECT %s::regtype::oid", [type_name])
                 is_first = (method, key) not in {(m, t) for m, _, t in documented}
                 documented[method, name, key] = (is_first, *operators)
