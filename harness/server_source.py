@@ -1,6 +1,6 @@
-"""PostgreSQL's source, out of Debian's source package, without touching apt's own state.
+"""The source of PostgreSQL and of PostGIS, out of Debian's packages, leaving apt's own state alone.
 
-The judge takes the regression suite from it, and harness/cassert.py compiles it.
+The judge takes their regression suites from it, and harness/cassert.py compiles PostgreSQL.
 """
 
 import re
@@ -19,36 +19,47 @@ RELEASES = {15: "bookworm", 17: "trixie", 18: "sid"}
 
 def unpack_source(server: Server, tree: Path, folder: str = "") -> None:
     """Unpack the source, or one folder of it, into the existing directory `tree`."""
-    members = ["--wildcards", f"*/{folder}"] if folder else []
+    package, version = f"postgresql-{server.major}", f"{server.major}.{server.minor}"
+    _unpack(_archive(server, package, version), tree, folder)
+
+
+def unpack_postgis_source(server: Server, version: str, tree: Path, folder: str) -> None:
+    """The same for PostGIS, from the release of Debian that has this server."""
+    _unpack(_archive(server, "postgis", version), tree, folder)
+
+
+def _unpack(archive: Path, tree: Path, folder: str) -> None:
+    members = ["--wildcards", "--no-wildcards-match-slash", f"*/{folder}"] if folder else []
     options = ["--no-same-owner", "--strip-components=1", "-C", str(tree)]
-    run(["tar", "-xf", _archive(server), *options, *members])
+    run(["tar", "-xf", archive, *options, *members])
 
 
-def _archive(server: Server) -> Path:
-    """The source of the nearest minor version that the mirror serves. It is downloaded once."""
+def _archive(server: Server, package: str, version: str) -> Path:
+    """The source of the nearest version that the mirror serves. It is downloaded once."""
     if server.major not in RELEASES:
         raise HarnessError(f"no release of Debian has the source of PostgreSQL {server.major}")
-    archive = CACHE / f"for-{server.major}.{server.minor}.tar.bz2"
+    archive = CACHE / f"{package}-for-{version}"
     with locked(CACHE / "lock"):
         if not archive.exists():
-            print(f"Downloading the source of PostgreSQL {server.major}", file=sys.stderr)
+            print(f"Downloading the source of {package}", file=sys.stderr)
             with tempfile.TemporaryDirectory(dir=CACHE) as name:
-                _download(server.major, server.minor, Path(name)).rename(archive)
+                _download(RELEASES[server.major], package, version, Path(name)).rename(archive)
     return archive
 
 
-def _download(major: int, minor: int, directory: Path) -> Path:
-    options = _private_apt(RELEASES[major], directory)
-    package = f"postgresql-{major}"
+def _download(release: str, package: str, wanted: str, directory: Path) -> Path:
+    options = _private_apt(release, directory)
     # One archive may fail while another has the package.
     errors = run(["apt-get", *options, "update"], check=False).stderr
     listing = run(["apt-cache", *options, "showsrc", package], check=False).stdout
     versions = re.findall(r"^Version: (.+)", listing, re.MULTILINE)
-    for version in sorted(versions, key=lambda version: abs(minor_version(version) - minor)):
+    for version in sorted(versions, key=lambda v: abs(minor_version(v) - minor_version(wanted))):
         command = ["apt-get", *options, "source", "--download-only", f"{package}={version}"]
         outcome = run(command, cwd=directory, check=False)
-        if outcome.returncode == 0:
-            return next(directory.glob(f"{package}_{version.partition('-')[0]}.orig.tar.bz2"))
+        # Debian's own files are not needed, and a mirror may lack them.
+        for archive in directory.glob(f"{package}_{version.partition('-')[0]}.orig.tar.*"):
+            if archive.suffix in (".bz2", ".xz") and ".orig.tar" not in outcome.stderr:
+                return archive
         errors += outcome.stderr
     raise HarnessError(f"{errors}apt could not get the source of {package}")
 

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness import Installation
+from harness import Installation, Settings
 from harness.command import add_settings_option, command_parser, exit_with
 from judge.outputs import differences
+from judge.postgis import PostgisSuite
 from judge.source import CACHE, fetch_suite, suite_in
 from judge.suite import Suite
 from judge.swaps import ROUNDS, methods_of
@@ -25,9 +26,16 @@ def main() -> int:
     parser.add_argument(
         "--round", choices=ROUNDS, action="append", help="which methods to use; by default, all"
     )
+    parser.add_argument(
+        "--postgis", action="store_true", help="run PostGIS's tests of its indexes instead"
+    )
     add_settings_option(parser)
     arguments = parser.parse_args()
     settings = dict(arguments.settings)
+    if arguments.postgis:
+        if arguments.source or arguments.round:
+            parser.error("--postgis takes neither --source nor --round")
+        return judge_postgis(settings)
     given = arguments.source and suite_in(arguments.source)
     installation = Installation.build()
     suite = Suite(given or fetch_suite(installation.extension.server), installation)
@@ -42,10 +50,31 @@ def main() -> int:
         usage = suite.run_ours(results / name, settings, name)
         kinds = compare(suite.scripts, results / "stock", results / name)
         print(*usage.table(methods_of(name)), sep="\n")
-        print("differences:", ", ".join(f"{n} {kind}" for kind, n in sorted(kinds.items())))
+        print_kinds(kinds)
         faults += [f"{name}: {gap}" for gap in usage.gaps(methods_of(name))]
         if kinds[UNEXPLAINED]:
             faults.append(f"{name}: {kinds[UNEXPLAINED]} differences are {UNEXPLAINED}")
+    return conclude(results, faults)
+
+
+def judge_postgis(settings: Settings) -> int:
+    installation = Installation.build()
+    results = CACHE / f"results-postgis-{installation.major}"
+    suite = PostgisSuite(installation)
+    faults = suite.run_stock(results / "stock", settings)
+    faults += suite.run_ours(results / "ours", settings)
+    kinds = compare(suite.scripts, results / "stock", results / "ours")
+    print_kinds(kinds)
+    if kinds[UNEXPLAINED]:
+        faults.append(f"{kinds[UNEXPLAINED]} differences are {UNEXPLAINED}")
+    return conclude(results, faults)
+
+
+def print_kinds(kinds: Counter[str]) -> None:
+    print("differences:", ", ".join(f"{n} {kind}" for kind, n in sorted(kinds.items())))
+
+
+def conclude(results: Path, faults: list[str]) -> int:
     print(f"\nThe outputs, the logs and every difference are in {results}", flush=True)
     for fault in faults:
         print(f"failed: {fault}", file=sys.stderr)

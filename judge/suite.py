@@ -31,6 +31,24 @@ FAULT_LINE = re.compile(
 )
 
 
+def _installed(installation: Installation, option: str) -> Path:
+    return Path(run([installation.bindir / "pg_config", option]).stdout.strip())
+
+
+def _compile(installation: Installation, name: str, sources: Iterable[Path]) -> None:
+    server = installation.extension.server
+    headers = [f"-I{server.directory(key)}" for key in ("INCLUDEDIR-SERVER", "INCLUDEDIR")]
+    headers += ["-idirafter", str(REPOSITORY / "harness/include")]
+    flags = ["-shared", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-D_GNU_SOURCE"]
+    library = _installed(installation, "--pkglibdir") / f"{name}.so"
+    run(["gcc", *flags, *headers, *sources, "-o", library])
+    library.chmod(0o755)
+
+
+def compile_shim(installation: Installation) -> None:
+    _compile(installation, "judge", (REPOSITORY / "judge/shim").glob("*.c"))
+
+
 class Suite:
     """The suite in a source folder, with the libraries that it loads compiled and installed."""
 
@@ -38,21 +56,9 @@ class Suite:
         self.source = source
         self.scripts = read_scripts(source)
         self._installation = installation
-        self._libraries = Path(self._installed("--pkglibdir"))
-        self._compile("regress", [source / "regress.c"])
-        self._compile("judge", (REPOSITORY / "judge/shim").glob("*.c"))
-
-    def _installed(self, option: str) -> str:
-        return run([self._installation.bindir / "pg_config", option]).stdout.strip()
-
-    def _compile(self, name: str, sources: Iterable[Path]) -> None:
-        server = self._installation.extension.server
-        headers = [f"-I{server.directory(key)}" for key in ("INCLUDEDIR-SERVER", "INCLUDEDIR")]
-        headers += ["-idirafter", str(REPOSITORY / "harness/include")]
-        flags = ["-shared", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-D_GNU_SOURCE"]
-        library = self._libraries / f"{name}.so"
-        run(["gcc", *flags, *headers, *sources, "-o", library])
-        library.chmod(0o755)
+        self._libraries = _installed(installation, "--pkglibdir")
+        _compile(installation, "regress", [source / "regress.c"])
+        compile_shim(installation)
 
     def run_stock(self, results: Path, settings: Settings) -> int:
         """Returns how many tests give the very output that the suite expects."""
@@ -76,7 +82,7 @@ class Suite:
         folder = cluster.directory / "suite"
         shutil.copytree(self.source, folder)
         give_to_server(folder)
-        driver = Path(self._installed("--pgxs")).parents[1] / "test/regress/pg_regress"
+        driver = _installed(self._installation, "--pgxs").parents[1] / "test/regress/pg_regress"
         outcome = cluster.run(
             str(driver),
             f"--bindir={self._installation.bindir}",

@@ -20,6 +20,9 @@ class Usage:
         }
         self._nodes = _by_name("ran", notes)[NODE]
 
+    def count(self, column: str, method: str) -> int:
+        return self._counts[column][method]
+
     def table(self, methods: Iterable[str]) -> list[str]:
         rows: list[tuple[object, ...]] = [("", *COLUMNS)]
         rows += [(name, *(self._counts[column][name] for column in COLUMNS)) for name in methods]
