@@ -34,6 +34,8 @@ class Lineup(Generic[Side]):
     peers: Sequence[Side]
     # Each of our sides, and its twin with always_flush.
     ours: Mapping[Side, Side]
+    # Goes before the name of each result.
+    label: str = ""
 
     @property
     def sides(self) -> list[Side]:
@@ -57,12 +59,12 @@ def measure_writes(
 
     can_go_on = "build" not in writes
     if not can_go_on:
-        with report.attempt("build"):
+        with report.attempt(f"{lineup.label}build"):
             play(steps.pop(0))
             can_go_on = True
     queries()
     if can_go_on:
-        with report.attempt(" and ".join(writes)):
+        with report.attempt(lineup.label + " and ".join(writes)):
             for work in steps:
                 play(work)
             for work in writes:
@@ -76,12 +78,13 @@ def _report(
         values = (getattr(cost, field) for cost in costs[side])
         return side.name, [value for value in values if value is not None]
 
+    name, size_name = lineup.label + work, f"{lineup.label}size"
     for ours, twin in lineup.ours.items():
         for times in [series(peer, "seconds") for peer in lineup.peers] or [NO_PEER]:
-            report.times(work, times, series(ours, "seconds"), series(twin, "seconds")[1])
+            report.times(name, times, series(ours, "seconds"), series(twin, "seconds")[1])
         for peer in lineup.peers if work == "build" else ():
-            report.sizes("size", series(peer, "index_bytes"), series(ours, "index_bytes"))
+            report.sizes(size_name, series(peer, "index_bytes"), series(ours, "index_bytes"))
     for side in (*lineup.peers, *lineup.ours):
         samples = {label: series(side, field)[1] for label, field in SIDE_COSTS.items()}
         medians = {label: median(values) for label, values in samples.items() if values}
-        report.costs(SideCosts(work, side.name, medians))
+        report.costs(SideCosts(name, side.name, medians))

@@ -85,6 +85,23 @@ SECTIONS = (
         ),
     ),
     Section(
+        "postgis",
+        "scripts/bench P",
+        FEW_POINTS,
+        (
+            Row("geo*: build", 3),
+            Row("geo*: insert", 2.5),
+            Row("geometry: tile", 1.8),
+            Row("geo*: ST_DWithin", 1.8),
+            Row("geometry: nearest 10", 3),
+            Row("geography: nearest 10", 5),
+            Row("geometry: join to all polygons", NO_SLOWER),
+            Row("*: size"),
+            Row("lines: *", NO_SLOWER),
+            Row("polygons: *", NO_SLOWER),
+        ),
+    ),
+    Section(
         "groups",
         "scripts/bench G --measure g1,g2,g3,small,resources",
         FEW_GROUPED,
