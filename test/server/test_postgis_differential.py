@@ -199,3 +199,21 @@ def test_points_at_the_very_distance_and_in_a_long_order(db, name):
         for target in ("POINT(9 -40)", "LINESTRING(0 0, 70 -50)"):
             distance = f"k {operator} 'SRID=4326;{target}'"
             assert_as_scanned(db, f"SELECT {distance} FROM t ORDER BY {distance}")
+
+
+# Arcs with a bulge of 1 down to 1e-12 of their length, and points straight above and below them.
+FLAT_ARCS = """CREATE TABLE t AS SELECT n, format('CIRCULARSTRING(0 0, %s %s, %s 0)',
+            half, half * sin(n) / 10 ^ (n % 13), 2 * half)::geometry AS k
+        FROM generate_series(1, 260) n, float8(1000 ^ (n % 2)) half;
+    INSERT INTO t SELECT 0, ST_Point(x, y) FROM generate_series(0, 2) x, generate_series(-3, 3) y;
+    CREATE INDEX t_k ON t USING fbrtree (k)"""
+
+
+def test_an_order_of_nearly_straight_arcs(db):
+    """PostGIS's distance to such an arc can be less than the distance to its box."""
+    create_postgis(db)
+    db.execute(FLAT_ARCS)
+    for rows, operands in [("true", "n = 0"), ("n = 0", "n > 0")]:
+        order = f"SELECT k <-> q FROM t WHERE {rows} ORDER BY k <-> q"
+        probes = f"(SELECT k AS q FROM t WHERE {operands}) probes"
+        assert_as_scanned(db, f"SELECT ARRAY({order}) FROM {probes}")

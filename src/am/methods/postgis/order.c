@@ -12,6 +12,12 @@
 /* The radius is worked out from a distance that PostGIS rounds to a hundredth of a micrometre. */
 #define RADIUS_ERROR 1e-8
 
+/*
+ * The distance to an arc may be off by a few steps of a double at the size of its radius.  That is
+ * well within this share of the sides of its box, since serialized.c sets straighter arcs apart.
+ */
+#define ARC_ERROR_SHARE 0x1p-22
+
 static ALWAYS_INLINE double
 least_gap(const FbrQuery *query, const double *key, int axes)
 {
@@ -102,12 +108,17 @@ order_on_sphere(Search *search, PostgisSearch *state)
 static void
 order_in_plane(Search *search, PostgisSearch *state)
 {
+	Outline *target = &state->target;
+	double error;
+
 	if (state->between_boxes)
-		outline_round_to_box(&state->target, PLANE_AXES);
-	state->point_error = state->box_error =
-		outline_magnitude(&state->target, PLANE_AXES) * PLANE_ERROR_SHARE + PLANE_LEAST_ERROR;
+		outline_round_to_box(target, PLANE_AXES);
+	search->query.extent_slack = state->between_boxes ? 0 : ARC_ERROR_SHARE;
+	error = outline_magnitude(target, PLANE_AXES) * PLANE_ERROR_SHARE + PLANE_LEAST_ERROR;
+	for (int axis = 0; axis < PLANE_AXES; axis++)
+		error += (target->high[axis] - target->low[axis]) * search->query.extent_slack;
+	state->point_error = state->box_error = error;
 	search->query.distance = least_gap_in_plane;
-	search->query.extent_slack = state->between_boxes ? 0 : PLANE_ERROR_SHARE;
 	search->greatest_distance = greatest_gap;
 }
 

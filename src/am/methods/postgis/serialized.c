@@ -24,6 +24,9 @@
 #define FLAG_SECOND_VERSION 0x40
 #define FLAG_LATER_VERSION 0x80
 
+/* An arc that turns by less than this, in radians, has a radius of millions of times its length. */
+#define LEAST_ARC_TURN 0x1p-24
+
 #define SRID_MASK 0x1FFFFF
 #define HEADER_SIZE 4
 #define LONGEST_HEAD (HEADER_SIZE + sizeof(uint64) + 8 * sizeof(float))
@@ -151,6 +154,35 @@ read_vertices(Reader *reader, uint32 count)
 	return are_tame;
 }
 
+static bool
+is_nearly_straight(const char *middle, size_t vertex_size)
+{
+	double in[2];
+	double out[2];
+
+	for (int axis = 0; axis < 2; axis++)
+	{
+		in[axis] = ordinate_at(middle, axis) - ordinate_at(middle - vertex_size, axis);
+		out[axis] = ordinate_at(middle + vertex_size, axis) - ordinate_at(middle, axis);
+	}
+	return fabs(in[0] * out[1] - in[1] * out[0]) <
+		   LEAST_ARC_TURN * (in[0] * out[0] + in[1] * out[1]);
+}
+
+/* PostGIS measures an arc from its centre.  If that is far away, rounding swamps the distance. */
+static bool
+read_arcs(Reader *reader, uint32 count)
+{
+	const char *first = reader->next;
+
+	if (!read_vertices(reader, count))
+		return false;
+	for (uint32 i = 1; i + 1 < count; i += 2)
+		if (is_nearly_straight(first + i * reader->vertex_size, reader->vertex_size))
+			return false;
+	return true;
+}
+
 /* The rings' lengths come first, padded to a multiple of eight bytes. */
 static bool
 read_rings(Reader *reader, uint32 count)
@@ -170,8 +202,10 @@ read_part(Reader *reader)
 	uint32 type = word_at(words, 0);
 	uint32 count = word_at(words, 1);
 
-	if (type == PART_POINT || type == PART_LINE || type == PART_ARCS || type == PART_TRIANGLE)
+	if (type == PART_POINT || type == PART_LINE || type == PART_TRIANGLE)
 		return read_vertices(reader, count);
+	if (type == PART_ARCS)
+		return read_arcs(reader, count);
 	if (type == PART_POLYGON)
 		return read_rings(reader, count);
 	if (type == 0 || type > PART_LAST_KNOWN)

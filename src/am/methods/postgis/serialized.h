@@ -50,7 +50,7 @@ extern Datum serialized_head(Datum value);
 
 /*
  * Returns false if an X, Y or Z is NaN or beyond COORDINATE_LIMIT, if a polygon has a ring without
- * vertices, or if a part is of a type that we do not know.
+ * vertices, if an arc is nearly straight, or if a part is of a type that we do not know.
  */
 extern bool serialized_read_vertices(const Serialized *serialized, Vertices *vertices);
 
