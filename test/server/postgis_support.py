@@ -9,8 +9,8 @@ from servers import offers_extension
 from harness.postgis import NO_POSTGIS
 
 POINT, LINE, POLYGON, MULTIPOINT, MULTILINE, MULTIPOLYGON, COLLECTION = range(1, 8)
-ARCS, COMPOUND, CURVED_POLYGON = 8, 9, 10
-TRIANGLE = 17
+ARCS, COMPOUND, CURVED_POLYGON, MULTICURVE, MULTISURFACE = range(8, 13)
+POLYHEDRON, TIN, TRIANGLE = range(15, 18)
 Z_FLAG, M_FLAG = 0x80000000, 0x40000000
 WILD = (math.nan, math.inf, -math.inf, 1e35, -1e300)
 TINY = (0.0, -0.0, 1e-42, -1e-200, 5e-324)
@@ -33,7 +33,8 @@ class Geometries:
 
     type = "geometry"
     kinds = "point point point line segment polygon rectangle holed bowtie multi collection"
-    rare_kinds = "empty wild large stray_hole arcs curved triangle dot without_box with_box"
+    rare_kinds = """empty wild large stray_hole arcs curved curves triangle mesh dot without_box
+        with_box"""
     distances = (0, 0, 0.3, 1, 2, 5, 1e-9, 1e39)
 
     def __init__(self, chance):
@@ -134,6 +135,10 @@ class Geometries:
     def triangle(self):
         return self.rings(self.vertices(3), kind=TRIANGLE)
 
+    def mesh(self):
+        kind, face = self.chance.choice([(TIN, self.triangle), (POLYHEDRON, self.polygon)])
+        return self.counted(kind, [face(), face()])
+
     def large(self):
         x, y = self.centre
         self.flags = Z_FLAG | M_FLAG
@@ -172,12 +177,21 @@ class Geometries:
         bulge = self.chance.choice([-1.5, -1, 0, 0.3, 1])
         return self.chain(ARCS, [(x - 1, y), (x, y + bulge), (x + 1, y)])
 
-    def curved(self):
+    def disc(self):
         x, y = self.centre
         circle = self.chain(ARCS, [(x - 2, y), (x + 2, y), (x - 2, y)])
+        return self.counted(CURVED_POLYGON, [circle])
+
+    def curved(self):
+        x, y = self.centre
         if self.chance.random() < 0.5:
-            return self.counted(CURVED_POLYGON, [circle])
+            return self.disc()
         return self.counted(COMPOUND, [self.arcs(), self.chain(LINE, [(x + 1, y), (x + 3, y)])])
+
+    def curves(self):
+        if self.chance.random() < 0.5:
+            return self.counted(MULTICURVE, [self.line(), self.arcs()])
+        return self.counted(MULTISURFACE, [self.polygon(), self.disc()])
 
     def without_box(self):
         return f"postgis_dropbbox({self.sql(self.chance.choice([self.holed, self.arcs])())})"

@@ -46,6 +46,25 @@ JOINS = {
     "probes p, LATERAL (SELECT n FROM {t} ORDER BY p.q <-> k LIMIT 3) t": "k",
     "probes p, LATERAL (SELECT n FROM {t} ORDER BY place <-> p.place LIMIT 3) t": "place",
 }
+# Each gives an id and an n. A condition must not reach the index from the wrong side of a join.
+OUTER_JOINS = (
+    "SELECT id, n FROM t RIGHT JOIN probes ON ST_DWithin(k, q, d) AND n > 4000",
+    "SELECT id, 0 FROM probes WHERE NOT EXISTS (SELECT FROM t WHERE ST_DWithin(k, q, d) AND n > 20)",
+    "SELECT id, 0 FROM probes WHERE EXISTS (SELECT FROM t WHERE ST_DWithin(k, q, d) AND n > 20)",
+    f"""SELECT id, n FROM t LEFT JOIN probes ON ST_Within(k, {TILE}) AND ST_Covers(area, k)
+        WHERE ST_DWithin(k, {HERE}, 0.5)""",
+    """SELECT p.id, n FROM probes p LEFT JOIN probes o ON o.id = p.id + 10
+        LEFT JOIN t ON ST_Intersects(k, o.area)""",
+    f"""SELECT p.id, n FROM probes p
+        LEFT JOIN (SELECT id, coalesce(area, {TILE}) AS area FROM probes) o ON o.id = p.id + 10
+        LEFT JOIN t ON ST_Intersects(k, o.area)""",
+    f"""SELECT p.id, n FROM probes p LEFT JOIN probes o ON o.id = p.id + 10
+        LEFT JOIN t ON ST_Intersects(k, coalesce(o.area, {TILE}))""",
+    f"""SELECT id, n FROM probes LEFT JOIN t ON ST_DWithin(k, q, d) AND n > 20
+        WHERE ST_Within(k, ST_Expand({TILE}, 1)) OR n IS NULL""",
+    """SELECT id, n FROM probes
+        LEFT JOIN (SELECT n, k FROM t UNION ALL SELECT -n, k FROM t) u ON ST_DWithin(q, k, d)""",
+)
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +112,12 @@ def test_a_condition_gets_the_index_and_the_estimate_of_postgis(db, condition):
 @pytest.mark.parametrize("join", JOINS)
 def test_so_does_a_join(db, join):
     assert_like_gist(db, f"SELECT p.id, t.n FROM {join} ORDER BY 1, 2", JOINS[join])
+
+
+def test_outer_joins_keep_their_unmatched_rows(db):
+    db.execute("SET LOCAL enable_seqscan = off")
+    for join in OUTER_JOINS:
+        assert_index_is_chosen(db, f"{join} ORDER BY 1, 2", "t_k")
 
 
 @pytest.mark.parametrize(
@@ -215,6 +240,20 @@ def test_row_security_hides_rows_from_the_functions_as_under_gist(db):
         assert {"Index" in plan_text(db, query) for query in queries} == {"LIMIT" in rest}
         ours, theirs = (db.execute(query).fetchall() for query in queries)
         assert ours == theirs and {n % 2 for (n,) in ours} == {0}
+
+
+def test_a_policy_that_calls_postgis_gets_the_index(db):
+    near = f"ST_DWithin(k, {HERE}, 0.25)"
+    expected = scanned(db, f"SELECT n FROM t WHERE ST_Within(k, {TILE}) AND {near} ORDER BY n")
+    db.execute(f"""
+        CREATE ROLE postgis_tenant; GRANT SELECT ON t TO postgis_tenant;
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY tile ON t USING (ST_Within(k, {TILE}));
+        SET LOCAL ROLE postgis_tenant""")
+    query = f"SELECT n FROM t WHERE {near} ORDER BY n"
+    [node] = index_nodes(db, query, "t_k")
+    assert "<@?" in node["Index Cond"] and "<->?" not in node["Index Cond"]
+    assert db.execute(query).fetchall() == expected != []
 
 
 @pytest.mark.parametrize(
