@@ -61,8 +61,9 @@ charge_pages(uint64_t *bytes, int page_cost)
  * The buffer manager keeps VACUUM's cost balance, and sees nothing of a pool.  We cannot tell which
  * pages the kernel had cached, so each one that the sweep read counts as a hit.
  *
- * We may sleep with the maintenance lock, since nobody needs that to use a pool that is ready.  But a
- * statement that waited for a repair may have queued behind us.  Then we hurry, and pay afterwards.
+ * We may sleep with the maintenance lock, since nobody needs that to use a pool that is ready.  But
+ * a statement that waited for a repair may have queued behind us.  Then we hurry, and pay
+ * afterwards.
  */
 static void
 pay_for_sweep(IndexSweep *sweep)

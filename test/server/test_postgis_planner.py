@@ -49,7 +49,8 @@ JOINS = {
 # Each gives an id and an n. A condition must not reach the index from the wrong side of a join.
 OUTER_JOINS = (
     "SELECT id, n FROM t RIGHT JOIN probes ON ST_DWithin(k, q, d) AND n > 4000",
-    "SELECT id, 0 FROM probes WHERE NOT EXISTS (SELECT FROM t WHERE ST_DWithin(k, q, d) AND n > 20)",
+    """SELECT id, 0 FROM probes
+        WHERE NOT EXISTS (SELECT FROM t WHERE ST_DWithin(k, q, d) AND n > 20)""",
     "SELECT id, 0 FROM probes WHERE EXISTS (SELECT FROM t WHERE ST_DWithin(k, q, d) AND n > 20)",
     f"""SELECT id, n FROM t LEFT JOIN probes ON ST_Within(k, {TILE}) AND ST_Covers(area, k)
         WHERE ST_DWithin(k, {HERE}, 0.5)""",
