@@ -214,6 +214,7 @@ def test_a_rebuild_passes_over_deleted_rows_that_are_no_vectors(make_cluster):
         db.execute("SET enable_seqscan = off; INSERT INTO t VALUES (9, '{1,3}')")
         with pytest.raises(psycopg.errors.DataException, match="must not be empty"):
             db.execute("INSERT INTO t VALUES (10, '{}')")
+        db.execute("SELECT pmaccel_ensure_ready('t_v')")
         assert_exact(db, "{0,0}")
         db.execute("SELECT pmaccel_check('t_v')")
 

@@ -18,7 +18,7 @@ from subjects import (
     scalar,
 )
 
-from harness import Installation
+from harness import Installation, wait_until
 from harness.plans import require_index
 
 OLD_PG_CONFIG = os.environ.get("OLD_PG_CONFIG")
@@ -132,10 +132,14 @@ def test_indexes_come_back_unasked(old, new, mode, is_outside, is_preloaded):
     pg_upgrade(old, new, meanwhile, f"--{mode}")
 
     new.configure(settings)
-    await_rebuilds(new.start(), tables, "the pool")
+    new.start()
+    if is_outside:
+        wait_until(lambda: new.log().count("pmaccel recovered") == len(tables), "recoveries")
+    else:
+        await_rebuilds(new, tables, "the pool")
     db = new.connect()
     assert contents(db, tables) == expected
-    expect_opened_by(db, tables, "rebuild")
+    expect_opened_by(db, tables, "recovery" if is_outside else "rebuild")
     assert scalar(db, "SELECT count(*) FROM pmaccel_indexes") == len(tables)
     for table in tables:
         if table.subject.unique:
@@ -146,7 +150,7 @@ def test_indexes_come_back_unasked(old, new, mode, is_outside, is_preloaded):
     if mode == "copy":
         db = old.start().connect()
         assert contents(db, tables) == expected
-        expect_opened_by(db, tables, "rebuild" if is_outside else "clean start")
+        expect_opened_by(db, tables, "recovery")
 
 
 def assert_same_catalog(db, fresh):
