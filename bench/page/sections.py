@@ -143,7 +143,7 @@ SECTIONS = (
             Row("pgbench insert, *", NO_SLOWER),
             Row("size", 1.1),
             Row("new connection: *"),
-            Row("open *", 10, ours="recovery"),
+            Row("open *", ours="recovery"),
         ),
     ),
     Section(

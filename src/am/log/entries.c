@@ -61,8 +61,8 @@ find_deleted(LogEntries *entries)
 		}
 }
 
-static void
-seek_tail(LogEntries *entries)
+void
+log_entries_seek_tail(LogEntries *entries)
 {
 	log_reader_seek(entries->reader, &entries->log.tail.start, &entries->log.tail);
 	entries->next = chain_entries(&entries->log.base);
@@ -94,7 +94,7 @@ log_entries_next_chunk(LogEntries *entries)
 	{
 		if (entries->is_in_tail || entries->stops_at_tail || entries->reader->is_broken)
 			return false;
-		seek_tail(entries);
+		log_entries_seek_tail(entries);
 	}
 
 	/* The bitmap is only as long as the metapage says. */
@@ -154,7 +154,7 @@ visit_in_order(LogEntries *entries, const SortOrder *order, SortedVisitor visit,
 	Merge merge = {.base = entries, .order = order, .visit = visit, .context = context};
 	Sorter *sorter = sorter_begin(entries->reader->index, order);
 
-	seek_tail(entries);
+	log_entries_seek_tail(entries);
 	while (log_entries_next(entries))
 		sorter_add(sorter, &entries->entry, entries->alive);
 	log_entries_rewind(entries);

@@ -26,6 +26,7 @@ typedef struct LogEntries
 /* Takes one bit of memory for each entry, in the current context. */
 extern void log_entries_begin(LogEntries *entries, Relation index, const LogState *log);
 extern void log_entries_rewind(LogEntries *entries);
+extern void log_entries_seek_tail(LogEntries *entries);
 
 /*
  * Returns false if a compaction has overtaken us, so that some entries were not shown.  Raises an

@@ -31,34 +31,42 @@
 #define MOST_MENDED_SHARE 8
 #define ALWAYS_MENDED 10000
 
+typedef struct RowGroup
+{
+	uint64 difference; /* the log's sum less the pool's */
+	uint32 size;       /* the entries of both */
+	bool is_in_base;
+} RowGroup;
+
 typedef struct Recovery
 {
 	IndexSweep sweep; /* first, so that it can be cast */
 	IndexHandle *handle;
 	Relation index;
 	LogEntries entries;
-	uint32 group_count;  /* a power of two */
-	uint64 *differences; /* for each group: the log's sum less the pool's */
-	uint32 *sizes;       /* and the entries of both */
+	RowGroup *groups;
+	uint32 group_count; /* a power of two */
+	bool base_differs;
 
 	/* For the groups that differ. */
 	row_set_hash *hashes; /* of the log's entries, in place of rows; marked if the pool has them */
 	row_set_hash *doomed; /* rows for which the pool has any other entry */
 } Recovery;
 
-static inline uint32
+static inline RowGroup *
 group_of(const Recovery *recovery, RowId row)
 {
-	return row_block(row) & (recovery->group_count - 1);
+	return &recovery->groups[row_block(row) & (recovery->group_count - 1)];
 }
 
-static inline void
+static inline RowGroup *
 count_entry(Recovery *recovery, const IndexEntry *entry, int64 sign)
 {
-	uint32 group = group_of(recovery, entry->row);
+	RowGroup *group = group_of(recovery, entry->row);
 
-	recovery->differences[group] += (uint64) sign * entry_hash(entry, 0);
-	recovery->sizes[group]++;
+	group->difference += (uint64) sign * entry_hash(entry, 0);
+	group->size++;
+	return group;
 }
 
 static void
@@ -70,7 +78,7 @@ count_entry_of_pool(void *context, const IndexEntry *entry)
 static bool
 group_differs(const Recovery *recovery, const IndexEntry *entry)
 {
-	return recovery->differences[group_of(recovery, entry->row)] != 0;
+	return group_of(recovery, entry->row)->difference != 0;
 }
 
 static void
@@ -91,7 +99,10 @@ match_entry_of_pool(void *context, const IndexEntry *entry)
 static bool
 row_is_doomed(IndexSweep *sweep, RowId row)
 {
-	return row_set_lookup(((Recovery *) sweep)->doomed, row) != NULL;
+	Recovery *recovery = (Recovery *) sweep;
+
+	return group_of(recovery, row)->difference != 0 &&
+		   row_set_lookup(recovery->doomed, row) != NULL;
 }
 
 /* For an entry of the log, once the doomed rows have been swept. */
@@ -155,6 +166,15 @@ log_was_whole(const Recovery *recovery)
 		   give_up(recovery, "the log was compacted during recovery");
 }
 
+static void
+rewind_to_differences(Recovery *recovery)
+{
+	if (recovery->base_differs)
+		log_entries_rewind(&recovery->entries);
+	else
+		log_entries_seek_tail(&recovery->entries);
+}
+
 static bool
 match_entries(Recovery *recovery)
 {
@@ -163,7 +183,7 @@ match_entries(Recovery *recovery)
 
 	recovery->hashes = row_set_begin();
 	recovery->doomed = row_set_begin();
-	log_entries_rewind(&recovery->entries);
+	rewind_to_differences(recovery);
 	while (log_entries_next(&recovery->entries))
 		if (group_differs(recovery, entry))
 			row_set_add(recovery->hashes, entry_hash(entry, 0));
@@ -183,7 +203,7 @@ mend_groups(Recovery *recovery)
 	handle_begin(handle, recovery->index);
 	if (!survived(recovery, handle->method->ops->sweep(&handle->index, &recovery->sweep)))
 		return false;
-	log_entries_rewind(&recovery->entries);
+	rewind_to_differences(recovery);
 	while (log_entries_next(&recovery->entries))
 	{
 		if (!pool_lacks(recovery, entry))
@@ -205,17 +225,21 @@ run_recovery(Recovery *recovery)
 
 	recovery->group_count =
 		pg_nextpower2_64(Min(Max(live / ENTRIES_PER_GROUP, LEAST_GROUPS), MOST_GROUPS));
-	recovery->differences = palloc0(recovery->group_count * sizeof(uint64));
-	recovery->sizes = palloc0(recovery->group_count * sizeof(uint32));
+	recovery->groups = palloc0(recovery->group_count * sizeof(RowGroup));
 	handle_begin(recovery->handle, recovery->index);
 	if (!survived(recovery, recover_structure(recovery)))
 		return false;
 	while (log_entries_next(&recovery->entries))
-		count_entry(recovery, &recovery->entries.entry, 1);
+		count_entry(recovery, &recovery->entries.entry, 1)->is_in_base |=
+			!recovery->entries.is_in_tail;
 	if (!log_was_whole(recovery))
 		return false;
-	for (uint32 group = 0; group < recovery->group_count; group++)
-		to_mend += recovery->differences[group] != 0 ? recovery->sizes[group] : 0;
+	for (uint32 i = 0; i < recovery->group_count; i++)
+		if (recovery->groups[i].difference != 0)
+		{
+			to_mend += recovery->groups[i].size;
+			recovery->base_differs |= recovery->groups[i].is_in_base;
+		}
 	if (to_mend > live / MOST_MENDED_SHARE + ALWAYS_MENDED ||
 		to_mend > (uint64) maintenance_work_mem * 1024 / ROW_SET_BYTES_PER_ROW)
 		return give_up(recovery, "the pool is far from its log");
