@@ -4,12 +4,16 @@
  */
 #include "postgres.h"
 
+#include <sys/mman.h>
+
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 #include "utils/wait_event.h"
 
 #include "common/compat.h"
 #include "common/shared.h"
+
+#define HUGE_PAGE_SIZE ((uintptr_t) 2 << 20)
 
 #define TRANCHE_NAME "pmaccel"
 
@@ -51,10 +55,20 @@ host_holds_any_lock(PoolLockClass lock_class)
 	return LWLockAnyHeldByMe(shared_lock(lock_class, 0), POOL_LOCK_STRIPES, sizeof(LWLockPadded));
 }
 
-static void *
-host_allocate(size_t size)
+/*
+ * Most of the cost of a large new array is its page faults.  Transparent huge pages spare nearly
+ * all of them, and it does no harm if the kernel refuses.
+ */
+void *
+allocate_array(size_t size)
 {
-	return palloc_extended(size, MCXT_ALLOC_HUGE);
+	char *array = palloc_extended(size, MCXT_ALLOC_HUGE);
+	uintptr_t start = TYPEALIGN(HUGE_PAGE_SIZE, array);
+	uintptr_t end = TYPEALIGN_DOWN(HUGE_PAGE_SIZE, array + size);
+
+	if (start < end)
+		(void) madvise(array + (start - (uintptr_t) array), end - start, MADV_HUGEPAGE);
+	return array;
 }
 
 void
@@ -105,7 +119,7 @@ start_memory(void)
 		.unlock = host_unlock,
 		.holds_lock = host_holds_lock,
 		.holds_any_lock = host_holds_any_lock,
-		.allocate = host_allocate,
+		.allocate = allocate_array,
 		.release = pfree,
 		.check_interrupts = long_work_check,
 		.epochs = (EpochTable *) ((char *) shared + shared_size()),

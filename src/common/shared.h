@@ -138,6 +138,9 @@ shared_setbacks(uint32 tag)
 	return &shared->setbacks[tag % SHARED_COUNTERS];
 }
 
+/* palloc() for an array of any size. */
+extern void *allocate_array(size_t size);
+
 /* A worker sets this, to raise an error when its work is in a command's way. */
 extern void (*long_work_hook)(void);
 

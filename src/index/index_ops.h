@@ -110,9 +110,6 @@ typedef struct IndexOps
 	/* Adds an entry that is not there yet, durably.  A failure leaves the structure as it was. */
 	PoolStatus (*insert)(PoolIndex *index, const IndexEntry *entry);
 
-	/* Optional: starts to load what an insert will need. */
-	void (*prefetch)(const PoolIndex *index, uint64_t prefix);
-
 	/*
 	 * Looks for this very entry, the way that a query for its key would.  So it misses an entry
 	 * that damage to the pages above it has hidden.  It writes nothing.

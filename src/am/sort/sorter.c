@@ -8,8 +8,6 @@
  */
 #include "postgres.h"
 
-#include <sys/mman.h>
-
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "commands/tablespace.h"
@@ -21,12 +19,11 @@
 #include "utils/rel.h"
 
 #include "am/sort/key_sort.h"
+#include "common/shared.h"
 
 #define MIN_CAPACITY 1024
 #define BODY_CHUNK_SIZE 65536
 #define PREFETCH_DISTANCE 8
-#define HUGE_PAGE_SIZE ((uintptr_t) 2 << 20)
-
 /* A run being merged takes its read buffer and room for a key.  Several levels may be open. */
 #define RUN_BUFFER_SIZE (4 * (size_t) BLCKSZ)
 #define MEMORY_PER_MERGED_RUN (4 * RUN_BUFFER_SIZE)
@@ -57,20 +54,10 @@ struct Sorter
 	List *runs;
 };
 
-/*
- * Most of the cost of a large new array is its page faults.  Transparent huge pages spare nearly
- * all of them, and it does no harm if the kernel refuses.
- */
 static SortItem *
 allocate_items(size_t count)
 {
-	SortItem *items = palloc_extended(count * sizeof(SortItem), MCXT_ALLOC_HUGE);
-	uintptr_t start = TYPEALIGN(HUGE_PAGE_SIZE, items);
-	uintptr_t end = TYPEALIGN_DOWN(HUGE_PAGE_SIZE, items + count);
-
-	if (start < end)
-		(void) madvise((char *) items + (start - (uintptr_t) items), end - start, MADV_HUGEPAGE);
-	return items;
+	return allocate_array(count * sizeof(SortItem));
 }
 
 /* An upper bound, so that a small table does not reserve the whole budget. */

@@ -6,7 +6,6 @@
 const IndexOps buckethash_ops = {
 	.kind = INDEX_BUCKETHASH,
 	.insert = buckethash_insert,
-	.prefetch = buckethash_prefetch,
 	.contains = buckethash_contains,
 	.walk = buckethash_walk,
 	.tidy = buckethash_tidy,

@@ -82,16 +82,6 @@ insert_locked(Pool *pool, BhView *view, BhPlace entry, bool *done)
 	return POOL_OK;
 }
 
-/* A new row is most often the last of its key. */
-void
-buckethash_prefetch(const PoolIndex *index, uint64_t key)
-{
-	BhView view;
-
-	if (bh_look_up(index->pool, bh_place(key, (UINT64_C(1) << ROW_BITS) - 1), &view) == POOL_OK)
-		bh_prefetch(view.bucket, bh_home_line(key));
-}
-
 PoolStatus
 buckethash_insert(PoolIndex *index, const IndexEntry *entry)
 {

@@ -7,7 +7,6 @@
 #include "index/buckethash/tables.h"
 
 extern PoolStatus buckethash_insert(PoolIndex *index, const IndexEntry *entry);
-extern void buckethash_prefetch(const PoolIndex *index, uint64_t key);
 extern PoolStatus buckethash_contains(PoolIndex *index, const IndexEntry *entry, bool *found);
 extern PoolStatus buckethash_walk(PoolIndex *index, EntryVisitor visit, void *context);
 extern PoolStatus buckethash_tidy(PoolIndex *index);

@@ -6,7 +6,6 @@
 const IndexOps cceh_ops = {
 	.kind = INDEX_CCEH,
 	.insert = cceh_insert,
-	.prefetch = cceh_prefetch,
 	.contains = cceh_contains_entry,
 	.walk = cceh_walk,
 	.sweep = cceh_sweep,

@@ -9,6 +9,9 @@
 
 #define MAX_PIVOT_SAMPLE 63
 
+/* The processor does not prefetch across pages by itself. */
+#define PREFETCH_BYTES 2048
+
 typedef struct Slice
 {
 	double *items;
@@ -107,6 +110,8 @@ move_forward(const Slice *slice, double pivot, bool or_equal)
 		uint64_t *front = (uint64_t *) item_at(slice, moved);
 		double value = position(slice, item_at(slice, i), slice->axis);
 
+		__builtin_prefetch((char *) item + PREFETCH_BYTES, 1);
+		__builtin_prefetch((char *) front + PREFETCH_BYTES, 1);
 #pragma GCC unroll 5
 		for (int j = 0; j <= slice->length; j++)
 		{
