@@ -1,6 +1,10 @@
 """Standbys: making them, and rewinding their old primaries."""
 
+import shutil
+
 from servers import SETTINGS, start_again
+
+from harness.process import give_to_server
 
 # Replay waits for readers, so that no query of a test is cancelled.
 REPLICATION = {
@@ -33,6 +37,11 @@ def rewind(old, new):
     with new.connect() as db:
         db.execute("CHECKPOINT")
     old.run("pg_rewind", "-D", old.datadir, "--no-sync", "--source-server", new.conninfo())
+
+    # PostgreSQL cannot stream across a fork that cut short a record at the end of a segment.
+    history = max((new.datadir / "pg_wal").glob("*.history"))
+    for path in (history, min(history.parent.glob(f"{history.stem}{'?' * 16}"))):
+        give_to_server(shutil.copy(path, old.datadir / "pg_wal"))
 
 
 def verify_all(db, tables):
