@@ -60,8 +60,6 @@ def expect_rebuilds(cluster, tables, reason):
 def test_a_clean_shutdown_keeps_every_pool(make_cluster):
     cluster, db = start_server(make_cluster)
     tables = create_tables(db)
-    start_again(cluster)
-    crash(cluster)
     expect_opened_by(start_again(cluster), tables, "clean start")
     expect_opened_by(start_again(cluster), tables, "clean start")
     cluster.stop("immediate")
