@@ -15,8 +15,8 @@ typedef struct BhOptions
 
 extern void *buckethash_load_begin(PoolIndex *target, Relation index, const IndexInfo *info,
 								   uint64 count);
-extern PoolStatus buckethash_load_add(void *state, const IndexEntry *entry, bool alive);
-extern PoolStatus buckethash_load_finish(void *state);
+extern PoolStatus buckethash_load_add(void *builder, const IndexEntry *entry, bool alive);
+extern PoolStatus buckethash_load_finish(void *builder);
 
 extern const struct ScanOps buckethash_scan_ops;
 
