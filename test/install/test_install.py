@@ -149,7 +149,7 @@ def try_bridges(db):
 def assert_works(target, nvcc):
     settings = {"fsync": False, "jit": False}
     with target.cluster(settings) as cluster, cluster.connect() as db:
-        pools = create_tables(cluster, FORMATS / "2")
+        pools = [files["pool"] for files in create_tables(cluster, FORMATS / "2").values()]
         try_bridges(db)
         verify_indexes(db)
 
@@ -161,7 +161,7 @@ def assert_works(target, nvcc):
             assert "could not access device library" in detail
 
         db.execute("DROP EXTENSION pmaccel CASCADE")
-        wait_until(lambda: not any(path.exists() for path in pools.values()), "the pools to go")
+        wait_until(lambda: not any(path.exists() for path in pools), "the pools to go")
         assert db.execute("SELECT count(*) FROM small").fetchone() == (80,)
 
 
