@@ -8,6 +8,7 @@ from backend_memory import MEGABYTE, peak_growth
 from scans import index_nodes, steer
 
 from harness import wait_until
+from harness.plans import require_index
 
 
 @pytest.mark.parametrize(
@@ -27,6 +28,23 @@ def test_a_build_holds_to_maintenance_work_mem(db, connect, key, rows):
     wait_until(lambda: growth_in_build("1GB") > 10 * MEGABYTE, "a large build to show its size")
     assert growth_in_build("1MB") < 3 * MEGABYTE
     db.execute("SELECT pmaccel_check('t_k')")
+
+
+@pytest.mark.parametrize(
+    "key",
+    ["i * 7919::int8 % 262139", "i * 7919::int8 % 65521", "i * 7919::int8 % 200003", "i % 100"],
+    ids=["distinct", "repeated", "with_empty_buckets", "few"],
+)
+def test_a_build_sorts_many_scattered_keys(db, key):
+    db.execute(f"""
+        CREATE UNLOGGED TABLE t AS SELECT {key} AS k FROM generate_series(1, 200000) i;
+        CREATE INDEX t_k ON t USING b3tree (k);
+        SET enable_seqscan = off; SET enable_sort = off;
+    """)
+    query = "SELECT k, ctid FROM t WHERE k >= 0 ORDER BY k"
+    require_index(db, query, "t_k")
+    same = f"SELECT ARRAY(SELECT t FROM ({query}) t) = ARRAY(SELECT (k, ctid) FROM t ORDER BY 1)"
+    assert db.execute(same).fetchone() == (True,)
 
 
 def test_a_build_finds_a_duplicate_in_distant_runs(db):

@@ -236,6 +236,10 @@ heap_reader_load(HeapReader *reader, BlockNumber block)
 	reader->page = BufferGetPage(reader->buffer);
 	LockBuffer(reader->buffer, BUFFER_LOCK_SHARE);
 	reader->last = Min(PageGetMaxOffsetNumber(reader->page), MaxHeapTuplesPerPage);
+
+	/* Rows lie backwards in a page, which the processor is slow to foresee. */
+	for (OffsetNumber offset = FirstOffsetNumber; offset <= reader->last; offset++)
+		__builtin_prefetch(reader->page + ItemIdGetOffset(PageGetItemId(reader->page, offset)));
 	for (OffsetNumber offset = FirstOffsetNumber; offset <= reader->last; offset++)
 	{
 		reader->states[offset] = judge_chain(reader, offset);

@@ -23,6 +23,9 @@
 /* Below this many keys, counting costs more than comparing. */
 #define RADIX_MINIMUM 24
 
+/* Fewer keys need only a small scratch. */
+#define IN_PLACE_MINIMUM (1 << 16)
+
 /* Bounds the recursion on strings that keep tying. */
 #define MAX_STRING_ROUNDS 8
 
@@ -132,31 +135,69 @@ sort_ties(const SortOrder *order, SortItem *items, SortItem *scratch, size_t cou
 		items[i].prefix = prefix;
 }
 
+/* Sets where the bucket of each digit starts.  One more number follows, where the last one ends. */
+static void
+find_starts(const SortItem *items, size_t count, int shift, uint32 buckets, uint32 *starts)
+{
+	memset(starts, 0, (buckets + 1) * sizeof(uint32));
+	for (size_t i = 0; i < count; i++)
+		starts[((items[i].prefix >> shift) & (buckets - 1)) + 1]++;
+	for (uint32 digit = 0; digit < buckets; digit++)
+		starts[digit + 1] += starts[digit];
+}
+
 /* Distributes the items into the scratch by one digit, and sets where each bucket ends. */
 static void
 distribute(const SortItem *items, SortItem *scratch, size_t count, int shift, uint32 buckets,
 		   uint32 *ends)
 {
-	uint32 start = 0;
-
-	memset(ends, 0, buckets * sizeof(uint32));
-	for (size_t i = 0; i < count; i++)
-		ends[(items[i].prefix >> shift) & (buckets - 1)]++;
-	for (uint32 digit = 0; digit < buckets; digit++)
-	{
-		uint32 size = ends[digit];
-
-		ends[digit] = start;
-		start += size;
-	}
+	find_starts(items, count, shift, buckets, ends);
 	for (size_t i = 0; i < count; i++)
 		scratch[ends[(items[i].prefix >> shift) & (buckets - 1)]++] = items[i];
+}
+
+/*
+ * Distributes by swapping, as American flag sort does, and then sorts each bucket with the start of
+ * the scratch.  The rest of that is never touched, and so takes no memory and no page faults.
+ *
+ * Swapping loses the order of equal keys, which spares merge_sort() most of its work.  So this
+ * declines if one bucket is much fuller than the mean, as it is when many keys are equal.
+ */
+static pg_noinline bool
+sort_in_place(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count, int shift,
+			  uint32 buckets)
+{
+	uint32 starts[(1 << MAX_DIGIT_BITS) + 1];
+	uint32 next[1 << MAX_DIGIT_BITS];
+
+	find_starts(items, count, shift, buckets, starts);
+	for (uint32 digit = 0; digit < buckets; digit++)
+		if (starts[digit + 1] - starts[digit] > 2 * count / buckets)
+			return false;
+	memcpy(next, starts, buckets * sizeof(uint32));
+	for (uint32 digit = 0; digit < buckets; digit++)
+	{
+		/* Each swap settles one item.  Those of one pass do not wait for each other. */
+		while (next[digit] < starts[digit + 1])
+			for (uint32 i = next[digit]; i < starts[digit + 1]; i++)
+			{
+				SortItem item = items[i];
+				SortItem *place = &items[next[(item.prefix >> shift) & (buckets - 1)]++];
+
+				__builtin_prefetch(place + PREFETCH_DISTANCE, 1);
+				items[i] = *place;
+				*place = item;
+			}
+		if (starts[digit + 1] > starts[digit])
+			radix_sort(order, &items[starts[digit]], scratch, starts[digit + 1] - starts[digit], 0);
+	}
+	return true;
 }
 
 static void
 radix_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t count, int round)
 {
-	uint32 ends[1 << MAX_DIGIT_BITS];
+	uint32 ends[(1 << MAX_DIGIT_BITS) + 1];
 	uint64 varying = 0;
 	uint32 start = 0;
 	uint32 unsorted = 0;
@@ -174,6 +215,9 @@ radix_sort(const SortOrder *order, SortItem *items, SortItem *scratch, size_t co
 	}
 	top = pg_leftmost_one_pos64(varying) + 1;
 	bits = Min(Min(MAX_DIGIT_BITS, top), pg_leftmost_one_pos64(count) + 1);
+	if (count >= IN_PLACE_MINIMUM && order->compare_bodies == NULL &&
+		sort_in_place(order, items, scratch, count, top - bits, 1U << bits))
+		return;
 	distribute(items, scratch, count, top - bits, 1U << bits, ends);
 
 	/*
