@@ -22,6 +22,7 @@ SEARCHES_IN_A_ROUND = 3
 BUSY_SECONDS = 60
 # Replay waits for the searches, so none is cancelled.
 STANDBY_SETTINGS = {**SERVER_SETTINGS, "max_standby_streaming_delay": -1}
+SLOT = "standby"
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Trial:
                 self._build(writer, side)
             with self._copy() as restored:
                 self._restore(restored)
-            with self._copy() as standby:
+            with _slot(writer), self._copy() as standby:
                 self._follow(writer, standby)
             writer.execute(f"DROP TABLE {', '.join(side.table for side in self.sides)}")
 
@@ -109,7 +110,7 @@ class Trial:
 
     def _follow(self, writer: Connection, standby: Cluster) -> None:
         (standby.datadir / "standby.signal").touch()
-        standby.configure({"primary_conninfo": self.primary.conninfo()})
+        standby.configure({"primary_conninfo": self.primary.conninfo(), "primary_slot_name": SLOT})
         with connect(standby.start()) as reader:
             reader.execute(f"SELECT pmaccel_ensure_ready('{self.ours.index}')")
             self._search(writer, reader)
@@ -163,6 +164,18 @@ class Trial:
             wait_until(lambda: not reader.execute(lagging).rowcount, "the pool to catch up")
 
         self.samples["replay", side].append(timed(apply)[0])
+
+
+@contextlib.contextmanager
+def _slot(writer: Connection) -> Iterator[None]:
+    """Without one, the checkpoint after an insert may remove WAL that is still to be sent."""
+    writer.execute("SELECT pg_create_physical_replication_slot(%s, true)", [SLOT])
+    try:
+        yield
+    finally:
+        in_use = "SELECT FROM pg_replication_slots WHERE active"
+        wait_until(lambda: not writer.execute(in_use).rowcount, "the standby to leave")
+        writer.execute("SELECT pg_drop_replication_slot(%s)", [SLOT])
 
 
 @contextlib.contextmanager
