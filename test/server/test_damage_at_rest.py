@@ -2,14 +2,17 @@
 
 import collections
 import contextlib
+import struct
 
 import psycopg
 import pytest
 from pool_files import HEADER_SIZE, SPACE_USED, flip_bits, overwrite, pool_path, read_word
 from seeds import seeded_random
 from servers import NO_WORKERS, WORKERS, await_rebuilds, start_again, start_server
-from subjects import METHODS, create_tables, expect_opened_by
+from subjects import METHODS, create_tables, expect_opened_by, scalar
 from traffic import vacuum
+
+from harness.plans import require_index
 
 PAGE = HEADER_SIZE
 # Each restart damages so many pools of each method.
@@ -85,6 +88,24 @@ def test_random_damage(make_cluster, ending, soak):
     seen = {outcome for _, outcome in outcomes}
     assert ("error" in seen) == (ending == "fast")
     assert ending == "fast" or "rebuild" in seen
+
+
+def test_recovery_finds_an_entry_that_is_there_twice(make_cluster):
+    """An fbrtree has no order that would forbid it, and its ordered search passes over the copy."""
+    cluster, db = start_server(make_cluster, NO_WORKERS)
+    db.execute("""CREATE TABLE t (p point); CREATE INDEX t_p ON t USING fbrtree (p);
+        INSERT INTO t SELECT point(i, -i) FROM generate_series(1, 10) i""")
+    path = cluster.datadir / scalar(db, "SELECT pool_path FROM pmaccel_indexes")
+    cluster.stop("immediate")
+    data = path.read_bytes()
+    copied, lost = (data.index(struct.pack("<dd", i, -i)) for i in (3, 4))
+    overwrite(path, lost, data[copied:lost])
+    with contextlib.closing(start_again(cluster)) as db:
+        db.execute("SELECT pmaccel_ensure_ready('t_p')")
+        db.execute("SET enable_seqscan = off; SET enable_bitmapscan = off")
+        query = "SELECT p[0] FROM t WHERE p <@ box '(0,0),(20,-20)' ORDER BY 1"
+        require_index(db, query, "t_p")
+        assert [x for (x,) in db.execute(query)] == list(range(1, 11))
 
 
 def test_a_worker_finds_the_damage_that_no_query_meets(make_cluster):

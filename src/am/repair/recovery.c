@@ -47,6 +47,7 @@ typedef struct Recovery
 	RowGroup *groups;
 	uint32 group_count; /* a power of two */
 	bool base_differs;
+	int64 unwalked; /* the pool's entries, less those that the walk has shown */
 
 	/* For the groups that differ. */
 	row_set_hash *hashes; /* of the log's entries, in place of rows; marked if the pool has them */
@@ -72,7 +73,10 @@ count_entry(Recovery *recovery, const IndexEntry *entry, int64 sign)
 static void
 count_entry_of_pool(void *context, const IndexEntry *entry)
 {
-	count_entry(context, entry, -1);
+	Recovery *recovery = context;
+
+	count_entry(recovery, entry, -1);
+	recovery->unwalked++;
 }
 
 static bool
@@ -87,6 +91,7 @@ match_entry_of_pool(void *context, const IndexEntry *entry)
 	Recovery *recovery = context;
 	RowSetMember *match;
 
+	recovery->unwalked--;
 	if (!group_differs(recovery, entry))
 		return;
 	match = row_set_lookup(recovery->hashes, entry_hash(entry, 0));
@@ -190,8 +195,12 @@ match_entries(Recovery *recovery)
 	if (!log_was_whole(recovery))
 		return false;
 	handle_begin(handle, recovery->index);
-	return survived(recovery,
-					handle->method->ops->walk(&handle->index, match_entry_of_pool, recovery));
+	if (!survived(recovery,
+				  handle->method->ops->walk(&handle->index, match_entry_of_pool, recovery)))
+		return false;
+
+	/* A walk may resume after a row, and so pass over a second entry for it. */
+	return recovery->unwalked <= 0 || give_up(recovery, "the pool has two entries for one row");
 }
 
 static bool
