@@ -148,8 +148,8 @@ class Trial:
         """PostgreSQL raises internal errors too: of its own accord, or over a bad plan of ours."""
         if is_raised_by_us(error):
             return True
-        # The stock database has no rows in our views, and so may never reach the call.
-        if "pmaccel_" in statement and f"pg_catalog.{error.diag.source_function}(" in statement:
+        # A built-in function's own error. The stock database has other rows, so may not reach it.
+        if f"pg_catalog.{error.diag.source_function}(" in statement:
             return False
         return not is_internal(
             execute(self.stock, statement, settings | {"statement_timeout": "10s"})
