@@ -60,6 +60,12 @@ VARIED_SETTINGS = {
     # Ends the joins without a condition, and tries a cancel at whatever point they have reached.
     "statement_timeout": ["300ms"],
 }
+WITHOUT_OUR_PLANS = {
+    "enable_seqscan": "on",
+    "enable_indexscan": "off",
+    "enable_bitmapscan": "off",
+    "pmaccel.cbt": "off",
+}
 
 
 def create_database(cluster, name, *scripts):
@@ -148,12 +154,11 @@ class Trial:
         """PostgreSQL raises internal errors too: of its own accord, or over a bad plan of ours."""
         if is_raised_by_us(error):
             return True
-        # A built-in function's own error. The stock database has other rows, so may not reach it.
+        db, settings = self.stock, settings | {"statement_timeout": "10s"}
         if f"pg_catalog.{error.diag.source_function}(" in statement:
-            return False
-        return not is_internal(
-            execute(self.stock, statement, settings | {"statement_timeout": "10s"})
-        )
+            # The stock database has other rows, and so may never reach this call.
+            db, settings = self.db, settings | WITHOUT_OUR_PLANS
+        return not is_internal(execute(db, statement, settings))
 
     def verify_and_change(self, remainder):
         self.db.execute("SELECT pmaccel_check(index) FROM pmaccel_indexes")
