@@ -147,6 +147,20 @@ need_postgis() {
 	esac
 }
 
+# After need_server: if the server has pgvector, installs the frameworks of docs/retrieval.md in a
+# virtual environment of their own. Python compiles the few modules that get imported.
+need_retrieval_frameworks() {
+	local own=$venv/retrieval list=$repository/requirements/retrieval.txt
+	[[ -f $("$PG_CONFIG" --sharedir)/extension/vector.control ]] || return 0
+	need_python test
+	! cmp -s "$list" "$own/installed" || return 0
+	echo "Installing the Python packages of requirements/retrieval.txt" >&2
+	python -m venv --clear --without-pip "$own"
+	pip --python "$own/bin/python" install -q --disable-pip-version-check --no-compile --no-deps \
+		-r "$list" >&2
+	cp "$list" "$own/installed"
+}
+
 # Runs Python module $2 with requirements/$1.txt and a server; the rest is its command line.
 run_module() {
 	local requirements=$1 module=$2
