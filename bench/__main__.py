@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import groups, keys, places, postgis, tpch, vectors
+from bench import application, groups, keys, places, postgis, tpch, vectors
 from bench.machine import describe_machine
 from bench.method import DATABASE, SERVER_SETTINGS, Options, connect
 from bench.report import Report
@@ -14,6 +14,7 @@ from harness.command import add_settings_option, command_parser, exit_with
 
 WORKLOADS: dict[str, tuple[Callable[[Cluster, Report, Options], None], list[str]]] = {
     "K": (keys.run, keys.MEASURES),
+    "A": (application.run, list(application.MEASURES)),
     "S": (places.run, places.MEASURES),
     "P": (postgis.run, postgis.MEASURES),
     **vectors.WORKLOADS,
@@ -55,7 +56,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=at_least(1), help="turns for each side (default: 3 to 12, by the measure)")
     add("--json", type=Path, metavar="FILE", help="also write the results there")
     add(
-        "--method", default="b3tree", help="K's methods, with commas; btree or hash shows the noise"
+        "--method",
+        default="b3tree",
+        help="K's methods, with commas, or A's one; btree or hash shows the noise",
     )
     add_settings_option(parser)
     arguments = parser.parse_args()
@@ -92,6 +95,7 @@ def main() -> int:
         dimensions=arguments.dimensions,
         seed=arguments.seed,
         rounds=arguments.rounds,
+        settings=dict(arguments.settings),
     )
     settings = {**SERVER_SETTINGS, **dict(arguments.settings)}
     with Cluster(Installation.build(), settings).start() as cluster:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from harness import Cluster, Connection, HarnessError, Settings
@@ -44,6 +44,8 @@ class Options:
     dimensions: int
     seed: int
     rounds: int | None
+    # Those of -c, for a workload that starts servers of its own.
+    settings: Settings = field(default_factory=dict)
 
     def chosen(self, measures: Mapping[str, Measure]) -> dict[str, Measure]:
         return {name: measures[name] for name in measures if name in (self.measures or measures)}

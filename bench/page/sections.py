@@ -42,6 +42,37 @@ def _standby(name: str, trial_rows: int) -> Section:
     return Section(f"standby-{name.lower()}", command, trial_rows, rows, label=name)
 
 
+def _application(version: int) -> list[Section]:
+    def section(name: str, measures: str, *rows: Row) -> Section:
+        command = f"scripts/bench A --measure {measures}" + " --postgres 18" * (version == 18)
+        return Section(f"{name}-{version}", command, FEW_KEYS, rows, label=str(version))
+
+    sizes = (Row("*: pools", 1.1), Row("*: pools and logs", 1.7))
+    return [
+        section(
+            "application",
+            "size,mix,load,turnover",
+            Row("mix*: server CPU", 1.1),
+            Row("mix*: 99.9th percentile", NO_SLOWER),
+            Row("mix*: WAL", 1 / 2),
+            Row("mix: bytes to the device", 1, may_be_absent=True),
+            Row("load", 2.5),
+            *sizes,
+        ),
+        section(
+            "statements",
+            "paging,skip,count,lists,serializable,repeats,cold-writes,queue",
+            Row("a page by row comparison", NO_SLOWER),
+            Row("a range on the second column", NO_SLOWER),
+            Row("count * status", NO_SLOWER),
+            Row("lists on three columns", NO_SLOWER),
+            Row("queue a job and take one", NO_SLOWER),
+            Row("* inserts after *", 1, may_be_absent=True),
+            sizes[0],
+        ),
+    ]
+
+
 def _core(name: str, label: str, *claims: Claim) -> Section:
     command = f"scripts/bench-core {name}"
     return Section(f"core-{name}", command, FEW_IN_CORE, claims=claims, label=label)
@@ -146,6 +177,8 @@ SECTIONS = (
             Row("open *", ours="recovery"),
         ),
     ),
+    *_application(15),
+    *_application(18),
     Section(
         "standby",
         "scripts/bench K --measure pgbench-six,standby",
