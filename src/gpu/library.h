@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 /* Raise it with any change to this file. */
-#define GPU_LIBRARY_VERSION 1
+#define GPU_LIBRARY_VERSION 2
 #define GPU_LIBRARY_SYMBOL "pmaccel_gpu_library"
 
 /* Together these keep a block within the 48 kB of shared memory that every device gives it. */
@@ -57,6 +57,7 @@ typedef struct GpuDevice
 {
 	char name[GPU_NAME_SIZE];
 	uint64_t free_bytes;
+	uint64_t peak_bandwidth; /* of its memory, in bytes a second; 0 if the driver does not say */
 } GpuDevice;
 
 /* A tree on the device, of vectors that never change. */
@@ -87,11 +88,14 @@ typedef struct GpuQuery
 	double limit;
 } GpuQuery;
 
-/* Searches of one mirror for one query, by each kernel. */
 typedef struct GpuTally
 {
+	/* Searches of one mirror for one query, by each kernel. */
 	uint64_t psb;
 	uint64_t brute_force;
+
+	/* The size of the leaves and inner nodes that blocks read, from a cache or from memory. */
+	uint64_t bytes_read;
 } GpuTally;
 
 typedef struct GpuLibrary

@@ -98,24 +98,55 @@ touches_the_host(unsigned * /* words */)
 }
 
 /* Zero if both blocks counted all their threads. */
+template <void (*KERNEL)(unsigned *)>
 static int
-run_kernel(void (*kernel)(unsigned *))
+run_kernel()
 {
 	void *words = nullptr;
 	unsigned count = 0;
 
 	cudaMalloc(&words, DEGREE * sizeof(unsigned));
 	cudaMemcpy(words, &count, sizeof(count), cudaMemcpyHostToDevice);
-	if (kernel == nullptr)
-		return memcmp(words, &count, sizeof(count));
-	launch(kernel, 2, DEGREE * sizeof(Key), static_cast<unsigned *>(words));
+	launch(KERNEL, 2, DEGREE * sizeof(Key), static_cast<unsigned *>(words));
 	cudaMemcpy(&count, words, sizeof(count), cudaMemcpyDeviceToHost);
 	return count != 2 * DEGREE;
 }
 
-/* Does the kernel end its process with this complaint, or if there is none, succeed? */
+/* These are faults of the host. */
+
+static int
+reads_device_memory()
+{
+	void *key = nullptr;
+
+	cudaMalloc(&key, sizeof(Key));
+	return memcmp(key, &NO_KEY, sizeof(Key));
+}
+
+static int
+queues_a_pageable_copy()
+{
+	void *key = nullptr;
+
+	cudaMalloc(&key, sizeof(Key));
+	return cudaMemcpyAsync(key, &NO_KEY, sizeof(Key), cudaMemcpyHostToDevice, nullptr);
+}
+
+static int
+reads_a_copy_too_early()
+{
+	void *key = nullptr;
+	void *pinned = nullptr;
+
+	cudaMalloc(&key, sizeof(Key));
+	cudaMallocHost(&pinned, sizeof(Key));
+	cudaMemcpyAsync(pinned, key, sizeof(Key), cudaMemcpyDeviceToHost, nullptr);
+	return memcmp(pinned, &NO_KEY, sizeof(Key));
+}
+
+/* Does the program end its process with this complaint, or if there is none, succeed? */
 static bool
-behaves(void (*kernel)(unsigned *), const char *complaint)
+behaves(int (*program)(), const char *complaint)
 {
 	const rlimit no_core = {0, 0};
 	char output[8192] = "";
@@ -128,7 +159,7 @@ behaves(void (*kernel)(unsigned *), const char *complaint)
 	{
 		setrlimit(RLIMIT_CORE, &no_core);
 		dup2(fileno(log), STDERR_FILENO);
-		_exit(run_kernel(kernel));
+		_exit(program());
 	}
 	wait(&status);
 	rewind(log);
@@ -150,28 +181,32 @@ main()
 	static const struct
 	{
 		const char *name;
-		void (*kernel)(unsigned *);
+		int (*program)();
 		const char *complaint;
 	} cases[] = {
-		{"a sound kernel", sound, nullptr},
-		{"a skipped barrier", skips_a_barrier, "divergent barrier"},
-		{"a barrier in two branches", splits_a_barrier, "divergent barrier"},
-		{"a skipped shuffle", skips_a_shuffle, "divergent shuffle"},
-		{"reliance on lockstep", relies_on_lockstep, "races with"},
-		{"a race between blocks", races_with_another_block, "races with"},
-		{"a plain read beside atomics", mixes_atomic_and_plain, "races with"},
-		{"unwritten shared memory", reads_fresh_shared_memory, "never written"},
-		{"unwritten device memory", reads_fresh_device_memory, "never written"},
-		{"an overrun of shared memory", overruns_shared_memory, "outside device memory"},
-		{"an overrun of device memory", overruns_device_memory, "outside device memory"},
-		{"host memory in a kernel", touches_the_host, "outside device memory"},
-		{"device memory on the host", nullptr, "use-after-poison"},
+		{"a sound kernel", run_kernel<sound>, nullptr},
+		{"a skipped barrier", run_kernel<skips_a_barrier>, "divergent barrier"},
+		{"a barrier in two branches", run_kernel<splits_a_barrier>, "divergent barrier"},
+		{"a skipped shuffle", run_kernel<skips_a_shuffle>, "divergent shuffle"},
+		{"reliance on lockstep", run_kernel<relies_on_lockstep>, "races with"},
+		{"a race between blocks", run_kernel<races_with_another_block>, "races with"},
+		{"a plain read beside atomics", run_kernel<mixes_atomic_and_plain>, "races with"},
+		{"unwritten shared memory", run_kernel<reads_fresh_shared_memory>, "never written"},
+		{"unwritten device memory", run_kernel<reads_fresh_device_memory>, "never written"},
+		{"an overrun of shared memory", run_kernel<overruns_shared_memory>,
+		 "outside device memory"},
+		{"an overrun of device memory", run_kernel<overruns_device_memory>,
+		 "outside device memory"},
+		{"host memory in a kernel", run_kernel<touches_the_host>, "outside device memory"},
+		{"device memory on the host", reads_device_memory, "use-after-poison"},
+		{"a queued copy of pageable memory", queues_a_pageable_copy, "not pinned"},
+		{"a read of a copy that is under way", reads_a_copy_too_early, "use-after-poison"},
 	};
 	int failures = 0;
 
 	for (const auto &test : cases)
 	{
-		bool passed = behaves(test.kernel, test.complaint);
+		bool passed = behaves(test.program, test.complaint);
 
 		printf("%s the shim judges %s\n", passed ? "ok" : "not ok", test.name);
 		failures += !passed;

@@ -8,7 +8,7 @@ emulated_check := $(call gpu_sources_of,test/gpu/check/*.cpp)
 shim := $(call gpu_sources_of,test/gpu/shim/*.cpp)
 
 emulated_library := $(BUILD)/gpu/pmaccel_emulated.so
-emulated_checks := $(BUILD)/gpu/check_kernels $(BUILD)/gpu/check_shim
+emulated_checks := $(BUILD)/gpu/check_kernels $(BUILD)/gpu/check_counts $(BUILD)/gpu/check_shim
 
 SHIM_FLAGS = -std=c++17 -Wall -Wextra -Wno-unknown-pragmas -Werror -fno-strict-aliasing \
 	-MMD -MP -I$(top)/src -I$(top)/test -I$(top)/test/gpu/shim -DCORE_ASSERT_CHECKING
@@ -28,8 +28,11 @@ as_variant = $(patsubst %,$(BUILD)/gpu/$1/%.o,$2)
 $(emulated_library): $(call as_variant,plain,$(emulated_kernels) $(emulated_host) $(shim))
 	$(CXX) -shared $^ -o $@
 
-$(BUILD)/gpu/check_kernels: $(call as_variant,traced,$(emulated_kernels)) \
-	$(call as_variant,sanitized,$(emulated_host)) $(call as_variant,plain,$(emulated_check))
+$(BUILD)/gpu/check_kernels $(BUILD)/gpu/check_counts: \
+	$(call as_variant,traced,$(emulated_kernels)) $(call as_variant,sanitized,$(emulated_host))
+$(BUILD)/gpu/check_kernels: $(call as_variant,plain,$(emulated_check))
+$(BUILD)/gpu/check_counts: $(call as_variant,plain,test/gpu/check/support.cpp) \
+	$(call as_variant,sanitized,test/gpu/check_counts.cpp)
 $(BUILD)/gpu/check_shim: $(call as_variant,traced,test/gpu/check_shim.cpp)
 $(emulated_checks): $(call as_variant,plain,$(shim))
 	$(CXX) $(sanitized_flags) $^ -o $@

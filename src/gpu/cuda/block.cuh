@@ -10,10 +10,9 @@
 constexpr uint32_t WARP_SIZE = 32;
 constexpr uint32_t WARPS = DEGREE / WARP_SIZE;
 constexpr uint32_t WHOLE_WARP = 0xffffffffU;
-constexpr Key NO_KEY = ~Key{0};
 
 /* All of a block's shared memory.  It starts with one key for each warp, for block_min(). */
-extern __shared__ Key block_memory[];
+extern __shared__ __align__(16) Key block_memory[];
 
 __device__ inline Key
 make_key(float value, uint32_t position)
@@ -69,6 +68,18 @@ launch(void (*kernel)(Parameter), uint32_t blocks, size_t shared_bytes, Paramete
 	void *parameters[] = {&parameter};
 
 	return cudaLaunchKernel(kernel, dim3(blocks), dim3(DEGREE), parameters, shared_bytes, nullptr);
+}
+
+template <void (*KERNEL)(Grid)>
+inline SearchKernel
+search_kernel(decltype(SearchKernel::shared_bytes) shared_bytes)
+{
+	return {shared_bytes,
+			[](size_t bytes, int *blocks) {
+				return cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, KERNEL, DEGREE, bytes);
+			},
+			[](const Grid &grid, uint32_t blocks, size_t bytes)
+			{ return launch(KERNEL, blocks, bytes, grid); }};
 }
 
 #endif

@@ -26,57 +26,62 @@ struct Bounds
 	float most;
 };
 
-/* From a plain vector to a point in a tile. */
-__device__ inline Bounds
-euclidean_bounds(const float *vector, const float *point, uint32_t dimensions)
+/* Over the coordinates of two vectors.  Only the inner product has a magnitude. */
+struct Sums
 {
-	float margin = relative_margin(dimensions);
-	float sum = 0;
+	float sum;
+	float magnitude;
+};
+
+template <bool BY_INNER_PRODUCT>
+__device__ inline void
+add_term(Sums &sums, float a, float b)
+{
+	if constexpr (BY_INNER_PRODUCT)
+	{
+		sums.sum += a * b;
+		sums.magnitude += fabsf(a) * fabsf(b);
+	}
+	else
+		sums.sum += (a - b) * (a - b);
+}
+
+/* From a plain vector to a point in a tile. */
+template <bool BY_INNER_PRODUCT>
+__device__ inline Sums
+sum_terms(const float *vector, const float *point, uint32_t dimensions)
+{
+	Sums sums = {};
 
 #pragma unroll 8
 	for (uint32_t i = 0; i < dimensions; i++)
-	{
-		float difference = vector[i] - point[i * DEGREE];
+		add_term<BY_INNER_PRODUCT>(sums, vector[i], point[i * DEGREE]);
+	return sums;
+}
 
-		sum += difference * difference;
-	}
-	return {sqrtf(fminf(sum, FLT_MAX)) * (1 - margin) - ABSOLUTE_MARGIN,
-			sqrtf(sum) * (1 + margin) + ABSOLUTE_MARGIN};
+__device__ inline Bounds
+bounds_of_squares(Sums sums, uint32_t dimensions)
+{
+	float margin = relative_margin(dimensions);
+
+	return {sqrtf(fminf(sums.sum, FLT_MAX)) * (1 - margin) - ABSOLUTE_MARGIN,
+			sqrtf(sums.sum) * (1 + margin) + ABSOLUTE_MARGIN};
 }
 
 /* On the negative inner product, widened by a spread.  They hold for a sum in floats too. */
 __device__ inline Bounds
-inner_product_bounds(const float *vector, const float *point, uint32_t dimensions, float spread)
+bounds_of_products(Sums sums, uint32_t dimensions, float spread)
 {
-	float sum = 0;
-	float magnitude = 0;
-
-#pragma unroll 8
-	for (uint32_t i = 0; i < dimensions; i++)
-	{
-		float product = vector[i] * point[i * DEGREE];
-
-		sum += product;
-		magnitude += fabsf(product);
-	}
-	spread += (magnitude + spread) * 3 * relative_margin(dimensions) + ABSOLUTE_MARGIN;
-	if (!(fabsf(sum) + spread <= FLT_MAX))
+	spread += (sums.magnitude + spread) * 3 * relative_margin(dimensions) + ABSOLUTE_MARGIN;
+	if (!(fabsf(sums.sum) + spread <= FLT_MAX))
 		return {-INFINITY, INFINITY};
-	return {-sum - spread, -sum + spread};
+	return {-sums.sum - spread, -sums.sum + spread};
 }
 
-/* From a task's query to all within a sphere.  A vector is a sphere of no radius. */
 __device__ inline Bounds
-sphere_bounds(const Task &task, const float *query, const float *centre, float radius)
+euclidean_bounds(const float *vector, const float *point, uint32_t dimensions)
 {
-	uint32_t dimensions = task.tree.vectors.dimensions;
-
-	if (task.by_inner_product)
-		return inner_product_bounds(query, centre, dimensions, task.query_length * radius);
-
-	Bounds bounds = euclidean_bounds(query, centre, dimensions);
-
-	return {bounds.least - radius, bounds.most + radius};
+	return bounds_of_squares(sum_terms<false>(vector, point, dimensions), dimensions);
 }
 
 #endif

@@ -6,6 +6,19 @@ static void (*report_progress)();
 static uint32_t processor_count;
 static cudaError_t failure_to_free = cudaSuccess;
 
+/* The memory moves the width of its bus twice in each cycle. */
+static uint64_t
+peak_bandwidth()
+{
+	int kilohertz = 0;
+	int bus_bits = 0;
+
+	if (cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, 0) != cudaSuccess ||
+		cudaDeviceGetAttribute(&bus_bits, cudaDevAttrGlobalMemoryBusWidth, 0) != cudaSuccess)
+		return 0;
+	return uint64_t{2000} * kilohertz * bus_bits / 8;
+}
+
 GpuDevice
 device_open(void (*pulse)())
 {
@@ -21,6 +34,7 @@ device_open(void (*pulse)())
 	processor_count = properties.multiProcessorCount;
 	(void) snprintf(device.name, sizeof(device.name), "%.*s", GPU_NAME_SIZE - 1, properties.name);
 	device.free_bytes = free_bytes;
+	device.peak_bandwidth = peak_bandwidth();
 	return device;
 }
 
@@ -41,11 +55,17 @@ check(cudaError_t error, const char *action)
 }
 
 void
+await_device(const char *action)
+{
+	check(cudaDeviceSynchronize(), action);
+	report_progress();
+}
+
+void
 await_kernel(cudaError_t launch_error, const char *action)
 {
 	check(launch_error, action);
-	check(cudaDeviceSynchronize(), action);
-	report_progress();
+	await_device(action);
 }
 
 void
@@ -55,4 +75,43 @@ device_free(void *memory) noexcept
 
 	if (error != cudaSuccess)
 		failure_to_free = error;
+}
+
+void
+Exchange::make_room(size_t host_bytes, size_t device_bytes)
+{
+	if (device_bytes > memory.bytes())
+	{
+		memory = DeviceArray<char>();
+		memory = DeviceArray<char>(device_bytes + device_bytes / 2);
+	}
+	if (host_bytes > pinned_bytes)
+	{
+		size_t size = host_bytes + host_bytes / 2;
+		void *grown = nullptr;
+
+		check(cudaMallocHost(&grown, size), "allocate pinned memory");
+
+		char *outgrown = std::exchange(pinned, static_cast<char *>(grown));
+
+		pinned_bytes = size;
+		if (outgrown != nullptr)
+			check(cudaFreeHost(outgrown), "free pinned memory");
+	}
+}
+
+void
+Exchange::queue_upload(size_t start, size_t end) const
+{
+	check(cudaMemcpyAsync(memory.data() + start, pinned + start, end - start,
+						  cudaMemcpyHostToDevice, nullptr),
+		  "copy to the device");
+}
+
+void
+Exchange::queue_download(size_t start, size_t end) const
+{
+	check(cudaMemcpyAsync(pinned + start, memory.data() + start, end - start,
+						  cudaMemcpyDeviceToHost, nullptr),
+		  "copy from the device");
 }

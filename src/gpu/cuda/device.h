@@ -24,6 +24,9 @@ uint32_t device_processors();
 /* Throws unless the call succeeded. */
 void check(cudaError_t error, const char *action);
 
+/* Waits for all kernels and copies that were queued. */
+void await_device(const char *action);
+
 /* Checks a launch, and waits for the kernel to end. */
 void await_kernel(cudaError_t launch_error, const char *action);
 
@@ -76,15 +79,6 @@ template <typename Item> class DeviceArray
 		return length * sizeof(Item);
 	}
 
-	/* Growing loses the contents. */
-	void make_room(size_t count)
-	{
-		if (count <= length)
-			return;
-		*this = DeviceArray();
-		*this = DeviceArray(count + count / 2);
-	}
-
 	void upload(const std::vector<Item> &values, size_t offset = 0)
 	{
 		if (!values.empty())
@@ -106,6 +100,39 @@ template <typename Item> class DeviceArray
   private:
 	Item *items = nullptr;
 	size_t length = 0;
+};
+
+/*
+ * Device memory, and pinned host memory for the start of it.  The device copies to and from pinned
+ * memory by itself, so such a copy is queued like a kernel, and the host need not wait for it.
+ */
+class Exchange
+{
+  public:
+	Exchange() = default;
+	Exchange(const Exchange &) = delete;
+
+	/* Growing loses the contents. */
+	void make_room(size_t host_bytes, size_t device_bytes);
+
+	template <typename Item> Item *on_host(size_t offset) const
+	{
+		return reinterpret_cast<Item *>(pinned + offset);
+	}
+
+	template <typename Item> Item *on_device(size_t offset) const
+	{
+		return reinterpret_cast<Item *>(memory.data() + offset);
+	}
+
+	/* The host must leave these bytes alone until await_device() has returned. */
+	void queue_upload(size_t start, size_t end) const;
+	void queue_download(size_t start, size_t end) const;
+
+  private:
+	DeviceArray<char> memory;
+	char *pinned = nullptr; /* kept until the process ends */
+	size_t pinned_bytes = 0;
 };
 
 inline size_t

@@ -75,35 +75,95 @@ bits_from_ordered(uint32_t ordered)
 	return (ordered & SIGN_BIT) != 0 ? ordered & ~SIGN_BIT : ~ordered;
 }
 
-struct Outcome
+/* Greater than every key.  It fills the end of a list that has too few. */
+constexpr Key NO_KEY = ~Key{0};
+
+__host__ __device__ inline size_t
+tile_bytes(uint32_t dimensions)
 {
-	uint32_t found;
-	uint32_t nodes_read;
-};
+	return size_t{DEGREE} * dimensions * sizeof(float);
+}
 
 /*
- * One block's work: the vectors with the least lower bounds, among those that may be as far as
- * "passed".  If it finds as many as are wanted, no other such vector is nearer than the last bound.
+ * One query's search of one tree.  It wants the vectors with the least lower bounds, among those
+ * that may be as far as "passed".
  */
 struct Task
 {
-	Tree tree;
 	const float *query;
-	bool by_inner_product; /* or else by Euclidean distance */
-	float query_length;    /* rounded up */
+	float query_length; /* rounded up */
 	float passed;
 	uint32_t wanted;
-	uint32_t first_leaf; /* brute force reads only these */
-	uint32_t end_leaf;
-	Key *found; /* lower bounds and positions, in order */
-	Outcome *outcome;
+
+	/*
+	 * A list of "wanted" keys for each slice: lower bounds and positions, in order.  Each vector
+	 * that the task wants is in the list of the slice that has its leaf.
+	 */
+	Key *lists;
 };
 
-/* The shared memory that a task needs.  A launch takes the most that any of its tasks does. */
-size_t task_shared_bytes(uint32_t dimensions, uint32_t wanted);
+/*
+ * Brute force measures a vector from this many queries while it has the vector in registers.  The
+ * arithmetic for so many takes an H100 about as long as reading the vector, by its data sheet.
+ */
+constexpr uint32_t MAX_PASS_TASKS = 16;
 
-cudaError_t launch_psb(const Task *tasks, uint32_t count, size_t shared_bytes);
-cudaError_t launch_brute_force(const Task *tasks, uint32_t count, size_t shared_bytes);
+/* The lists of a pass's tasks must fit in a block's shared memory together. */
+constexpr uint32_t MAX_PASS_KEYS = 4096;
+
+/*
+ * Tasks that go over a tree together; PSB takes only one.  The tree's leaves are divided among
+ * slices, and each slice gets a block.
+ */
+struct Pass
+{
+	Tree tree;
+	bool by_inner_product; /* or else by Euclidean distance */
+	const Task *tasks;
+	uint32_t task_count;
+	uint32_t most_wanted;
+	uint32_t first_block;
+	uint32_t slices;
+};
+
+/* The work of one launch of a search kernel. */
+struct Grid
+{
+	const Pass *passes;
+	const uint32_t *pass_of_block;
+	unsigned long long *bytes_read; /* each block adds the size of the tiles that it read */
+};
+
+/* What the host needs to know of PSB, or of brute force. */
+struct SearchKernel
+{
+	/* The shared memory that a pass needs.  A launch takes the most that any of its passes does. */
+	size_t (*shared_bytes)(uint32_t dimensions, uint32_t task_count, uint32_t most_wanted);
+
+	/* How many of its blocks a multiprocessor can run at once. */
+	cudaError_t (*occupancy)(size_t shared_bytes, int *blocks);
+
+	cudaError_t (*launch)(const Grid &grid, uint32_t blocks, size_t shared_bytes);
+};
+
+SearchKernel psb_kernel();
+SearchKernel brute_force_kernel();
+
+/* The lists of all tasks of one query, which lie one after another. */
+struct Merge
+{
+	const Key *lists;
+	uint32_t list_count;
+	uint32_t wanted;
+
+	/* For each of the least keys, in order: the number of its list, above its position. */
+	Key *candidates;
+
+	/* Has the lower bound of the last candidate, or is NO_KEY if there are fewer than wanted. */
+	Key *last;
+};
+
+cudaError_t launch_merge(const Merge *merges, uint32_t count, uint32_t most_wanted);
 
 /* Building */
 

@@ -21,11 +21,16 @@ struct GpuMirror
 		return tile_count(tree.vectors.count);
 	}
 
+	size_t leaf_bytes() const
+	{
+		return tile_bytes(shape.dimensions);
+	}
+
 	GpuShape shape;
 	Tree tree = {};
 	std::vector<uint64_t> tags; /* by position in the tree */
 	LengthRange lengths;
-	double nodes_read = 0; /* by a typical PSB search */
+	double nodes_read = 0; /* by a typical PSB search in one block */
 
   private:
 	void send_staged();

@@ -5,185 +5,213 @@
 #include <algorithm>
 
 #include "gpu/cuda/mirror.h"
-
-/* Blocks for each multiprocessor, to hide the latency of memory. */
-constexpr uint32_t BLOCKS_PER_PROCESSOR = 8;
-
-/* A shorter slice spends more on keeping its candidates than on reading its leaves. */
-constexpr uint32_t LEAST_SLICE_LEAVES = 4;
-
-/* A batch ends at either limit: one keeps the buffers small, and the other the kernels short. */
-constexpr size_t BATCH_BUFFER_BYTES = size_t{8} << 20;
-constexpr double BATCH_READ_BYTES = 16e9;
+#include "gpu/cuda/plan.h"
 
 namespace
 {
 
-/* Kept from batch to batch, as allocating on the device takes longer than a search. */
-struct Buffers
+/* Hands out the offsets of arrays in the exchange. */
+struct Layout
 {
-	DeviceArray<float> queries;
-	DeviceArray<Task> tasks;
-	DeviceArray<Key> found;
-	DeviceArray<Outcome> outcomes;
+	size_t end = 0;
+
+	template <typename Item> size_t take(size_t count)
+	{
+		size_t start = (end + alignof(Item) - 1) / alignof(Item) * alignof(Item);
+
+		end = start + count * sizeof(Item);
+		return start;
+	}
 };
 
-/* A task, until the buffers have their addresses. */
-struct Job
+/* The lists of one task, among those of its query. */
+struct Source
 {
-	Task task;
+	uint32_t first_list;
 	const GpuMirror *mirror;
-	bool by_psb;
-	size_t query_offset;
-	size_t found_offset;
 };
 
-struct Candidate
+/* A query of the batch. */
+struct Member
 {
-	uint32_t least; /* ordered */
-	uint64_t tag;
+	GpuQuery *query = nullptr;
+	uint32_t list_count = 0;
+	std::vector<Source> sources;
+	Task task = {}; /* but for the lists, it is the same for all mirrors */
+	uint32_t lists_assigned = 0;
+
+	/* Offsets. */
+	size_t vector = 0;
+	size_t candidates = 0;
+	size_t last = 0;
+	size_t lists = 0;
 };
 
-/* Queries that are answered by one launch of each kernel. */
-class Batch
+/* A launch of a search kernel. */
+struct Launch
+{
+	const LaunchPlan *plan;
+	const char *action;
+
+	/* Offsets. */
+	size_t passes;
+	size_t tasks;
+	size_t pass_of_block;
+};
+
+/*
+ * One batch's trip to the device.  The exchange holds, in this order: what the kernels read; the
+ * count of bytes read; the answers; and the slices' lists, which stay on the device.  So one copy
+ * takes the first two there, one brings the middle two back, and the host waits once.
+ */
+class Trip
 {
   public:
-	explicit Batch(uint32_t company) : company(company)
-	{
-	}
+	Trip(const Batch &batch, Exchange &exchange);
 
-	void add(GpuQuery &query, GpuTally &tally);
-
-	bool is_full() const
-	{
-		return found_count * sizeof(Key) + coordinates.size() * sizeof(float) >
-				   BATCH_BUFFER_BYTES ||
-			   read_bytes > BATCH_READ_BYTES;
-	}
-
-	/* Answers the queries, and returns the number of nodes read. */
+	/* Answers the queries, and returns the number of bytes read. */
 	uint64_t run();
 
   private:
-	struct Member
-	{
-		GpuQuery *query;
-		Margins margins;
-		size_t first_job;
-		size_t end_job;
-	};
+	void lay_out();
+	Margins write_query(Member &member, Merge &merge) const;
+	void write_passes(const Launch &launch);
+	void queue_kernels() const;
+	void answer(const Member &member, const Margins &margins) const;
 
-	bool prefers_psb(const GpuMirror &mirror) const;
-	void add_slices(Job job, uint64_t leaves_of_query);
-	void launch(Buffers &buffers) const;
-	void answer(const Member &member, const std::vector<Key> &found,
-				const std::vector<Outcome> &outcomes) const;
-
-	uint32_t company; /* the number of queries in the whole call */
+	Exchange &exchange;
 	std::vector<Member> members;
-	std::vector<Job> jobs;
-	std::vector<float> coordinates;
-	size_t found_count = 0;
-	size_t shared_bytes = 0;
-	double read_bytes = 0;
+	Launch launches[2];
+	uint32_t most_wanted = 0;
+
+	/* Offsets. */
+	size_t merges = 0;
+	size_t bytes_read = 0;
+	size_t upload_end = 0;
+	size_t download_end = 0;
 };
 
-/* PSB gives a query one block, so few queries leave processors idle.  Brute force uses them all. */
-bool
-Batch::prefers_psb(const GpuMirror &mirror) const
+Trip::Trip(const Batch &batch, Exchange &exchange)
+	: exchange(exchange),
+	  members(batch.count), launches{{&batch.psb, "search by PSB", 0, 0, 0},
+									 {&batch.brute_force, "search by brute force", 0, 0, 0}}
 {
-	return mirror.nodes_read * std::max(company, device_processors()) <
-		   static_cast<double>(mirror.leaf_count()) * company;
-}
-
-/* Splits a job of brute force, so that the whole batch has blocks enough to fill the device. */
-void
-Batch::add_slices(Job job, uint64_t leaves_of_query)
-{
-	uint32_t leaves = job.mirror->leaf_count();
-	uint64_t share = leaves_of_query * company / (device_processors() * BLOCKS_PER_PROCESSOR);
-	uint32_t length =
-		job.by_psb ? leaves
-				   : std::clamp<uint64_t>(share, std::min(LEAST_SLICE_LEAVES, leaves), leaves);
-
-	for (uint32_t first = 0; first < leaves; first += length)
+	for (uint32_t i = 0; i < batch.count; i++)
 	{
-		job.task.first_leaf = first;
-		job.task.end_leaf = std::min(first + length, leaves);
-		job.found_offset = found_count;
-		found_count += job.task.wanted;
-		jobs.push_back(job);
+		members[i].query = &batch.queries[i];
+		most_wanted = std::max(most_wanted, batch.queries[i].wanted);
 	}
+	for (const Launch &launch : launches)
+		for (const PassPlan &pass : launch.plan->passes)
+			for (uint32_t query : pass.queries)
+				members[query].list_count += pass.slices;
 }
 
 void
-Batch::add(GpuQuery &query, GpuTally &tally)
+Trip::lay_out()
 {
+	Layout layout;
+
+	for (Launch &launch : launches)
+	{
+		size_t task_count = 0;
+
+		for (const PassPlan &pass : launch.plan->passes)
+			task_count += pass.queries.size();
+		launch.passes = layout.take<Pass>(launch.plan->passes.size());
+		launch.tasks = layout.take<Task>(task_count);
+		launch.pass_of_block = layout.take<uint32_t>(launch.plan->blocks);
+	}
+	merges = layout.take<Merge>(members.size());
+	for (Member &member : members)
+		member.vector = layout.take<float>(member.query->mirrors[0]->shape.dimensions);
+	bytes_read = layout.take<unsigned long long>(1);
+	upload_end = layout.end;
+	for (Member &member : members)
+	{
+		member.candidates = layout.take<Key>(member.query->wanted);
+		member.last = layout.take<Key>(1);
+	}
+	download_end = layout.end;
+	for (Member &member : members)
+		member.lists = layout.take<Key>(size_t{member.list_count} * member.query->wanted);
+	exchange.make_room(download_end, layout.end);
+}
+
+Margins
+Trip::write_query(Member &member, Merge &merge) const
+{
+	const GpuQuery &query = *member.query;
 	const GpuShape &shape = query.mirrors[0]->shape;
-	size_t first_job = jobs.size();
-	uint64_t leaves = 0;
+	double length = convert_vector(shape, query.vector, exchange.on_host<float>(member.vector), 1);
+	Key *lists = exchange.on_device<Key>(member.lists);
 	LengthRange lengths;
-	Job job = {};
 
 	for (uint32_t i = 0; i < query.mirror_count; i++)
-	{
 		lengths.include(query.mirrors[i]->lengths);
-		leaves += query.mirrors[i]->leaf_count();
-	}
-	job.query_offset = coordinates.size();
-	coordinates.resize(coordinates.size() + shape.dimensions);
 
-	double length = convert_vector(shape, query.vector, &coordinates[job.query_offset], 1);
 	Margins margins(shape, length, lengths);
 
-	job.task.by_inner_product = shape.metric == GPU_NEGATIVE_INNER_PRODUCT;
-	job.task.query_length = -float_below(-length);
-	job.task.passed = margins.passed_for_device(query.passed);
-	job.task.wanted = query.wanted;
-	for (uint32_t i = 0; i < query.mirror_count; i++)
-	{
-		const GpuMirror &mirror = *query.mirrors[i];
+	member.task = {exchange.on_device<float>(member.vector), -float_below(-length),
+				   margins.passed_for_device(query.passed), query.wanted, lists};
+	merge = {lists, member.list_count, query.wanted, exchange.on_device<Key>(member.candidates),
+			 exchange.on_device<Key>(member.last)};
+	return margins;
+}
 
-		job.mirror = &mirror;
-		job.task.tree = mirror.tree;
-		job.by_psb =
-			query.kernel == GPU_FASTER_KERNEL ? prefers_psb(mirror) : query.kernel == GPU_PSB;
-		add_slices(job, leaves);
-		(job.by_psb ? tally.psb : tally.brute_force)++;
-		read_bytes += (job.by_psb ? mirror.nodes_read : mirror.leaf_count()) * DEGREE *
-					  shape.dimensions * sizeof(float);
-	}
-	shared_bytes = std::max(shared_bytes, task_shared_bytes(shape.dimensions, query.wanted));
-	members.push_back({&query, margins, first_job, jobs.size()});
+/* The query's task in this pass, with the next of the query's lists. */
+Task
+assign_lists(Member &member, const PassPlan &pass)
+{
+	Task task = member.task;
+
+	task.lists += size_t{member.lists_assigned} * task.wanted;
+	member.sources.push_back({member.lists_assigned, pass.mirror});
+	member.lists_assigned += pass.slices;
+	return task;
 }
 
 void
-Batch::launch(Buffers &buffers) const
+Trip::write_passes(const Launch &launch)
 {
-	std::vector<Task> tasks;
-	std::vector<Task> slices;
+	const std::vector<PassPlan> &plans = launch.plan->passes;
+	uint32_t block = 0;
+	size_t task = 0;
 
-	for (size_t i = 0; i < jobs.size(); i++)
+	for (uint32_t i = 0; i < plans.size(); i++)
 	{
-		Task task = jobs[i].task;
+		const PassPlan &plan = plans[i];
 
-		task.query = buffers.queries.data() + jobs[i].query_offset;
-		task.found = buffers.found.data() + jobs[i].found_offset;
-		task.outcome = buffers.outcomes.data() + i;
-		(jobs[i].by_psb ? tasks : slices).push_back(task);
+		exchange.on_host<Pass>(launch.passes)[i] = {plan.mirror->tree,
+													plan.mirror->shape.metric ==
+														GPU_NEGATIVE_INNER_PRODUCT,
+													exchange.on_device<Task>(launch.tasks) + task,
+													static_cast<uint32_t>(plan.queries.size()),
+													plan.most_wanted,
+													block,
+													plan.slices};
+		std::fill_n(exchange.on_host<uint32_t>(launch.pass_of_block) + block, plan.slices, i);
+		block += plan.slices;
+		for (uint32_t query : plan.queries)
+			exchange.on_host<Task>(launch.tasks)[task++] = assign_lists(members[query], plan);
 	}
+}
 
-	size_t psb_count = tasks.size();
+void
+Trip::queue_kernels() const
+{
+	for (const Launch &launch : launches)
+	{
+		const LaunchPlan &plan = *launch.plan;
+		Grid grid = {exchange.on_device<Pass>(launch.passes),
+					 exchange.on_device<uint32_t>(launch.pass_of_block),
+					 exchange.on_device<unsigned long long>(bytes_read)};
 
-	tasks.insert(tasks.end(), slices.begin(), slices.end());
-	buffers.tasks.upload(tasks);
-	buffers.queries.upload(coordinates);
-	if (psb_count > 0)
-		await_kernel(launch_psb(buffers.tasks.data(), psb_count, shared_bytes), "search by PSB");
-	if (!slices.empty())
-		await_kernel(
-			launch_brute_force(buffers.tasks.data() + psb_count, slices.size(), shared_bytes),
-			"search by brute force");
+		if (plan.blocks > 0)
+			check(plan.kernel.launch(grid, plan.blocks, plan.shared_bytes), launch.action);
+	}
+	check(launch_merge(exchange.on_device<Merge>(merges), members.size(), most_wanted),
+		  "merge candidates");
 }
 
 float
@@ -196,76 +224,67 @@ float_from_ordered(uint32_t ordered)
 	return value;
 }
 
-/* Fewer candidates than were wanted mean that no job left any out. */
+uint64_t
+tag_of(const std::vector<Source> &sources, Key candidate)
+{
+	auto after = std::upper_bound(sources.begin(), sources.end(), candidate >> 32,
+								  [](Key list, const Source &s) { return list < s.first_list; });
+
+	return sources.at(after - sources.begin() - 1)
+		.mirror->tags.at(static_cast<uint32_t>(candidate));
+}
+
+/* Fewer candidates than were wanted mean that no block left any out. */
 void
-Batch::answer(const Member &member, const std::vector<Key> &found,
-			  const std::vector<Outcome> &outcomes) const
+Trip::answer(const Member &member, const Margins &margins) const
 {
 	GpuQuery &query = *member.query;
-	std::vector<Candidate> candidates;
-	float least_left_out = INFINITY;
+	const Key *candidates = exchange.on_host<Key>(member.candidates);
+	Key last = *exchange.on_host<Key>(member.last);
 
-	for (size_t job = member.first_job; job < member.end_job; job++)
-		for (uint32_t i = 0; i < outcomes[job].found; i++)
-		{
-			Key key = found.at(jobs[job].found_offset + i);
-
-			candidates.push_back({static_cast<uint32_t>(key >> 32),
-								  jobs[job].mirror->tags.at(static_cast<uint32_t>(key))});
-		}
-	if (candidates.size() >= query.wanted)
-	{
-		auto last = candidates.begin() + (query.wanted - 1);
-
-		std::nth_element(candidates.begin(), last, candidates.end(),
-						 [](const Candidate &a, const Candidate &b) { return a.least < b.least; });
-		least_left_out = float_from_ordered(last->least);
-	}
-	query.candidate_count = std::min<size_t>(candidates.size(), query.wanted);
+	query.candidate_count = std::find(candidates, candidates + query.wanted, NO_KEY) - candidates;
 	for (uint32_t i = 0; i < query.candidate_count; i++)
-		query.candidates[i] = candidates[i].tag;
-	query.limit = member.margins.limit_for_caller(least_left_out);
+		query.candidates[i] = tag_of(member.sources, candidates[i]);
+	query.limit = margins.limit_for_caller(
+		last == NO_KEY ? INFINITY : float_from_ordered(static_cast<uint32_t>(last >> 32)));
 }
 
 uint64_t
-Batch::run()
+Trip::run()
 {
-	/* Never destroyed: at exit the CUDA runtime may be gone first. */
-	static Buffers &buffers = *new Buffers;
-	uint64_t nodes_read = 0;
+	std::vector<Margins> margins;
 
-	buffers.queries.make_room(coordinates.size());
-	buffers.tasks.make_room(jobs.size());
-	buffers.found.make_room(found_count);
-	buffers.outcomes.make_room(jobs.size());
-	launch(buffers);
+	lay_out();
+	margins.reserve(members.size());
+	for (size_t i = 0; i < members.size(); i++)
+		margins.push_back(write_query(members[i], exchange.on_host<Merge>(merges)[i]));
+	for (const Launch &launch : launches)
+		write_passes(launch);
+	*exchange.on_host<unsigned long long>(bytes_read) = 0;
 
-	std::vector<Key> found = buffers.found.download(found_count);
-	std::vector<Outcome> outcomes = buffers.outcomes.download(jobs.size());
+	exchange.queue_upload(0, upload_end);
+	queue_kernels();
+	exchange.queue_download(bytes_read, download_end);
+	await_device("search");
 
-	for (const Member &member : members)
-		answer(member, found, outcomes);
-	for (const Outcome &outcome : outcomes)
-		nodes_read += outcome.nodes_read;
-	return nodes_read;
+	for (size_t i = 0; i < members.size(); i++)
+		answer(members[i], margins[i]);
+	return *exchange.on_host<unsigned long long>(bytes_read);
 }
 
 } // namespace
 
-uint64_t
+void
 search_mirrors(GpuQuery *queries, uint32_t count, GpuTally &tally)
 {
-	uint64_t nodes_read = 0;
+	/*
+	 * Kept from call to call, as allocating takes longer than a search.  It is never destroyed,
+	 * because at exit the CUDA runtime may be gone first.
+	 */
+	static Exchange &exchange = *new Exchange;
 
-	for (uint32_t done = 0; done < count;)
-	{
-		Batch batch(count);
-
-		while (done < count && !batch.is_full())
-			batch.add(queries[done++], tally);
-		nodes_read += batch.run();
-	}
-	return nodes_read;
+	for (const Batch &batch : plan_batches(queries, count, tally))
+		tally.bytes_read += Trip(batch, exchange).run();
 }
 
 double
@@ -279,6 +298,7 @@ probe_mirror(GpuMirror *mirror, const std::vector<std::vector<char>> &vectors, u
 	for (const std::vector<char> &vector : vectors)
 		queries.push_back(
 			{&mirror, 1, GPU_PSB, vector.data(), -INFINITY, wanted, unused.data(), 0, 0});
-	return static_cast<double>(search_mirrors(queries.data(), queries.size(), tally)) /
-		   static_cast<double>(queries.size());
+	search_mirrors(queries.data(), queries.size(), tally);
+	return static_cast<double>(tally.bytes_read) /
+		   static_cast<double>(mirror->leaf_bytes() * queries.size());
 }

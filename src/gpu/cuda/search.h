@@ -1,5 +1,5 @@
 /*
- * Turns queries into tasks for blocks, and what the blocks found into answers.
+ * Runs the batches of a call on the device, and turns what comes back into answers.
  */
 #ifndef PMACCEL_GPU_SEARCH_H
 #define PMACCEL_GPU_SEARCH_H
@@ -8,8 +8,7 @@
 
 #include "gpu/library.h"
 
-/* Returns the number of nodes read. */
-uint64_t search_mirrors(GpuQuery *queries, uint32_t count, GpuTally &tally);
+void search_mirrors(GpuQuery *queries, uint32_t count, GpuTally &tally);
 
 /* How many nodes PSB reads for these queries, on average. */
 double probe_mirror(GpuMirror *mirror, const std::vector<std::vector<char>> &vectors,

@@ -20,8 +20,10 @@ struct Mismatch
 void expect(bool condition, const char *what);
 void expect_ok(GpuStatus status);
 
-/* Seeded.  The first is in [0, 1). */
-void reseed(uint64_t seed);
+/* Seeds the next two from PMACCEL_SEED, or else from the clock. */
+uint64_t choose_seed();
+
+/* Until then their seed is 0.  The first is in [0, 1). */
 double uniform();
 double gaussian();
 
@@ -31,6 +33,11 @@ class Vectors
   public:
 	explicit Vectors(const GpuShape &shape) : shape(shape)
 	{
+	}
+
+	void reserve(size_t count)
+	{
+		bytes.reserve(count * shape.coordinate_size * shape.dimensions);
 	}
 
 	void append(double coordinate);
@@ -99,7 +106,7 @@ size_t verify_answer(const GpuQuery &query, const std::vector<double> &distances
 
 /* These print a line of TAP for each check, and return the number that failed. */
 int check_kernels(bool full);
-int check_workloads(bool full);
+int check_workloads(const GpuDevice &device, bool full);
 
 bool report(const char *name, const char *mismatch);
 

@@ -37,9 +37,12 @@ const Case CASES[] = {
 	{"one full leaf", Data::UNIFORM, GPU_DEGREE, 5, 8, GPU_DEGREE, 1},
 	{"a leaf and one more", Data::UNIFORM, GPU_DEGREE + 1, 5, 8, 2, 1},
 	{"a deep tree", Data::CLUSTERED, 2200, 3, 10, 2, 1},
+	{"a tree that PSB cuts into slices", Data::UNIFORM, 4000, 6, 150, 3, 1},
+	{"ties in several slices", Data::GRID, 3000, 5, 40, 4, 1},
 	{"several mirrors", Data::CLUSTERED, 1500, 7, 32, 3, 3},
 	{"the most candidates", Data::UNIFORM, 1100, 4, GPU_MAX_CANDIDATES, 4, 1},
 	{"more dimensions than threads", Data::CLUSTERED, 140, 131, 16, GPU_DEGREE, 1},
+	{"dimensions for a long step and a short one", Data::CLUSTERED, 300, 21, 16, 2, 1},
 	{"the most dimensions", Data::UNIFORM, 3, GPU_MAX_DIMENSIONS, GPU_MAX_CANDIDATES, 2, 1},
 	{"ties and zero vectors", Data::GRID, 900, 3, 40, 3, 1},
 	{"vectors a rounding error apart", Data::HUDDLED, 700, 3, 24, 2, 1},
@@ -145,6 +148,50 @@ check_case(const Case &test, const GpuShape &shape, uint32_t query_count)
 	}
 }
 
+/*
+ * One call, as the worker makes for several sessions: its queries differ in their mirrors,
+ * distance, dimensions, kernel, number of candidates and position.  There are enough to fill
+ * several passes.
+ */
+void
+check_mixed_call()
+{
+	constexpr uint32_t QUERIES = 24;
+	constexpr uint32_t WANTED[] = {1, 7, 40, 7, 300};
+	constexpr GpuKernel KERNELS[] = {GPU_BRUTE_FORCE, GPU_BRUTE_FORCE, GPU_FASTER_KERNEL, GPU_PSB};
+	const GpuShape shapes[] = {{GPU_EUCLIDEAN, 3, sizeof(float), false},
+							   {GPU_NEGATIVE_INNER_PRODUCT, 6, sizeof(float), false}};
+	Clusters unused(1, 1);
+	Vectors data[] = {draw_vectors(Data::UNIFORM, shapes[0], unused, 2200),
+					  draw_vectors(Data::UNIFORM, shapes[1], unused, 2)};
+	Vectors queries[] = {draw_vectors(Data::UNIFORM, shapes[0], unused, QUERIES),
+						 draw_vectors(Data::UNIFORM, shapes[1], unused, QUERIES)};
+	/* The first of the three mirrors is empty. */
+	Mirrors mirrors[] = {{data[0], 2, 3}, {data[1], 3, 2}};
+	Searches searches[] = {{mirrors[0], queries[0], GPU_MAX_CANDIDATES, GPU_PSB},
+						   {mirrors[1], queries[1], GPU_MAX_CANDIDATES, GPU_PSB}};
+	std::vector<GpuQuery> call;
+	GpuTally tally = {};
+
+	for (uint32_t i = 0; i < 2 * QUERIES; i++)
+	{
+		call.push_back(searches[i % 2].queries[i / 2]);
+		call[i].wanted = WANTED[i / 2 % std::size(WANTED)];
+		call[i].kernel = KERNELS[i / 2 % std::size(KERNELS)];
+		call[i].passed = i % 3 == 0 ? uniform() / 2 : -INFINITY;
+	}
+	expect_ok(pmaccel_gpu_library.search(call.data(), call.size(), &tally));
+	for (uint32_t i = 0; i < call.size(); i++)
+	{
+		size_t settled =
+			verify_answer(call[i], exact_distances(data[i % 2], queries[i % 2], i / 2));
+
+		expect(i % 2 == 0 ? settled >= call[i].wanted / 2
+						  : call[i].wanted == 1 || call[i].limit == INFINITY,
+			   "an answer settles too few neighbours");
+	}
+}
+
 /* Margins for a caller in single precision matter where rounding does. */
 bool
 suits_single_precision(const Case &test, const GpuShape &shape)
@@ -178,5 +225,5 @@ check_kernels(bool full)
 										check_case(test, shape, query_count);
 								});
 		}
-	return failures;
+	return failures + !passes("a call with queries of every kind", check_mixed_call);
 }

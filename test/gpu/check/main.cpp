@@ -6,26 +6,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "gpu/check/check.h"
-
-static uint64_t seed;
-
-bool
-report(const char *name, const char *mismatch)
-{
-	if (mismatch != nullptr)
-		printf("# %s\n# PMACCEL_SEED=%" PRIu64 "\nnot ", mismatch, seed);
-	printf("ok %s\n", name);
-	(void) fflush(stdout);
-	return mismatch == nullptr;
-}
 
 int
 main(int argc, char **argv)
 {
-	const char *given_seed = getenv("PMACCEL_SEED");
 	const char *soak = getenv("PMACCEL_SOAK");
 	bool full = argc == 2 && strcmp(argv[1], "--full") == 0;
 	GpuDevice device = {};
@@ -40,14 +26,12 @@ main(int argc, char **argv)
 		(void) fprintf(stderr, "no usable GPU: %s\n", pmaccel_gpu_library.fault());
 		return 2;
 	}
-	seed = given_seed != nullptr ? strtoull(given_seed, nullptr, 10) : time(nullptr);
-	reseed(seed);
 	printf("# %s, %" PRIu64 " MB free; PMACCEL_SEED=%" PRIu64 "\n", device.name,
-		   device.free_bytes >> 20, seed);
+		   device.free_bytes >> 20, choose_seed());
 
 	int failures = check_kernels(full || (soak != nullptr && strcmp(soak, "1") == 0));
 
-	failures += check_workloads(full);
+	failures += check_workloads(device, full);
 	printf("# %d failed\n", failures);
 	return failures > 0;
 }

@@ -1,15 +1,30 @@
 /*
  * Data, calls of the library, and the oracle.
  */
+#include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "gpu/check/check.h"
 
 constexpr double CLUSTER_SPACE = 10000;
 constexpr double CLUSTER_SIGMA = 160;
 
+static uint64_t seed;
 static uint64_t random_state;
+
+bool
+report(const char *name, const char *mismatch)
+{
+	if (mismatch != nullptr)
+		printf("# %s\n# PMACCEL_SEED=%" PRIu64 "\nnot ", mismatch, seed);
+	printf("ok %s\n", name);
+	(void) fflush(stdout);
+	return mismatch == nullptr;
+}
 
 void
 expect(bool condition, const char *what)
@@ -24,10 +39,14 @@ expect_ok(GpuStatus status)
 	expect(status == GPU_OK, pmaccel_gpu_library.fault());
 }
 
-void
-reseed(uint64_t seed)
+uint64_t
+choose_seed()
 {
+	const char *given = getenv("PMACCEL_SEED");
+
+	seed = given != nullptr ? strtoull(given, nullptr, 10) : time(nullptr);
 	random_state = seed;
+	return seed;
 }
 
 double

@@ -1,6 +1,7 @@
 /*
- * The benchmark's workloads V1, V3 and V4: checks the answers, and times PSB beside brute force.
- * The small sizes are for the shim, and are never timed.
+ * The benchmark's workloads V1, V3 and V4, and one of the size of text embeddings: checks the
+ * answers, and times PSB beside brute force.  The small sizes are for the shim, and are never
+ * timed.
  */
 #include <math.h>
 #include <stdio.h>
@@ -24,6 +25,7 @@ const Workload WORKLOADS[] = {
 	{"V1", 64, true, 1000000, 4000},
 	{"V3", 8, true, 1000000, 17000},
 	{"V4", 128, false, 200000, 600},
+	{"long vectors", 768, false, 1000000, 140},
 };
 
 /* The paper's numbers. */
@@ -53,6 +55,7 @@ draw_vectors(const Workload &workload, const Clusters &clusters, uint32_t count)
 {
 	Vectors vectors({GPU_EUCLIDEAN, workload.dimensions, sizeof(float), false});
 
+	vectors.reserve(count);
 	while (vectors.count() < count)
 	{
 		if (workload.is_clustered)
@@ -63,9 +66,9 @@ draw_vectors(const Workload &workload, const Clusters &clusters, uint32_t count)
 	return vectors;
 }
 
-/* For one query, in the best of several passes over all of them. */
+/* Prints the best of several passes over all queries, and returns its time for one query. */
 double
-time_searches(Searches &searches, size_t at_once)
+time_searches(const char *name, Searches &searches, size_t at_once, const GpuDevice &device)
 {
 	double best = INFINITY;
 
@@ -73,30 +76,40 @@ time_searches(Searches &searches, size_t at_once)
 	{
 		double start = milliseconds();
 
+		searches.tally = {};
 		for (size_t first = 0; first < searches.queries.size(); first += at_once)
 			searches.run(first, at_once);
 		best = fmin(best, milliseconds() - start);
 	}
-	return best / static_cast<double>(searches.queries.size());
+
+	double bandwidth = static_cast<double>(searches.tally.bytes_read) / best * 1e3;
+	double for_one = best / static_cast<double>(searches.queries.size());
+
+	printf("#     %-20s %8.4f ms a query, reading %.0f GB/s", name, for_one, bandwidth / 1e9);
+	if (device.peak_bandwidth > 0)
+		printf(", %.0f%% of the peak",
+			   100 * bandwidth / static_cast<double>(device.peak_bandwidth));
+	printf("\n");
+	return for_one;
 }
 
 void
-print_times(Searches &psb, Searches &brute_force, Searches &chosen)
+print_times(Searches &psb, Searches &brute_force, Searches &chosen, const GpuDevice &device)
 {
 	for (size_t at_once : {size_t{1}, psb.queries.size()})
 	{
-		double by_psb = time_searches(psb, at_once);
-		double by_brute_force = time_searches(brute_force, at_once);
+		printf("#   %zu at once:\n", at_once);
 
-		printf("#   %3zu at once, ms a query: PSB %.4f, brute force %.4f (%.2f times PSB), "
-			   "the library's choice %.4f\n",
-			   at_once, by_psb, by_brute_force, by_brute_force / by_psb,
-			   time_searches(chosen, at_once));
+		double by_psb = time_searches("PSB", psb, at_once, device);
+		double by_brute_force = time_searches("brute force", brute_force, at_once, device);
+
+		time_searches("the library's choice", chosen, at_once, device);
+		printf("#     brute force takes %.2f times as long as PSB\n", by_brute_force / by_psb);
 	}
 }
 
 void
-check_workload(const Workload &workload, bool full)
+check_workload(const Workload &workload, const GpuDevice &device, bool full)
 {
 	Clusters clusters(full ? CLUSTER_COUNT : SMALL_CLUSTER_COUNT, workload.dimensions);
 	Vectors data = draw_vectors(workload, clusters, full ? workload.count : workload.small_count);
@@ -126,22 +139,34 @@ check_workload(const Workload &workload, bool full)
 	if (workload.is_clustered)
 		expect(mirrors.facts.read_share < (full ? MOST_READ_SHARE : MOST_SMALL_READ_SHARE),
 			   "the tree does not prune clustered data");
-	expect((workload.is_clustered ? chosen.tally.brute_force : chosen.tally.psb) == 0,
-		   "the library chose the kernel that reads more");
+	/* With few clusters, one shared pass reads less than a search of a cluster for each query. */
+	if (full || !workload.is_clustered)
+		expect((workload.is_clustered ? chosen.tally.brute_force : chosen.tally.psb) == 0,
+			   "the library chose the slower kernel");
 	if (!full)
 		return;
 	printf("#   sent and built in %.0f ms; %u nearest:\n", build_time, NEIGHBORS);
-	print_times(psb, brute_force, chosen);
+	print_times(psb, brute_force, chosen, device);
 }
 
 } // namespace
 
 int
-check_workloads(bool full)
+check_workloads(const GpuDevice &device, bool full)
 {
 	int failures = 0;
 
+	if (device.peak_bandwidth > 0)
+		printf("# the memory's peak is %.0f GB/s\n",
+			   static_cast<double>(device.peak_bandwidth) / 1e9);
 	for (const Workload &workload : WORKLOADS)
-		failures += !passes(workload.name, [&] { check_workload(workload, full); });
+	{
+		GpuShape shape = {GPU_EUCLIDEAN, workload.dimensions, sizeof(float), false};
+
+		if (full && pmaccel_gpu_library.peak_bytes(&shape, workload.count) > device.free_bytes)
+			printf("ok %s # SKIP the device has too little memory\n", workload.name);
+		else
+			failures += !passes(workload.name, [&] { check_workload(workload, device, full); });
+	}
 	return failures;
 }

@@ -25,6 +25,12 @@ enum cudaMemcpyKind
 	cudaMemcpyDeviceToHost
 };
 
+enum cudaDeviceAttr
+{
+	cudaDevAttrMemoryClockRate,
+	cudaDevAttrGlobalMemoryBusWidth
+};
+
 struct cudaDeviceProp
 {
 	char name[256];
@@ -46,11 +52,16 @@ struct alignas(16) float4
 };
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device);
+cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int device);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes);
 cudaError_t cudaMalloc(void **memory, size_t size);
 cudaError_t cudaFree(void *memory);
+cudaError_t cudaMallocHost(void **memory, size_t size);
+cudaError_t cudaFreeHost(void *memory);
 cudaError_t cudaMemcpy(void *target, const void *source, size_t size, cudaMemcpyKind kind);
+cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t size, cudaMemcpyKind kind,
+							void *stream);
 cudaError_t cudaDeviceSynchronize();
 const char *cudaGetErrorString(cudaError_t error);
 
@@ -74,6 +85,7 @@ struct Launch
 };
 
 cudaError_t launch(const Launch &launch);
+int resident_blocks(size_t shared_bytes);
 
 /* These never change within a thread. */
 __attribute__((const)) unsigned thread_index();
@@ -110,6 +122,16 @@ cudaLaunchKernel(void (*kernel)(Parameter), dim3 grid, dim3 block, void **parame
 	return simt::launch(launch);
 }
 
+template <typename Parameter>
+cudaError_t
+cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, void (* /* kernel */)(Parameter),
+											  int /* threads */, size_t shared_bytes)
+{
+	*blocks = simt::resident_blocks(shared_bytes);
+	return cudaSuccess;
+}
+
+#define __align__(bytes) __attribute__((aligned(bytes)))
 #define __host__
 #define __device__
 #define __global__
@@ -129,6 +151,7 @@ cudaLaunchKernel(void (*kernel)(Parameter), dim3 grid, dim3 block, void **parame
 #define __uint_as_float(bits) __builtin_bit_cast(float, bits)
 
 unsigned atomicAdd(unsigned *counter, unsigned amount);
+unsigned long long atomicAdd(unsigned long long *counter, unsigned long long amount);
 
 /* NOLINTEND(bugprone-reserved-identifier) */
 

@@ -60,6 +60,7 @@ struct Region
 
 /* Never destroyed, so that what it holds counts as reachable at exit. */
 std::map<const void *, Region> &regions = *new std::map<const void *, Region>;
+std::map<const void *, Region> &pinned_regions = *new std::map<const void *, Region>;
 size_t total_bytes;
 History shared_words[MAX_SHARED_BYTES / WORD];
 Region shared = {reinterpret_cast<char *>(block_memory), 0, shared_words};
@@ -72,17 +73,15 @@ uint32_t block_began;
 void
 set_accessible(const Region &region, bool accessible)
 {
-	if (__asan_poison_memory_region != nullptr)
-		(accessible ? __asan_unpoison_memory_region : __asan_poison_memory_region)(region.start,
-																				   region.size);
+	simt::set_accessible(region.start, region.size, accessible);
 }
 
 const Region *
-find_region(const void *address, size_t size)
+find_region(const void *address, size_t size, const std::map<const void *, Region> &among = regions)
 {
-	auto after = regions.upper_bound(address);
+	auto after = among.upper_bound(address);
 
-	if (after == regions.begin() || !(--after)->second.holds(address, size))
+	if (after == among.begin() || !(--after)->second.holds(address, size))
 		return nullptr;
 	return &after->second;
 }
@@ -173,11 +172,20 @@ trace(const void *address, size_t size)
 	const Region &region = region_for_kernel(address, size);
 	size_t offset = static_cast<const char *>(address) - region.start;
 
+	if (note == note_read && &region != &shared)
+		counts.bytes_loaded += size;
 	for (size_t word = offset / WORD; word * WORD < offset + size; word++)
 		note(region.words[word], thread_index());
 }
 
 } // namespace
+
+void
+set_accessible(const void *address, size_t size, bool accessible)
+{
+	if (__asan_poison_memory_region != nullptr)
+		(accessible ? __asan_unpoison_memory_region : __asan_poison_memory_region)(address, size);
+}
 
 void *
 allocate(size_t size)
@@ -208,6 +216,31 @@ release(void *memory)
 	recent[0] = recent[1] = {};
 }
 
+void *
+allocate_pinned(size_t size)
+{
+	void *memory = nullptr;
+
+	if (posix_memalign(&memory, DEVICE_ALIGNMENT, size) != 0)
+		fault("the host is out of memory");
+	pinned_regions[memory] = {static_cast<char *>(memset(memory, GARBAGE, size)), size, nullptr};
+	return memory;
+}
+
+void
+release_pinned(void *memory)
+{
+	if (pinned_regions.erase(memory) == 0)
+		fault("cudaFreeHost of something that is not pinned");
+	free(memory);
+}
+
+bool
+is_pinned(const void *address, size_t size)
+{
+	return find_region(address, size, pinned_regions) != nullptr;
+}
+
 size_t
 allocated_bytes()
 {
@@ -224,6 +257,7 @@ copy(void *target, const void *source, size_t size, cudaMemcpyKind kind)
 		fault("cudaMemcpy outside device memory, or in the wrong direction");
 	set_accessible(*region, true);
 	memcpy(target, source, size);
+	(is_upload ? counts.bytes_uploaded : counts.bytes_downloaded) += size;
 	set_accessible(*region, false);
 	for (size_t at = 0; is_upload && at < size; at += WORD)
 		region->words[(static_cast<char *>(target) - region->start + at) / WORD] = {now, 0, 0, 0};
@@ -265,13 +299,26 @@ pass_barrier()
 
 static bool kernels_are_traced;
 
-unsigned
-atomicAdd(unsigned *counter, unsigned amount)
+template <typename Number>
+static Number
+add_atomically(Number *counter, Number amount)
 {
 	if (kernels_are_traced)
 		simt::trace<simt::note_atomic>(counter, sizeof(*counter));
 	*counter += amount;
 	return *counter - amount;
+}
+
+unsigned
+atomicAdd(unsigned *counter, unsigned amount)
+{
+	return add_atomically(counter, amount);
+}
+
+unsigned long long
+atomicAdd(unsigned long long *counter, unsigned long long amount)
+{
+	return add_atomically(counter, amount);
 }
 
 #define TRACE_ACCESSES_OF(size)                                                                    \

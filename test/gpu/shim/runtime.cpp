@@ -1,6 +1,6 @@
 /*
- * The shim's CUDA runtime.  As on a GPU, a kernel runs only after its launch has returned, and its
- * failure shows in a later call and in all after that.
+ * The shim's CUDA runtime.  Kernels and asynchronous copies are queued, and run in order only when
+ * the host waits.  As on a GPU, a kernel's failure shows in a later call and in all after that.
  *
  * A test makes the device misbehave by creating files in the directory that SIMT_TROUBLE names:
  *   absent   there is no device
@@ -18,15 +18,24 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <functional>
+#include <vector>
+
 #include "simt.h"
 
 constexpr size_t MEMORY_BYTES = size_t{2} << 30;
 constexpr size_t SMALL_MEMORY_BYTES = size_t{1} << 20;
 
-/* Few, so that small tests reach both kernels. */
-constexpr int PROCESSORS = 4;
+/* What one processor can hold at once. */
+constexpr size_t PROCESSOR_BLOCKS = 6;
+constexpr size_t PROCESSOR_SHARED_BYTES = size_t{100} << 10;
 
-static simt::Launch pending;
+/* Few, so that small tests reach both kernels. */
+int simt::processors = 4;
+simt::Counts simt::counts;
+
+static std::vector<std::function<void()>> queued;
 static cudaError_t sticky_error;
 
 void
@@ -77,28 +86,46 @@ make_trouble()
 		sticky_error = cudaErrorLaunchFailure;
 }
 
+static void
+run_queued()
+{
+	for (const auto &work : queued)
+		work();
+	queued.clear();
+}
+
 cudaError_t
 cudaDeviceSynchronize()
 {
-	if (pending.blocks == 0)
-		return sticky_error;
-	make_trouble();
-	if (sticky_error == cudaSuccess)
-		simt::run_grid(pending);
-	pending.blocks = 0;
+	simt::counts.waits += !queued.empty();
+	run_queued();
 	return sticky_error;
 }
 
 cudaError_t
 simt::launch(const Launch &launch)
 {
-	if (cudaDeviceSynchronize() != cudaSuccess)
+	if (sticky_error != cudaSuccess)
 		return sticky_error;
 	if (launch.blocks == 0 || launch.blocks > INT_MAX || launch.threads == 0 ||
 		launch.threads > MAX_THREADS || launch.shared_bytes > MAX_SHARED_BYTES)
 		return cudaErrorInvalidConfiguration;
-	pending = launch;
+	counts.launches++;
+	counts.blocks += launch.blocks;
+	queued.emplace_back(
+		[launch]
+		{
+			make_trouble();
+			if (sticky_error == cudaSuccess)
+				run_grid(launch);
+		});
 	return cudaSuccess;
+}
+
+int
+simt::resident_blocks(size_t shared_bytes)
+{
+	return std::min(PROCESSOR_BLOCKS, PROCESSOR_SHARED_BYTES / (shared_bytes + 1));
 }
 
 cudaError_t
@@ -110,7 +137,15 @@ cudaSetDevice(int device)
 cudaError_t
 cudaGetDeviceProperties(cudaDeviceProp *properties, int device)
 {
-	*properties = {"SIMT emulator", PROCESSORS};
+	*properties = {"SIMT emulator", simt::processors};
+	return cudaSetDevice(device);
+}
+
+/* Its memory has no clock and no bus. */
+cudaError_t
+cudaDeviceGetAttribute(int *value, cudaDeviceAttr /* attribute */, int device)
+{
+	*value = 0;
 	return cudaSetDevice(device);
 }
 
@@ -130,6 +165,7 @@ cudaMalloc(void **memory, size_t size)
 	if (simt::allocated_bytes() + size > (has_trouble("full") ? SMALL_MEMORY_BYTES : MEMORY_BYTES))
 		return cudaErrorMemoryAllocation;
 	*memory = simt::allocate(size);
+	simt::counts.allocations++;
 	return cudaSuccess;
 }
 
@@ -143,11 +179,55 @@ cudaFree(void *memory)
 }
 
 cudaError_t
+cudaMallocHost(void **memory, size_t size)
+{
+	if (sticky_error != cudaSuccess)
+		return sticky_error;
+	*memory = simt::allocate_pinned(size);
+	simt::counts.allocations++;
+	return cudaSuccess;
+}
+
+cudaError_t
+cudaFreeHost(void *memory)
+{
+	cudaError_t error = cudaDeviceSynchronize();
+
+	simt::release_pinned(memory);
+	return error;
+}
+
+cudaError_t
 cudaMemcpy(void *target, const void *source, size_t size, cudaMemcpyKind kind)
 {
-	if (cudaDeviceSynchronize() == cudaSuccess)
+	simt::counts.waits++;
+	run_queued();
+	if (sticky_error == cudaSuccess)
 		simt::copy(target, source, size, kind);
 	return sticky_error;
+}
+
+/* CUDA takes pageable memory too, but may then make the host wait. */
+cudaError_t
+cudaMemcpyAsync(void *target, const void *source, size_t size, cudaMemcpyKind kind,
+				void * /* stream */)
+{
+	const void *on_host = kind == cudaMemcpyHostToDevice ? source : target;
+
+	if (!simt::is_pinned(on_host, size))
+		simt::fault("cudaMemcpyAsync of host memory that is not pinned");
+	if (sticky_error != cudaSuccess)
+		return sticky_error;
+	simt::counts.pinned_copies++;
+	simt::set_accessible(on_host, size, false);
+	queued.emplace_back(
+		[=]
+		{
+			simt::set_accessible(on_host, size, true);
+			if (sticky_error == cudaSuccess)
+				simt::copy(target, source, size, kind);
+		});
+	return cudaSuccess;
 }
 
 const char *

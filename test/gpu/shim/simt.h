@@ -1,5 +1,5 @@
 /*
- * What the parts of the shim know of each other.
+ * What the parts of the shim know of each other, and what it counts for check_counts.cpp.
  */
 #ifndef PMACCEL_SHIM_SIMT_H
 #define PMACCEL_SHIM_SIMT_H
@@ -18,6 +18,24 @@ constexpr unsigned MAX_THREADS = 128;
 /* Prints what the program did wrong, and aborts. */
 [[noreturn]] void fault(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* What the device was asked to do since a test last cleared this. */
+struct Counts
+{
+	unsigned launches;
+	unsigned blocks;
+	size_t bytes_loaded; /* from device memory, by kernels that are traced */
+	size_t bytes_uploaded;
+	size_t bytes_downloaded;
+	unsigned pinned_copies;
+	unsigned waits; /* by the host: for a cudaMemcpy(), or for work that was queued */
+	unsigned allocations;
+};
+
+extern Counts counts;
+
+/* Of the device, when it is next opened. */
+extern int processors;
+
 /* threads.cpp */
 
 void run_grid(const Launch &launch);
@@ -32,6 +50,13 @@ void *allocate(size_t size);
 void release(void *memory);
 size_t allocated_bytes();
 void copy(void *target, const void *source, size_t size, cudaMemcpyKind kind);
+
+void *allocate_pinned(size_t size);
+void release_pinned(void *memory);
+bool is_pinned(const void *address, size_t size);
+
+/* Where AddressSanitizer is linked in, it keeps the host out of memory that is not accessible. */
+void set_accessible(const void *address, size_t size, bool accessible);
 
 /* Between these two, device memory can be read and written. */
 void begin_kernel();
