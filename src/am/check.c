@@ -111,6 +111,7 @@ verify_structure(Check *check)
 	uint64_t leaked;
 
 	Assert(handle_in_epoch(handle) && maintenance_lock_is_held(check->index));
+	folios_suspect(&handle->pool, FOLIO_SEARCH);
 	marks_begin(&marks, &handle->pool);
 	POOL_TRY(handle->method->ops->verify(&handle->index, &marks, keep_entry, check));
 

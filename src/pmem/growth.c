@@ -75,10 +75,12 @@ pool_at_slowly(Pool *pool, PoolOffset offset, uint64_t size)
 	}
 	if (offset + size > pool->mapped && pool_map_growth(pool) != POOL_OK)
 		return NULL;
-	if (pool_header(pool)->live.unchecked == 0)
-		pool->reach = pool->mapped;
-	else if (seal_check_range(pool, offset, size) != POOL_OK)
+	if (pool_header(pool)->live.unchecked > 0 && seal_check_range(pool, offset, size) != POOL_OK)
 		return NULL;
+	if (pool->folios.wariness > 0)
+		folios_split_at(pool, offset, size);
+	else if (pool_header(pool)->live.unchecked == 0)
+		pool->reach = pool->mapped;
 	return pool->base + offset;
 }
 

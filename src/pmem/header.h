@@ -77,6 +77,8 @@ typedef struct PoolLive
 	_Atomic uint32_t unchecked;
 	_Atomic uint64_t checked[POOL_EXTENTS / 64];
 
+	_Atomic uint32_t large_folio_seen; /* when, in seconds since 1970; see folios.h */
+
 	/* For the structure. */
 	_Alignas(CACHE_LINE) _Atomic uint64_t words[8];
 } PoolLive;

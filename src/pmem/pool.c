@@ -110,6 +110,8 @@ attach(Pool *pool, const PoolHost *host, uint32_t tag, const char *path, uint32_
 	else
 	{
 		status = kind != 0 ? format(pool, fd, kind) : load(pool, fd);
+		if (status == POOL_OK)
+			folios_begin_watch(pool, fd);
 		close(fd);
 	}
 	if (status != POOL_OK)

@@ -20,6 +20,7 @@
 #include "pmem/assertion.h"
 #include "pmem/epoch.h"
 #include "pmem/flush.h"
+#include "pmem/folios.h"
 #include "pmem/hash.h"
 #include "pmem/header.h"
 
@@ -91,12 +92,13 @@ typedef struct Pool
 {
 	char *base;
 	uint64_t mapped;        /* so many bytes at "base" are known to exist in the file */
-	uint64_t reach;         /* and so many need no more checks; see seal.h */
+	uint64_t reach;         /* and so many need no more checks; see seal.h and folios.h */
 	const Flusher *flusher; /* NULL where ordered stores suffice */
 	const PoolHost *host;
 	uint32_t tag;     /* names the pool in epochs and lock stripes; never zero */
 	uint64_t horizon; /* a past value of epoch_horizon() */
 
+	FolioWatch folios;
 	uint64_t prepared;     /* see pool_prepare_fresh() */
 	uint64_t spare_asked;  /* see pool_ask_for_spare() */
 	uint64_t joined_space; /* see free_queues_join() */
@@ -249,6 +251,18 @@ pool_leave(Pool *pool)
 }
 
 /*
+ * Call before each step of work on a pool that is known to be there, such as a search or an insert.
+ * It notices the signs of large folios; see folios.h.
+ */
+static inline void
+pool_watch_folios(Pool *pool)
+{
+	if (UNLIKELY(--pool->folios.steps_left == 0 ||
+				 pool_header(pool)->live.large_folio_seen != pool->folios.sighting))
+		folios_reconsider(pool);
+}
+
+/*
  * Long work calls this between its steps, so that freed blocks can be reused and the user can
  * cancel.  Afterwards the caller's pointers into the pool are invalid.
  */
@@ -256,6 +270,7 @@ static inline void
 pool_pause(Pool *pool)
 {
 	CORE_ASSERT(pool_is_entered(pool) && pool_holds_no_lock(pool));
+	pool_watch_folios(pool);
 	pool_leave(pool);
 	pool->host->check_interrupts();
 	pool_enter(pool);

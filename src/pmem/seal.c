@@ -60,10 +60,7 @@ extent_size(uint64_t sealed)
 	return (sealed / POOL_EXTENTS / POOL_HEADER_SIZE + 1) * POOL_HEADER_SIZE;
 }
 
-/*
- * Left to itself, the kernel reads a cold file into large folios, and later writes each back whole
- * when one byte of it changes.  Pages that madvise() asks for come singly.
- */
+/* Pages that madvise() asks for come singly, so none will need splitting; see folios.h. */
 static void
 read_ahead(const Pool *pool, uint64_t from, uint64_t to)
 {
@@ -92,13 +89,14 @@ extent_checksum(const Pool *pool, uint64_t sealed, uint32_t extent)
 	if (to > sealed)
 		to = sealed;
 	read_ahead(pool, from, to);
-	for (; from < to; from += sizeof(lanes))
+	for (uint64_t at = from; at < to; at += sizeof(lanes))
 		for (int i = 0; i < LANES; i++)
 		{
-			uint64_t mixed = (lanes[i] ^ ((const uint64_t *) (pool->base + from))[i]) * GOLDEN_WORD;
+			uint64_t mixed = (lanes[i] ^ ((const uint64_t *) (pool->base + at))[i]) * GOLDEN_WORD;
 
 			lanes[i] = mixed << LANE_ROTATION | mixed >> (64 - LANE_ROTATION);
 		}
+	folios_split_read_range(pool, from, to);
 	return (uint32_t) mix_bytes(0, lanes, sizeof(lanes));
 }
 

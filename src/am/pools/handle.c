@@ -149,6 +149,16 @@ handle_try_end(IndexHandle *handle, Relation index, PoolStatus status)
 	return !is_gone;
 }
 
+static inline bool
+go_on_if(bool is_usable, IndexHandle *handle, Relation index)
+{
+	if (likely(is_usable))
+		pool_watch_folios(&handle->pool);
+	else
+		handle_end(handle, index, POOL_OK);
+	return is_usable;
+}
+
 /*
  * Enter the epoch before checking the generation.  A process that advances the generation then
  * either is seen here, or sees our epoch and waits for us in shared_drain().  Both sides use
@@ -158,20 +168,14 @@ bool
 handle_try_begin(IndexHandle *handle, Relation index)
 {
 	handle_begin(handle, index);
-	if (likely(handle_is_current(handle)))
-		return true;
-	handle_end(handle, index, POOL_OK);
-	return false;
+	return go_on_if(handle_is_current(handle), handle, index);
 }
 
 bool
 handle_try_begin_open(IndexHandle *handle, Relation index)
 {
 	handle_begin(handle, index);
-	if (likely(handle->mode >= MODE_FOLLOWING && handle_knows_mode(handle)))
-		return true;
-	handle_end(handle, index, POOL_OK);
-	return false;
+	return go_on_if(handle->mode >= MODE_FOLLOWING && handle_knows_mode(handle), handle, index);
 }
 
 void
@@ -183,9 +187,16 @@ handle_note_write(IndexHandle *handle)
 	Assert(handle_in_epoch(handle));
 	seal_break(&handle->pool);
 
-	/* Storing only once a second keeps writers from fighting over the cache line. */
+	/*
+	 * Storing only once a second keeps writers from fighting over the cache line.  That writer also
+	 * looks whether another program has read the pool into large folios meanwhile.
+	 */
 	if (use->last_write != now)
+	{
 		use->last_write = now;
+		folios_suspect(&handle->pool, FOLIO_GLANCE);
+	}
+	pool_watch_folios(&handle->pool);
 	pool_choose_flusher(&handle->pool, setting_always_flush);
 }
 

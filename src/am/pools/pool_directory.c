@@ -270,6 +270,9 @@ pool_file_peek(const char *path, PoolHeader *header)
 
 	if (fd < 0)
 		return false;
+
+	/* Read-ahead would put the header, which every writer dirties, in a large folio. */
+	(void) posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
 	sound = read(fd, header, sizeof(*header)) == sizeof(*header) && header_fault(header) == NULL &&
 			fstat(fd, &facts) == 0 && (uint64) facts.st_size >= header->space.size;
 	close(fd);
