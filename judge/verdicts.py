@@ -3,7 +3,6 @@
 import hashlib
 import re
 import tomllib
-from dataclasses import replace
 from pathlib import Path
 
 from judge.outputs import Difference, Lines
@@ -14,9 +13,6 @@ ANY_METHOD = re.compile(rf"{OUR_METHOD.pattern}|\b(btree|hash|spgist|gist)\b")
 MESSAGE = re.compile(r"(ERROR|FATAL|PANIC|WARNING):")
 PLAN_HEADING = re.compile(r"\s*(QUERY PLAN|\w*explain\w*)\s*")
 ROW_COUNT = re.compile(r"\(\d+ rows?\)")
-UNIQUE_WARNING = re.compile(r"WARNING:  unique index \S+ keeps INSERT \.\.\. ON CONFLICT ")
-# With its DETAIL and its HINT.
-UNIQUE_WARNING_LINES = 3
 # Not FETCH or EXECUTE, whose ORDER BY would be in an earlier statement.
 WHOLE_QUERY = re.compile(r"(select|with|table|values|insert|update|delete|merge)\b", re.I)
 CATALOG_QUERY = re.compile(r"\\dA|.*\bpg_", re.I)
@@ -77,30 +73,20 @@ class Verdicts:
 
     def kind_of(self, difference: Difference) -> str | None:
         """None if nothing accounts for the difference."""
-        rest = _without_warnings(difference)
-        if rest.stock == rest.ours:
-            return "limit"
-        by_rule = (kind for kind, applies in RULES.items() if applies(rest))
+        by_rule = (kind for kind, applies in RULES.items() if applies(difference))
         return next(by_rule, None) or self._known.get((difference.test, digest_of(difference)))
 
 
 def digest_of(difference: Difference) -> str:
     """Stands for the statement and both answers, but for the names of methods and for OIDs."""
-    rest = _without_warnings(difference)
-    is_listing = CATALOG_QUERY.match(rest.statement)
+    is_listing = CATALOG_QUERY.match(difference.statement)
     lines = [
         USER_OID.sub("oid", line) if is_listing or MESSAGE.match(line) else line
-        for line in _without_names((*rest.stock, "versus", *rest.ours))
+        for line in _without_names((*difference.stock, "versus", *difference.ours))
     ]
-    return hashlib.sha256("\n".join([rest.statement, *lines]).encode()).hexdigest()[:DIGEST_LENGTH]
-
-
-def _without_warnings(difference: Difference) -> Difference:
-    """Less the warning that a new unique index gives before PostgreSQL 18."""
-    lines = list(difference.ours)
-    for start in reversed([i for i, line in enumerate(lines) if UNIQUE_WARNING.match(line)]):
-        del lines[start : start + UNIQUE_WARNING_LINES]
-    return replace(difference, ours=tuple(lines))
+    return hashlib.sha256("\n".join([difference.statement, *lines]).encode()).hexdigest()[
+        :DIGEST_LENGTH
+    ]
 
 
 def _squeezed(line: str) -> str:

@@ -11,7 +11,7 @@
 #include "am/log/metapage.h"
 #include "am/owner/creator_path.h"
 #include "am/repair/draft.h"
-#include "am/unique.h"
+#include "common/compat.h"
 
 IndexBuildResult *
 adapter_build(Relation heap, Relation index, IndexInfo *info)
@@ -28,8 +28,10 @@ adapter_build(Relation heap, Relation index, IndexInfo *info)
 	if (heap->rd_tableam != GetHeapamTableAmRoutine())
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("access method \"%s\" supports only heap tables", method_of(index)->name));
-	if (info->ii_Unique)
-		unique_warn_of_limits(index, info);
+
+	/* An upsert that waits for this build must expect the index; see partition_scout.c. */
+	if (info->ii_Unique && !UNIQUE_INDEXES_ARE_FIRST_CLASS)
+		shared_advance_generation(handle_get(index)->tag);
 	*result = build_pool(handle_get(index), heap, index, info);
 	return result;
 }

@@ -1,13 +1,16 @@
 /*
  * The planner's get_relation_info_hook.  It hides each of our indexes whose pool is not ready, so
  * that a query takes another plan instead of waiting for a rebuild.  For the others it reports the
- * size of the pool, which is what a scan reads.
+ * size of the pool, which is what a scan reads, and on 15 it makes boolean columns known as such.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "access/transam.h"
+#include "catalog/pg_opfamily.h"
+#include "catalog/pg_type.h"
 #include "optimizer/plancat.h"
+#include "utils/lsyscache.h"
 
 #include "am/planner.h"
 #include "am/pools/trust.h"
@@ -41,6 +44,38 @@ can_serve(Relation index, IndexOptInfo *info)
 	return serves;
 }
 
+static bool
+shares_btree_operator(Oid family, StrategyNumber strategy)
+{
+	return get_opfamily_member(family, BOOLOID, BOOLOID, strategy) ==
+		   get_opfamily_member(BOOL_BTREE_FAM_OID, BOOLOID, BOOLOID, strategy);
+}
+
+/* The built-in family whose operators this one has too, or else this one. */
+static Oid
+boolean_family_like(Oid family)
+{
+	if (!shares_btree_operator(family, BTEqualStrategyNumber))
+		return family;
+	for (StrategyNumber strategy = 1; strategy <= BTMaxStrategyNumber; strategy++)
+		if (!shares_btree_operator(family, strategy))
+			return BOOL_HASH_FAM_OID;
+	return BOOL_BTREE_FAM_OID;
+}
+
+/*
+ * The planner turns "flag = true" into "flag", and 15 turns it back into an index condition only
+ * for its own two families.  So we report the one that has our operators.  The executor takes the
+ * family from the index itself.
+ */
+static void
+report_boolean_families(IndexOptInfo *info)
+{
+	for (int i = 0; i < info->nkeycolumns; i++)
+		if (info->opcintype[i] == BOOLOID)
+			info->opfamily[i] = boolean_family_like(info->opfamily[i]);
+}
+
 static void
 filter_indexes(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *relation)
 {
@@ -56,6 +91,8 @@ filter_indexes(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *relatio
 		if (info->relam < FirstNormalObjectId || info->hypothetical)
 			continue;
 		index = index_open(info->indexoid, NoLock);
+		if (!PLANNER_KNOWS_BOOLEAN_FAMILIES && method_of(index) != NULL)
+			report_boolean_families(info);
 		if (index->rd_rel->relkind == RELKIND_INDEX && method_of(index) != NULL &&
 			!can_serve(index, info))
 		{

@@ -90,6 +90,9 @@ typedef RelFileNode RelFileLocator;
 #define refuse_expired_snapshot(snapshot, relation, changed_at) ((void) (changed_at))
 #endif
 
+/* 15 knows only its own two operator families of boolean, by their OIDs. */
+#define PLANNER_KNOWS_BOOLEAN_FAMILIES (PG_VERSION_NUM >= 160000)
+
 #define HAS_TRANSACTION_TIMEOUT (PG_VERSION_NUM >= 170000)
 
 /* The timeouts that end the session of a running statement. */

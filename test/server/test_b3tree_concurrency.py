@@ -57,8 +57,6 @@ def test_racing_inserts_leave_one_row_for_each_key(db, connect, key_type, soak):
 
 
 def test_racing_upserts_lose_no_update(db, connect):
-    if db.info.server_version < 180000:
-        pytest.skip("ON CONFLICT needs PostgreSQL 18")
     keys = 1000
     db.execute(
         "CREATE TABLE tally (key int, n int); CREATE UNIQUE INDEX ON tally USING b3tree (key)"

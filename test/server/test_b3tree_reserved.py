@@ -13,7 +13,6 @@ ACCOUNTS = """
     INSERT INTO account SELECT i, 'first' FROM generate_series(1, 100) i;
     CREATE UNIQUE INDEX account_id ON account USING b3tree (id);
 """
-NO_ON_CONFLICT = 'cannot be used on table "account", which has unique b3tree index "account_id"'
 
 
 @pytest.fixture
@@ -36,53 +35,11 @@ def scan_condition(db, table, where):
     return nodes[0].get("Index Cond") if nodes else None
 
 
-def test_a_unique_index_draws_one_warning_before_18(db, version):
-    warnings = []
-    db.add_notice_handler(lambda notice: warnings.append((notice.severity, notice.message_primary)))
-    db.execute(ACCOUNTS)
-    for command in ("REINDEX TABLE", "TRUNCATE", "VACUUM FULL"):
-        db.execute(f"{command} account")
-    db.execute("CREATE INDEX ON account USING b3tree (owner)")
-    message = 'unique index "account_id" keeps INSERT ... ON CONFLICT from working on its table'
-    assert warnings == ([("WARNING", message)] if version < 18 else [])
-
-
-def test_the_warning_speaks_of_subscribers_on_17(db, version):
-    hints = []
-    db.add_notice_handler(lambda notice: hints.append(notice.message_hint))
-    db.execute(ACCOUNTS)
-    assert any("replica identity" in hint for hint in hints) == (version == 17)
-
-
 def test_no_constraint_takes_the_index(db):
     db.execute(ACCOUNTS)
     for constraint in ("PRIMARY KEY", "UNIQUE"):
         with refused('index "account_id" is not a btree'):
             db.execute(f"ALTER TABLE account ADD {constraint} USING INDEX account_id")
-
-
-def test_on_conflict(db, version):
-    db.execute(ACCOUNTS)
-    with refused(NO_ON_CONFLICT, version < 18):
-        upserted = db.execute("""
-            INSERT INTO account VALUES (1, 'second'), (101, 'second')
-            ON CONFLICT (id) DO UPDATE SET owner = account.owner || ' again' RETURNING *
-        """)
-        assert upserted.fetchall() == [(1, "first again"), (101, "second")]
-        assert db.execute("INSERT INTO account VALUES (2) ON CONFLICT DO NOTHING").rowcount == 0
-
-
-def test_on_conflict_with_a_btree_on_the_same_table(db, version):
-    db.execute(ACCOUNTS)
-    db.execute("ALTER TABLE account ADD number serial PRIMARY KEY")
-    upsert = "INSERT INTO account VALUES (0, '', 1) ON CONFLICT (number) DO NOTHING"
-    with refused(NO_ON_CONFLICT, version < 18):
-        assert db.execute(upsert).rowcount == 0
-    with refused(NO_ON_CONFLICT, version < 18):
-        assert db.execute(f"WITH upserted AS ({upsert}) SELECT").rowcount == 1
-
-    db.execute("DROP INDEX account_id; CREATE INDEX ON account USING b3tree (id)")
-    assert db.execute(upsert).rowcount == 0
 
 
 def test_foreign_key_target(db, version):
@@ -152,14 +109,29 @@ def test_row_comparisons_only_filter(db):
     assert scan_condition(db, "cell", "(a, b) > (5, 5) AND a >= 5") == "(a >= 5)"
 
 
-def test_boolean_conditions(db, version):
-    db.execute("""
-        CREATE TABLE task AS SELECT i % 9 = 0 AS done FROM generate_series(1, 100) i;
-        CREATE INDEX task_key ON task USING b3tree (done);
+@pytest.mark.parametrize("method", ["b3tree", "cceh"])
+def test_boolean_conditions(db, method):
+    db.execute(f"""
+        CREATE TABLE task AS SELECT nullif(i % 9, 1) = 0 AS done FROM generate_series(1, 100) i;
+        CREATE INDEX task_key ON task USING {method} (done);
     """)
-    for where in ("done", "NOT done", "done = true", "done IS TRUE"):
-        assert (scan_condition(db, "task", where) is None) == (version < 16)
-    assert scan_condition(db, "task", "done > false") == "(done > false)"
+    for where in ("done", "done = true", "done IS TRUE"):
+        assert scan_condition(db, "task", where) == "(done = true)"
+    for where in ("NOT done", "done IS FALSE"):
+        assert scan_condition(db, "task", where) == "(done = false)"
+    assert scan_condition(db, "task", "done IS NULL") == "(done IS NULL)"
+    assert (scan_condition(db, "task", "done > false") is None) == (method == "cceh")
+
+
+def test_a_fixed_boolean_column_leaves_the_order_of_the_next(db):
+    db.execute("""
+        CREATE TABLE task AS SELECT i % 9 = 0 AS done, -i AS due FROM generate_series(1, 100) i;
+        CREATE INDEX task_key ON task USING b3tree (done, due);
+    """)
+    steer(db, "Index Scan")
+    query = "SELECT ctid, due FROM task WHERE done ORDER BY due LIMIT 2"
+    assert [node["Node Type"] for node in plan_nodes(db, query)] == ["Limit", "Index Scan"]
+    assert [due for _, due in db.execute(query)] == [-99, -90]
 
 
 def test_subnet_conditions(db, version):

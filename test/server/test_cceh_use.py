@@ -89,18 +89,16 @@ def test_an_exclusion_constraint_tells_colliding_keys_apart(db):
         db.execute("INSERT INTO t VALUES ('b')")
 
 
-def test_on_conflict_and_foreign_keys_wait_for_postgresql_18(db):
+def test_on_conflict_and_from_postgresql_18_foreign_keys(db):
     db.execute(create_table(db, "colliding"))
     upsert = "INSERT INTO t VALUES ('7', 0), ('x', 0) ON CONFLICT (k) DO UPDATE SET n = -1"
-    if db.info.server_version < 180000:
-        with pytest.raises(psycopg.errors.FeatureNotSupported, match="unique cceh index"):
-            db.execute(upsert)
-        return
     db.execute(upsert)
     assert db.execute("SELECT k, n FROM t WHERE n < 0 OR k = 'x' ORDER BY k").fetchall() == [
         ("7", -1),
         ("x", 0),
     ]
+    if db.info.server_version < 180000:
+        return
     db.execute("CREATE TABLE child (k text REFERENCES t (k)); INSERT INTO child VALUES ('x')")
     with pytest.raises(psycopg.errors.ForeignKeyViolation):
         db.execute("INSERT INTO child VALUES ('y')")
@@ -108,8 +106,6 @@ def test_on_conflict_and_foreign_keys_wait_for_postgresql_18(db):
 
 @by_key_form
 def test_on_conflict_finds_a_null_that_is_not_distinct(db, form):
-    if db.info.server_version < 180000:
-        pytest.skip("ON CONFLICT needs btree before PostgreSQL 18")
     create_index = create_table(db, form)
     db.execute(f"""DELETE FROM t WHERE k IS NULL; {create_index} NULLS NOT DISTINCT;
         CREATE TABLE pair (k int, j text, n int);

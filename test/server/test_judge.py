@@ -6,12 +6,6 @@ from judge.outputs import Difference, differences
 from judge.usage import Usage
 from judge.verdicts import Verdicts, digest_of
 
-WARNING = (
-    'WARNING:  unique index "i" keeps INSERT ... ON CONFLICT from working on its table',
-    "DETAIL:  why",
-    "HINT:  what to do",
-)
-
 
 def table(heading, *rows):
     return (f" {heading} ", "-" * (len(heading) + 2), *rows, f"({len(rows)} rows)", "")
@@ -31,8 +25,6 @@ def table(heading, *rows):
         ("TABLE pg_am;", table("n", "gin"), table("n", "cceh", "gin"), "catalog"),
         ("TABLE pg_am;", table("n", "brin", "gin"), table("n", "cceh", "gin"), None),
         ("TABLE t;", table("n", "gin"), table("n", "cceh", "gin"), None),
-        ("CREATE UNIQUE INDEX i ON t (k);", (), WARNING, "limit"),
-        ("CREATE UNIQUE INDEX i ON t (k);", ("ERROR:  duplicated",), WARNING, None),
     ],
 )
 def test_rules(statement, stock, ours, kind):

@@ -214,11 +214,11 @@ def test_the_upgraded_catalog_serves_as_a_fresh_one(old, new):
         assert index_nodes(db, query, index), index
         assert "Sort" not in {node["Node Type"] for node in plan_nodes(db, query)}
 
+    for key, value in (("id", "7"), ("label", "'LABEL8'")):
+        upsert = f"""INSERT INTO event ({key}) VALUES ({value})
+            ON CONFLICT ({key}) DO UPDATE SET kind = -1 RETURNING id"""
+        assert scalar(db, upsert) == {"id": 7, "label": 8}[key]
     if db.info.server_version >= 180000:
-        for key, value in (("id", "7"), ("label", "'LABEL8'")):
-            upsert = f"""INSERT INTO event ({key}) VALUES ({value})
-                ON CONFLICT ({key}) DO UPDATE SET kind = -1 RETURNING id"""
-            assert scalar(db, upsert) == {"id": 7, "label": 8}[key]
         db.execute(
             "CREATE TABLE note (event bigint REFERENCES event (id)); INSERT INTO note VALUES (7)"
         )

@@ -1,47 +1,56 @@
 /*
- * Explains why INSERT ... ON CONFLICT cannot run.
+ * An ExecutorStart_hook that opens the indexes of an upsert's table; see on_conflict.h.  The
+ * executor opens them at the first row, and only if nobody has done so.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
+#include "catalog/index.h"
+#include "catalog/pg_am.h"
 #include "executor/executor.h"
 
 #include "am/hooks/on_conflict.h"
+#include "am/hooks/partition_scout.h"
 #include "am/pools/method.h"
 #include "common/compat.h"
 
 static ExecutorStart_hook_type next_hook;
 
 static void
-refuse_if_unique(Relation table, Relation index)
+add_equality_operators(Relation index, IndexInfo *info)
 {
-	if (!index->rd_index->indisunique || method_of(index) == NULL)
-		return;
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("ON CONFLICT cannot be used on table \"%s\", which has unique %s index \"%s\"",
-				   RelationGetRelationName(table), method_of(index)->name,
-				   RelationGetRelationName(index)),
-			errdetail("Before version 18, PostgreSQL expects every unique index to be a btree."),
-			errhint("Use btree for that index."));
+	FormData_pg_class row = *index->rd_rel;
+	RelationData copy = *index;
+
+	if (method_of(index) != NULL)
+		row.relam = BTREE_AM_OID;
+	copy.rd_rel = &row;
+	BuildSpeculativeIndexInfo(&copy, info);
 }
 
 static void
-check_node(const PlanState *node)
+open_indexes(ResultRelInfo *table)
 {
-	Relation table;
-	ListCell *cell;
+	ExecOpenIndices(table, false);
+	for (int i = 0; i < table->ri_NumIndices; i++)
+		if (table->ri_IndexRelationInfo[i]->ii_Unique)
+			add_equality_operators(table->ri_IndexRelationDescs[i], table->ri_IndexRelationInfo[i]);
+}
+
+static void
+prepare_node(PlanState *node)
+{
+	ModifyTableState *upsert = (ModifyTableState *) node;
+	MemoryContext caller;
 
 	if (!IsA(node, ModifyTableState) ||
 		((ModifyTable *) node->plan)->onConflictAction == ONCONFLICT_NONE)
 		return;
-	table = ((const ModifyTableState *) node)->resultRelInfo->ri_RelationDesc;
-	foreach(cell, RelationGetIndexList(table))
-	{
-		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
-
-		refuse_if_unique(table, index);
-		index_close(index, RowExclusiveLock);
-	}
+	caller = MemoryContextSwitchTo(node->state->es_query_cxt);
+	if (upsert->mt_partition_tuple_routing != NULL)
+		partition_scout_attach(upsert);
+	else if (upsert->resultRelInfo->ri_IndexRelationDescs == NULL)
+		open_indexes(upsert->resultRelInfo);
+	MemoryContextSwitchTo(caller);
 }
 
 static void
@@ -52,9 +61,9 @@ start_executor(QueryDesc *query, int flags)
 	(next_hook != NULL ? next_hook : standard_ExecutorStart)(query, flags);
 	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
-	check_node(query->planstate);
+	prepare_node(query->planstate);
 	foreach(cell, query->estate->es_auxmodifytables)
-		check_node(lfirst(cell));
+		prepare_node(lfirst(cell));
 }
 
 void
@@ -64,4 +73,5 @@ on_conflict_init(void)
 		return;
 	next_hook = ExecutorStart_hook;
 	ExecutorStart_hook = start_executor;
+	partition_scout_init();
 }
