@@ -104,6 +104,10 @@ def test_the_scripts_use_nothing_that_is_already_in_their_schema(db, connect):
     db.execute(f"CREATE {VECTORS}; INSERT INTO t VALUES ('{{3,4}}')")
     states = db.execute(f"SELECT index::text, state FROM {schema}.pmaccel_indexes")
     assert states.fetchall() == [("t_v", "ready")]
+    db.execute("CREATE TABLE u (k int); CREATE INDEX u_k ON u (k)")
+    for (step,) in db.execute(f"SELECT unnest(statements) FROM {schema}.pmaccel_advice").fetchall():
+        db.execute(step)
+    assert "b3tree" in scalar(db, "SELECT pg_get_indexdef('u_k'::regclass)")
     nearest = f"SELECT v OPERATOR({schema}.<->) ARRAY[0,0]::float8[] FROM t ORDER BY 1"
     require_index(db, nearest, "t_v")
     assert scalar(db, nearest) == 5
@@ -143,6 +147,12 @@ def test_the_functions_are_marked_for_what_they_do(db):
         ("pmaccel_ensure_ready", "v", False, "u"),
         ("pmaccel_index_status", "v", True, "u"),
         ("pmaccel_log_status", "v", True, "u"),
+        ("pmaccel_swap_indexes", "v", False, "u"),
+        ("pmaccel_index_advice", "s", True, "u"),
+        ("pmaccel_advised_class", "s", True, "u"),
+        ("pmaccel_advised_obstacle", "s", True, "u"),
+        ("pmaccel_advised_definition", "s", True, "u"),
+        ("pmaccel_advised_statements", "s", True, "u"),
         ("pmaccel_knn", "s", False, "u"),
         ("pmaccel_met_misfit", "v", False, "s"),
         ("pmaccel_gpu_status", "v", False, "s"),
