@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness import Installation, Settings
 from harness.command import add_settings_option, command_parser, exit_with
+from judge.isolation import IsolationSuite, count_by_spec
 from judge.outputs import differences
 from judge.postgis import PostgisSuite
 from judge.source import CACHE, fetch_suite, suite_in
@@ -29,9 +30,16 @@ def main() -> int:
     parser.add_argument(
         "--postgis", action="store_true", help="run PostGIS's tests of its indexes instead"
     )
+    parser.add_argument(
+        "--isolation", action="store_true", help="run the isolation specs for SERIALIZABLE instead"
+    )
     add_settings_option(parser)
     arguments = parser.parse_args()
     settings = dict(arguments.settings)
+    if arguments.isolation:
+        if arguments.source or arguments.postgis or settings:
+            parser.error("--isolation takes only --round")
+        return judge_isolation(arguments.round or list(ROUNDS))
     if arguments.postgis:
         if arguments.source or arguments.round:
             parser.error("--postgis takes neither --source nor --round")
@@ -67,6 +75,26 @@ def judge_postgis(settings: Settings) -> int:
     print_kinds(kinds)
     if kinds[UNEXPLAINED]:
         faults.append(f"{kinds[UNEXPLAINED]} differences are {UNEXPLAINED}")
+    return conclude(results, faults)
+
+
+def judge_isolation(rounds: list[str]) -> int:
+    installation = Installation.build()
+    results = CACHE / f"results-isolation-{installation.major}"
+    suite = IsolationSuite(installation)
+    stock = suite.run_stock(results / "stock")
+    print(f"{len(suite.specs)} specs have {len(stock)} permutations")
+    print(f"stock: {sum(stock.values())} fail")
+    faults = [] if any(stock.values()) else ["no permutation fails without pmaccel"]
+    for name in rounds:
+        ours, unused = suite.run_ours(results / name, name)
+        more = count_by_spec(ours, stock)
+        print(f"round {name}: {sum(ours.values())} fail; only here: {dict(more) or 'none'}")
+        faults += [f"{name}: no {method} index was scanned" for method in unused]
+        faults += [
+            f"{name}: {count} permutations of {spec} fail only without pmaccel"
+            for spec, count in count_by_spec(stock, ours).items()
+        ]
     return conclude(results, faults)
 
 

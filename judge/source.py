@@ -18,17 +18,22 @@ def suite_in(tree: Path) -> Path:
     return suite
 
 
-def fetch_suite(server: Server) -> Path:
-    tree = CACHE / f"source-for-{server.major}.{server.minor}"
+def fetch_source(server: Server, part: str) -> Path:
+    """A source tree that has only this folder."""
+    tree = CACHE / f"{Path(part).name}-for-{server.major}.{server.minor}"
     if not tree.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as name:
             unpacked = Path(name) / "tree"
             unpacked.mkdir()
             try:
-                unpack_source(server, unpacked, SUITE_PATH)
+                unpack_source(server, unpacked, part)
             except HarnessError as error:
                 advice = "unpack the server's source, and name the folder with --source"
                 raise HarnessError(f"{error}\n{advice}") from error
             unpacked.rename(tree)
-    return suite_in(tree)
+    return tree
+
+
+def fetch_suite(server: Server) -> Path:
+    return suite_in(fetch_source(server, SUITE_PATH))

@@ -31,7 +31,7 @@ FAULT_LINE = re.compile(
 )
 
 
-def _installed(installation: Installation, option: str) -> Path:
+def installed_path(installation: Installation, option: str) -> Path:
     return Path(run([installation.bindir / "pg_config", option]).stdout.strip())
 
 
@@ -40,7 +40,7 @@ def _compile(installation: Installation, name: str, sources: Iterable[Path]) -> 
     headers = [f"-I{server.directory(key)}" for key in ("INCLUDEDIR-SERVER", "INCLUDEDIR")]
     headers += ["-idirafter", str(REPOSITORY / "harness/include")]
     flags = ["-shared", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-D_GNU_SOURCE"]
-    library = _installed(installation, "--pkglibdir") / f"{name}.so"
+    library = installed_path(installation, "--pkglibdir") / f"{name}.so"
     run(["gcc", *flags, *headers, *sources, "-o", library])
     library.chmod(0o755)
 
@@ -56,7 +56,7 @@ class Suite:
         self.source = source
         self.scripts = read_scripts(source)
         self._installation = installation
-        self._libraries = _installed(installation, "--pkglibdir")
+        self._libraries = installed_path(installation, "--pkglibdir")
         _compile(installation, "regress", [source / "regress.c"])
         compile_shim(installation)
 
@@ -82,7 +82,7 @@ class Suite:
         folder = cluster.directory / "suite"
         shutil.copytree(self.source, folder)
         give_to_server(folder)
-        driver = _installed(self._installation, "--pgxs").parents[1] / "test/regress/pg_regress"
+        driver = installed_path(self._installation, "--pgxs").parents[1] / "test/regress/pg_regress"
         outcome = cluster.run(
             str(driver),
             f"--bindir={self._installation.bindir}",

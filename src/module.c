@@ -12,6 +12,8 @@
 #include "am/hooks/on_conflict.h"
 #include "am/log/batch.h"
 #include "am/methods/b3tree/b3tree_method.h"
+#include "am/methods/b3tree/row_members.h"
+#include "am/methods/b3tree/row_paths.h"
 #include "am/methods/buckethash/buckethash_method.h"
 #include "am/methods/cceh/cceh_method.h"
 #include "am/methods/fbrtree/fbrtree_method.h"
@@ -51,6 +53,8 @@ _PG_init(void)
 	on_conflict_init();
 	scan_hold_init();
 	planner_init();
+	b3tree_row_paths_init();
+	b3tree_row_members_init();
 	postgis_paths_init();
 	creator_path_init();
 	launcher_init();

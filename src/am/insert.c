@@ -99,6 +99,17 @@ insertion_run(Insertion *insertion)
 	while (!handle_try_end(insertion->handle, insertion->index, insertion_apply(insertion)));
 }
 
+void
+insertion_check_predicate_locks(const Insertion *insertion)
+{
+	if (!IsolationIsSerializable())
+		return;
+	if (insertion->handle->method->check_predicate_locks != NULL)
+		insertion->handle->method->check_predicate_locks(insertion);
+	else
+		CheckForSerializableConflictIn(insertion->index, NULL, InvalidBlockNumber);
+}
+
 static StatementState *
 state_of_statement(IndexHandle *handle, IndexInfo *info)
 {
@@ -141,12 +152,8 @@ adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Rel
 	else
 		insertion_run(&insertion);
 
-	/*
-	 * index_insert() made this check before it called us.  But a scan that took its predicate lock
-	 * since then may have passed the place before our entry was there, so check again.
-	 */
-	if (IsolationIsSerializable())
-		CheckForSerializableConflictIn(index, NULL, InvalidBlockNumber);
+	/* Only now, since a scan that locked after an earlier check could have missed our entry. */
+	insertion_check_predicate_locks(&insertion);
 	if (unlikely(handle->index.wants_tidy))
 		tidy_briefly(handle, index, statement->bytes);
 	if (unlikely(handle->index.wants_worker != WORKER_UNNEEDED))

@@ -26,7 +26,10 @@ extern bool adapter_insert(Relation index, Datum *values, bool *isnull, ItemPoin
 /* Adds the entry to the pool and the log.  Call between handle_begin_read() and handle_end(). */
 extern PoolStatus insertion_apply(Insertion *insertion);
 
-/* The same, in an epoch of its own.  It needs no ready pool, and raises any failure. */
+/* Raises a serialization failure if the new key calls for one.  Call it outside any epoch. */
+extern void insertion_check_predicate_locks(const Insertion *insertion);
+
+/* insertion_apply() in an epoch of its own.  It needs no ready pool, and raises any failure. */
 extern void insertion_run(Insertion *insertion);
 
 #endif

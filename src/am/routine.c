@@ -37,6 +37,7 @@ method_routine(const Method *method)
 	routine->aminsert = adapter_insert;
 	routine->ambulkdelete = adapter_bulk_delete;
 	routine->amvacuumcleanup = adapter_vacuum_cleanup;
+	routine->ampredlocks = method->check_predicate_locks != NULL;
 	scan_describe(routine);
 	method->describe(routine);
 	if (routine->amcanorderbyop)

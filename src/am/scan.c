@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "am/check.h"
 #include "am/pools/old_snapshot.h"
 #include "am/repair/readiness.h"
@@ -34,6 +36,13 @@ begin_scan(Relation index, int key_count, int order_count)
 	return scan;
 }
 
+static inline void
+drop_dead_entries(IndexScanDesc scan, ScanDriver *state)
+{
+	if (unlikely(state->dead != NULL) && state->dead->count > 0)
+		dead_entries_drop(state->dead, state->handle, scan);
+}
+
 static void
 rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orders, int order_count)
 {
@@ -43,6 +52,7 @@ rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orders, int orde
 		scan->keyData[i] = keys[i];
 	for (int i = 0; orders != NULL && i < scan->numberOfOrderBys; i++)
 		scan->orderByData[i] = orders[i];
+	drop_dead_entries(scan, state);
 	scan_drop_batch(state);
 	if (unlikely(BufferIsValid(state->guard.metapage)))
 		replay_guard_renew(&state->guard, state->handle, scan->indexRelation);
@@ -55,6 +65,9 @@ end_scan(IndexScanDesc scan)
 	ScanDriver *state = scan->opaque;
 
 	scan_hold_release();
+	drop_dead_entries(scan, state);
+	if (state->dead != NULL)
+		pfree(state->dead);
 	replay_guard_end(&state->guard);
 	state->ops->end(scan);
 	pfree(state);
@@ -196,12 +209,30 @@ turn_round(IndexScanDesc scan, ScanDriver *state)
 	scan_drop_batch(state);
 }
 
-/* On entry, scan->kill_prior_tuple is about the batch's entry "taken - 1".  We do not use it. */
+/* The executor has found that no transaction can see the row that we returned last. */
+static pg_noinline void
+note_dead_entry(IndexScanDesc scan, ScanDriver *state)
+{
+	IndexEntry entry;
+
+	if (state->taken == 0 || state->ops->locate == NULL ||
+		!state->ops->locate(scan, state->taken - 1, &entry))
+		return;
+	if (state->dead == NULL)
+	{
+		state->dead = MemoryContextAlloc(GetMemoryChunkContext(state), sizeof(DeadEntries));
+		state->dead->count = state->dead->body_used = 0;
+	}
+	dead_entries_note(state->dead, state->handle, scan, &entry, state->batch.sweeps);
+}
+
 static bool
 get_tuple(IndexScanDesc scan, ScanDirection direction)
 {
 	ScanDriver *state = scan->opaque;
 
+	if (unlikely(scan->kill_prior_tuple))
+		note_dead_entry(scan, state);
 	if (unlikely(state->backward != ScanDirectionIsBackward(direction)))
 		turn_round(scan, state);
 	while (state->taken < state->batch.count || next_batch(scan, state))
@@ -226,6 +257,7 @@ get_tuple(IndexScanDesc scan, ScanDirection direction)
 		CHECK_FOR_INTERRUPTS();
 	}
 	scan_hold_release();
+	drop_dead_entries(scan, state);
 	if (unlikely(snapshots_can_expire()))
 		check_snapshot_age(scan, state, 0);
 	return false;

@@ -8,7 +8,7 @@
  * even a rebuild can pass an open cursor by.  The driver hands the batch's rows to the executor or
  * to a bitmap, and does what is the same for all methods: it validates each TID, keeps VACUUM from
  * overtaking the scan (scan_hold.h, and replay_guard.h on a standby), and raises "snapshot too old"
- * (old_snapshot.h).
+ * (old_snapshot.h).  It also has entries dropped whose rows turn out to be dead (dead_entries.h).
  */
 #ifndef PMACCEL_SCAN_H
 #define PMACCEL_SCAN_H
@@ -16,6 +16,7 @@
 #include "access/relscan.h"
 #include "pgstat.h"
 
+#include "am/dead_entries.h"
 #include "am/heap/heap_lookahead.h"
 #include "am/pools/handle.h"
 #include "am/replay_guard.h"
@@ -57,6 +58,7 @@ typedef struct ScanDriver
 	RowId prior_row; /* kept only under old_snapshot_threshold */
 	HeapLookahead lookahead;
 	ReplayGuard guard;
+	DeadEntries *dead; /* made when first needed */
 	TIDBitmap *bitmap;
 	int64 bitmap_rows;
 } ScanDriver;
@@ -85,6 +87,9 @@ typedef struct ScanOps
 	 * The driver calls it only in an index-only scan, or if the batch has needs_accept.
 	 */
 	bool (*accept)(IndexScanDesc scan, uint32 position);
+
+	/* Describes an entry of the batch for IndexOps.drop().  Returns false if it cannot. */
+	bool (*locate)(IndexScanDesc scan, uint32 position, IndexEntry *entry);
 
 	/*
 	 * Is an entry of the batch still in the index, after a sweep?  A method without ammarkpos may

@@ -20,9 +20,9 @@
 #include "access/tableam.h"
 #include "catalog/index.h"
 #include "storage/lmgr.h"
-#include "storage/predicate.h"
 #include "utils/snapmgr.h"
 
+#include "am/dead_entries.h"
 #include "am/pools/handle.h"
 #include "am/repair/readiness.h"
 #include "am/unique.h"
@@ -39,18 +39,20 @@ is_exempt(Relation index, const bool *isnull)
 }
 
 static bool
-row_is_visible(Relation heap, RowId row, Snapshot snapshot)
+row_is_visible(Relation heap, RowId row, Snapshot snapshot, bool *is_dead)
 {
 	ItemPointerData tid;
 
 	row_to_tid(row, &tid);
-	return table_index_fetch_tuple_check(heap, &tid, snapshot, NULL);
+	return table_index_fetch_tuple_check(heap, &tid, snapshot, is_dead);
 }
 
 PoolStatus
 unique_examine_row(UniqueSearch *search, RowId row)
 {
 	const Insertion *insertion = search->insertion;
+	IndexEntry entry = insertion->entry;
+	bool is_dead = false;
 
 	Assert(handle_in_epoch(insertion->handle));
 	POOL_TRY(handle_check_row(insertion->handle, row));
@@ -58,9 +60,14 @@ unique_examine_row(UniqueSearch *search, RowId row)
 	/* The index already has our own entry if this is the recheck of a deferred constraint. */
 	if (!search->has_conflict && row != insertion->entry.row)
 	{
-		search->has_conflict = row_is_visible(insertion->heap, row, &search->dirty);
+		search->has_conflict = row_is_visible(insertion->heap, row, &search->dirty, &is_dead);
 		search->conflict = row;
 	}
+
+	/* Or each insert of a key would fetch all its earlier rows.  A mere check has no writer. */
+	entry.row = row;
+	if (is_dead && insertion->writer != NULL)
+		return drop_in_epoch(insertion->handle, insertion->index, &entry, 1);
 	return POOL_OK;
 }
 
@@ -109,7 +116,8 @@ try_insert(const UniqueKeys *keys, Insertion *insertion, IndexUniqueCheck check,
 	 */
 	if (search->has_conflict && check != UNIQUE_CHECK_PARTIAL &&
 		!TransactionIdIsValid(undecided_transaction(search)))
-		search->has_conflict = row_is_visible(insertion->heap, insertion->entry.row, SnapshotSelf);
+		search->has_conflict =
+			row_is_visible(insertion->heap, insertion->entry.row, SnapshotSelf, NULL);
 	if (check == UNIQUE_CHECK_EXISTING || (search->has_conflict && check != UNIQUE_CHECK_PARTIAL))
 		return POOL_OK;
 	return insertion_apply(insertion);
@@ -127,7 +135,7 @@ wait_for_conflict(const Insertion *insertion, const UniqueSearch *search)
 	if (!TransactionIdIsValid(other))
 	{
 		/* A serializable transaction that saw the key free should be told to retry instead. */
-		CheckForSerializableConflictIn(insertion->index, NULL, InvalidBlockNumber);
+		insertion_check_predicate_locks(insertion);
 		report_duplicate(insertion);
 	}
 	row_to_tid(insertion->entry.row, &tid);
@@ -193,7 +201,8 @@ unique_find_duplicate(const Insertion *indexed)
 			break;
 		keys->settle_doubts(&search);
 	}
-	if (search.has_conflict && row_is_visible(indexed->heap, indexed->entry.row, SnapshotSelf))
+	if (search.has_conflict &&
+		row_is_visible(indexed->heap, indexed->entry.row, SnapshotSelf, NULL))
 		return search.conflict;
 	return 0;
 }

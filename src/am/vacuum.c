@@ -178,9 +178,11 @@ adapter_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 	pay_for_sweep(&vacuum.sweep);
 	scan_hold_await(handle);
 
-	/* A check for duplicates may have copied a swept entry, and be about to look at its row. */
-	if (index->rd_index->indisunique)
-		shared_drain(handle->tag);
+	/*
+	 * A check for duplicates may have copied a swept entry, and be about to look at its row.  A
+	 * scan may be about to drop one by its TID; see dead_entries.h.
+	 */
+	shared_drain(handle->tag);
 	return stats;
 }
 

@@ -93,6 +93,9 @@ typedef RelFileNode RelFileLocator;
 /* 15 knows only its own two operator families of boolean, by their OIDs. */
 #define PLANNER_KNOWS_BOOLEAN_FAMILIES (PG_VERSION_NUM >= 160000)
 
+/* Does the executor take a row comparison as a condition of other indexes than btree? */
+#define ANY_ORDERED_INDEX_COMPARES_ROWS (PG_VERSION_NUM >= 180000)
+
 #define HAS_TRANSACTION_TIMEOUT (PG_VERSION_NUM >= 170000)
 
 /* The timeouts that end the session of a running statement. */

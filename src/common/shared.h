@@ -88,6 +88,9 @@ typedef struct Shared
 	/* Counts the sweeps of a pool that have finished. */
 	_Atomic uint32 sweeps[SHARED_COUNTERS];
 
+	/* By an index's OID: the sizes of predicate locks that scans have taken; see key_locks.c. */
+	_Atomic uint64 cell_sizes[SHARED_COUNTERS];
+
 	/* When a pool last lost entries; see old_snapshot.h. */
 	_Atomic uint64 removal_lsns[SHARED_COUNTERS];
 

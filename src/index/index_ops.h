@@ -2,10 +2,10 @@
  * What a structure offers the adapter.  Building and searching differ too much between structures
  * to share a signature, so each declares those in its own header.
  *
- * Every operation is called inside an epoch.  insert() and contains() run beside readers, other
- * inserts and one of tidy(), sweep() and walk().  Those three, recover() and verify() never overlap
- * each other, and may call pool_pause().  Nothing writes beside verify(), and nothing at all runs
- * beside recover().
+ * Every operation is called inside an epoch.  insert(), drop() and contains() run beside readers,
+ * each other and one of tidy(), sweep() and walk().  Those three, recover() and verify() never
+ * overlap each other, and may call pool_pause().  Nothing writes beside verify(), and nothing at
+ * all runs beside recover().
  */
 #ifndef PMACCEL_INDEX_OPS_H
 #define PMACCEL_INDEX_OPS_H
@@ -74,6 +74,7 @@ typedef struct PoolIndex
 } PoolIndex;
 
 #define TIDY_UNLIMITED 0
+#define MAX_DROPPED_AT_ONCE 256
 
 typedef struct IndexSweep IndexSweep;
 struct IndexSweep
@@ -111,14 +112,20 @@ typedef struct IndexOps
 	PoolStatus (*insert)(PoolIndex *index, const IndexEntry *entry);
 
 	/*
+	 * Removes the entries of up to MAX_DROPPED_AT_ONCE rows, as far as that is cheap.  It may leave
+	 * any of them, as when a split gets in its way.  The keys only say where to look.
+	 */
+	PoolStatus (*drop)(PoolIndex *index, const IndexEntry *entries, uint32_t count);
+
+	/*
 	 * Looks for this very entry, the way that a query for its key would.  So it misses an entry
 	 * that damage to the pages above it has hidden.  It writes nothing.
 	 */
 	PoolStatus (*contains)(PoolIndex *index, const IndexEntry *entry, bool *found);
 
 	/*
-	 * Shows each entry that was in when it began, at least once, and perhaps some later ones.  It
-	 * writes nothing, and calls the visitor with no lock held.
+	 * Shows each entry that is in from its beginning to its end, at least once, and perhaps others.
+	 * It writes nothing, and calls the visitor with no lock held.
 	 */
 	PoolStatus (*walk)(PoolIndex *index, EntryVisitor visit, void *context);
 

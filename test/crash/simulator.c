@@ -258,6 +258,30 @@ sweep(int percent)
 	settle_rows(last, ABSENT);
 }
 
+/* What drop() has removed by the time that it returns must stay away. */
+static void
+drop(int percent)
+{
+	RowId last = run.last_row;
+
+	if (run.subject->ops->drop == NULL)
+		return;
+	for (RowId row = 1; row <= last; row++)
+		if (run.rows[row].fate == PRESENT && row_is_swept(row, percent))
+			run.rows[row].fate = EITHER;
+	CHECK_OK(&run.pools[0], subject_drop(run.subject, &run.indexes[0], last, percent));
+	for (RowId row = 1; row <= last; row++)
+	{
+		bool found = true;
+
+		if (run.rows[row].fate != EITHER)
+			continue;
+		CHECK_OK(&run.pools[0], subject_contains(run.subject, &run.indexes[0], row, &found));
+		run.rows[row].fate = found ? PRESENT : ABSENT;
+	}
+	medium_cut_power();
+}
+
 static void
 run_workload(void)
 {
@@ -269,12 +293,14 @@ run_workload(void)
 	sweep(5);
 	run.may_cut_in = true;
 	insert_some(rows * 3 / 4);
+	drop(10);
 	sweep(30);
 	insert_some(rows / 8);
 	sweep(90);
 	run.may_cut_in = false;
 	sweep(100);
 	insert_some(rows / 8);
+	drop(100);
 }
 
 Outcome

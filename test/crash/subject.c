@@ -5,6 +5,8 @@
 
 #include "pmem/seal.h"
 
+#define DROPPED_AT_ONCE 20
+
 const Subject *subjects[MAX_SUBJECTS];
 int subject_count;
 
@@ -97,4 +99,27 @@ subject_sweep(const Subject *subject, PoolIndex *index, RowId last_row, int perc
 
 	enter_to_write(index->pool);
 	return test_leave(index->pool, subject->ops->sweep(index, &partial.sweep));
+}
+
+PoolStatus
+subject_drop(const Subject *subject, PoolIndex *index, RowId last_row, int percent)
+{
+	static uint64_t bodies[DROPPED_AT_ONCE][SUBJECT_BODY_WORDS];
+	IndexEntry entries[DROPPED_AT_ONCE];
+	uint32_t count = 0;
+
+	for (RowId row = 1; row <= last_row; row++)
+	{
+		if (row_is_swept(row, percent))
+		{
+			entries[count] = subject->entry(subject->shape, row, bodies[count]);
+			count++;
+		}
+		if (count < DROPPED_AT_ONCE && (row < last_row || count == 0))
+			continue;
+		enter_to_write(index->pool);
+		POOL_TRY(test_leave(index->pool, subject->ops->drop(index, entries, count)));
+		count = 0;
+	}
+	return POOL_OK;
 }

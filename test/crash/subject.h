@@ -53,6 +53,10 @@ extern PoolStatus subject_recover(const Subject *subject, PoolIndex *index);
 extern PoolStatus subject_sweep(const Subject *subject, PoolIndex *index, RowId last_row,
 								int percent);
 
+/* Drops those rows instead, some at a time.  The structure may keep any of them. */
+extern PoolStatus subject_drop(const Subject *subject, PoolIndex *index, RowId last_row,
+							   int percent);
+
 static inline bool
 row_is_swept(RowId row, int percent)
 {

@@ -1,5 +1,5 @@
 /*
- * contains() and walk() in every structure: their answers, also while inserts reshape the pool.
+ * contains(), walk() and drop() in every structure, also while inserts reshape the pool.
  */
 #include "roster.h"
 #include "sample.h"
@@ -23,6 +23,50 @@ TEST(contains_and_walk_follow_inserts_and_sweeps)
 			CHECK_ROSTER(roster_sweep(&roster, &index, percent));
 		}
 		CHECK_ROSTER(roster_check(&roster, &index));
+		pool_close(&pool);
+	}
+}
+
+static int
+count_rows(const Roster *counted)
+{
+	int count = 0;
+
+	for (RowId row = 1; row <= counted->last_row; row++)
+		count += counted->is_in[row];
+	return count;
+}
+
+TEST(drop_removes_most_of_its_rows_and_no_other)
+{
+	for (int i = 0; i < subject_count; i++)
+	{
+		Pool pool;
+		PoolIndex index = {.pool = &pool};
+
+		if (subjects[i]->ops->drop == NULL)
+			continue;
+		printf("# %s\n", subjects[i]->name);
+		roster_build(&roster, subjects[i], &index, (RowId) subjects[i]->rows * 4);
+		for (int percent = 50; percent <= 100; percent += 50)
+		{
+			Roster before;
+			int spared = 0;
+
+			CHECK_ROSTER(roster_insert(&roster, &index, subjects[i]->rows));
+			before = roster;
+			CHECK_OK(&pool, subject_drop(subjects[i], &index, roster.last_row, percent));
+			CHECK_ROSTER(roster_adopt(&roster, &index));
+			for (RowId row = 1; row <= roster.last_row; row++)
+			{
+				bool is_spared = before.is_in[row] && !row_is_swept(row, percent);
+
+				CHECK(is_spared ? roster.is_in[row] : before.is_in[row] || !roster.is_in[row]);
+				spared += is_spared;
+			}
+			CHECK(count_rows(&roster) - spared <= (count_rows(&before) - spared) / 4);
+			CHECK_ROSTER(roster_check(&roster, &index));
+		}
 		pool_close(&pool);
 	}
 }

@@ -16,6 +16,7 @@
 #define SEARCHES_OF_DAMAGED 20
 #define INSERTS 70
 #define ROUNDS 100
+#define DROPPED_PERCENT 5
 #define LATER_SWEPT_PERCENT 90
 
 typedef struct Tally
@@ -94,6 +95,8 @@ use_damaged(const Roster *roster, PoolIndex *index)
 	IN_EPOCH(index->pool, subject->ops->walk(index, add_to_digest, &digest));
 	for (RowId row = 1; row <= INSERTS; row++)
 		insert_row(subject, index, roster->last_row + row);
+	if (subject->ops->drop != NULL)
+		subject_drop(subject, index, roster->last_row, DROPPED_PERCENT);
 	subject_sweep(subject, index, roster->last_row, LATER_SWEPT_PERCENT);
 	verify_and_digest(subject, index, &digest);
 }

@@ -186,7 +186,7 @@ TEST(dead_bits_in_inner_pages_do_not_mislead_a_merge)
 	CHECK_OK(&pool, subject_build(&words, &index, rows));
 	root = root_page(&tree, &link);
 	CHECK(root != NULL && root->level == 2);
-	CHECK_OK(&pool, page_gather(&tree, root, &children));
+	CHECK_OK(&pool, inner_gather(&tree, root, &children));
 	for (uint32_t i = 0; i <= children.count; i++)
 	{
 		Page *inner = page_at(&tree, children.links[i], 1);

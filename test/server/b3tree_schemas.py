@@ -70,6 +70,11 @@ class Column:
         argument = self.argument(self.argument_value(other), type_name, hidden="=" in operator[-2:])
         return f"{self.name} {operator} {argument}"
 
+    def row_member(self):
+        other = self.random.choice([None, None, *self.kind.other_types])
+        type_name = other or self.kind.argument_type or self.kind.type
+        return self.argument(self.argument_value(other), type_name)
+
     def pattern_match(self):
         operator = self.random.choice(self.kind.pattern_operators)
         prefix = (self.argument_value() or "a")[: self.random.choice([1, 2, 3, 9, 27])]
@@ -149,7 +154,9 @@ class Schema:
         db.execute("DROP TABLE IF EXISTS t")
         db.execute(self.table_definition())
         self.add_rows(db, random.choice([0, 1, 800]))
-        db.execute(f"{self.index_definition()} WITH (fillfactor = {random.choice([10, 72, 100])})")
+        options = f"fillfactor = {random.choice([10, 72, 100])}"
+        options += f", deduplicate_items = {random.random() < 0.8}"
+        db.execute(f"{self.index_definition()} WITH ({options})")
         self.add_rows(db, random.choice([40, 800]))
         db.execute(f"DELETE FROM t WHERE id % 10 < {random.choice([1, 5, 9])}")
         db.execute("VACUUM t")
@@ -157,12 +164,28 @@ class Schema:
         db.execute("UPDATE t SET c0 = (SELECT c0 FROM t LIMIT 1) WHERE id % 97 = 9")
         db.execute(random.choice(["VACUUM ANALYZE t", "VACUUM t", "ANALYZE t"]))
 
+    def row_comparisons(self, columns):
+        """Perhaps some, mostly on columns in the index's order."""
+        columns = [column for column in columns if column.kind.operators[0] == "<"]
+        comparisons = []
+        for _ in range(self.random.choice([0, 0, 1, 1, 2]) if columns else 0):
+            members = [c for c in columns if self.random.random() < 0.8] or columns[:1]
+            if len(members) == 1 or self.random.random() < 0.2:
+                members.append(self.random.choice(columns))
+            names = ", ".join(column.name for column in members)
+            values = ", ".join(column.row_member() for column in members)
+            operator = self.random.choice(["<", "<=", ">=", ">"])
+            comparisons.append(f"({names}) {operator} ({values})")
+        return comparisons
+
     def conditions(self):
-        """Equalities on leading columns, which bound a scan, and others anywhere."""
+        """Equalities on most leading columns, which bound a scan, and others anywhere."""
         leading = self.keys[: self.random.randint(0, len(self.keys))]
         following = self.keys[len(leading) : len(leading) + 1]
         others = self.random.choices(self.keys + following * 3, k=self.random.choice([0, 1, 1, 3]))
-        conditions = [c.equality() for c in leading] + [c.condition() for c in others]
+        equal = [column for column in leading if self.random.random() < 0.8]
+        conditions = [c.equality() for c in equal] + [c.condition() for c in others]
+        conditions += self.row_comparisons(self.keys[max(len(leading) - 1, 0) :])
         self.random.shuffle(conditions)
         return conditions or [self.keys[0].condition()]
 

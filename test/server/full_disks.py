@@ -1,7 +1,6 @@
 """Servers whose pools are on a small file system, and ballast to fill that with."""
 
 import contextlib
-import errno
 import os
 
 from servers import new_server, small_file_system
@@ -27,17 +26,13 @@ def free_bytes(disk):
 
 @contextlib.contextmanager
 def filled(disk, leaving=0):
-    ballast = disk / "ballast"
-    with ballast.open("wb") as file:
-        size = 0
-        while (room := free_bytes(disk) - leaving) > 0:
-            step = max(room // 2 // BLOCK, 1) * BLOCK
-            try:
-                os.posix_fallocate(file.fileno(), size, step)
-            except OSError as error:
-                assert error.errno == errno.ENOSPC
-                break
-            size += step
+    """Each piece is a file of its own, since ext4 may need a block to extend one that is large."""
+    ballast = []
+    while (room := free_bytes(disk) - leaving) > 0:
+        ballast.append(disk / f"ballast-{len(ballast)}")
+        with ballast[-1].open("wb") as file:
+            os.posix_fallocate(file.fileno(), 0, max(room // 2 // BLOCK, 1) * BLOCK)
     assert free_bytes(disk) == leaving
     yield
-    ballast.unlink()
+    for piece in ballast:
+        piece.unlink()

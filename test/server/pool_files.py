@@ -14,6 +14,7 @@ SEAL = 16
 ROOTS = 64
 SPACE_USED = 136
 STRUCTURE_WORDS = 3520
+B3_PAGE_SIZE = 1024
 POOL_DIRECTORY = "base/pgsql_tmp_pmaccel"
 
 WORD = struct.Struct("<Q")
@@ -43,6 +44,19 @@ def overwrite(path, offset, data):
 
 def flip_bits(path, offset, mask=1):
     overwrite(path, offset, WORD.pack(read_word(path, offset) ^ mask))
+
+
+def change_key(path, old, new):
+    """In a b3tree on bigint as its build left it, with deduplicate_items off. See RunHead."""
+    for leaf in range(HEADER_SIZE, read_word(path, SPACE_USED), B3_PAGE_SIZE):
+        is_leaf = read_word(path, leaf + 8) >> 48 == 0
+        least, count = read_word(path, leaf + 16), read_word(path, leaf + 32) % 2**16
+        prefixes = leaf + 48 + (count + 63) // 64 * 8
+        for place in range(prefixes, prefixes + 8 * count * is_leaf, 8):
+            if least + read_word(path, place) == 2**63 + old:
+                overwrite(path, place, WORD.pack((2**63 + new - least) % 2**64))
+                return
+    raise AssertionError(f"the pool has no key {old}")
 
 
 def make_pages_stale(chance, path, older):

@@ -100,15 +100,6 @@ def test_join_removal(db, version):
     assert len(db.execute(query).fetchall()) == 200
 
 
-def test_row_comparisons_only_filter(db):
-    db.execute("""
-        CREATE TABLE cell AS SELECT i / 10 AS a, i % 10 AS b FROM generate_series(1, 100) i;
-        CREATE INDEX cell_key ON cell USING b3tree (a, b);
-    """)
-    assert scan_condition(db, "cell", "(a, b) > (5, 5)") is None
-    assert scan_condition(db, "cell", "(a, b) > (5, 5) AND a >= 5") == "(a >= 5)"
-
-
 @pytest.mark.parametrize("method", ["b3tree", "cceh"])
 def test_boolean_conditions(db, method):
     db.execute(f"""

@@ -182,7 +182,7 @@ def test_one_key_many_times_takes_room_in_proportion(db, soak):
     db.execute("CREATE UNLOGGED TABLE t (k int, n int); CREATE INDEX t_k ON t USING cceh (k)")
     for part in (1, 2):
         db.execute(f"INSERT INTO t SELECT 42, n FROM generate_series(1, {rows // 2}) n")
-        assert 8 * rows * part < pool_bytes(db, "t_k") < 16 * rows * part
+        assert 2 * rows * part < pool_bytes(db, "t_k") < 6 * rows * part
     query = "SELECT count(*), sum(n) FROM t WHERE k = 42"
     compare(db, [query], "t_k")
     db.execute("REINDEX INDEX t_k; DELETE FROM t WHERE n % 3 = 0")

@@ -1,12 +1,11 @@
 """Damage that comes to a pool while sessions have it mapped."""
 
 import os
-import struct
 from pathlib import Path
 
 import psycopg
 import pytest
-from pool_files import HEADER_SIZE, overwrite, pool_path
+from pool_files import HEADER_SIZE, change_key, pool_path
 from subjects import METHODS, choose_scans, create_tables, expect_opened_by
 
 from harness.plans import require_index
@@ -31,13 +30,12 @@ def test_a_truncated_pool_gives_an_error_and_a_rebuild(db, size, work):
 
 def test_a_key_out_of_order_cannot_make_a_scan_loop(db):
     db.execute("CREATE TABLE t AS SELECT generate_series(1::bigint, 2000) AS k")
-    db.execute("CREATE INDEX t_k ON t USING b3tree (k)")
+    db.execute("CREATE INDEX t_k ON t USING b3tree (k) WITH (deduplicate_items = off)")
     [(path,)] = db.execute("SELECT pool_path FROM pmaccel_indexes")
     query = "SELECT count(*) FROM t WHERE k > 0"
 
     # The second batch ends at 288, and the scan would resume after 32 again.
-    stored, damaged = (struct.pack("<Q", 2**63 + key) for key in (288, 32))
-    overwrite(Path(path), Path(path).read_bytes().index(stored), damaged)
+    change_key(Path(path), 288, 32)
     with db.transaction(force_rollback=True):
         choose_scans(db, indexed=True)
         db.execute("SET LOCAL statement_timeout = '60s'")

@@ -48,7 +48,8 @@ def test_growth_leaves_the_last_space_free(make_cluster, kind):
         db.execute("CREATE TABLE t (k int, wide text); ALTER TABLE t ALTER wide SET STORAGE PLAIN")
         insert = "INSERT INTO t SELECT n, md5(n::text) || repeat(' ', 400) FROM generate_series"
         db.execute(f"{insert}(1, 45000) n")
-        db.execute("CREATE INDEX t_index ON t USING b3tree (k) INCLUDE (wide)")
+        db.execute("""CREATE INDEX t_index ON t USING b3tree (k) INCLUDE (wide)
+            WITH (deduplicate_items = off)""")
         path = pool_path(db, Table(SUBJECTS[0], "t"))
         built = path.stat().st_size
         assert built > 24 * MB

@@ -1,9 +1,7 @@
 """The scrub finds damage to a pool in use, and takes nothing else for damage."""
 
-import struct
-
 import pytest
-from pool_files import HEADER_SIZE, overwrite, pool_path
+from pool_files import HEADER_SIZE, change_key, overwrite, pool_path
 from replicas import REPLICATION, start_standby
 from seeds import seeded_random
 from servers import await_rebuilds, start_server
@@ -43,10 +41,9 @@ def test_lost_writes_are_found_and_mended_unasked(make_cluster, role):
 def test_a_changed_key_is_found(make_cluster):
     cluster, db = start_server(make_cluster, EAGER)
     db.execute("""CREATE TABLE t AS SELECT generate_series(10::bigint, 20000, 10) AS k;
-        CREATE INDEX t_k ON t USING b3tree (k)""")
+        CREATE INDEX t_k ON t USING b3tree (k) WITH (deduplicate_items = off)""")
     path = cluster.datadir / scalar(db, "SELECT pool_path FROM pmaccel_indexes")
-    stored, damaged = (struct.pack("<Q", 2**63 + key) for key in (5550, 5551))
-    overwrite(path, path.read_bytes().index(stored), damaged)
+    change_key(path, 5550, 5551)
     wait_until(lambda: "out of use: there is no entry for row" in cluster.log(), "the scrub")
 
 

@@ -7,6 +7,11 @@
 
 #define ROWS_PER_STRETCH 90
 
+/* For shared_form. */
+#define AGREEING_ROWS 200
+#define AGREEING_KEYS 300
+#define ODD_ONE_IN 12
+
 static int
 compare_bodies(const void *context, const void *stored, const void *key)
 {
@@ -18,10 +23,23 @@ compare_bodies(const void *context, const void *stored, const void *key)
 	return order != 0 ? order : (int) stored_size - (int) key_size;
 }
 
-const TestForm word_form = {{1024, NULL}, 16, 16};
-const TestForm pair_form = {{2048, compare_bodies}, 16, 16};
-const TestForm tuple_form = {{8192, compare_bodies}, 8, B3_MAX_BODY(8192)};
-const TestForm deep_form = {{1024, compare_bodies}, 64, B3_MAX_BODY(1024)};
+const TestForm word_form = {{1024, NULL}, 16, 16, false, false};
+const TestForm pair_form = {{2048, compare_bodies}, 16, 16, false, false};
+const TestForm tuple_form = {{8192, compare_bodies}, 8, B3_MAX_BODY(8192), false, false};
+const TestForm deep_form = {{1024, compare_bodies}, 64, B3_MAX_BODY(1024), false, false};
+const TestForm plain_form = {{2048, compare_bodies}, 16, 16, true, false};
+const TestForm shared_form = {{1024, compare_bodies}, 128, 128, false, true};
+
+static IndexEntry
+agreeing_entry(const TestForm *form, RowId row, uint64_t noise, uint64_t *body)
+{
+	bool is_odd_one = row > AGREEING_ROWS && noise % ODD_ONE_IN == 0;
+
+	for (uint32_t i = 0; i < form->max_body / sizeof(uint64_t); i++)
+		body[i] = mix_word(i + is_odd_one * noise);
+	body[0] = form->max_body | (noise >> 16) % AGREEING_KEYS << 16;
+	return (IndexEntry){.row = row, .size = form->max_body, .body = body};
+}
 
 static uint64_t
 prefix_for(RowId row, uint64_t noise)
@@ -49,6 +67,9 @@ test_entry(const void *form, RowId row, uint64_t *body)
 	uint64_t more_noise = mix_word(noise);
 	IndexEntry entry = {.row = row, .prefix = prefix_for(row, noise), .flag = more_noise % 16 == 0};
 	uint32_t spread = (sizes->max_body - sizes->min_body) / sizeof(uint64_t) + 1;
+
+	if (sizes->mostly_agree)
+		return agreeing_entry(sizes, row, noise, body);
 
 	/* The flag stands for NULL, which has no body. */
 	if (entry.flag || (sizes->shape.compare == NULL && more_noise % 31 != 0))
@@ -79,7 +100,8 @@ test_entry_compare(const void *a, const void *b, void *form)
 PoolStatus
 test_build(PoolIndex *index, IndexEntry *entries, size_t count)
 {
-	B3Builder *builder = b3tree_build_begin(index, B3_DEFAULT_FILL_PERCENT);
+	B3Builder *builder = b3tree_build_begin(index, B3_DEFAULT_FILL_PERCENT,
+											((const TestForm *) index->shape)->is_plain);
 
 	if (count > 0)
 		qsort_r(entries, count, sizeof(IndexEntry), test_entry_compare, (void *) index->shape);

@@ -1,6 +1,6 @@
 /*
- * Threads on one B³-tree: writers split pages and a sweeper merges them, while readers check that
- * they meet every lasting entry once and in order.
+ * Threads on one B³-tree: writers split pages, and they and a sweeper merge them, while readers
+ * check that they meet every lasting entry once and in order.
  */
 #include <pthread.h>
 #include <sched.h>
@@ -12,6 +12,7 @@
 #define READERS 2
 #define LASTING 300
 #define BATCH 40
+#define DROP_LAG 200
 #define POOL_SIZE (256U << 20)
 
 typedef struct Stress
@@ -19,6 +20,7 @@ typedef struct Stress
 	const TestForm *form;
 	Pool pool;
 	RowId rows;
+	bool drops; /* writers drop their own doomed rows a little later */
 	_Atomic RowId next_row;
 	_Atomic int writers_left;
 	_Atomic uint64_t removed;
@@ -56,6 +58,11 @@ write_rows(void *argument)
 		CHECK_OK(&thread->pool, b3tree_ops.insert(&thread->index, &entry));
 		CHECK_OK(&thread->pool, test_search(&thread->index, &entry, &found));
 		CHECK(found || is_doomed(NULL, row));
+		if (stress->drops && row > DROP_LAG && is_doomed(NULL, row - DROP_LAG))
+		{
+			entry = test_entry(stress->form, row - DROP_LAG, body);
+			CHECK_OK(&thread->pool, b3tree_ops.drop(&thread->index, &entry, 1));
+		}
 		pool_leave(&thread->pool);
 		if (row % 64 == 0)
 			sched_yield();
@@ -95,7 +102,11 @@ scan_all(Thread *thread, bool backward)
 	B3Place upper = B3_END;
 	B3Place *moving = backward ? &upper : &lower;
 	B3Key keys[BATCH];
-	B3Batch batch = {keys, BATCH, (char *) bodies, sizeof(bodies), 0, true};
+	B3Batch batch = {.keys = keys,
+					 .limit = BATCH,
+					 .bodies = (char *) bodies,
+					 .body_room = sizeof(bodies),
+					 .more = true};
 	int lasting = 0;
 
 	while (batch.more)
@@ -145,10 +156,13 @@ build_lasting(Thread *thread)
 }
 
 static void
-run_stress(const TestForm *form, int rows)
+run_stress(const TestForm *form, int rows, bool drops)
 {
-	Stress stress = {
-		.form = form, .rows = (RowId) rows, .next_row = LASTING + 1, .writers_left = WRITERS};
+	Stress stress = {.form = form,
+					 .rows = (RowId) rows,
+					 .drops = drops,
+					 .next_row = LASTING + 1,
+					 .writers_left = WRITERS};
 	Thread threads[WRITERS + READERS + 1];
 	uint64_t count = 0;
 	uint64_t leaked = 1;
@@ -174,21 +188,27 @@ run_stress(const TestForm *form, int rows)
 	CHECK_OK(&threads[0].pool,
 			 test_verify(&b3tree_ops, &threads[0].index, count_entry, &count, &leaked));
 	CHECK(count == LASTING + stress.rows / 16 - LASTING / 16);
-	CHECK(count + stress.removed == stress.rows && leaked == 0);
+	CHECK((drops || count + stress.removed == stress.rows) && leaked == 0);
 	pool_close(&stress.pool);
 }
 
 TEST(readers_run_through_splits_and_merges_of_words)
 {
-	run_stress(&word_form, test_size(60000, 2000000));
+	run_stress(&word_form, test_size(60000, 2000000), false);
 }
 
 TEST(readers_run_through_splits_and_merges_of_a_tall_tree)
 {
-	run_stress(&deep_form, test_size(25000, 300000));
+	run_stress(&deep_form, test_size(25000, 300000), false);
 }
 
 TEST(readers_run_through_splits_and_merges_of_long_keys)
 {
-	run_stress(&tuple_form, test_size(10000, 100000));
+	run_stress(&tuple_form, test_size(10000, 100000), false);
+}
+
+TEST(readers_run_through_drops_and_their_merges)
+{
+	run_stress(&deep_form, test_size(10000, 300000), true);
+	run_stress(&shared_form, test_size(10000, 300000), true);
 }

@@ -98,6 +98,18 @@ sweep(Model *model, RowId from, int percent)
 	CHECK(model->sweep.removed == removed && model->sweep.kept == kept);
 }
 
+/* Drops a stretch of neighbours, as a scan would.  With no other writer, none is left. */
+static void
+drop(Model *model, size_t first, size_t count)
+{
+	count = count < model->count - first ? count : model->count - first;
+	CHECK_OK(&model->pool,
+			 IN_EPOCH(&model->pool,
+					  b3tree_ops.drop(&model->index, model->sorted + first, (uint32_t) count)));
+	for (size_t i = first; i < first + count; i++)
+		model->present[model->sorted[i].row] = false;
+}
+
 static void
 expect_next(void *context, const IndexEntry *entry)
 {
@@ -146,8 +158,12 @@ check_range(Model *model, const IndexEntry *from, const IndexEntry *to, bool bac
 	uint64_t bodies[2 * TEST_BODY_WORDS];
 	uint64_t last_body[TEST_BODY_WORDS];
 	B3Key keys[BATCH];
-	B3Batch batch = {keys, 1 + (uint32_t) random_below(BATCH), (char *) bodies, sizeof(bodies), 0,
-					 true};
+	B3Batch batch = {.keys = keys,
+					 .limit = 1 + (uint32_t) random_below(BATCH),
+					 .bodies = (char *) bodies,
+					 .body_room = sizeof(bodies),
+					 .more = true,
+					 .wants_beyond = first <= end && random_below(2) == 0};
 
 	while (batch.more)
 	{
@@ -164,6 +180,9 @@ check_range(Model *model, const IndexEntry *from, const IndexEntry *to, bool bac
 			backward ? b3_place_before(shape, &last) : b3_place_after(shape, &last);
 	}
 	CHECK(first >= end && !batch.more);
+	CHECK(batch.has_beyond == (batch.wants_beyond && (backward ? end > 0 : first < model->count)));
+	CHECK(!batch.has_beyond ||
+		  b3_row(&batch.beyond) == model->sorted[backward ? end - 1 : first].row);
 }
 
 static void
@@ -181,6 +200,8 @@ run_random_work(const TestForm *form, RowId rows)
 			sweep(&model, random_below(2) * random_below(rows), (int) random_below(120));
 		if (random_below(4) == 0)
 			CHECK_OK(&model.pool, test_recover(&b3tree_ops, &model.index));
+		for (int i = 0; i < 5; i++)
+			drop(&model, random_below(model.count + 1), random_below(MAX_DROPPED_AT_ONCE + 1));
 		check_contents(&model);
 		for (int i = 0; i < 20; i++)
 			check_range(&model, &model.entries[1 + random_below(rows)],
@@ -207,6 +228,16 @@ TEST(tuples_match_a_sorted_array)
 TEST(a_tall_tree_matches_a_sorted_array)
 {
 	run_random_work(&deep_form, 5000);
+}
+
+TEST(plain_leaves_match_a_sorted_array)
+{
+	run_random_work(&plain_form, 5000);
+}
+
+TEST(leaves_that_swell_when_packed_match_a_sorted_array)
+{
+	run_random_work(&shared_form, 5000);
 }
 
 TEST(an_emptied_tree_shrinks_to_one_page)
@@ -250,7 +281,29 @@ TEST(ascending_keys_fill_their_pages)
 	for (RowId row = 1; row <= model.rows; row++)
 		insert(&model, row);
 	check_contents(&model);
-	CHECK(pool_header(&model.pool)->space.used < model.rows * 18);
+	CHECK(pool_header(&model.pool)->space.used < model.rows * 7);
+	model_end(&model);
+}
+
+TEST(a_queue_without_sweeps_keeps_few_pages)
+{
+	const RowId backlog = 20000;
+	Model model;
+
+	model_begin(&model, &word_form, 200000, 0);
+	use_keys(&model, true);
+	for (RowId row = 1; row <= model.rows + backlog; row++)
+	{
+		if (row <= model.rows)
+			insert(&model, row);
+		if (row > backlog)
+			CHECK_OK(&model.pool,
+					 IN_EPOCH(&model.pool,
+							  b3tree_ops.drop(&model.index, &model.entries[row - backlog], 1)));
+	}
+	CHECK(pool_header(&model.pool)->space.used < backlog * 10);
+	CHECK(pool_header(&model.pool)->space.used - POOL_HEADER_SIZE <=
+		  (pool_header(&model.pool)->space.queues[0].length + 4) * POOL_UNIT);
 	model_end(&model);
 }
 

@@ -14,6 +14,7 @@
 #include "am/sort/sorter.h"
 
 typedef struct IndexHandle IndexHandle;
+struct Insertion;
 
 typedef struct Method
 {
@@ -62,6 +63,12 @@ typedef struct Method
 
 	/* The method's part of a scan.  See am/scan.h. */
 	const struct ScanOps *scan_ops;
+
+	/*
+	 * For a method whose scans take predicate locks of their own, and not one on the whole index:
+	 * calls CheckForSerializableConflictIn() for each lock that would cover the new key.
+	 */
+	void (*check_predicate_locks)(const struct Insertion *insertion);
 
 	/* For methods with amcanunique: how to find the entries of a key.  See unique.h. */
 	const struct UniqueKeys *unique_keys;

@@ -7,8 +7,8 @@
  * the table is very large.  A crash leaves the pool and the log differing in the latest rows, which
  * lie in few blocks.  In the groups whose sums differ we compare the entries themselves, sweep
  * those that the log lacks, and insert those that the pool lacks.  A killed server's pool lacks
- * none, and so is mended even on a full disk.  The same mends a pool that was rolled back, or that
- * is ahead of a rewound log.
+ * only those that scans dropped as dead, so it mostly needs no new room.  The same mends a pool
+ * that was rolled back, or that is ahead of a rewound log.
  */
 #include "postgres.h"
 

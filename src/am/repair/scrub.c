@@ -6,6 +6,9 @@
  * the slower test, so a scrub of a large index does a part, and the next goes on from there.
  * 2. Walk the whole pool.  It must have as many of the log's entries as the log has, and no others
  *    but strays.  We tell the log's entries by a Bloom filter, whose seed differs for each scrub.
+ *
+ * A primary's pool may rightly lack the entries of dead rows, which scans have dropped.  So where
+ * either test finds one missing, the table decides.
  */
 #include "postgres.h"
 
@@ -53,7 +56,8 @@ typedef struct Scrub
 	TimestampTz lookups_end; /* zero if all entries are to be looked up */
 
 	uint64 seed;
-	uint64 *filter;
+	uint64 *filter;      /* of the log's entries */
+	uint64 *pool_filter; /* of the pool's */
 	uint64 filter_words; /* a power of two */
 
 	uint64 known; /* entries of the pool that the filter has passed */
@@ -82,17 +86,15 @@ bits_of(uint64 hash)
 }
 
 static inline void
-filter_add(Scrub *scrub, const IndexEntry *entry)
+filter_add(const Scrub *scrub, uint64 *filter, uint64 hash)
 {
-	uint64 hash = entry_hash(entry, scrub->seed);
-
-	scrub->filter[hash & (scrub->filter_words - 1)] |= bits_of(hash);
+	filter[hash & (scrub->filter_words - 1)] |= bits_of(hash);
 }
 
 static inline bool
-filter_passes(const Scrub *scrub, uint64 hash)
+filter_passes(const Scrub *scrub, const uint64 *filter, uint64 hash)
 {
-	return (~scrub->filter[hash & (scrub->filter_words - 1)] & bits_of(hash)) == 0;
+	return (~filter[hash & (scrub->filter_words - 1)] & bits_of(hash)) == 0;
 }
 
 static PoolStatus
@@ -100,6 +102,31 @@ report(const Scrub *scrub, const char *fault, RowId row)
 {
 	return pool_fail(&scrub->handle->pool, POOL_DAMAGED, "%s (%u,%u)", fault, row_block(row),
 					 row_offset(row));
+}
+
+/*
+ * Is this the row of a stray, or of an entry that a scan may have dropped?  Either is dead, and
+ * VACUUM cannot free its TID while we hold the maintenance lock.
+ */
+static bool
+may_differ_from_log(const Scrub *scrub, RowId row)
+{
+	ItemPointerData tid;
+	Buffer buffer;
+	Page page;
+	bool is_used;
+
+	if (scrub->handle->mode != MODE_DIRECT || !row_is_possible(row) ||
+		row_block(row) >= RelationGetNumberOfBlocks(scrub->heap))
+		return false;
+	buffer = ReadBuffer(scrub->heap, row_block(row));
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	page = BufferGetPage(buffer);
+	is_used = row_offset(row) <= PageGetMaxOffsetNumber(page) &&
+			  ItemIdIsUsed(PageGetItemId(page, row_offset(row)));
+	UnlockReleaseBuffer(buffer);
+	row_to_tid(row, &tid);
+	return is_used && !table_index_fetch_tuple_check(scrub->heap, &tid, SnapshotSelf, NULL);
 }
 
 static PoolStatus
@@ -112,8 +139,9 @@ look_up(const Scrub *scrub, const IndexEntry *entry)
 	handle_begin(handle, scrub->index);
 	status = handle->method->ops->contains(&handle->index, entry, &found);
 	handle_end(handle, scrub->index, POOL_OK);
-	return status == POOL_OK && !found ? report(scrub, "there is no entry for row", entry->row)
-									   : status;
+	if (status == POOL_OK && !found && !may_differ_from_log(scrub, entry->row))
+		return report(scrub, "there is no entry for row", entry->row);
+	return status;
 }
 
 static bool
@@ -137,7 +165,7 @@ read_log(Scrub *scrub, LogEntries *entries, bool is_whole)
 		MemoryContext caller;
 		PoolStatus status;
 
-		filter_add(scrub, &entries->entry);
+		filter_add(scrub, scrub->filter, entry_hash(&entries->entry, scrub->seed));
 		if (number < from || stopped_at != 0)
 			continue;
 		if (number == from && !is_whole)
@@ -160,7 +188,8 @@ meet_entry_of_pool(void *context, const IndexEntry *entry)
 	Scrub *scrub = context;
 	uint64 hash = entry_hash(entry, scrub->seed);
 
-	if (filter_passes(scrub, hash))
+	filter_add(scrub, scrub->pool_filter, hash);
+	if (filter_passes(scrub, scrub->filter, hash))
 		scrub->known++;
 	else if (scrub->stranger_count < MOST_STRANGERS)
 		scrub->strangers[scrub->stranger_count++] = (Stranger){entry->row, hash};
@@ -188,36 +217,26 @@ read_rest_of_log(Scrub *scrub)
 	rest.deleted = 0;
 	log_entries_begin(&entries, scrub->index, &rest);
 	while (log_entries_next(&entries))
-		filter_add(scrub, &entries.entry);
+		filter_add(scrub, scrub->filter, entry_hash(&entries.entry, scrub->seed));
 	is_whole = log_entries_were_whole(&entries);
 	log_entries_end(&entries);
 	return is_whole;
 }
 
-/* A stray's row has aborted, and VACUUM cannot free its TID while we hold the maintenance lock. */
-static bool
-is_stray(const Scrub *scrub, RowId row)
+/* For a pool that has fewer entries than the log. */
+static PoolStatus
+find_lost_entry(const Scrub *scrub, LogEntries *entries)
 {
-	ItemPointerData tid;
-	Buffer buffer;
-	Page page;
-	bool is_used;
-
-	if (scrub->handle->mode != MODE_DIRECT || !row_is_possible(row) ||
-		row_block(row) >= RelationGetNumberOfBlocks(scrub->heap))
-		return false;
-	buffer = ReadBuffer(scrub->heap, row_block(row));
-	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	page = BufferGetPage(buffer);
-	is_used = row_offset(row) <= PageGetMaxOffsetNumber(page) &&
-			  ItemIdIsUsed(PageGetItemId(page, row_offset(row)));
-	UnlockReleaseBuffer(buffer);
-	row_to_tid(row, &tid);
-	return is_used && !table_index_fetch_tuple_check(scrub->heap, &tid, SnapshotSelf, NULL);
+	log_entries_rewind(entries);
+	while (log_entries_next(entries))
+		if (!filter_passes(scrub, scrub->pool_filter, entry_hash(&entries->entry, scrub->seed)) &&
+			!may_differ_from_log(scrub, entries->entry.row))
+			return report(scrub, "there is no entry for row", entries->entry.row);
+	return POOL_OK;
 }
 
 static PoolStatus
-walk_pool(Scrub *scrub)
+walk_pool(Scrub *scrub, LogEntries *entries)
 {
 	IndexHandle *handle = scrub->handle;
 	uint64 live = log_live_entries(&scrub->log);
@@ -228,14 +247,16 @@ walk_pool(Scrub *scrub)
 	status = handle->method->ops->walk(&handle->index, meet_entry_of_pool, scrub);
 	handle_end(handle, scrub->index, POOL_OK);
 	POOL_TRY(status);
-	if (scrub->known < live)
+	if (scrub->known < live && handle->mode == MODE_DIRECT)
+		POOL_TRY(find_lost_entry(scrub, entries));
+	else if (scrub->known < live)
 		return pool_fail(&handle->pool, POOL_DAMAGED,
 						 "the pool lacks " UINT64_FORMAT " of its entries", live - scrub->known);
 	if (scrub->stranger_count == 0 || !read_rest_of_log(scrub))
 		return POOL_OK;
 	for (uint32 i = 0; i < scrub->stranger_count; i++)
-		if (!filter_passes(scrub, scrub->strangers[i].hash) &&
-			!is_stray(scrub, scrub->strangers[i].row))
+		if (!filter_passes(scrub, scrub->filter, scrub->strangers[i].hash) &&
+			!may_differ_from_log(scrub, scrub->strangers[i].row))
 			return report(scrub, "there is an entry that the log lacks, for row",
 						  scrub->strangers[i].row);
 	return POOL_OK;
@@ -263,7 +284,7 @@ take_state_of_log(Scrub *scrub)
 static PoolStatus
 compare(Scrub *scrub, bool is_whole)
 {
-	uint64 most_words = pg_prevpower2_64((uint64) maintenance_work_mem * 1024 / sizeof(uint64));
+	uint64 most_words = pg_prevpower2_64((uint64) maintenance_work_mem * 1024 / 2 / sizeof(uint64));
 	LogEntries entries;
 	PoolStatus status;
 
@@ -271,8 +292,9 @@ compare(Scrub *scrub, bool is_whole)
 		return POOL_OK;
 	scrub->filter_words =
 		Min(pg_nextpower2_64(log_live_entries(&scrub->log) / ENTRIES_PER_WORD + 1024), most_words);
-	scrub->filter =
-		palloc_extended(scrub->filter_words * sizeof(uint64), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	scrub->filter = palloc_extended(2 * scrub->filter_words * sizeof(uint64),
+									MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	scrub->pool_filter = scrub->filter + scrub->filter_words;
 	log_entries_begin(&entries, scrub->index, &scrub->log);
 	status = read_log(scrub, &entries, is_whole);
 
@@ -280,7 +302,7 @@ compare(Scrub *scrub, bool is_whole)
 	if (!log_entries_were_whole(&entries))
 		status = POOL_OK;
 	else if (status == POOL_OK)
-		status = walk_pool(scrub);
+		status = walk_pool(scrub, &entries);
 	log_entries_end(&entries);
 	return status;
 }

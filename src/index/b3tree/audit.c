@@ -1,7 +1,7 @@
 /*
  * contains() and walk(), with which the host compares a tree in use with its own record.
  */
-#include "index/b3tree/change.h"
+#include "index/b3tree/leaf.h"
 #include "index/b3tree/operations.h"
 
 #define LEAVES_PER_PAUSE 32
@@ -26,21 +26,21 @@ b3tree_contains(PoolIndex *index, const IndexEntry *entry, bool *found)
 	return POOL_OK;
 }
 
-typedef struct Showing
-{
-	EntryVisitor visit;
-	void *context;
-} Showing;
-
 static PoolStatus
-show_node(void *context, const B3Key *key, uint32_t offset, bool dead, Link left)
+show_leaf(const Tree *tree, const Page *leaf, EntryVisitor visit, void *context)
 {
-	const Showing *showing = context;
-	IndexEntry entry = entry_of(key);
+	LeafCursor cursor;
+	const B3Key *key;
 
-	if (!dead)
-		showing->visit(showing->context, &entry);
-	return POOL_OK;
+	if (!cursor_begin(&cursor, tree, leaf, NULL, false))
+		return bad_link(tree, leaf);
+	while ((key = cursor_next(&cursor, false)) != NULL)
+	{
+		IndexEntry entry = b3_entry_of(key);
+
+		visit(context, &entry);
+	}
+	return cursor.is_damaged ? bad_link(tree, leaf) : POOL_OK;
 }
 
 /* Damaged separators can be ordered in a circle, and so lead to the same leaves for ever. */
@@ -71,12 +71,10 @@ b3tree_walk(PoolIndex *index, EntryVisitor visit, void *context)
 	{
 		bool bounded;
 		B3Key bound;
-		Link unused;
 
 		POOL_TRY(check_leaf_count(&tree, leaves));
 		POOL_TRY(path_find(&tree, &place, 0, &path));
-		POOL_TRY(
-			page_walk(&tree, path.steps[0].page, show_node, &(Showing){visit, context}, &unused));
+		POOL_TRY(show_leaf(&tree, path.steps[0].page, visit, context));
 		POOL_TRY(path_bound(&tree, &path, 0, &bound, &bounded));
 		if (!bounded)
 			return POOL_OK;

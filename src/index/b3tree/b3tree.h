@@ -83,6 +83,12 @@ b3_key_of(const IndexEntry *entry)
 				   entry->size == 0 ? NULL : entry->body};
 }
 
+static inline IndexEntry
+b3_entry_of(const B3Key *key)
+{
+	return (IndexEntry){b3_row(key), key->prefix, b3_flag(key), b3_body_size(key->body), key->body};
+}
+
 /* Copies a key, with its body into "room". */
 static inline B3Key
 b3_key_copy(const B3Key *key, void *room)
@@ -106,23 +112,30 @@ b3_place_after(const B3Shape *shape, const B3Key *key)
 	return place;
 }
 
+/* Below, at or above zero as a key sorts before, with or after a place, but for their tails. */
+static ALWAYS_INLINE int
+b3_order(const B3Key *key, const B3Place *place)
+{
+	if (key->prefix != place->key.prefix)
+		return key->prefix < place->key.prefix ? -1 : 1;
+	if (place->compare != NULL && key->body != NULL && b3_flag(key) == b3_flag(&place->key))
+		return place->compare(place->context, key->body, place->key.body);
+	return 0;
+}
+
 /* Does the key lie before the place?  Every search in the tree asks only this. */
 static ALWAYS_INLINE bool
 b3_precedes(const B3Key *key, const B3Place *place)
 {
-	if (key->prefix != place->key.prefix)
-		return key->prefix < place->key.prefix;
-	if (place->compare != NULL && key->body != NULL && b3_flag(key) == b3_flag(&place->key))
-	{
-		int order = place->compare(place->context, key->body, place->key.body);
+	int order = b3_order(key, place);
 
-		if (order != 0)
-			return order < 0;
-	}
-	return key->tail < place->key.tail;
+	return order != 0 ? order < 0 : key->tail < place->key.tail;
 }
 
-/* Private copies of consecutive entries.  The caller provides the room. */
+/*
+ * Private copies of consecutive entries.  The caller provides the room.  Entries with the very same
+ * body may share one copy of it.
+ */
 typedef struct B3Batch
 {
 	B3Key *keys;
@@ -131,15 +144,23 @@ typedef struct B3Batch
 	uint32_t body_room; /* enough for the largest body */
 	uint32_t count;
 	bool more; /* the batch filled up before the range ended */
+
+	/* On request, a batch that ends its range also gets the next entry of the tree, if any. */
+	bool wants_beyond;
+	bool has_beyond;
+	B3Key beyond;
 } B3Batch;
 
 /* Copies the first entries between two places, or the last ones in reverse.  Takes no lock. */
 extern PoolStatus b3tree_read(const PoolIndex *index, const B3Place *lower, const B3Place *upper,
 							  bool backward, B3Batch *batch);
 
-/* A bulk build into an empty pool.  Keys must come in order. */
+/*
+ * A bulk build into an empty pool.  Keys must come in order.  A plain tree stores every entry
+ * whole, now and later.
+ */
 typedef struct B3Builder B3Builder;
-extern B3Builder *b3tree_build_begin(PoolIndex *index, int fill_percent);
+extern B3Builder *b3tree_build_begin(PoolIndex *index, int fill_percent, bool is_plain);
 extern PoolStatus b3tree_build_add(B3Builder *builder, const B3Key *key);
 extern PoolStatus b3tree_build_finish(B3Builder *builder); /* also frees the builder */
 

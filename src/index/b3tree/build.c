@@ -1,7 +1,8 @@
 /*
  * The bulk build: fills pages left to right from sorted keys, one page in hand for each level.
  */
-#include "index/b3tree/page.h"
+#include "index/b3tree/leaf.h"
+#include "index/b3tree/packing.h"
 
 /* Inner pages take a new key only when a child splits, so they need little spare room. */
 #define INNER_FILL_PERCENT 90
@@ -9,6 +10,7 @@
 /* Inner pages are allocated together, so that searches need few TLB entries for them. */
 #define MAX_CLUSTER 128
 
+/* The inner page in hand at one level. */
 typedef struct Draft
 {
 	bool has_lower;
@@ -26,7 +28,14 @@ struct B3Builder
 	uint32_t inner_count;
 	uint32_t spare_count;
 	PoolOffset spare[MAX_CLUSTER];
-	Draft *drafts[B3_MAX_LEVELS + 1];
+	Draft *drafts[B3_MAX_LEVELS + 1]; /* from level 1 on */
+
+	/* The leaf in hand, and the separator before it. */
+	bool has_lower;
+	B3Key lower;
+	uint64_t lower_body[BODY_WORDS];
+	Packing packing;
+	Entries entries;
 };
 
 static Draft *
@@ -48,10 +57,10 @@ draft_keep(Draft *draft, const B3Key *key)
 }
 
 static inline void
-draft_append(Draft *draft, int level, const B3Key *key)
+draft_append(Draft *draft, const B3Key *key)
 {
 	draft->contents.keys[draft->contents.count++] = draft_keep(draft, key);
-	draft->size += node_size(level, key);
+	draft->size += node_size(1, key);
 }
 
 static void
@@ -83,82 +92,144 @@ allocate_inner_page(B3Builder *builder, PoolOffset *offset)
 static PoolStatus
 draft_write(B3Builder *builder, int level, Link *written)
 {
-	const Tree *tree = &builder->tree;
-	const Contents *contents = &draft_of(builder, level)->contents;
+	const Contents *contents = &builder->drafts[level]->contents;
 	PoolOffset offset;
 
-	POOL_TRY(level == 0 ? pool_allocate(tree->pool, tree->page_size, &offset)
-						: allocate_inner_page(builder, &offset));
+	POOL_TRY(allocate_inner_page(builder, &offset));
 	*written = link_to_page(offset);
-	return page_write(tree, offset, level, contents->keys, contents->links, contents->count);
+	return inner_write(&builder->tree, offset, level, contents->keys, contents->links,
+					   contents->count);
 }
 
-/* Writes the draft of a level, and hands the page to the level above. */
+static PoolStatus draft_finish(B3Builder *builder, int level);
+
+/* Hands a page to the level above.  "lower" is the separator before it, or NULL for the first. */
+static PoolStatus
+draft_add_child(B3Builder *builder, int level, const B3Key *lower, Link child)
+{
+	Draft *parent = draft_of(builder, level);
+
+	if (lower != NULL)
+	{
+		if (parent->contents.count < 2 ||
+			parent->size + node_size(1, lower) <=
+				page_capacity(&builder->tree) * INNER_FILL_PERCENT / 100)
+			draft_append(parent, lower);
+		else
+		{
+			POOL_TRY(draft_finish(builder, level));
+			draft_restart(parent, lower);
+		}
+	}
+	parent->contents.links[parent->contents.count] = child;
+	return POOL_OK;
+}
+
 static PoolStatus
 draft_finish(B3Builder *builder, int level)
 {
-	const Draft *child = builder->drafts[level];
-	Draft *parent;
+	const Draft *draft = builder->drafts[level];
 	Link link;
 
 	POOL_TRY(draft_write(builder, level, &link));
-	parent = draft_of(builder, level + 1);
-	if (child->has_lower)
-	{
-		if (parent->contents.count < 2 ||
-			parent->size + node_size(1, &child->lower) <=
-				page_capacity(&builder->tree) * INNER_FILL_PERCENT / 100)
-			draft_append(parent, 1, &child->lower);
-		else
-		{
-			POOL_TRY(draft_finish(builder, level + 1));
-			draft_restart(parent, &child->lower);
-		}
-	}
-	parent->contents.links[parent->contents.count] = link;
+	return draft_add_child(builder, level + 1, draft->has_lower ? &draft->lower : NULL, link);
+}
+
+/* The packing may have met an entry that did not fit, so we measure again. */
+static PoolStatus
+leaf_write(B3Builder *builder, Link *written)
+{
+	const Tree *tree = &builder->tree;
+	const Entries *entries = &builder->entries;
+	PoolOffset offset;
+
+	POOL_TRY(pool_allocate(tree->pool, tree->page_size, &offset));
+	*written = link_to_page(offset);
+	packing_measure(&builder->packing, entries->is_plain, entries->keys, entries->count);
+	return packing_write(tree, offset, &builder->packing, entries->keys);
+}
+
+static PoolStatus
+leaf_finish(B3Builder *builder)
+{
+	Link link;
+
+	POOL_TRY(leaf_write(builder, &link));
+	return draft_add_child(builder, 1, builder->has_lower ? &builder->lower : NULL, link);
+}
+
+/* Writes the leaf in hand, and measures the key as the first of the next. */
+static __attribute__((noinline)) PoolStatus
+leaf_restart(B3Builder *builder, const B3Key *key)
+{
+	Entries *entries = &builder->entries;
+	B3Key separator = separator_between(&entries->keys[entries->count - 1], key);
+
+	POOL_TRY(leaf_finish(builder));
+	builder->has_lower = true;
+	builder->lower = b3_key_copy(&separator, builder->lower_body);
+	entries->count = entries->body_used = 0;
+	packing_measure(&builder->packing, entries->is_plain, key, 1);
 	return POOL_OK;
 }
 
 B3Builder *
-b3tree_build_begin(PoolIndex *index, int fill_percent)
+b3tree_build_begin(PoolIndex *index, int fill_percent, bool is_plain)
 {
 	B3Builder *builder = index->pool->host->allocate(sizeof(B3Builder));
 
-	*builder = (B3Builder){.tree = tree_of(index)};
-	builder->leaf_limit = page_capacity(&builder->tree) * (uint32_t) fill_percent / 100;
-	draft_of(builder, 0);
+	memset(builder, 0, offsetof(B3Builder, entries.keys));
+	builder->tree = tree_of(index);
+	builder->leaf_limit = builder->tree.page_size * (uint32_t) fill_percent / 100;
+	builder->entries.is_plain = is_plain;
+	packing_begin(&builder->packing, is_plain);
 	return builder;
 }
 
 PoolStatus
 b3tree_build_add(B3Builder *builder, const B3Key *key)
 {
-	Draft *leaf = builder->drafts[0];
-	const Contents *contents = &leaf->contents;
+	Entries *entries = &builder->entries;
+	Packing *packing = &builder->packing;
+	bool is_new;
 
 	if (UNLIKELY(b3_body_size(key->body) > B3_MAX_BODY(builder->tree.page_size)))
 		return pool_fail(builder->tree.pool, POOL_REJECTED, "the key is too long for a page");
-	if (UNLIKELY(leaf->size + node_size(0, key) > builder->leaf_limit) && contents->count > 0)
+	is_new = packing_add(packing, key);
+	if (UNLIKELY(packing_weight(packing) > builder->leaf_limit) && entries->count > 0)
 	{
-		B3Key separator = separator_between(&contents->keys[contents->count - 1], key);
-
-		POOL_TRY(draft_finish(builder, 0));
-		draft_restart(leaf, &separator);
+		POOL_TRY(leaf_restart(builder, key));
+		is_new = true;
 	}
-	draft_append(leaf, 0, key);
+	if (is_new)
+	{
+		packing->last = b3_key_copy(key, (char *) entries->bodies + entries->body_used);
+		entries->body_used += b3_body_size(key->body);
+	}
+	entries->keys[entries->count++] = (B3Key){key->prefix, key->tail, packing->last.body};
 	return POOL_OK;
+}
+
+static PoolStatus
+write_root(B3Builder *builder, Link *root)
+{
+	int level = 1;
+
+	if (!builder->has_lower)
+		return leaf_write(builder, root);
+	POOL_TRY(leaf_finish(builder));
+	while (builder->drafts[level]->has_lower)
+		POOL_TRY(draft_finish(builder, level++));
+	return draft_write(builder, level, root);
 }
 
 static PoolStatus
 write_last_pages(B3Builder *builder)
 {
 	Pool *pool = builder->tree.pool;
-	int level = 0;
 	Link root;
 
-	while (builder->drafts[level]->has_lower)
-		POOL_TRY(draft_finish(builder, level++));
-	POOL_TRY(draft_write(builder, level, &root));
+	POOL_TRY(write_root(builder, &root));
 	while (builder->spare_count > 0)
 		POOL_TRY(pool_free(pool, builder->spare[--builder->spare_count], builder->tree.page_size));
 
@@ -174,7 +245,7 @@ b3tree_build_finish(B3Builder *builder)
 	const PoolHost *host = builder->tree.pool->host;
 	PoolStatus status = write_last_pages(builder);
 
-	for (int level = 0; level <= B3_MAX_LEVELS && builder->drafts[level] != NULL; level++)
+	for (int level = 1; level <= B3_MAX_LEVELS && builder->drafts[level] != NULL; level++)
 		host->release(builder->drafts[level]);
 	host->release(builder);
 	return status;

@@ -99,62 +99,69 @@ await_durable_links(const Tree *tree)
 	pool_unlock(pool, POOL_LOCK_STRUCTURE, 0);
 }
 
-static PoolStatus
-write_fresh(Change *change, BlockPurpose purpose, int level, const B3Key *keys, const Link *links,
-			uint32_t count, Link *written)
+PoolStatus
+change_allocate(Change *change, BlockPurpose purpose, Link *fresh)
 {
 	PoolOffset offset;
 
 	CORE_ASSERT(change->fresh_count < (int) (sizeof(change->fresh) / sizeof(Link)));
 	POOL_TRY(pool_allocate_for(change->tree->pool, purpose, change->tree->page_size, &offset));
-	*written = change->fresh[change->fresh_count++] = link_to_page(offset);
-	return page_write(change->tree, offset, level, keys, links, count);
+	*fresh = change->fresh[change->fresh_count++] = link_to_page(offset);
+	return POOL_OK;
 }
 
-/* How many keys go to the left page.  In an inner page, the next one moves up. */
+static PoolStatus
+write_fresh(Change *change, BlockPurpose purpose, int level, const B3Key *keys, const Link *links,
+			uint32_t count, Link *written)
+{
+	POOL_TRY(change_allocate(change, purpose, written));
+	return inner_write(change->tree, link_offset(*written), level, keys, links, count);
+}
+
+/* How many keys go to the left page.  The next one moves up. */
 static uint32_t
-choose_cut(const Tree *tree, int level, const Contents *contents, uint32_t trend)
+choose_cut(const Tree *tree, const Contents *contents, uint32_t trend)
 {
 	const B3Key *keys = contents->keys;
-	uint32_t last = contents->count - (level > 0 && contents->count > 2 ? 2 : 1);
-	uint32_t total = keys_size(level, keys, contents->count);
-	uint32_t left = node_size(level, &keys[0]);
+	uint32_t last = contents->count - (contents->count > 2 ? 2 : 1);
+	uint32_t total = inner_size(keys, contents->count);
+	uint32_t left = node_size(1, &keys[0]);
 	uint32_t cut = 1;
 
-	while (cut < last && 2 * left + node_size(level, &keys[cut]) < total)
-		left += node_size(level, &keys[cut++]);
+	while (cut < last && 2 * left + node_size(1, &keys[cut]) < total)
+		left += node_size(1, &keys[cut++]);
 
 	/* Ascending keys never return to the left page, so leave it full. */
 	if (trend != NO_TREND && trend >= cut)
 	{
 		uint32_t late = trend < last ? trend + 1 : last;
 
-		if (keys_size(level, keys, late) <= page_capacity(tree))
+		if (inner_size(keys, late) <= page_capacity(tree))
 			return late;
 	}
 	return cut;
 }
 
 PoolStatus
-change_write(Change *change, int level, const Contents *contents, uint32_t limit, uint32_t trend,
-			 Replacement *written)
+change_write_inner(Change *change, int level, const Contents *contents, uint32_t trend,
+				   Replacement *written)
 {
 	const B3Key *keys = contents->keys;
 	uint32_t count = contents->count;
 	uint32_t cut;
 
-	if (count < 2 || keys_size(level, keys, count) <= limit)
+	if (count < 2 || inner_size(keys, count) <= page_capacity(change->tree))
 	{
 		*written = (Replacement){.count = 1};
 		return write_fresh(change, BLOCK_REPLACES, level, keys, contents->links, count,
 						   &written->links[0]);
 	}
-	cut = choose_cut(change->tree, level, contents, trend);
+	cut = choose_cut(change->tree, contents, trend);
 	written->count = 2;
-	written->separator = level == 0 ? separator_between(&keys[cut - 1], &keys[cut]) : keys[cut];
+	written->separator = keys[cut];
 	POOL_TRY(
 		write_fresh(change, BLOCK_ADDS, level, keys, contents->links, cut, &written->links[0]));
-	cut += level > 0;
+	cut++;
 	return write_fresh(change, BLOCK_ADDS, level, keys + cut, contents->links + cut, count - cut,
 					   &written->links[1]);
 }
@@ -206,7 +213,7 @@ commit_by_new_node(const Tree *tree, const PathStep *parent, const Replacement *
 	if (used == 0 || used + size > tree->page_size ||
 		parent->depth >= MAX_INNER_DEPTH(tree->page_size))
 		return false;
-	node = (InnerNode *) node_write(page, 1, used, &replacement->separator, 0);
+	node = (InnerNode *) node_write(page, 1, used, &replacement->separator);
 	atomic_init(&node->child[0], replacement->links[0]);
 	atomic_init(&node->child[1], replacement->links[1]);
 	pool_flush(tree->pool, node, size);
@@ -227,7 +234,7 @@ rewrite_parent(Change *change, const Page *parent, Link first, uint32_t siblings
 	Contents contents;
 
 	contents.count = 0;
-	POOL_TRY(page_gather(tree, parent, &contents));
+	POOL_TRY(inner_gather(tree, parent, &contents));
 	while (at <= contents.count && contents.links[at] != first)
 		at++;
 	if (at + siblings > contents.count + 1)
@@ -241,8 +248,8 @@ rewrite_parent(Change *change, const Page *parent, Link first, uint32_t siblings
 	if (added == 2)
 		contents.keys[at] = replacement->separator;
 	contents.count += added - siblings;
-	return change_write(change, parent->level, &contents, page_capacity(tree),
-						after == 0 ? at : NO_TREND, replacement);
+	return change_write_inner(change, parent->level, &contents, after == 0 ? at : NO_TREND,
+							  replacement);
 }
 
 static PoolStatus

@@ -58,6 +58,7 @@ typedef struct Change
 	int stale_count;
 	Link fresh[2 * B3_MAX_LEVELS + 1];
 	Link stale[B3_MAX_MERGE + B3_MAX_LEVELS];
+	uint64_t separator_body[B3_MAX_BODY(B3_MAX_PAGE_SIZE) / sizeof(uint64_t)]; /* of two leaves */
 } Change;
 
 static inline void
@@ -71,9 +72,12 @@ change_begin(Change *change, const Tree *tree)
 /* Where a key was just added to the contents, when the next ones are expected right after it. */
 #define NO_TREND UINT32_MAX
 
-/* Writes the contents as one page if they take at most "limit" bytes, and else as two. */
-extern PoolStatus change_write(Change *change, int level, const Contents *contents, uint32_t limit,
-							   uint32_t trend, Replacement *written);
+/* A new page, which change_end() frees unless the change is committed. */
+extern PoolStatus change_allocate(Change *change, BlockPurpose purpose, Link *fresh);
+
+/* Writes the contents as one inner page if they fit, and else as two. */
+extern PoolStatus change_write_inner(Change *change, int level, const Contents *contents,
+									 uint32_t trend, Replacement *written);
 
 /*
  * Puts the replacement in place of "count" siblings of a level, and retires them.  The caller

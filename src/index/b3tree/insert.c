@@ -1,24 +1,18 @@
 /*
- * Insertion: a new node in a leaf's search tree, or a copy-on-write split of a full leaf.
+ * Insertion: a new node in a leaf's search tree, or a copy-on-write replacement of a full leaf.
  */
-#include "index/b3tree/change.h"
 #include "index/b3tree/operations.h"
+#include "index/b3tree/repack.h"
+#include "index/b3tree/run.h"
 
 /* A search this deep in a leaf is probably on the list that sorted keys make. */
 #define LIST_DEPTH 8
-
-/* A full leaf whose live nodes take at most this many eighths is compacted instead of split. */
-#define COMPACT_EIGHTHS 7
-
-/* So many keys added in a row, each right after the last, count as ascending. */
-#define TREND_LENGTH 3
 
 /* Where a new node hangs. */
 typedef struct Hook
 {
 	uint32_t parent; /* BEFORE_NODES in an empty leaf */
 	bool right;
-	uint32_t predecessor; /* zero if there is none */
 } Hook;
 
 /*
@@ -41,7 +35,6 @@ find_hook(const Tree *tree, const Page *leaf, const B3Place *place, Hook *hook)
 {
 	Search search = search_for(tree, place);
 	uint32_t parent = BEFORE_NODES;
-	uint32_t predecessor = 0;
 	uint32_t right = 0;
 	int depth = 0;
 
@@ -50,9 +43,8 @@ find_hook(const Tree *tree, const Page *leaf, const B3Place *place, Hook *hook)
 		if (!node_side(search, leaf, 0, parent, next, &right))
 			return bad_link(tree, leaf);
 		parent = ++depth == LIST_DEPTH ? skip_list(search, leaf, next, right) : next;
-		predecessor = choose_side(predecessor, parent, right);
 	}
-	*hook = (Hook){parent, right != 0, predecessor};
+	*hook = (Hook){parent, right != 0};
 	return POOL_OK;
 }
 
@@ -66,7 +58,7 @@ leaf_add_node(const Tree *tree, Page *leaf, uint32_t used, const Hook *hook, con
 	void *committed;
 
 	CORE_ASSERT(used + size <= tree->page_size && hook->parent < used);
-	pool_persist(pool, node_write(leaf, 0, used, key, 0), size);
+	pool_persist(pool, node_write(leaf, 0, used, key), size);
 	atomic_store_explicit(&leaf->used, (uint16_t) (used + size), memory_order_release);
 
 	/* A crash before this store leaves an unlinked node, whose room recovery takes back. */
@@ -86,80 +78,35 @@ leaf_add_node(const Tree *tree, Page *leaf, uint32_t used, const Hook *hook, con
 	pool_persist(pool, committed, 1);
 }
 
-/* Lists a full leaf's live keys with the new one among them. */
-typedef struct Overflow
-{
-	const B3Key *key;
-	uint32_t predecessor;
-	uint32_t next_offset; /* just after the node seen last */
-	uint32_t streak;      /* of nodes that were added in key order, ending with that one */
-	uint32_t used;
-	uint32_t trend;
-	Contents contents;
-} Overflow;
-
-static PoolStatus
-overflow_node(void *context, const B3Key *key, uint32_t offset, bool dead, Link left)
-{
-	Overflow *overflow = context;
-	Contents *contents = &overflow->contents;
-
-	overflow->streak = offset == overflow->next_offset ? overflow->streak + 1 : 1;
-	overflow->next_offset = offset + node_size(0, key);
-	if (!dead)
-		contents->keys[contents->count++] = *key;
-	if (offset == overflow->predecessor)
-	{
-		if (overflow->next_offset == overflow->used && overflow->streak >= TREND_LENGTH)
-			overflow->trend = contents->count;
-		contents->keys[contents->count++] = *overflow->key;
-		overflow->predecessor = 0;
-	}
-	return POOL_OK;
-}
-
-static PoolStatus
-write_overflow(Change *change, const Page *leaf, const Hook *hook, const B3Key *key,
-			   Replacement *replacement)
-{
-	const Tree *tree = change->tree;
-	Overflow overflow;
-	Link unused;
-
-	memset(&overflow, 0, offsetof(Overflow, contents.keys));
-	overflow.key = key;
-	overflow.predecessor = hook->predecessor;
-	overflow.used = leaf->used;
-	overflow.trend = NO_TREND;
-	if (hook->predecessor == 0)
-		overflow.contents.keys[overflow.contents.count++] = *key;
-	POOL_TRY(page_walk(tree, leaf, overflow_node, &overflow, &unused));
-	return change_write(change, 0, &overflow.contents, page_capacity(tree) * COMPACT_EIGHTHS / 8,
-						overflow.trend, replacement);
-}
-
-/* Leaves *done false if an ancestor has been replaced since the path was found. */
-static PoolStatus
-leaf_split(const Tree *tree, const Path *path, const Hook *hook, const B3Key *key, bool *done)
+/*
+ * Leaves *done false if an ancestor has been replaced since the path was found, or if the new
+ * leaves lack the key.
+ */
+static __attribute__((noinline)) PoolStatus
+leaf_replace(const Tree *tree, const Path *path, const Hook *hook, const B3Key *key, bool *done)
 {
 	const PathStep *leaf = &path->steps[0];
+	bool committed = false;
+	bool has_key = false;
 	Replacement replacement;
 	Change change;
 	PoolStatus status;
 
 	change_begin(&change, tree);
-	status = write_overflow(&change, leaf->page, hook, key, &replacement);
+	status = leaf_repack(&change, leaf->page, key, hook->right ? hook->parent : 0, &replacement,
+						 &has_key);
 	if (status == POOL_OK)
 	{
 		pool_lock(tree->pool, POOL_LOCK_STRUCTURE, 0);
 		if (path_is_current(path, 1))
 		{
 			status = change_commit(&change, path, 0, &leaf->link, 1, replacement);
-			*done = status == POOL_OK;
+			committed = status == POOL_OK;
 		}
 		pool_unlock(tree->pool, POOL_LOCK_STRUCTURE, 0);
 	}
-	POOL_TRY(change_end(&change, *done));
+	*done = committed && has_key;
+	POOL_TRY(change_end(&change, committed));
 	return status;
 }
 
@@ -175,10 +122,10 @@ insert_locked(const Tree *tree, const Path *path, const B3Place *place, const B3
 	if (leaf->retired)
 		return POOL_OK;
 	POOL_TRY(find_hook(tree, leaf, place, &hook));
-	if (used <= hook.parent)
+	if (used <= hook.parent || used < run_head(leaf)->end)
 		return page_damaged(tree, leaf, "has a wrong count of used bytes");
 	if (used + node_size(0, key) > tree->page_size)
-		return leaf_split(tree, path, &hook, key, done);
+		return leaf_replace(tree, path, &hook, key, done);
 	leaf_add_node(tree, leaf, used, &hook, key);
 	*done = true;
 	return POOL_OK;

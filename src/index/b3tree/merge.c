@@ -3,6 +3,8 @@
  */
 #include "index/b3tree/merge.h"
 
+#include "index/b3tree/leaf.h"
+#include "index/b3tree/packing.h"
 #include "pmem/lock_set.h"
 
 typedef struct Siblings
@@ -14,33 +16,45 @@ typedef struct Siblings
 	Page *pages[B3_MAX_MERGE];
 } Siblings;
 
-/* Counts what page_gather() will take, even if damage has marked an inner node dead. */
 static PoolStatus
-add_live_size(void *context, const B3Key *key, uint32_t offset, bool dead, Link left)
+add_inner_size(void *context, const B3Key *key, uint32_t offset, bool dead, Link left)
 {
-	bool is_inner = link_is_page(left);
-
-	*(uint32_t *) context += dead && !is_inner ? 0 : node_size(is_inner, key);
+	*(uint32_t *) context += node_size(1, key);
 	return POOL_OK;
 }
 
-/* Finds the first two or more adjacent children that fit one page.  Else the count is one. */
+/* What a page would take in a merged one: exactly for an inner page, and roughly for a leaf. */
 static PoolStatus
-find_siblings(const Tree *tree, const Contents *parent, int level, Siblings *siblings)
+live_size(const Tree *tree, const Page *page, int level, uint32_t *size)
+{
+	LeafCensus census;
+	Link last;
+
+	*size = 0;
+	if (level > 0)
+		return page_walk(tree, page, add_inner_size, size, &last);
+	POOL_TRY(leaf_census(tree, page, &census));
+	*size = census.weight < page_capacity(tree) ? census.weight : page_capacity(tree);
+	return POOL_OK;
+}
+
+/* Finds, from one child on, the first two or more that fit one page.  Else the count is less. */
+static PoolStatus
+find_siblings(const Tree *tree, const Contents *parent, uint32_t from, int level,
+			  Siblings *siblings)
 {
 	uint32_t total = 0;
 
 	*siblings = (Siblings){.level = level};
-	for (uint32_t i = 0; i <= parent->count && siblings->count < B3_MAX_MERGE; i++)
+	for (uint32_t i = from; i <= parent->count && siblings->count < B3_MAX_MERGE; i++)
 	{
 		Page *page = page_at(tree, parent->links[i], level);
-		uint32_t size = 0;
+		uint32_t size;
 		uint32_t joined;
-		Link last;
 
 		if (page == NULL)
 			return pool_failure(tree->pool);
-		POOL_TRY(page_walk(tree, page, add_live_size, &size, &last));
+		POOL_TRY(live_size(tree, page, level, &size));
 
 		/* An inner page takes in the separator too.  An empty page joins any that has room. */
 		joined = total + size + (level > 0 && i > 0 ? node_size(1, &parent->keys[i - 1]) : 0);
@@ -61,82 +75,127 @@ find_siblings(const Tree *tree, const Contents *parent, int level, Siblings *sib
 	return POOL_OK;
 }
 
-/* Leaves *fits false if writers have retired or filled the pages since find_siblings(). */
-static PoolStatus
-gather_siblings(const Tree *tree, const Siblings *siblings, Contents *contents, bool *fits)
+static bool
+any_is_retired(const Siblings *siblings)
 {
-	uint32_t size = 0;
+	for (int i = 0; i < siblings->count; i++)
+		if (siblings->pages[i]->retired)
+			return true;
+	return false;
+}
+
+/* Needs the leaves' locks.  Writes nothing if their entries turn out not to fit one page. */
+static __attribute__((noinline)) PoolStatus
+write_merged_leaf(Change *change, const Siblings *siblings, Replacement *replacement)
+{
+	const Tree *tree = change->tree;
+	bool fits = !any_is_retired(siblings);
+	Packing packing;
+	Entries entries;
+
+	entries.count = entries.body_used = 0;
+	entries.is_plain = false;
+	for (int i = 0; fits && i < siblings->count; i++)
+		POOL_TRY(leaf_gather_more(tree, siblings->pages[i], &entries, &fits));
+	if (!fits)
+		return POOL_OK;
+	packing_measure(&packing, entries.is_plain, entries.keys, entries.count);
+	if (packing_weight(&packing) > tree->page_size)
+		return POOL_OK;
+	replacement->count = 1;
+	POOL_TRY(change_allocate(change, BLOCK_REPLACES, &replacement->links[0]));
+	return packing_write(tree, link_offset(replacement->links[0]), &packing, entries.keys);
+}
+
+/* Needs the structure lock.  Writes nothing if writers have retired or filled the pages. */
+static PoolStatus
+write_merged_inner(Change *change, const Siblings *siblings, Replacement *replacement)
+{
+	const Tree *tree = change->tree;
+	uint32_t size = inner_size(siblings->separators, (uint32_t) siblings->count - 1);
+	Contents contents;
 	Link last;
 
+	if (any_is_retired(siblings))
+		return POOL_OK;
+	for (int i = 0; i < siblings->count; i++)
+		POOL_TRY(page_walk(tree, siblings->pages[i], add_inner_size, &size, &last));
+	if (size > page_capacity(tree))
+		return POOL_OK;
+	contents.count = 0;
 	for (int i = 0; i < siblings->count; i++)
 	{
-		if (siblings->pages[i]->retired)
-			return POOL_OK;
-		POOL_TRY(page_walk(tree, siblings->pages[i], add_live_size, &size, &last));
+		if (i > 0)
+			contents.keys[contents.count++] = siblings->separators[i - 1];
+		POOL_TRY(inner_gather(tree, siblings->pages[i], &contents));
 	}
-	if (siblings->level > 0)
-		size += keys_size(1, siblings->separators, (uint32_t) siblings->count - 1);
-	*fits = size <= page_capacity(tree);
-	contents->count = 0;
-	for (int i = 0; *fits && i < siblings->count; i++)
-	{
-		if (siblings->level > 0 && i > 0)
-			contents->keys[contents->count++] = siblings->separators[i - 1];
-		POOL_TRY(page_gather(tree, siblings->pages[i], contents));
-	}
-	return POOL_OK;
+	return change_write_inner(change, siblings->level, &contents, NO_TREND, replacement);
 }
 
 static PoolStatus
-merge_locked(Change *change, const Path *path, const Siblings *siblings, MergeOutcome *outcome)
+commit_merge(Change *change, const Path *path, const Siblings *siblings, Replacement *replacement,
+			 MergeOutcome *outcome)
 {
-	Replacement replacement;
-	Contents contents;
-	bool fits = false;
-
 	CORE_ASSERT(pool_holds_lock(change->tree->pool, POOL_LOCK_STRUCTURE, 0));
-	CORE_ASSERT(siblings->count >= 2);
 	if (!path_is_current(path, siblings->level + 1))
 	{
 		*outcome = MERGE_OVERTAKEN;
 		return POOL_OK;
 	}
-	POOL_TRY(gather_siblings(change->tree, siblings, &contents, &fits));
-	if (!fits)
+	if (siblings->level > 0)
+		POOL_TRY(write_merged_inner(change, siblings, replacement));
+	if (replacement->count == 0)
 		return POOL_OK;
-	POOL_TRY(change_write(change, siblings->level, &contents, UINT32_MAX, NO_TREND, &replacement));
 	POOL_TRY(change_commit(change, path, siblings->level, siblings->links, siblings->count,
-						   replacement));
+						   *replacement));
 	*outcome = MERGE_MADE;
 	return POOL_OK;
+}
+
+/* Leaves are packed before the structure lock is taken, since that may call the comparator. */
+static PoolStatus
+merge_siblings(const Tree *tree, const Path *path, const Siblings *siblings, MergeOutcome *outcome)
+{
+	LockSet leaves = lock_set_empty(tree->pool, POOL_LOCK_PAGE);
+	Replacement replacement = {.count = 0};
+	PoolStatus status = POOL_OK;
+	Change change;
+
+	change_begin(&change, tree);
+	for (int i = 0; siblings->level == 0 && i < siblings->count; i++)
+		lock_set_add(&leaves, link_offset(siblings->links[i]));
+	lock_set_take(&leaves);
+	if (siblings->level == 0)
+		status = write_merged_leaf(&change, siblings, &replacement);
+	if (status == POOL_OK)
+	{
+		pool_lock(tree->pool, POOL_LOCK_STRUCTURE, 0);
+		status = commit_merge(&change, path, siblings, &replacement, outcome);
+		pool_unlock(tree->pool, POOL_LOCK_STRUCTURE, 0);
+	}
+	lock_set_release(&leaves);
+	POOL_TRY(change_end(&change, *outcome == MERGE_MADE));
+	return status;
 }
 
 PoolStatus
 merge_some_children(const Tree *tree, const Path *path, int level, MergeOutcome *outcome)
 {
-	LockSet leaves = lock_set_empty(tree->pool, POOL_LOCK_PAGE);
 	Contents parent;
-	Change change;
-	PoolStatus status;
 	Siblings siblings;
 
 	*outcome = MERGE_NOTHING;
 	parent.count = 0;
-	POOL_TRY(page_gather(tree, path->steps[level].page, &parent));
-	POOL_TRY(find_siblings(tree, &parent, level - 1, &siblings));
-	if (siblings.count < 2)
-		return POOL_OK;
-
-	change_begin(&change, tree);
-	for (int i = 0; siblings.level == 0 && i < siblings.count; i++)
-		lock_set_add(&leaves, link_offset(siblings.links[i]));
-	lock_set_take(&leaves);
-	pool_lock(tree->pool, POOL_LOCK_STRUCTURE, 0);
-	status = merge_locked(&change, path, &siblings, outcome);
-	pool_unlock(tree->pool, POOL_LOCK_STRUCTURE, 0);
-	lock_set_release(&leaves);
-	POOL_TRY(change_end(&change, *outcome == MERGE_MADE));
-	return status;
+	POOL_TRY(inner_gather(tree, path->steps[level].page, &parent));
+	for (uint32_t from = 0; *outcome == MERGE_NOTHING;
+		 from = (uint32_t) (siblings.links - parent.links) + 1)
+	{
+		POOL_TRY(find_siblings(tree, &parent, from, level - 1, &siblings));
+		if (siblings.count < 2)
+			break;
+		POOL_TRY(merge_siblings(tree, path, &siblings, outcome));
+	}
+	return POOL_OK;
 }
 
 static PoolStatus

@@ -1,5 +1,5 @@
 /*
- * Whole-page work: listing a page's nodes in order, and writing a balanced page from such a list.
+ * Whole-page work: listing a page's nodes in order, and writing a balanced inner page.
  */
 #include "index/b3tree/page.h"
 
@@ -83,8 +83,6 @@ gather_node(void *context, const B3Key *key, uint32_t offset, bool dead, Link le
 	Gathering *gathering = context;
 	Contents *contents = gathering->contents;
 
-	if (dead && gathering->page->level == 0)
-		return POOL_OK;
 	if (contents->count >= B3_MAX_KEYS - 1)
 		return page_damaged(gathering->tree, gathering->page, "has too many nodes");
 	contents->links[contents->count] = left;
@@ -93,7 +91,7 @@ gather_node(void *context, const B3Key *key, uint32_t offset, bool dead, Link le
 }
 
 PoolStatus
-page_gather(const Tree *tree, const Page *page, Contents *contents)
+inner_gather(const Tree *tree, const Page *page, Contents *contents)
 {
 	Gathering gathering = {tree, page, contents};
 	Link last;
@@ -104,12 +102,12 @@ page_gather(const Tree *tree, const Page *page, Contents *contents)
 }
 
 uint32_t
-keys_size(int level, const B3Key *keys, uint32_t count)
+inner_size(const B3Key *keys, uint32_t count)
 {
 	uint32_t size = 0;
 
 	for (uint32_t i = 0; i < count; i++)
-		size += node_size(level, &keys[i]);
+		size += node_size(1, &keys[i]);
 	return size;
 }
 
@@ -129,7 +127,7 @@ typedef struct Layout
 
 /* Finds room for the root of the keys from..to, and returns its offset; zero if there are none. */
 static ALWAYS_INLINE uint32_t
-layout_place(Layout *layout, int level, uint32_t from, uint32_t to)
+layout_place(Layout *layout, uint32_t from, uint32_t to)
 {
 	uint32_t offset = layout->used;
 
@@ -138,12 +136,12 @@ layout_place(Layout *layout, int level, uint32_t from, uint32_t to)
 	layout->queue[layout->queued].from = (uint16_t) from;
 	layout->queue[layout->queued].to = (uint16_t) to;
 	layout->queue[layout->queued++].offset = (uint16_t) offset;
-	layout->used += node_size(level, &layout->keys[(from + to) / 2]);
+	layout->used += node_size(1, &layout->keys[(from + to) / 2]);
 	return offset;
 }
 
-static ALWAYS_INLINE void
-page_fill(Page *page, int level, const B3Key *keys, const Link *links, uint32_t count)
+static void
+inner_fill(Page *page, const B3Key *keys, const Link *links, uint32_t count)
 {
 	Layout layout;
 	uint32_t root;
@@ -151,44 +149,34 @@ page_fill(Page *page, int level, const B3Key *keys, const Link *links, uint32_t 
 	layout.keys = keys;
 	layout.used = sizeof(Page);
 	layout.queued = 0;
-	root = layout_place(&layout, level, 0, count);
+	root = layout_place(&layout, 0, count);
 	for (uint32_t i = 0; i < layout.queued; i++)
 	{
 		uint32_t middle = ((uint32_t) layout.queue[i].from + layout.queue[i].to) / 2;
-		uint32_t left = layout_place(&layout, level, layout.queue[i].from, middle);
-		uint32_t right = layout_place(&layout, level, middle + 1, layout.queue[i].to);
-		uint32_t leaf_links = right / LEAF_ALIGNMENT << LEAF_LINK_BITS | left / LEAF_ALIGNMENT;
-		Node *node = node_write(page, level, layout.queue[i].offset, &keys[middle],
-								level == 0 ? leaf_links : 0);
+		uint32_t left = layout_place(&layout, layout.queue[i].from, middle);
+		uint32_t right = layout_place(&layout, middle + 1, layout.queue[i].to);
+		InnerNode *node = (InnerNode *) node_write(page, 1, layout.queue[i].offset, &keys[middle]);
 
-		if (level == 0)
-			continue;
-		atomic_init(&((InnerNode *) node)->child[0], left != 0 ? left : links[middle]);
-		atomic_init(&((InnerNode *) node)->child[1], right != 0 ? right : links[middle + 1]);
+		atomic_init(&node->child[0], left != 0 ? left : links[middle]);
+		atomic_init(&node->child[1], right != 0 ? right : links[middle + 1]);
 	}
-	if (level == 0)
-		atomic_init(&page->root, root / LEAF_ALIGNMENT);
-	else
-		atomic_init(&page->root, root != 0 ? root : links[0]);
+	atomic_init(&page->root, root != 0 ? root : links[0]);
 	atomic_init(&page->used, (uint16_t) layout.used);
 	atomic_init(&page->retired, false);
-	page->level = (uint8_t) level;
 }
 
 PoolStatus
-page_write(const Tree *tree, PoolOffset offset, int level, const B3Key *keys, const Link *links,
-		   uint32_t count)
+inner_write(const Tree *tree, PoolOffset offset, int level, const B3Key *keys, const Link *links,
+			uint32_t count)
 {
 	Page *page = pool_at(tree->pool, offset, tree->page_size);
 
-	if (keys_size(level, keys, count) > page_capacity(tree))
+	if (inner_size(keys, count) > page_capacity(tree))
 		return pool_fail(tree->pool, POOL_DAMAGED, "a page's nodes overlap");
 	if (level >= B3_MAX_LEVELS)
 		return pool_fail(tree->pool, POOL_REJECTED, "the tree would have too many levels");
-	if (level == 0)
-		page_fill(page, 0, keys, NULL, count);
-	else
-		page_fill(page, level, keys, links, count);
+	inner_fill(page, keys, links, count);
+	page->level = (uint8_t) level;
 	pool_flush(tree->pool, page, page->used);
 	return POOL_OK;
 }

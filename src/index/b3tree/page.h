@@ -1,7 +1,8 @@
 /*
  * The layout of B³-tree pages, and bounds-checked access to them.  Private to this folder.
  *
- * A page is a header and then nodes, in the order they were added, each followed by its body.
+ * A page is a header and then nodes, in the order they were added, each followed by its body.  In a
+ * leaf, a packed run (run.h) comes before the nodes.
  * A node's children always lie after it, so no damage can make a search loop.
  */
 #ifndef PMACCEL_B3TREE_PAGE_H
@@ -71,7 +72,7 @@ typedef struct Tree
 	uint32_t page_size;
 } Tree;
 
-/* A page's live keys in order, pointing into it.  An inner page has one more link than keys. */
+/* An inner page's keys in order, pointing into it, and one more link than keys. */
 typedef struct Contents
 {
 	uint32_t count;
@@ -311,14 +312,13 @@ page_used(const Tree *tree, const Page *page)
 
 /* Fills in a node without children.  It is not flushed, and nothing links to it. */
 static inline Node *
-node_write(Page *page, int level, uint32_t offset, const B3Key *key, uint64_t leaf_links)
+node_write(Page *page, int level, uint32_t offset, const B3Key *key)
 {
 	Node *node = node_at(page, offset);
 
 	node->prefix = key->prefix;
 	atomic_store_explicit(&node->word,
-						  key->tail << NODE_TAIL_SHIFT | (key->body != NULL ? NODE_HAS_BODY : 0) |
-							  leaf_links,
+						  key->tail << NODE_TAIL_SHIFT | (key->body != NULL ? NODE_HAS_BODY : 0),
 						  memory_order_relaxed);
 	if (key->body != NULL)
 		memcpy((char *) node + node_header_size(level), key->body, b3_body_size(key->body));
@@ -333,14 +333,15 @@ typedef PoolStatus (*NodeVisitor)(void *context, const B3Key *key, uint32_t offs
 extern PoolStatus page_walk(const Tree *tree, const Page *page, NodeVisitor visit, void *context,
 							Link *last);
 
-/* Appends the page's live keys, and its links, to the contents. */
-extern PoolStatus page_gather(const Tree *tree, const Page *page, Contents *contents);
+/* Appends an inner page's keys and links to the contents. */
+extern PoolStatus inner_gather(const Tree *tree, const Page *page, Contents *contents);
 
-extern uint32_t keys_size(int level, const B3Key *keys, uint32_t count);
+/* The bytes that so many separators take. */
+extern uint32_t inner_size(const B3Key *keys, uint32_t count);
 
-/* Fills a newly allocated page with a balanced search tree.  It is flushed, but not fenced. */
-extern PoolStatus page_write(const Tree *tree, PoolOffset offset, int level, const B3Key *keys,
-							 const Link *links, uint32_t count);
+/* Fills a newly allocated inner page with a balanced search tree.  Flushed, but not fenced. */
+extern PoolStatus inner_write(const Tree *tree, PoolOffset offset, int level, const B3Key *keys,
+							  const Link *links, uint32_t count);
 
 /* The shortest separator between two neighbours in a leaf. */
 static inline B3Key

@@ -6,7 +6,7 @@
  * harmless: a page's key range never changes, and a replaced page still holds every entry that
  * it held when the scan began.
  */
-#include "index/b3tree/page.h"
+#include "index/b3tree/leaf.h"
 
 typedef struct Turn
 {
@@ -33,24 +33,6 @@ static ALWAYS_INLINE bool
 lies_ahead(const B3Key *key, const B3Place *place, bool backward)
 {
 	return b3_precedes(key, place) == backward;
-}
-
-/* The side of a node on which the scan starts; see node_side(). */
-static ALWAYS_INLINE bool
-start_side(Search search, bool seeking, const Page *page, int level, uint32_t parent,
-		   uint32_t offset, bool backward, uint32_t *right)
-{
-	if (seeking)
-		return node_side(search, page, level, parent, offset, right);
-	*right = -(uint32_t) backward;
-	return offset > parent && offset <= search.page_size - node_header_size(level);
-}
-
-/* One if the scan, having gone to that side of a node, will come back to it. */
-static ALWAYS_INLINE uint32_t
-comes_back(uint32_t right, bool backward)
-{
-	return backward ? -right : 1 + right;
 }
 
 /* From a link in an inner page, goes down to the scan's start, or else to the nearest leaf. */
@@ -86,68 +68,66 @@ descend(Reader *reader, bool seeking, const Page **at, uint32_t parent, Link lin
 	return POOL_OK;
 }
 
+/* Copies an entry, if there is room for its body. */
 static ALWAYS_INLINE bool
-batch_add(Reader *reader, const B3Key *key)
+copy_entry(Reader *reader, const B3Key *key, B3Key *copy)
 {
 	B3Batch *batch = reader->batch;
 	uint32_t size = b3_body_size(key->body);
 
-	batch->more = batch->count == batch->limit || reader->body_used + size > batch->body_room;
+	batch->more = reader->body_used + size > batch->body_room;
 	if (batch->more)
 		return false;
-	batch->keys[batch->count++] = b3_key_copy(key, batch->bodies + reader->body_used);
+	*copy = b3_key_copy(key, batch->bodies + reader->body_used);
 	reader->body_used += size;
 	return true;
 }
 
-/* Offsets rise from the bottom of the stack to its top, so it cannot overflow. */
+/* "repeats" says that the batch's last entry has the very same key. */
 static ALWAYS_INLINE bool
-descend_leaf(Search search, bool seeking, const Page *leaf, uint32_t parent, uint32_t next,
-			 bool backward, uint16_t **top)
+batch_add(Reader *reader, const B3Key *key, bool repeats)
 {
-	while (next != 0)
-	{
-		uint32_t right;
+	B3Batch *batch = reader->batch;
+	B3Key *copy = &batch->keys[batch->count];
 
-		if (!start_side(search, seeking, leaf, 0, parent, next, backward, &right))
-			return false;
-		**top = (uint16_t) next;
-		*top += comes_back(right, backward);
-		parent = next;
-		next = leaf_step(leaf, next, right);
-	}
+	batch->more = batch->count == batch->limit;
+	if (batch->more)
+		return false;
+	if (repeats)
+		*copy = (B3Key){key->prefix, key->tail, copy[-1].body};
+	else if (!copy_entry(reader, key, copy))
+		return false;
+	batch->count++;
 	return true;
 }
 
+/* A repeated key is compared with the end of the range, and copied, only once. */
 static ALWAYS_INLINE PoolStatus
 read_leaf(Reader *reader, bool seeking, const Page *leaf, bool backward)
 {
-	Search search = search_for(&reader->tree, reader->start);
-	uint16_t pending[B3_MAX_KEYS + 1]; /* nodes that were passed; the next one is on top */
-	uint16_t *top = pending;
-	bool sound = descend_leaf(search, seeking, leaf, BEFORE_NODES, leaf_root(leaf), backward, &top);
+	const B3Place *stop = reader->stop;
+	B3Batch *batch = reader->batch;
+	uint32_t last_key = NO_KEY;
+	int order = 0;
+	LeafCursor cursor;
+	const B3Key *key;
 
-	for (int seen = 0; sound && seen < B3_MAX_KEYS; seen++)
+	if (!cursor_begin(&cursor, &reader->tree, leaf, seeking ? reader->start : NULL, backward))
+		return bad_link(&reader->tree, leaf);
+	for (; (key = cursor_next(&cursor, backward)) != NULL; last_key = cursor.key)
 	{
-		uint32_t offset;
-		uint64_t word;
-		B3Key key;
+		bool repeats = cursor.key == last_key && last_key != NO_KEY;
 
-		if (top == pending)
-			return POOL_OK;
-		offset = *--top;
-		if (!node_read(search.tree, leaf, 0, BEFORE_NODES, offset, &key, &word))
-			break;
-		if (lies_ahead(&key, reader->stop, backward) ||
-			(!(word & NODE_DEAD) && !batch_add(reader, &key)))
-		{
-			reader->finished = true;
-			return POOL_OK;
-		}
-		sound =
-			descend_leaf(search, false, leaf, offset, leaf_child(word, !backward), backward, &top);
+		if (!repeats)
+			order = b3_order(key, stop);
+		if ((order != 0 ? order < 0 : key->tail < stop->key.tail) == backward)
+			batch->has_beyond = batch->wants_beyond && copy_entry(reader, key, &batch->beyond);
+		else if (batch_add(reader, key, repeats))
+			continue;
+		reader->finished = true;
+		return POOL_OK;
 	}
-	return bad_link(search.tree, leaf);
+	return cursor.is_damaged ? bad_link(&reader->tree, leaf) : POOL_OK;
 }
 
 /* Kept apart from the first leaf, in which most scans end. */
@@ -166,7 +146,7 @@ read_further_leaves(Reader *reader, bool backward)
 		if (seen > tree->pool->mapped ||
 			!node_read(tree, turn.page, 1, BEFORE_NODES, turn.offset, &key, &word))
 			return bad_link(tree, turn.page);
-		if (lies_ahead(&key, reader->stop, backward))
+		if (!reader->batch->wants_beyond && lies_ahead(&key, reader->stop, backward))
 			break;
 		POOL_TRY(descend(reader, false, &turn.page, turn.offset,
 						 inner_step(turn.page, turn.offset, -(uint32_t) !backward), backward));
@@ -204,6 +184,6 @@ b3tree_read(const PoolIndex *index, const B3Place *lower, const B3Place *upper, 
 	reader.turn_count = 0;
 	reader.finished = false;
 	batch->count = 0;
-	batch->more = false;
+	batch->more = batch->has_beyond = false;
 	return backward ? read_range(&reader, true) : read_range(&reader, false);
 }

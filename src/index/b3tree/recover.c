@@ -3,6 +3,7 @@
  * that remains is to name the pages in use and to find where their nodes end.
  */
 #include "index/b3tree/operations.h"
+#include "index/b3tree/run.h"
 
 typedef struct Recovery
 {
@@ -45,7 +46,7 @@ recover_page(Recovery recovery, Link link)
 	page = page_at(tree, link, recovery.level);
 	if (page == NULL)
 		return pool_failure(tree->pool);
-	recovery.end = sizeof(Page);
+	recovery.end = recovery.level == 0 ? run_head(page)->end : sizeof(Page);
 	POOL_TRY(page_walk(tree, page, recover_node, &recovery, &last));
 	if (page->used != recovery.end)
 		page->used = (uint16_t) recovery.end;

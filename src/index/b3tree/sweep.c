@@ -1,7 +1,7 @@
 /*
- * Deletion in bulk: one pass marks doomed nodes dead, and further ones merge sparse pages.
+ * Deletion in bulk: one pass marks doomed entries dead, and further ones merge sparse pages.
  */
-#include "index/b3tree/change.h"
+#include "index/b3tree/leaf.h"
 #include "index/b3tree/merge.h"
 #include "index/b3tree/operations.h"
 
@@ -59,7 +59,7 @@ for_each_page(Pass *pass, int level, PageWork work)
 
 /* Each store is a deletion of its own: a crash keeps any of them, and the host sweeps again. */
 static bool
-mark_dead(const Tree *tree, const PathStep *leaf, const uint16_t *offsets, uint32_t count)
+mark_dead(const Tree *tree, const PathStep *leaf, const Slot *slots, uint32_t count)
 {
 	bool current;
 
@@ -67,54 +67,63 @@ mark_dead(const Tree *tree, const PathStep *leaf, const uint16_t *offsets, uint3
 	pool_lock(tree->pool, POOL_LOCK_PAGE, link_offset(leaf->link));
 	current = !leaf->page->retired;
 	for (uint32_t i = 0; current && i < count; i++)
-	{
-		_Atomic uint64_t *word = &node_at(leaf->page, offsets[i])->word;
-
-		atomic_store_explicit(word, *word | NODE_DEAD, memory_order_release);
-		pool_flush(tree->pool, word, sizeof(*word));
-	}
+		pool_flush(tree->pool, leaf_set_dead(leaf->page, slots[i]), sizeof(uint64_t));
 	pool_fence(tree->pool);
 	pool_unlock(tree->pool, POOL_LOCK_PAGE, link_offset(leaf->link));
 	return current;
 }
 
-/* Reads nodes in the order they are stored, which is several times faster than in key order. */
+/* Reads only rows, in the order they are stored, which is several times faster than a cursor. */
+PoolStatus
+leaf_sweep(const Tree *tree, const PathStep *step, IndexSweep *sweep, bool *done)
+{
+	const Page *leaf = step->page;
+	Slot doomed[LEAF_MAX_ENTRIES];
+	uint32_t doomed_count = 0;
+	uint32_t live = 0;
+	NodeWalk walk;
+	Run run;
+
+	if (!run_open(tree, leaf, &run))
+		return bad_link(tree, leaf);
+	for (uint32_t entry = 0; entry < run.head.count; entry++)
+	{
+		if (run_is_dead(&run, entry))
+			continue;
+		live++;
+		if (sweep->is_doomed(sweep, run_tail(&run, entry) & B3_LAST_ROW))
+			doomed[doomed_count++] = (Slot) entry;
+	}
+	for (walk = nodes_begin(tree, leaf, run.head.end); nodes_next(tree, leaf, 0, &walk);)
+	{
+		if (walk.word & NODE_DEAD)
+			continue;
+		live++;
+		if (sweep->is_doomed(sweep, b3_row(&walk.key)))
+			doomed[doomed_count++] = (Slot) (walk.offset | SLOT_IS_NODE);
+	}
+	if (walk.is_damaged)
+		return bad_link(tree, leaf);
+	*done = doomed_count == 0 || mark_dead(tree, step, doomed, doomed_count);
+	if (!*done)
+		return POOL_OK;
+	sweep->removed += doomed_count;
+	sweep->kept += live - doomed_count;
+	sweep->bytes_written += doomed_count > 0 ? tree->page_size : 0;
+	return POOL_OK;
+}
+
+/* A leaf may also be sparse because its entries were dropped one by one. */
 static PoolStatus
 sweep_leaf(Pass *pass, const Path *path, int level, bool *done)
 {
-	const Tree *tree = &pass->tree;
-	const Page *leaf = path->steps[0].page;
-	uint32_t used = page_used(tree, leaf);
-	uint16_t doomed[B3_MAX_KEYS];
-	uint32_t doomed_count = 0;
-	uint32_t kept = 0;
-	uint32_t kept_size = 0;
-	uint64_t word;
-	B3Key key;
+	LeafCensus census;
 
-	if (used == 0)
-		return page_damaged(tree, leaf, "has a wrong count of used bytes");
-	for (uint32_t offset = sizeof(Page); offset < used; offset += node_size(0, &key))
-	{
-		if (!node_read(tree, leaf, 0, BEFORE_NODES, offset, &key, &word))
-			return bad_link(tree, leaf);
-		if (word & NODE_DEAD)
-			continue;
-		if (pass->sweep->is_doomed(pass->sweep, b3_row(&key)))
-			doomed[doomed_count++] = (uint16_t) offset;
-		else
-		{
-			kept++;
-			kept_size += node_size(0, &key);
-		}
-	}
-	*done = doomed_count == 0 || mark_dead(tree, &path->steps[0], doomed, doomed_count);
-	if (!*done)
+	POOL_TRY(leaf_sweep(&pass->tree, &path->steps[0], pass->sweep, done));
+	if (!*done || pass->found_sparse)
 		return POOL_OK;
-	pass->sweep->removed += doomed_count;
-	pass->sweep->kept += kept;
-	pass->sweep->bytes_written += doomed_count > 0 ? tree->page_size : 0;
-	pass->found_sparse |= doomed_count > 0 && kept_size <= merge_limit(tree) / 2;
+	POOL_TRY(leaf_census(&pass->tree, path->steps[0].page, &census));
+	pass->found_sparse = census.dead > 0 && census.weight <= merge_limit(&pass->tree) / 2;
 	return POOL_OK;
 }
 

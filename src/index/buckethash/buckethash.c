@@ -6,6 +6,7 @@
 const IndexOps buckethash_ops = {
 	.kind = INDEX_BUCKETHASH,
 	.insert = buckethash_insert,
+	.drop = buckethash_drop,
 	.contains = buckethash_contains,
 	.walk = buckethash_walk,
 	.tidy = buckethash_tidy,

@@ -1,8 +1,9 @@
 /*
  * The paper's Algorithm 3, in bulk: one pass along the list frees the slots of doomed entries, and
- * merges the buckets that this leaves sparse.
+ * merges the buckets that this leaves sparse.  drop() does the first part for single buckets.
  */
 #include "index/buckethash/operations.h"
+#include "index/drop_set.h"
 
 /* Two buckets merge if that leaves room for half as many entries again before a split. */
 #define MERGE_LIMIT (BH_BUCKET_SLOTS * 7 / 12)
@@ -36,14 +37,14 @@ choose_doomed(IndexSweep *sweep, BhContents *contents)
 	return doomed;
 }
 
-/* Returns false, and frees nothing, if the bucket has split since the view. */
+/* Returns false, and frees nothing, if any slot has become free since the view. */
 static bool
 free_slots(Pool *pool, BhView *view, const uint8_t *slots, uint32_t count)
 {
 	BhBucket *bucket = view->bucket;
 
 	pool_lock(pool, POOL_LOCK_PAGE, bh_offset(view->link));
-	if (!bh_view_is_current(view))
+	if (!bh_view_is_current(view) || bh_is_retired(bucket))
 	{
 		bh_unlock(pool, view);
 		return false;
@@ -116,4 +117,29 @@ buckethash_sweep(PoolIndex *index, IndexSweep *sweep)
 			sweep_pause(sweep, pass.pool);
 	}
 	return pass.merges > buckets / REFIT_ONE_IN ? bh_refit_tables(pass.pool) : POOL_OK;
+}
+
+PoolStatus
+buckethash_drop(PoolIndex *index, const IndexEntry *entries, uint32_t count)
+{
+	BhContents contents;
+	DropSet set;
+	BhView view;
+
+	CORE_ASSERT(pool_is_entered(index->pool));
+	drop_set_begin(&set, entries, count);
+	for (uint32_t i = 0; i < count; i++)
+	{
+		uint32_t doomed;
+
+		if (set.is_met[i])
+			continue;
+		POOL_TRY(bh_lock_bucket_of(index->pool, bh_place_of(&entries[i]), &view));
+		bh_gather(&view, &contents);
+		bh_unlock(index->pool, &view);
+		doomed = choose_doomed(&set.sweep, &contents);
+		if (doomed > 0)
+			free_slots(index->pool, &view, contents.slots, doomed);
+	}
+	return POOL_OK;
 }

@@ -26,7 +26,7 @@ cceh_walk(PoolIndex *index, EntryVisitor visit, void *context)
 		POOL_TRY(cceh_read(index, &cursor, &batch));
 		for (uint32_t i = 0; i < batch.count; i++)
 		{
-			IndexEntry entry = cceh_entry_of(&batch.keys[i]);
+			IndexEntry entry = b3_entry_of(&batch.keys[i]);
 
 			visit(context, &entry);
 		}

@@ -50,7 +50,7 @@ static PoolStatus
 spill(CcehBuilder *builder, const CcehKey *key)
 {
 	if (builder->tree_builder == NULL)
-		builder->tree_builder = b3tree_build_begin(&builder->tree, SPILL_FILL_PERCENT);
+		builder->tree_builder = b3tree_build_begin(&builder->tree, SPILL_FILL_PERCENT, false);
 	return b3tree_build_add(builder->tree_builder, key);
 }
 

@@ -8,18 +8,13 @@
 #include "index/cceh/spill.h"
 
 extern PoolStatus cceh_insert(PoolIndex *index, const IndexEntry *entry);
+extern PoolStatus cceh_drop(PoolIndex *index, const IndexEntry *entries, uint32_t count);
 extern PoolStatus cceh_contains_entry(PoolIndex *index, const IndexEntry *entry, bool *found);
 extern PoolStatus cceh_walk(PoolIndex *index, EntryVisitor visit, void *context);
 extern PoolStatus cceh_sweep(PoolIndex *index, IndexSweep *sweep);
 extern PoolStatus cceh_recover(PoolIndex *index, PoolMarks *marks);
 extern PoolStatus cceh_verify(PoolIndex *index, PoolMarks *marks, EntryVisitor visit,
 							  void *context);
-
-static inline IndexEntry
-cceh_entry_of(const CcehKey *key)
-{
-	return (IndexEntry){.row = b3_row(key), .prefix = key->prefix, .flag = b3_flag(key)};
-}
 
 /*
  * Splits the segment, or marks it as overflowed if the directory may not double.  Does nothing if

@@ -24,7 +24,7 @@ ensure_tree(PoolIndex *tree)
 		return POOL_OK;
 	pool_lock(pool, POOL_LOCK_STRUCTURE, 0);
 	if (!spill_exists(pool))
-		status = b3tree_build_finish(b3tree_build_begin(tree, B3_DEFAULT_FILL_PERCENT));
+		status = b3tree_build_finish(b3tree_build_begin(tree, B3_DEFAULT_FILL_PERCENT, false));
 	pool_header(pool)->live.words[TREE_IS_DURABLE] = status == POOL_OK;
 	pool_unlock(pool, POOL_LOCK_STRUCTURE, 0);
 	return status;

@@ -1,6 +1,7 @@
 /*
  * Deletion in bulk: first the spill tree, and then the segments from left to right, which lose
- * their doomed entries and idle markers, and merge where they are sparse.
+ * their doomed entries and idle markers, and merge where they are sparse.  drop() removes single
+ * entries, and leaves markers and merges to the next sweep.
  */
 #include "index/cceh/operations.h"
 
@@ -163,4 +164,54 @@ cceh_sweep(PoolIndex *index, IndexSweep *sweep)
 		position = pass.stretch.end;
 	}
 	return POOL_OK;
+}
+
+/* Sets *may_have_spilled if the segment lacks the entry, and the tree may have it. */
+static PoolStatus
+drop_from_segment(Table *table, const CcehKey *key, bool *may_have_spilled)
+{
+	uint64_t position = position_of(key->prefix);
+	bool is_here = false;
+	SegmentKeys same;
+	SegmentLink link;
+	Segment *segment;
+
+	POOL_TRY(segment_find(table, position, &link, &segment));
+	pool_lock(table->pool, POOL_LOCK_SEGMENT, segment_offset(link));
+	same.count = table_still_links(table, position, link)
+					 ? segment_probe(table, segment, key->prefix, same.keys)
+					 : 0;
+	for (uint32_t i = 0; i < same.count; i++)
+		is_here |= same.keys[i].tail == key->tail;
+	if (is_here)
+	{
+		free_slot_of(table, segment, key);
+		pool_fence(table->pool);
+	}
+	pool_unlock(table->pool, POOL_LOCK_SEGMENT, segment_offset(link));
+	*may_have_spilled = !is_here && (keys_have_marker(&same) || (link & LINK_OVERFLOWED));
+	return POOL_OK;
+}
+
+PoolStatus
+cceh_drop(PoolIndex *index, const IndexEntry *entries, uint32_t count)
+{
+	PoolIndex tree = cceh_spill_tree(index->pool);
+	Table table = table_of(index);
+	IndexEntry spilled[MAX_DROPPED_AT_ONCE];
+	uint32_t spilled_count = 0;
+
+	CORE_ASSERT(pool_is_entered(index->pool) && count <= MAX_DROPPED_AT_ONCE);
+	for (uint32_t i = 0; i < count; i++)
+	{
+		CcehKey key = b3_key_of(&entries[i]);
+		bool may_have_spilled;
+
+		POOL_TRY(drop_from_segment(&table, &key, &may_have_spilled));
+		if (may_have_spilled)
+			spilled[spilled_count++] = entries[i];
+	}
+	if (spilled_count == 0 || !spill_exists(index->pool))
+		return POOL_OK;
+	return b3tree_ops.drop(&tree, spilled, spilled_count);
 }

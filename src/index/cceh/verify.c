@@ -55,7 +55,7 @@ verify_segment(void *context, const Table *table, Segment *segment, Span span)
 	slots.count = cceh_segment_gather(table, segment, span, slots.keys);
 	for (const CcehKey *key = slots.keys; key < slots.keys + slots.count; key++)
 	{
-		IndexEntry entry = cceh_entry_of(key);
+		IndexEntry entry = b3_entry_of(key);
 
 		POOL_TRY(verify_slot(table, segment, key));
 		if (!key_is_marker(key))

@@ -71,6 +71,7 @@ verify(PoolIndex *index, PoolMarks *marks, EntryVisitor visit, void *context)
 const IndexOps fbrtree_ops = {
 	.kind = INDEX_FBRTREE,
 	.insert = insert,
+	.drop = fbr_drop,
 	.contains = fbr_contains,
 	.walk = fbr_walk,
 	.tidy = tidy,

@@ -15,9 +15,11 @@ extern void fbr_enlarge(const Tree *tree, const Path *path, const double *box);
 /* Adds an item durably.  It never leaves by longjmp. */
 extern PoolStatus fbr_insert(const Tree *tree, const double *item);
 
+extern PoolStatus fbr_drop(PoolIndex *index, const IndexEntry *entries, uint32_t count);
 extern PoolStatus fbr_contains(PoolIndex *index, const IndexEntry *entry, bool *found);
 extern PoolStatus fbr_walk(PoolIndex *index, EntryVisitor visit, void *context);
 
+extern uint64_t fbr_doomed_slots(const Tree *tree, const View *leaf, IndexSweep *sweep);
 extern PoolStatus fbr_sweep(const Tree *tree, IndexSweep *sweep);
 
 /*

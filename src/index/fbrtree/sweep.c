@@ -76,14 +76,13 @@ mark_swept(Sweeper *sweeper, int level, bool shrink)
 	return POOL_OK;
 }
 
-static uint64_t
-doomed_slots(const Sweeper *sweeper, const View *leaf)
+uint64_t
+fbr_doomed_slots(const Tree *tree, const View *leaf, IndexSweep *sweep)
 {
 	uint64_t doomed = 0;
 
 	FOR_EACH_SLOT(slot, leaf->live)
-		if (sweeper->sweep->is_doomed(sweeper->sweep,
-									  item_row(view_item(leaf, slot), sweeper->tree->leaf.length)))
+		if (sweep->is_doomed(sweep, item_row(view_item(leaf, slot), tree->leaf.length)))
 			doomed |= slot_bit(slot);
 	return doomed;
 }
@@ -94,7 +93,7 @@ sweep_leaf(Sweeper *sweeper, bool *linked)
 {
 	const Tree *tree = sweeper->tree;
 	const Step *leaf = &sweeper->path.steps[0];
-	uint64_t doomed = doomed_slots(sweeper, &leaf->view);
+	uint64_t doomed = fbr_doomed_slots(tree, &leaf->view, sweeper->sweep);
 	PoolStatus status = POOL_OK;
 
 	if (doomed != 0)

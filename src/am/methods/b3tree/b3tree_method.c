@@ -12,7 +12,7 @@
 #include "am/methods/b3tree/callbacks.h"
 #include "am/methods/b3tree/twins.h"
 #include "am/methods/ordered/cost.h"
-#include "am/methods/ordered/keys.h"
+#include "am/methods/ordered/key_locks.h"
 #include "am/routine.h"
 #include "common/compat.h"
 
@@ -35,7 +35,8 @@ init(void)
 	option_kind = add_reloption_kind();
 	add_int_reloption(option_kind, "fillfactor", "How full a build makes the leaves, in percent",
 					  B3_DEFAULT_FILL_PERCENT, MIN_FILL_PERCENT, 100, ShareUpdateExclusiveLock);
-	add_bool_reloption(option_kind, "deduplicate_items", "Has no effect", true,
+	add_bool_reloption(option_kind, "deduplicate_items",
+					   "Stores repeated keys and their shared bytes only once", true,
 					   ShareUpdateExclusiveLock);
 }
 
@@ -80,9 +81,9 @@ make_layout(Relation index)
 	return layout;
 }
 
-static void
-estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup, Cost *total,
-			  Selectivity *selectivity, double *correlation, double *pages)
+void
+b3tree_estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup,
+					 Cost *total, Selectivity *selectivity, double *correlation, double *pages)
 {
 	estimate_key_scan(&search_effort, root, path, loop_count, startup, total, selectivity,
 					  correlation, pages);
@@ -104,7 +105,7 @@ describe(IndexAmRoutine *routine)
 	routine->amcanparallel = true;
 	routine->amcaninclude = true;
 	routine->amcanreturn = keys_can_return;
-	routine->amcostestimate = estimate_cost;
+	routine->amcostestimate = b3tree_estimate_cost;
 	routine->amoptions = parse_options;
 	routine->amvalidate = column_validate_class;
 	routine->amadjustmembers = b3tree_follow_original;
@@ -124,6 +125,7 @@ const Method b3tree_method = {
 	.build_add = b3tree_load_add,
 	.build_finish = b3tree_load_finish,
 	.scan_ops = &b3tree_scan_ops,
+	.check_predicate_locks = key_locks_check,
 	.unique_keys = &b3tree_unique_keys,
 };
 

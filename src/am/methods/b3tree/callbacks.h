@@ -4,13 +4,15 @@
 #ifndef PMACCEL_B3TREE_CALLBACKS_H
 #define PMACCEL_B3TREE_CALLBACKS_H
 
+#include "nodes/pathnodes.h"
+
 #include "am/pools/method.h"
 
 typedef struct B3Options
 {
 	int32 varlena_header;
 	int fillfactor;
-	bool deduplicate_items; /* btree's; accepted, so that its statements run unchanged */
+	bool deduplicate_items;
 } B3Options;
 
 extern SortOrder b3tree_load_order(const void *shape);
@@ -18,6 +20,10 @@ extern void *b3tree_load_begin(PoolIndex *target, Relation index, const IndexInf
 							   uint64 count);
 extern PoolStatus b3tree_load_add(void *state, const IndexEntry *entry, bool alive);
 extern PoolStatus b3tree_load_finish(void *state);
+
+extern void b3tree_estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count,
+								 Cost *startup, Cost *total, Selectivity *selectivity,
+								 double *correlation, double *pages);
 
 extern const struct UniqueKeys b3tree_unique_keys;
 

@@ -68,7 +68,8 @@ b3tree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info, uint
 	load->layout = target->shape;
 	load->checks_unique = info != NULL && info->ii_Unique;
 	load->builder =
-		b3tree_build_begin(target, options != NULL ? options->fillfactor : B3_DEFAULT_FILL_PERCENT);
+		b3tree_build_begin(target, options != NULL ? options->fillfactor : B3_DEFAULT_FILL_PERCENT,
+						   options != NULL && !options->deduplicate_items);
 	return load;
 }
 

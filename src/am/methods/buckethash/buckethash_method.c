@@ -11,7 +11,7 @@
 #include "am/methods/buckethash/buckethash_method.h"
 #include "am/methods/buckethash/callbacks.h"
 #include "am/methods/ordered/cost.h"
-#include "am/methods/ordered/keys.h"
+#include "am/methods/ordered/key_locks.h"
 #include "am/routine.h"
 #include "common/compat.h"
 #include "index/buckethash/buckethash.h"
@@ -95,6 +95,7 @@ const Method buckethash_method = {
 	.build_add = buckethash_load_add,
 	.build_finish = buckethash_load_finish,
 	.scan_ops = &buckethash_scan_ops,
+	.check_predicate_locks = key_locks_check,
 };
 
 Datum

@@ -7,10 +7,11 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/memutils.h"
 
 #include "am/methods/buckethash/callbacks.h"
-#include "am/methods/ordered/ranges.h"
+#include "am/methods/ordered/key_locks.h"
 #include "am/repair/readiness.h"
 #include "am/scan.h"
 #include "index/buckethash/buckethash.h"
@@ -25,7 +26,7 @@ typedef struct BhScan
 	MemoryContext key_memory; /* lasts until the next rescan */
 	Conditions conditions;
 	Ranges ranges;
-	int64 ranges_begun;
+	bool has_range; /* the present one is yet to be begun */
 	BhRange unread; /* the rest of the last range begun */
 	TupleRoom tuple;
 	BhBatch batch;
@@ -38,8 +39,8 @@ begin(IndexScanDesc scan)
 
 	state->key_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "buckethash scan", ALLOCSET_SMALL_SIZES);
-	conditions_init(&state->conditions, state->driver.handle->index.shape, scan->numberOfKeys);
-	ranges_init(&state->ranges);
+	conditions_init(&state->conditions, state->driver.handle->index.shape);
+	ranges_init(&state->ranges, state->conditions.layout);
 	state->driver.batch.first_row = (const uint64 *) state->batch.entries;
 	state->driver.batch.stride = sizeof(BhPlace);
 }
@@ -50,9 +51,11 @@ restart(IndexScanDesc scan)
 	BhScan *state = scan->opaque;
 
 	ranges_restart(&state->ranges, &state->conditions, scan, state->key_memory);
-	state->ranges_begun = 0;
+	state->has_range = !state->ranges.rules.is_impossible;
+	if (state->has_range && !state->ranges.rules.is_single)
+		ranges_begin(&state->ranges, false);
 	state->unread = (BhRange){0, 0};
-	state->driver.batch.is_last = state->ranges.count == 0;
+	state->driver.batch.is_last = !state->has_range;
 }
 
 static void
@@ -61,6 +64,7 @@ end(IndexScanDesc scan)
 	BhScan *state = scan->opaque;
 
 	MemoryContextDelete(state->key_memory);
+	rules_free(&state->ranges.rules);
 	conditions_free(&state->conditions);
 }
 
@@ -80,12 +84,16 @@ is_empty(BhRange range)
 static inline void
 begin_range(IndexScanDesc scan, BhScan *state)
 {
-	B3Place lower;
-	B3Place upper;
+	Ranges *ranges = &state->ranges;
+	B3Place places[2];
 
-	ranges_get(&state->ranges, state->ranges_begun++, &lower, &upper);
-	state->unread = (BhRange){bh_place(lower.key.prefix, lower.key.tail),
-							  bh_place(upper.key.prefix, upper.key.tail)};
+	if (unlikely(IsolationIsSerializable()))
+		key_locks_take(scan, state->conditions.layout, &ranges->ends[LOWER], &ranges->ends[UPPER],
+					   &NO_COVER);
+	ranges_get(ranges, places);
+	state->unread = (BhRange){bh_place(places[LOWER].key.prefix, places[LOWER].key.tail),
+							  bh_place(places[UPPER].key.prefix, places[UPPER].key.tail)};
+	state->has_range = !ranges->rules.is_single && ranges_next(ranges);
 	count_index_search(scan);
 }
 
@@ -103,7 +111,7 @@ filter_batch(BhScan *state)
 	{
 		B3Key key = key_of(batch->entries[i]);
 
-		if (conditions_hold(&state->conditions, &key))
+		if (conditions_hold(&state->conditions, &key, false))
 			batch->entries[kept++] = batch->entries[i];
 	}
 	batch->count = kept;
@@ -128,12 +136,11 @@ next_batch(IndexScanDesc scan)
 	if (!is_empty(state->unread))
 	{
 		read_bucket(scan, state->driver.handle, &state->unread, &state->batch);
-		if (state->ranges.needs_filter)
+		if (state->ranges.rules.needs_filter)
 			filter_batch(state);
 		state->driver.batch.count = state->batch.count;
 	}
-	state->driver.batch.is_last =
-		is_empty(state->unread) && state->ranges_begun == state->ranges.count;
+	state->driver.batch.is_last = is_empty(state->unread) && !state->has_range;
 }
 
 static bool
@@ -143,6 +150,13 @@ accept_entry(IndexScanDesc scan, uint32 position)
 	B3Key key = key_of(state->batch.entries[position]);
 
 	scan->xs_itup = keys_tuple(state->conditions.layout, &key, &state->tuple);
+	return true;
+}
+
+static bool
+locate_entry(IndexScanDesc scan, uint32 position, IndexEntry *entry)
+{
+	*entry = bh_entry_at(((BhScan *) scan->opaque)->batch.entries[position]);
 	return true;
 }
 
@@ -166,5 +180,6 @@ const ScanOps buckethash_scan_ops = {
 	.restart = restart,
 	.next_batch = next_batch,
 	.accept = accept_entry,
+	.locate = locate_entry,
 	.is_still_there = is_still_there,
 };

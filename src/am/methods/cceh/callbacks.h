@@ -26,4 +26,6 @@ extern const struct ScanOps cceh_scan_ops;
 extern void cceh_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup,
 					  Cost *total, Selectivity *selectivity, double *correlation, double *pages);
 
+extern void cceh_check_predicate_locks(const struct Insertion *insertion);
+
 #endif

@@ -108,6 +108,7 @@ const Method cceh_method = {
 	.build_add = cceh_load_add,
 	.build_finish = cceh_load_finish,
 	.scan_ops = &cceh_scan_ops,
+	.check_predicate_locks = cceh_check_predicate_locks,
 	.unique_keys = &cceh_unique_keys,
 };
 

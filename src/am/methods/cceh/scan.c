@@ -7,8 +7,11 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "storage/predicate.h"
 #include "utils/memutils.h"
 
+#include "am/insert.h"
 #include "am/methods/cceh/callbacks.h"
 #include "am/methods/cceh/probes.h"
 #include "am/methods/cceh/row_key.h"
@@ -64,6 +67,19 @@ end(IndexScanDesc scan)
 		MemoryContextDelete(state->row_memory);
 }
 
+/* A predicate lock's page number is only a number, so it can stand for a hash. */
+static inline BlockNumber
+lock_number(uint64 hash)
+{
+	return mix_word(hash) % InvalidBlockNumber;
+}
+
+void
+cceh_check_predicate_locks(const Insertion *insertion)
+{
+	CheckForSerializableConflictIn(insertion->index, NULL, lock_number(insertion->entry.prefix));
+}
+
 /* Points the cursor at the next hash, or at the whole index. */
 static inline void
 begin_search(IndexScanDesc scan, CcehScan *state)
@@ -74,6 +90,14 @@ begin_search(IndexScanDesc scan, CcehScan *state)
 	state->cursor = probes->reads_all ? CCEH_WHOLE_TABLE
 									  : cceh_cursor_on(probes->hashes.words[state->searches_begun]);
 	state->searches_begun++;
+	if (unlikely(IsolationIsSerializable()))
+	{
+		if (probes->reads_all)
+			PredicateLockRelation(scan->indexRelation, scan->xs_snapshot);
+		else
+			PredicateLockPage(scan->indexRelation, lock_number(state->cursor.hash),
+							  scan->xs_snapshot);
+	}
 	count_index_search(scan);
 }
 
@@ -195,6 +219,13 @@ accept_entry(IndexScanDesc scan, uint32 position)
 }
 
 static bool
+locate_entry(IndexScanDesc scan, uint32 position, IndexEntry *entry)
+{
+	*entry = b3_entry_of(&((CcehScan *) scan->opaque)->batch.keys[position]);
+	return true;
+}
+
+static bool
 is_still_there(IndexScanDesc scan, uint32 position)
 {
 	CcehScan *state = scan->opaque;
@@ -214,5 +245,6 @@ const ScanOps cceh_scan_ops = {
 	.restart = restart,
 	.next_batch = next_batch,
 	.accept = accept_entry,
+	.locate = locate_entry,
 	.is_still_there = is_still_there,
 };

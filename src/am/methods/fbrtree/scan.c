@@ -219,6 +219,22 @@ accept_entry(IndexScanDesc scan, uint32 position)
 	return verdict != MATCH_REJECTED;
 }
 
+/* The other sources have kept no key. */
+static bool
+locate_entry(IndexScanDesc scan, uint32 position, IndexEntry *entry)
+{
+	SpatialScan *state = scan->opaque;
+	const FbrMatch *match;
+
+	if (state->source != FROM_MATCHES)
+		return false;
+	match = &state->matches.batch.matches[position];
+	*entry = (IndexEntry){.row = match->row, .flag = match->key == NULL, .body = match->key};
+	if (match->key != NULL)
+		entry->size = fbr_key_length(state->driver.handle->index.shape) * sizeof(double);
+	return true;
+}
+
 static bool
 is_still_there(IndexScanDesc scan, uint32 position)
 {
@@ -275,6 +291,7 @@ const ScanOps fbrtree_scan_ops = {
 	.restart = restart,
 	.next_batch = next_batch,
 	.accept = accept_entry,
+	.locate = locate_entry,
 	.is_still_there = is_still_there,
 	.fill_bitmap = fill_bitmap,
 };

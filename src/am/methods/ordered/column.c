@@ -121,9 +121,8 @@ column_describe(Column *column, Relation index, int number)
 	if (kind_is_word(column->kind))
 		return;
 	prepare_order(column, comparison);
-	if (index->rd_index->indisunique)
-		column->equality = equality_of(column, comparison,
-									   TupleDescAttr(RelationGetDescr(index), number)->atttypid);
+	column->equality =
+		equality_of(column, comparison, TupleDescAttr(RelationGetDescr(index), number)->atttypid);
 }
 
 static bool

@@ -67,7 +67,7 @@ typedef struct Column
 	Oid type; /* that its operator class is declared for */
 	Oid collation;
 	SortSupportData order; /* ascending */
-	Equality equality;     /* set only in a unique index, and not for words */
+	Equality equality;     /* not set for words */
 } Column;
 
 extern void column_describe(Column *column, Relation index, int number);

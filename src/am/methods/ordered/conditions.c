@@ -14,18 +14,16 @@
 #define MAX_CONDITIONS_PER_KEY 3
 
 void
-conditions_init(Conditions *conditions, const KeyLayout *layout, int key_count)
+conditions_init(Conditions *conditions, const KeyLayout *layout)
 {
-	*conditions = (Conditions){
-		.layout = layout,
-		.types = palloc(key_count * sizeof(OperandType)),
-		.items = palloc(sizeof(Condition) * key_count * MAX_CONDITIONS_PER_KEY),
-	};
+	*conditions = (Conditions){.layout = layout, .memory = CurrentMemoryContext};
 }
 
 void
 conditions_free(Conditions *conditions)
 {
+	if (conditions->types == NULL)
+		return;
 	pfree(conditions->types);
 	pfree(conditions->items);
 }
@@ -36,8 +34,13 @@ add_condition(Conditions *conditions, ScanKey key, const OperandType *type, Test
 {
 	Condition *condition = &conditions->items[conditions->count++];
 
-	*condition = (Condition){test, key->sk_attno - 1,        type,    key,
-							 1,    &condition->lone_operand, operand, false};
+	*condition = (Condition){.test = test,
+							 .column = key->sk_attno - 1,
+							 .type = type,
+							 .key = key,
+							 .count = 1,
+							 .operands = &condition->lone_operand,
+							 .lone_operand = operand};
 	return condition;
 }
 
@@ -152,39 +155,147 @@ add_key(Conditions *conditions, ScanKey key, const OperandType *type)
 	}
 }
 
+/* One condition of the query: a scan key, or the members of a row comparison. */
+typedef struct Clause
+{
+	ScanKey members;
+	int count;
+	bool is_row;
+} Clause;
+
+/* Moves *key past the clause. */
+static inline Clause
+next_clause(ScanKey *key, const ScanKeyData *end)
+{
+	Clause clause = {(*key)++, 1, true};
+
+	if (clause.members->sk_flags & SK_ROW_HEADER)
+	{
+		clause.members = (ScanKey) DatumGetPointer(clause.members->sk_argument);
+		while (!(clause.members[clause.count - 1].sk_flags & SK_ROW_END))
+			clause.count++;
+	}
+	else if (clause.members->sk_collation == FIRST_MEMBER_MARK)
+		for (; *key < end && (*key)->sk_collation == LATER_MEMBER_MARK; ++*key)
+			clause.count++;
+	else
+		clause.is_row = false;
+	return clause;
+}
+
+/*
+ * Derives a limit from each member, for as long as their columns come in the index's order and
+ * their values convert exactly.  Where a member is NULL, only the earlier ones can make the
+ * comparison true.
+ */
+static void
+add_row(Conditions *conditions, ScanKey members, const OperandType *types, int count)
+{
+	bool is_less = members->sk_strategy < BTEqualStrategyNumber;
+	Condition *guard = NULL;
+
+	conditions->is_impossible |= (members->sk_flags & SK_ISNULL) != 0;
+	add_condition(conditions, members, types, TEST_ROW, 0)->count = count;
+	for (int i = 0; i < count && (i == 0 || (types[i - 1].is_exact &&
+											 members[i].sk_attno > members[i - 1].sk_attno));
+		 i++)
+	{
+		Condition *limit;
+		Operand low;
+		Operand high;
+
+		if (guard != NULL && (members[i].sk_flags & SK_ISNULL))
+			guard->test = is_less ? TEST_LESS : TEST_GREATER;
+		if ((members[i].sk_flags & SK_ISNULL) || types[i].conversion == CONVERT_IMPOSSIBLE)
+			return;
+		operand_convert(&types[i], members[i].sk_argument, &low, &high);
+		limit = add_condition(conditions, &members[i], &types[i],
+							  is_less ? TEST_AT_MOST : TEST_AT_LEAST, is_less ? high : low);
+		if (i == count - 1 && types[i].is_exact)
+			limit->test = (Test) members->sk_strategy;
+		limit->is_derived = true;
+		limit->guard = guard;
+		if (guard != NULL)
+			guard->leads_on = conditions->has_guards = true;
+		guard = limit;
+	}
+}
+
 /* Done once, because from one rescan to the next only the keys' arguments change. */
 static void
-learn_types(Conditions *conditions, const ScanKeyData *keys, int key_count)
+learn_types(Conditions *conditions, ScanKey keys, int key_count)
 {
-	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(conditions->types));
+	MemoryContext caller = MemoryContextSwitchTo(conditions->memory);
+	OperandType *type;
+	const ScanKeyData *end = keys + key_count;
+	int total = 0;
 
-	for (int i = 0; i < key_count; i++)
-		operand_type_init(&conditions->types[i], &conditions->layout->columns[keys[i].sk_attno - 1],
-						  keys[i].sk_strategy > BTMaxStrategyNumber ? InvalidOid
-																	: keys[i].sk_subtype);
-	conditions->has_types = true;
+	for (ScanKey key = keys; key < end;)
+		total += next_clause(&key, end).count;
+	conditions->items = palloc(sizeof(Condition) * total * MAX_CONDITIONS_PER_KEY);
+	type = conditions->types = palloc(total * sizeof(OperandType));
+	for (ScanKey key = keys; key < end;)
+	{
+		Clause clause = next_clause(&key, end);
+
+		for (ScanKey member = clause.members; clause.count-- > 0; member++)
+		{
+			const Column *column = &conditions->layout->columns[member->sk_attno - 1];
+
+			if (clause.is_row)
+				operand_type_init_member(type++, column, member->sk_subtype);
+			else
+				operand_type_init(type++, column,
+								  member->sk_strategy > BTMaxStrategyNumber ? InvalidOid
+																			: member->sk_subtype);
+		}
+	}
 	MemoryContextSwitchTo(caller);
 }
 
 void
 conditions_set(Conditions *conditions, ScanKey keys, int key_count)
 {
-	if (!conditions->has_types)
+	const ScanKeyData *end = keys + key_count;
+	const OperandType *types;
+
+	if (conditions->types == NULL)
 		learn_types(conditions, keys, key_count);
+	types = conditions->types;
 	conditions->count = 0;
-	conditions->is_impossible = false;
-	for (int i = 0; i < key_count; i++)
-		add_key(conditions, &keys[i], &conditions->types[i]);
+	conditions->is_impossible = conditions->has_guards = false;
+	for (ScanKey key = keys; key < end;)
+	{
+		Clause clause = next_clause(&key, end);
+
+		if (clause.is_row)
+			add_row(conditions, clause.members, types, clause.count);
+		else
+			add_key(conditions, clause.members, types);
+		types += clause.count;
+	}
 }
 
-static bool
-equals_any(const Condition *condition, Datum value)
+/* Which half comes next cannot be predicted, so this does not branch on it. */
+static inline bool
+lists_word(const Condition *list, uint64 word)
 {
-	for (int low = 0, high = condition->count; low < high;)
+	const Operand *first = list->operands;
+
+	for (int left = list->count, half; (half = left / 2) > 0; left -= half)
+		first += half & -(int) (first[half] <= word);
+	return *first == word;
+}
+
+bool
+condition_lists(const Condition *list, TypedOperand value)
+{
+	for (int low = 0, high = list->count; low < high;)
 	{
 		int middle = (low + high) / 2;
-		int order = operand_compare_stored(condition->type, value, condition->operands[middle]);
+		int order = 0;
 
+		operands_compare(value, condition_operand(list, middle), &order);
 		if (order == 0)
 			return true;
 		if (order < 0)
@@ -193,6 +304,17 @@ equals_any(const Condition *condition, Datum value)
 			low = middle + 1;
 	}
 	return false;
+}
+
+static inline bool
+equals_any(const Condition *list, Datum value)
+{
+	const Column *column = list->type->column;
+	OperandType own_type = {.column = column};
+
+	if (kind_is_word(column->kind))
+		return lists_word(list, word_of(column->kind, value));
+	return condition_lists(list, (TypedOperand){&own_type, value});
 }
 
 static bool
@@ -207,26 +329,43 @@ satisfies_operator(const Condition *condition, Datum value)
 	return false;
 }
 
-static bool
+static inline bool
 condition_holds(const Condition *condition, Datum value, bool isnull)
 {
-	int order;
-
 	if (isnull || condition->test == TEST_IS_NULL || condition->test == TEST_NOT_NULL)
 		return condition->test == (isnull ? TEST_IS_NULL : TEST_NOT_NULL);
 	if (condition->test == TEST_OPERATOR)
 		return satisfies_operator(condition, value);
 	if (condition->test == TEST_EQUAL)
 		return equals_any(condition, value);
-	order = operand_compare_stored(condition->type, value, condition->operands[0]);
-	if (order == 0)
-		return condition->test == TEST_AT_MOST || condition->test == TEST_AT_LEAST;
-	return (order < 0) == (condition->test < TEST_EQUAL);
+	return test_passes(condition->test,
+					   operand_compare_stored(condition->type, value, condition->operands[0]));
+}
+
+static bool
+row_holds(const Condition *condition, IndexTuple tuple, TupleDesc columns)
+{
+	int order = 0;
+
+	for (int i = 0; order == 0 && i < condition->count; i++)
+	{
+		const ScanKeyData *member = &condition->key[i];
+		const OperandType *type = &condition->type[i];
+		bool isnull;
+		Datum value = index_getattr(tuple, member->sk_attno, columns, &isnull);
+
+		if (isnull || (member->sk_flags & SK_ISNULL))
+			return false;
+		order = DatumGetInt32(FunctionCall2Coll(type->versus_argument, type->column->collation,
+												value, member->sk_argument));
+	}
+	return test_passes((Test) condition->key->sk_strategy, order);
 }
 
 bool
-conditions_hold(const Conditions *conditions, const B3Key *key)
+conditions_hold(const Conditions *conditions, const B3Key *key, bool all)
 {
+	TupleDesc columns = conditions->layout->columns_stored;
 	TupleRoom room;
 	IndexTuple tuple = keys_tuple(conditions->layout, key, &room);
 
@@ -236,11 +375,11 @@ conditions_hold(const Conditions *conditions, const B3Key *key)
 		bool isnull;
 		Datum value;
 
-		if (condition->is_implied)
+		if (condition->is_derived || (condition->is_implied && !all))
 			continue;
-		value = index_getattr(tuple, condition->column + 1, conditions->layout->columns_stored,
-							  &isnull);
-		if (!condition_holds(condition, value, isnull))
+		value = index_getattr(tuple, condition->column + 1, columns, &isnull);
+		if (condition->test == TEST_ROW ? !row_holds(condition, tuple, columns)
+										: !condition_holds(condition, value, isnull))
 			return false;
 	}
 	return true;

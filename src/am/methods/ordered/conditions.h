@@ -1,6 +1,9 @@
 /*
- * Restates the scan keys of b3tree and buckethash as simple conditions on single columns.  ranges.c
- * chooses those that bound the scan, and the method's scan.c tests each entry against the rest.
+ * Restates the scan keys of b3tree and buckethash as simple conditions on single columns.  rules.c
+ * chooses those that bound the scan, and the method's scan tests each entry against the rest.
+ *
+ * A row comparison such as (a, b) < (1, 2) is tested whole.  To bound the scan, it also gives the
+ * limit a <= 1, and the limit b < 2 with the first as its *guard*: that holds only where a = 1.
  */
 #ifndef PMACCEL_ORDERED_CONDITIONS_H
 #define PMACCEL_ORDERED_CONDITIONS_H
@@ -9,6 +12,13 @@
 
 #include "am/methods/ordered/keys.h"
 #include "am/methods/ordered/operand.h"
+
+/*
+ * Before version 18, a row comparison comes as one scan key for each member, with these in place of
+ * collations; see b3tree/row_members.c.  No collation has so low an OID.
+ */
+#define FIRST_MEMBER_MARK ((Oid) 1)
+#define LATER_MEMBER_MARK ((Oid) 2)
 
 /* The first five are btree's strategies. */
 typedef enum Test
@@ -20,7 +30,8 @@ typedef enum Test
 	TEST_GREATER,
 	TEST_IS_NULL,
 	TEST_NOT_NULL,
-	TEST_OPERATOR /* the key's own, with any of the operands, which are its arguments */
+	TEST_OPERATOR, /* the key's own, with any of the operands, which are its arguments */
+	TEST_ROW       /* a row comparison, of whose members the key and type are the first */
 } Test;
 
 typedef struct Condition
@@ -33,25 +44,51 @@ typedef struct Condition
 	Operand *operands;
 	Operand lone_operand;
 	bool is_implied; /* by the bounds of the scan */
+
+	/* For the limits that are derived from a row comparison, and never tested. */
+	bool is_derived;
+	bool leads_on; /* it is the guard of another */
+	const struct Condition *guard;
 } Condition;
 
 typedef struct Conditions
 {
 	const KeyLayout *layout;
-	OperandType *types; /* for each key */
-	bool has_types;
-	bool is_impossible;
+	MemoryContext memory; /* of the two arrays, which are made when the keys are first seen */
+	OperandType *types;   /* for each key, or each member of a row comparison */
+	Condition *items;
 	int count;
-	Condition *items; /* in the order of their columns */
+	bool is_impossible;
+	bool has_guards;
 } Conditions;
 
-extern void conditions_init(Conditions *conditions, const KeyLayout *layout, int key_count);
+extern void conditions_init(Conditions *conditions, const KeyLayout *layout);
 extern void conditions_free(Conditions *conditions);
 
 /* What it allocates in the current context is needed until the next call. */
 extern void conditions_set(Conditions *conditions, ScanKey keys, int key_count);
 
-/* Tests a key against the conditions that are not implied. */
-extern bool conditions_hold(const Conditions *conditions, const B3Key *key);
+/* Tests a key against the conditions that are not implied, or against all. */
+extern bool conditions_hold(const Conditions *conditions, const B3Key *key, bool all);
+
+static inline TypedOperand
+condition_operand(const Condition *condition, int number)
+{
+	if (condition->test == TEST_IS_NULL)
+		return NULL_OPERAND;
+	return (TypedOperand){condition->type, condition->operands[number]};
+}
+
+/* Is a value among the operands of TEST_EQUAL?  Their types must compare. */
+extern bool condition_lists(const Condition *list, TypedOperand value);
+
+/* Does a value pass one of btree's tests, given how it compares with the operand? */
+static inline bool
+test_passes(Test test, int order)
+{
+	if (order == 0)
+		return test >= TEST_AT_MOST && test <= TEST_AT_LEAST;
+	return order < 0 ? test < TEST_EQUAL : test > TEST_EQUAL;
+}
 
 #endif

@@ -24,7 +24,8 @@ typedef struct Bounds
 {
 	List *conditions;
 	double ranges;
-	int equal_columns;
+	int columns;        /* that have been looked at */
+	int equal_columns;  /* the last with an equality is the one before this */
 	bool finds_one_row; /* if the index is unique and all its columns are equal */
 } Bounds;
 
@@ -63,27 +64,6 @@ add_bound(PlannerInfo *root, Bounds *bounds, RestrictInfo *condition, Oid family
 	return strategy == BTEqualStrategyNumber;
 }
 
-static Bounds
-find_bounds(PlannerInfo *root, const IndexPath *path)
-{
-	Bounds bounds = {.ranges = 1, .finds_one_row = path->indexinfo->unique};
-	ListCell *cell;
-
-	foreach(cell, path->indexclauses)
-	{
-		const IndexClause *clause = lfirst(cell);
-		ListCell *part;
-
-		if (clause->indexcol > bounds.equal_columns)
-			break;
-		foreach(part, clause->indexquals)
-			if (add_bound(root, &bounds, lfirst(part), path->indexinfo->opfamily[clause->indexcol]))
-				bounds.equal_columns = clause->indexcol + 1;
-	}
-	bounds.finds_one_row &= bounds.equal_columns == path->indexinfo->nkeycolumns;
-	return bounds;
-}
-
 static Selectivity
 share_matching(PlannerInfo *root, IndexOptInfo *index, List *conditions)
 {
@@ -113,32 +93,148 @@ page_cost(PlannerInfo *root, const IndexOptInfo *index, double pages, double sca
 	return pages * random_cost * PAGE_COST_SHARE;
 }
 
+typedef struct Estimate
+{
+	PlannerInfo *root;
+	IndexOptInfo *index;
+	double loops;
+	List *conditions;
+	Selectivity selectivity; /* of all those */
+	double indexed;
+	Cost descent;
+
+	/* Of the best way so far. */
+	Cost cost;
+	double pages;
+} Estimate;
+
+/* The scan may use these bounds and test the other conditions.  It does so if that is cheaper. */
+static void
+consider_bounds(Estimate *estimate, const Bounds *bounds)
+{
+	IndexOptInfo *index = estimate->index;
+	int tests = list_length(estimate->conditions);
+	Selectivity share = list_length(bounds->conditions) == tests
+							? estimate->selectivity
+							: share_matching(estimate->root, index, bounds->conditions);
+	double entries = bounds->finds_one_row && bounds->equal_columns == index->nkeycolumns
+						 ? 1
+						 : clamp_row_est(share * index->rel->tuples / bounds->ranges);
+	double pages = ceil(Min(1, entries / estimate->indexed) * index->pages);
+	Cost cost =
+		(bounds->ranges - 1) * estimate->descent +
+		page_cost(estimate->root, index, pages, bounds->ranges * estimate->loops, estimate->loops) +
+		entries * bounds->ranges * (cpu_index_tuple_cost + cpu_operator_cost * tests);
+
+	if (cost < estimate->cost)
+	{
+		estimate->cost = cost;
+		estimate->pages = pages;
+	}
+}
+
+/* How many values a scan must skip through in a column, or zero if we have no statistics. */
+static double
+values_to_skip(const Estimate *estimate, int column, List *its_conditions)
+{
+	PlannerInfo *root = estimate->root;
+	int relation = (int) estimate->index->rel->relid;
+	VariableStatData variable;
+	bool is_guess;
+	double values;
+
+	examine_variable(root,
+					 (Node *) list_nth_node(TargetEntry, estimate->index->indextlist, column)->expr,
+					 relation, &variable);
+	values = get_variable_numdistinct(&variable, &is_guess);
+	ReleaseVariableStats(variable);
+	if (is_guess)
+		return 0;
+	return clamp_row_est(values *
+						 clauselist_selectivity(root, its_conditions, relation, JOIN_INNER, NULL));
+}
+
+/* Adds the conditions on the next column.  */
+static void
+add_column(const Estimate *estimate, const IndexPath *path, Bounds *bounds)
+{
+	int column = bounds->columns++;
+	ListCell *cell;
+
+	foreach(cell, path->indexclauses)
+	{
+		const IndexClause *clause = lfirst(cell);
+		ListCell *part;
+
+		foreach(part, clause->indexcol == column ? clause->indexquals : NIL)
+			if (add_bound(estimate->root, bounds, lfirst(part), estimate->index->opfamily[column]))
+				bounds->equal_columns = column + 1;
+	}
+}
+
+/* Goes through the columns, and considers stopping wherever the next one multiplies the ranges. */
+static void
+consider_all_bounds(Estimate *estimate, const IndexPath *path)
+{
+	int last =
+		path->indexclauses != NIL ? llast_node(IndexClause, path->indexclauses)->indexcol : 0;
+	Bounds bounds = {.ranges = 1, .finds_one_row = estimate->index->unique};
+
+	while (bounds.columns <= last)
+	{
+		Bounds before = bounds;
+		double values;
+
+		before.conditions = list_copy(bounds.conditions);
+		add_column(estimate, path, &bounds);
+		if (bounds.ranges > before.ranges && before.columns > 0)
+			consider_bounds(estimate, &before);
+		if (bounds.equal_columns == bounds.columns || bounds.columns > last)
+			continue;
+		bounds.finds_one_row = false;
+		consider_bounds(estimate, &bounds);
+		values = values_to_skip(estimate, before.columns,
+								list_copy_tail(bounds.conditions, list_length(before.conditions)));
+		if (values == 0)
+			return;
+		bounds.ranges *= values;
+	}
+	consider_bounds(estimate, &bounds);
+}
+
+static bool
+begins_with_equality(const Estimate *estimate, const IndexPath *path)
+{
+	Bounds bounds = {.ranges = 1};
+
+	add_column(estimate, path, &bounds);
+	return bounds.equal_columns > 0;
+}
+
 void
 estimate_key_scan(const SearchEffort *effort, PlannerInfo *root, IndexPath *path, double loop_count,
 				  Cost *startup, Cost *total, Selectivity *selectivity, double *correlation,
 				  double *pages)
 {
 	IndexOptInfo *index = path->indexinfo;
-	List *conditions = get_quals_from_indexclauses(path->indexclauses);
-	Bounds bounds = find_bounds(root, path);
-	double indexed = Max(1, index->rel->tuples * share_matching(root, index, NIL));
-	double operators = bounds.equal_columns > 0 ? effort->for_one_key : effort->for_a_range;
-	Cost descent =
-		(operators + effort->for_each_doubling * ceil(log2(indexed))) * cpu_operator_cost;
-	Selectivity share_read;
-	double entries;
+	Estimate estimate = {.root = root,
+						 .index = index,
+						 .loops = loop_count,
+						 .conditions = get_quals_from_indexclauses(path->indexclauses),
+						 .indexed = Max(1, index->rel->tuples * share_matching(root, index, NIL)),
+						 .cost = INFINITY};
+	double operators =
+		effort->for_one_key != effort->for_a_range && begins_with_equality(&estimate, path)
+			? effort->for_one_key
+			: effort->for_a_range;
 
-	*selectivity = share_matching(root, index, conditions);
-	share_read = list_length(bounds.conditions) == list_length(conditions)
-					 ? *selectivity
-					 : share_matching(root, index, bounds.conditions);
-	entries =
-		bounds.finds_one_row ? 1 : clamp_row_est(share_read * index->rel->tuples / bounds.ranges);
-	*pages = ceil(Min(1, entries / indexed) * index->pages);
+	estimate.descent =
+		(operators + effort->for_each_doubling * ceil(log2(estimate.indexed))) * cpu_operator_cost;
+	estimate.selectivity = share_matching(root, index, estimate.conditions);
+	consider_all_bounds(&estimate, path);
+	*selectivity = estimate.selectivity;
+	*pages = estimate.pages;
 	*correlation = index_correlation(root, index);
-	*startup = index_other_operands_eval_cost(root, conditions) + descent;
-	*total = *startup + (bounds.ranges - 1) * descent +
-			 page_cost(root, index, *pages, bounds.ranges * loop_count, loop_count) +
-			 entries * bounds.ranges *
-				 (cpu_index_tuple_cost + cpu_operator_cost * list_length(conditions));
+	*startup = index_other_operands_eval_cost(root, estimate.conditions) + estimate.descent;
+	*total = *startup + estimate.cost;
 }

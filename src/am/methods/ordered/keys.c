@@ -66,7 +66,7 @@ require_checksum(const TupleHead *head)
 }
 
 void
-keys_check_body(const KeyLayout *layout, const void *body)
+keys_check_other_body(const KeyLayout *layout, const void *body)
 {
 	if (!layout->is_lone_string || !is_harmless_string(body))
 		require_checksum(body);
@@ -132,6 +132,22 @@ tuple_page_size(TupleDesc columns)
 	return size <= MAX_SMALL_TUPLE ? 2 * B3_MIN_PAGE_SIZE : B3_MAX_PAGE_SIZE;
 }
 
+static uint32
+word_tuple_size(const KeyLayout *layout)
+{
+	size_t size = sizeof(IndexTupleData);
+
+	for (int i = 0; i < layout->columns_stored->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(layout->columns_stored, i);
+
+		if (!column->attbyval || (i < layout->key_count && !kind_is_word(layout->columns[i].kind)))
+			return 0;
+		size = att_align_nominal(size, column->attalign) + column->attlen;
+	}
+	return MAXALIGN(size);
+}
+
 /*
  * Recovery and pmaccel_check() compare an entry with a fresh encoding of its row.  So a value must
  * always encode alike, whatever the table's storage options are or become.
@@ -179,6 +195,7 @@ keys_make_layout(Relation index)
 	{
 		layout->form = is_lone && first == KIND_UUID ? FORM_UUID : FORM_TUPLE;
 		layout->shape.page_size = tuple_page_size(layout->columns_stored);
+		layout->word_tuple_size = word_tuple_size(layout);
 	}
 	return layout;
 }

@@ -33,8 +33,9 @@ typedef struct KeyLayout
 {
 	B3Shape shape; /* first, so that it can be cast */
 	KeyForm form;
-	bool is_lone_string; /* a single column that can be compared safely whatever its bytes are */
-	int key_count;       /* without included columns */
+	bool is_lone_string;    /* a single column that can be compared safely whatever its bytes are */
+	uint32 word_tuple_size; /* of a tuple without NULLs whose columns are all words; else zero */
+	int key_count;          /* without included columns */
 	TupleDesc columns_stored;
 	Column columns[FLEXIBLE_ARRAY_MEMBER];
 } KeyLayout;
@@ -67,8 +68,18 @@ uuid_body(Datum value)
 						  word_of_bytes(DatumGetPointer(value) + sizeof(uint64), sizeof(uint64))};
 }
 
-/* Raises an error if a tuple body from the pool is damaged, before a type's code can trip on it. */
-extern void keys_check_body(const KeyLayout *layout, const void *body);
+extern void keys_check_other_body(const KeyLayout *layout, const void *body);
+
+/*
+ * Raises an error if a tuple body from the pool is damaged, before a type's code can trip on it.
+ * Words are harmless whatever their bits.
+ */
+static inline void
+keys_check_body(const KeyLayout *layout, const void *body)
+{
+	if (b3_body_size(body) != layout->word_tuple_size || IndexTupleHasNulls((IndexTuple) body))
+		keys_check_other_body(layout, body);
+}
 
 /* A column of a checked tuple body. */
 static inline Datum
@@ -91,6 +102,16 @@ typedef struct TupleRoom
 
 /* Raises an error if a key from the pool is unfit for keys_tuple(). */
 extern void keys_check(const KeyLayout *layout, const B3Key *key);
+
+/* Does as much of that as our own comparisons need. */
+static inline void
+keys_check_for_tests(const KeyLayout *layout, const B3Key *key)
+{
+	if (layout->form == FORM_TUPLE && key->body != NULL)
+		keys_check_body(layout, key->body);
+	else
+		keys_check(layout, key);
+}
 
 /* A key's values, as an IndexTuple that lies in its body or in the room. */
 extern IndexTuple keys_tuple(const KeyLayout *layout, const B3Key *key, TupleRoom *room);

@@ -89,6 +89,17 @@ operand_type_init(OperandType *type, const Column *column, Oid argument_type)
 	type->is_exact &= type->conversion != CONVERT_IMPOSSIBLE;
 }
 
+void
+operand_type_init_member(OperandType *type, const Column *column, Oid argument_type)
+{
+	operand_type_init(type, column, argument_type);
+	type->versus_argument = find_comparison(column, column->type, argument_type);
+	if (type->versus_argument == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("the index's operator family has no function to compare %s with %s",
+					   format_type_be(column->type), format_type_be(argument_type)));
+}
+
 /*
  * Converts the argument to the column's type.  One that overflows is placed between the finite
  * values and infinity, which is where the cross-type operators place it.
@@ -170,12 +181,10 @@ operand_convert(const OperandType *type, Datum argument, Operand *low, Operand *
 }
 
 int
-operand_compare_stored(const OperandType *type, Datum stored, Operand operand)
+operand_compare_datums(const OperandType *type, Datum stored, Operand operand)
 {
 	const Column *column = type->column;
 
-	if (kind_is_word(column->kind))
-		return compare_words(word_of(column->kind, stored), operand);
 	if (type->versus_stored == NULL)
 		return column_compare(column, stored, operand);
 	return DatumGetInt32(
@@ -192,4 +201,21 @@ operand_compare(const OperandType *type, Operand a, Operand b)
 	if (type->versus_own == NULL)
 		return column_compare(column, a, b);
 	return DatumGetInt32(FunctionCall2Coll(type->versus_own, column->collation, a, b));
+}
+
+bool
+operands_compare(TypedOperand a, TypedOperand b, int *order)
+{
+	if (!operand_types_compare(a.type, b.type))
+		return false;
+	if ((a.type->versus_own == NULL) == (b.type->versus_own == NULL))
+		*order = operand_compare(a.type, a.operand, b.operand);
+	else if (a.type->versus_own == NULL)
+		*order = operand_compare_datums(b.type, a.operand, b.operand);
+	else
+	{
+		*order = operand_compare_datums(a.type, b.operand, a.operand);
+		INVERT_COMPARE_RESULT(*order);
+	}
+	return true;
 }

@@ -1,6 +1,8 @@
 /*
- * Chooses the conditions that bound a scan, and turns them into a B3Place for each end of a range;
- * see ranges.h.
+ * Goes from one range of a scan to the next, and turns a range's ends into B3Places; see ranges.h.
+ *
+ * "Before" and "first" are meant in the scan's direction throughout.  The values that are chosen so
+ * far lie in ends[LOWER], from where finish_range() copies them.
  */
 #include "postgres.h"
 
@@ -8,100 +10,305 @@
 
 #include "am/methods/ordered/ranges.h"
 
-enum
+#define chosen(ranges) ((ranges)->ends[LOWER].values)
+
+static inline Side
+start_side(const Ranges *ranges)
 {
-	LOWER,
-	UPPER
-};
-
-/* Past this many ranges, further lists of values only filter. */
-#define MAX_RANGES PG_INT32_MAX
-
-/* The condition that leaves the column the fewest single values, or NULL. */
-static Condition *
-find_equality(Conditions *conditions, int column)
-{
-	Condition *best = NULL;
-
-	for (int i = 0; i < conditions->count; i++)
-	{
-		Condition *condition = &conditions->items[i];
-
-		if (condition->column == column &&
-			(condition->test == TEST_EQUAL || condition->test == TEST_IS_NULL) &&
-			(best == NULL || condition->count < best->count))
-			best = condition;
-	}
-	return best;
+	return ranges->backward ? UPPER : LOWER;
 }
 
-/* Limits of different types are not compared: the one that is not chosen still filters. */
+/* Does the scan meet this column's values in descending order? */
+static inline bool
+meets_descending(const Ranges *ranges, int column)
+{
+	return ranges->rules.layout->columns[column].descending != ranges->backward;
+}
+
+/* An end at the chosen values, and perhaps a limit on the next column or its NULLs. */
+static void
+set_end(Ranges *ranges, Side side, const Limits *limits)
+{
+	RangeEnd *end = &ranges->ends[side];
+	int column = ranges->chosen_count;
+	const Condition *limit = limits != NULL ? limits->sides[side] : NULL;
+	bool inclusive = true;
+
+	end->count = column;
+	if (limit != NULL)
+	{
+		/* The limit's own value then gets ranges of its own, with limits on a later column. */
+		inclusive = limit_is_inclusive(limit) && (!limit->leads_on || side == start_side(ranges));
+		end->values[end->count++] = condition_operand(limit, 0);
+	}
+	else if (limits != NULL && limits->exclude_nulls &&
+			 ranges->rules.layout->columns[column].nulls_first == (side == LOWER))
+	{
+		inclusive = false;
+		end->values[end->count++] = NULL_OPERAND;
+	}
+	end->is_after = inclusive == (side == UPPER);
+}
+
+static void
+finish_range(Ranges *ranges, int chosen_count, const Limits *limits)
+{
+	ranges->chosen_count = chosen_count;
+	for (int column = 0; column < chosen_count; column++)
+		ranges->ends[UPPER].values[column] = chosen(ranges)[column];
+	set_end(ranges, LOWER, limits);
+	set_end(ranges, UPPER, limits);
+}
+
+/* Moves the other end to this one. */
+static void
+empty_range_at(Ranges *ranges, Side side)
+{
+	const RangeEnd *end = &ranges->ends[side];
+	RangeEnd *other = &ranges->ends[!side];
+
+	other->count = end->count;
+	other->is_after = end->is_after;
+	if (end->count > ranges->chosen_count)
+		other->values[ranges->chosen_count] = end->values[ranges->chosen_count];
+}
+
+/* The element that comes so many after the first. */
+static inline TypedOperand
+element_of(const Ranges *ranges, int column, int number)
+{
+	const Condition *list = ranges->rules.columns[column].list;
+
+	return condition_operand(list,
+							 meets_descending(ranges, column) ? list->count - 1 - number : number);
+}
+
+static inline void
+choose_element(Ranges *ranges, int column, int number)
+{
+	ranges->rules.columns[column].choice = number;
+	chosen(ranges)[column] = element_of(ranges, column, number);
+}
+
+/* Goes to the first range that has the values which are chosen before this column. */
+static void
+enter_column(Ranges *ranges, int column)
+{
+	const Rules *rules = &ranges->rules;
+
+	for (int depth; column < (depth = rules_depth(rules, chosen(ranges), column)); column++)
+	{
+		bool is_skipped = depth > column + 1;
+		const Condition *start;
+		Limits limits;
+
+		if (rules->columns[column].list != NULL)
+		{
+			choose_element(ranges, column, 0);
+			continue;
+		}
+		limits = rules_limits(rules, chosen(ranges), column);
+		start = limits.sides[start_side(ranges)];
+		if (start != NULL && limit_is_inclusive(start) && (is_skipped || start->leads_on) &&
+			limit_admits(limits.sides[!start_side(ranges)], condition_operand(start, 0)))
+		{
+			chosen(ranges)[column] = condition_operand(start, 0);
+			continue;
+		}
+		finish_range(ranges, column, &limits);
+		if (is_skipped)
+			empty_range_at(ranges, start_side(ranges));
+		return;
+	}
+	finish_range(ranges, column, NULL);
+}
+
+/* An integer's successor may not be in the index, but trying it costs no more than asking. */
 static bool
-is_tighter(const Condition *candidate, const Condition *chosen)
+has_successor(const Ranges *ranges, int column)
 {
-	int order;
+	TypedOperand value = chosen(ranges)[column];
 
-	if (candidate->type->versus_own != NULL || chosen->type->versus_own != NULL)
-		return false;
-	order = operand_compare(candidate->type, candidate->operands[0], chosen->operands[0]);
-	return candidate->test < TEST_EQUAL ? order < 0 : order > 0;
+	return kind_is_integral(ranges->rules.layout->columns[column].kind) && value.type != NULL &&
+		   value.operand != (meets_descending(ranges, column) ? 0 : UINT64_MAX) &&
+		   rules_depth(&ranges->rules, chosen(ranges), column) > column + 1;
 }
 
-static void
-choose_limits(Ranges *ranges, Conditions *conditions, int column)
+/* Goes to the first range beyond all that have the values which are chosen up to this column. */
+static bool
+leave_column(Ranges *ranges, int column)
 {
-	Condition *limits[2] = {NULL, NULL};
+	const Rules *rules = &ranges->rules;
 
-	for (int i = 0; i < conditions->count; i++)
+	for (; column >= 0; column--)
 	{
-		Condition *condition = &conditions->items[i];
-		int side;
+		const ColumnRule *rule = &rules->columns[column];
 
-		if (condition->column != column || condition->test == TEST_IS_NULL)
-			continue;
-		ranges->excludes_nulls = true;
-		condition->is_implied = condition->test == TEST_NOT_NULL;
-		if (condition->test > TEST_GREATER || condition->test == TEST_EQUAL)
-			continue;
-		side = (condition->test < TEST_EQUAL) != ranges->layout->columns[column].descending;
-		if (limits[side] == NULL || is_tighter(condition, limits[side]))
-			limits[side] = condition;
+		if (rule->list != NULL)
+		{
+			if (rule->choice + 1 == rule->list->count)
+				continue;
+			choose_element(ranges, column, rule->choice + 1);
+		}
+		else if (has_successor(ranges, column))
+		{
+			Limits limits = rules_limits(rules, chosen(ranges), column);
+
+			chosen(ranges)[column].operand += meets_descending(ranges, column) ? -1 : 1;
+			if (!limit_admits(limits.sides[!start_side(ranges)], chosen(ranges)[column]))
+				continue;
+		}
+		else
+		{
+			finish_range(ranges, column + 1, NULL);
+			empty_range_at(ranges, !start_side(ranges));
+			return true;
+		}
+		enter_column(ranges, column + 1);
+		return true;
 	}
-	for (int side = LOWER; side <= UPPER; side++)
-	{
-		ranges->limits[side] = limits[side];
-		if (limits[side] != NULL)
-			limits[side]->is_implied = true;
-	}
+	return false;
 }
 
-/* Also marks the conditions that the ranges imply. */
-static void
-choose_ranges(Ranges *ranges, Conditions *conditions)
+/* Below, at or above zero as the scan meets a stored value before, with or after another. */
+static inline int
+compare_in_scan(const Ranges *ranges, int column, TypedOperand stored, TypedOperand other)
 {
+	const Column *described = &ranges->rules.layout->columns[column];
+	int order = 0;
+
+	if (stored.type == NULL || other.type == NULL)
+		order = column_compare_nulls(described, stored.type == NULL, other.type == NULL);
+	else
+	{
+		operands_compare(stored, other, &order);
+		order = column_direct(described, order);
+	}
+	return ranges->backward ? (order < 0) - (order > 0) : order;
+}
+
+/*
+ * Chooses the first element of a list that is not before a value, and says where the value lies. A
+ * scan most often wants the last choice or the next, so we try those first.
+ */
+static Sought
+seek_in_list(Ranges *ranges, int column, TypedOperand value)
+{
+	const ColumnRule *rule = &ranges->rules.columns[column];
+	int count = rule->list->count;
+	int guesses = 0;
+	int low = 0;
+
+	for (int high = count; low < high; guesses++)
+	{
+		int guess = rule->choice + guesses;
+		int middle = guesses < 2 && guess >= low && guess < high ? guess : (low + high) / 2;
+		int order = compare_in_scan(ranges, column, value, element_of(ranges, column, middle));
+
+		if (order == 0)
+		{
+			choose_element(ranges, column, middle);
+			return SOUGHT_INSIDE;
+		}
+		if (order < 0)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	if (low == count)
+		return SOUGHT_NOTHING;
+	choose_element(ranges, column, low);
+	return SOUGHT_AHEAD;
+}
+
+/* Also says whether the value is that of a limit which leads on to a later column. */
+static Sought
+seek_in_limits(const Ranges *ranges, int column, const Limits *limits, TypedOperand value,
+			   bool *leads_on)
+{
+	*leads_on = false;
+	if (value.type == NULL && !limits->exclude_nulls)
+		return SOUGHT_INSIDE;
+	if (value.type == NULL)
+		return ranges->rules.layout->columns[column].nulls_first != ranges->backward
+				   ? SOUGHT_AHEAD
+				   : SOUGHT_NOTHING;
+	for (int is_end = 1; is_end >= 0; is_end--)
+	{
+		const Condition *limit = limits->sides[start_side(ranges) ^ is_end];
+		int order;
+
+		if (limit == NULL)
+			continue;
+		order = compare_in_scan(ranges, column, value, condition_operand(limit, 0));
+		if (order == 0 ? !limit_is_inclusive(limit) : (order > 0) == is_end)
+			return is_end ? SOUGHT_NOTHING : SOUGHT_AHEAD;
+		*leads_on |= order == 0 && limit->leads_on;
+	}
+	return SOUGHT_INSIDE;
+}
+
+static inline TypedOperand
+stored_value(const Rules *rules, IndexTuple tuple, int column)
+{
+	ColumnKind kind = rules->layout->columns[column].kind;
+	bool isnull;
+	Datum value = index_getattr(tuple, column + 1, rules->layout->columns_stored, &isnull);
+
+	if (isnull)
+		return NULL_OPERAND;
+	return (TypedOperand){&rules->columns[column].own_type,
+						  kind_is_word(kind) ? word_of(kind, value) : value};
+}
+
+Sought
+ranges_seek(Ranges *ranges, const B3Key *key, bool backward)
+{
+	const Rules *rules = &ranges->rules;
+	IndexTuple tuple;
 	int column = 0;
 
-	ranges->layout = conditions->layout;
-	ranges->count = !conditions->is_impossible;
-	ranges->limits[LOWER] = ranges->limits[UPPER] = NULL;
-	ranges->excludes_nulls = false;
-	for (; column < ranges->layout->key_count; column++)
+	keys_check_for_tests(rules->layout, key);
+	tuple = keys_tuple(rules->layout, key, &ranges->tuple);
+	ranges->backward = backward;
+	for (int depth; column < (depth = rules_depth(rules, chosen(ranges), column)); column++)
 	{
-		Condition *equality = find_equality(conditions, column);
+		TypedOperand value = stored_value(rules, tuple, column);
+		bool has_list = rules->columns[column].list != NULL;
+		Limits limits = rules_limits(rules, chosen(ranges), column);
+		bool leads_on = false;
+		Sought sought = has_list ? seek_in_list(ranges, column, value)
+								 : seek_in_limits(ranges, column, &limits, value, &leads_on);
 
-		if (equality == NULL || ranges->count * equality->count > MAX_RANGES)
+		if (sought == SOUGHT_NOTHING)
+			return leave_column(ranges, column - 1) ? SOUGHT_AHEAD : SOUGHT_NOTHING;
+		if (sought == SOUGHT_AHEAD)
 		{
-			choose_limits(ranges, conditions, column);
-			break;
+			enter_column(ranges, column + has_list);
+			return SOUGHT_AHEAD;
 		}
-		ranges->equal[column] = equality;
-		ranges->count *= equality->count;
-		equality->is_implied = true;
+		if (!has_list && !leads_on && depth == column + 1)
+		{
+			finish_range(ranges, column, &limits);
+			return SOUGHT_INSIDE;
+		}
+		chosen(ranges)[column] = value;
 	}
-	ranges->equal_count = column;
-	ranges->needs_filter = false;
-	for (int i = 0; i < conditions->count; i++)
-		ranges->needs_filter |= !conditions->items[i].is_implied;
+	finish_range(ranges, column, NULL);
+	return SOUGHT_INSIDE;
+}
+
+void
+ranges_begin(Ranges *ranges, bool backward)
+{
+	ranges->backward = backward;
+	enter_column(ranges, 0);
+}
+
+bool
+ranges_next(Ranges *ranges)
+{
+	return leave_column(ranges, ranges->chosen_count - 1);
 }
 
 void
@@ -114,13 +321,27 @@ ranges_set(Ranges *ranges, Conditions *conditions, IndexScanDesc scan, MemoryCon
 		MemoryContextReset(memory);
 	caller = MemoryContextSwitchTo(memory);
 	conditions_set(conditions, scan->keyData, scan->numberOfKeys);
-	choose_ranges(ranges, conditions);
+	rules_set(&ranges->rules, conditions);
+	if (ranges->rules.is_single && !ranges->rules.is_impossible)
+		ranges_begin(ranges, false);
 	MemoryContextSwitchTo(caller);
 	ranges->is_word_lookup = scan->numberOfKeys == 1 && key->sk_flags == 0 && key->sk_attno == 1 &&
 							 key->sk_strategy == BTEqualStrategyNumber &&
 							 conditions->types->conversion == CONVERT_TO_WORD;
 	if (ranges->is_word_lookup)
 		ranges->word = word_of(conditions->types->kind, key->sk_argument);
+}
+
+void
+range_end_of_key(const Rules *rules, const B3Key *key, TupleRoom *room, RangeEnd *end)
+{
+	IndexTuple tuple;
+
+	keys_check_for_tests(rules->layout, key);
+	tuple = keys_tuple(rules->layout, key, room);
+	end->count = rules->layout->key_count;
+	for (int column = 0; column < end->count; column++)
+		end->values[column] = stored_value(rules, tuple, column);
 }
 
 /* B3Place.compare, for an end whose values cannot be made into a stored key. */
@@ -148,22 +369,28 @@ compare_with_end(const void *context, const void *stored, const void *key)
 	return 0;
 }
 
-static inline B3Place
-place_of(const KeyLayout *layout, RangeEnd *end, RowId row)
+B3Place
+range_end_place(const KeyLayout *layout, RangeEnd *end)
 {
 	const Column *first = &layout->columns[0];
-	bool isnull = end->values[0].type == NULL;
-	Operand operand = end->values[0].operand;
 	bool is_word = kind_is_word(first->kind);
-	B3Place place = {keys_start(layout, isnull || is_word ? operand : column_prefix(first, operand),
-								isnull, row),
-					 NULL, layout};
+	TypedOperand value;
+	B3Place place;
 
-	if (end->count == 1 && (is_word || isnull))
+	if (end->count == 0)
+		return end->is_after ? B3_END : B3_START;
+	value = end->values[0];
+	place =
+		(B3Place){keys_start(layout,
+							 value.type == NULL || is_word ? value.operand
+														   : column_prefix(first, value.operand),
+							 value.type == NULL, end->is_after ? B3_LAST_ROW : B3_FIRST_ROW),
+				  NULL, layout};
+	if (end->count == 1 && (is_word || value.type == NULL))
 		return place;
 	if (layout->form == FORM_UUID)
 	{
-		end->uuid = uuid_body(operand);
+		end->uuid = uuid_body(value.operand);
 		place.key.body = &end->uuid;
 		place.compare = layout->shape.compare;
 		return place;
@@ -171,59 +398,4 @@ place_of(const KeyLayout *layout, RangeEnd *end, RowId row)
 	place.key.body = end;
 	place.compare = compare_with_end;
 	return place;
-}
-
-static inline void
-end_add(RangeEnd *end, int column, const Condition *condition, int choice)
-{
-	bool isnull = condition == NULL || condition->test == TEST_IS_NULL;
-
-	end->values[column].type = isnull ? NULL : condition->type;
-	end->values[column].operand = isnull ? 0 : condition->operands[choice];
-}
-
-/*
- * Adds the limit on the column after the equal ones.  Without a limit, the end still stops short of
- * the NULLs if they lie on this side and a condition excludes them.
- */
-static inline B3Place
-finish_end(Ranges *ranges, int side)
-{
-	const Condition *limit = ranges->limits[side];
-	RangeEnd *end = &ranges->ends[side];
-	bool inclusive = true;
-
-	end->count = ranges->equal_count;
-	if (limit != NULL || (ranges->excludes_nulls &&
-						  ranges->layout->columns[end->count].nulls_first == (side == LOWER)))
-	{
-		inclusive = limit != NULL && (limit->test == TEST_AT_MOST || limit->test == TEST_AT_LEAST);
-		end_add(end, end->count++, limit, 0);
-	}
-	if (end->count == 0)
-		return side == LOWER ? B3_START : B3_END;
-	return place_of(ranges->layout, end, inclusive == (side == LOWER) ? B3_FIRST_ROW : B3_LAST_ROW);
-}
-
-/* "number" has one digit for each equal column, which chooses among that column's values. */
-void
-ranges_work_out(Ranges *ranges, int64 number, B3Place *lower, B3Place *upper)
-{
-	for (int column = ranges->equal_count - 1; column >= 0; column--)
-	{
-		const Condition *equality = ranges->equal[column];
-		int choice = 0;
-
-		if (equality->count > 1)
-		{
-			choice = (int) (number % equality->count);
-			number /= equality->count;
-			if (ranges->layout->columns[column].descending)
-				choice = equality->count - 1 - choice;
-		}
-		end_add(&ranges->ends[LOWER], column, equality, choice);
-		end_add(&ranges->ends[UPPER], column, equality, choice);
-	}
-	*lower = finish_end(ranges, LOWER);
-	*upper = finish_end(ranges, UPPER);
 }

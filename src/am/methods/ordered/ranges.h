@@ -1,10 +1,15 @@
 /*
- * The ranges of a b3tree or buckethash index that a scan must read.  The methods' scan.c calls
- * ranges_restart() at each rescan, and ranges_get() for each range in turn.
+ * The ranges of a b3tree or buckethash index that a scan must read.  The methods' scans call
+ * ranges_restart() at each rescan, and then go from range to range in their own direction.
  *
- * There is one range for each combination of the values that the leading columns may equal.  Limits
- * on the next column narrow them all.  So "a IN (1, 2) AND b > 5" has two.  Ranges are computed
- * from their number when needed, and take no memory.
+ * A range has one value for each of the leading columns, and limits on the next.  Those values come
+ * from a column's list, as in "a IN (1, 2) AND b > 5".  A column without a list is *skipped*: it
+ * takes each value that the index has.  So nobody enumerates ranges.  The scan reads one entry past
+ * a range, and ranges_seek() works out from that the first range that can still have matches.
+ * Where we must learn a column's next value, the range is empty, and serves only to find that
+ * entry.
+ *
+ * A row comparison gives limits that hold only under the values before them; see conditions.h.
  */
 #ifndef PMACCEL_ORDERED_RANGES_H
 #define PMACCEL_ORDERED_RANGES_H
@@ -12,46 +17,45 @@
 #include "access/genam.h"
 #include "access/relscan.h"
 
-#include "am/methods/ordered/conditions.h"
+#include "am/methods/ordered/rules.h"
 
-/* One end of a range: values for its leading columns. */
+/* One end of a range: before or after all entries that begin with some values. */
 typedef struct RangeEnd
 {
 	int count;
-	struct
-	{
-		const OperandType *type; /* NULL for an SQL NULL */
-		Operand operand;
-	} values[INDEX_MAX_KEYS];
+	bool is_after;
+	TypedOperand values[INDEX_MAX_KEYS];
 	WordBody uuid;
 } RangeEnd;
 
 typedef struct Ranges
 {
-	const KeyLayout *layout;
-	int64 count;
-	bool needs_filter; /* some conditions are not implied */
+	Rules rules;
+	bool backward;
 
 	/*
 	 * Set for one equality on a word column, as on the inner side of most joins.  A rescan then
-	 * changes only "word", and the fields below are not used.
+	 * changes only "word".
 	 */
 	bool is_word_lookup;
 	uint64 word;
 
-	int equal_count;
-	const Condition *equal[INDEX_MAX_KEYS];
-
-	/* On the next column, in the index's order.  Either may be NULL. */
-	const Condition *limits[2];
-	bool excludes_nulls;
-
-	RangeEnd ends[2];
+	int chosen_count; /* the present range's leading values */
+	RangeEnd ends[2]; /* by Side */
+	TupleRoom tuple;  /* for the key that ranges_seek() was given */
 } Ranges;
 
-static inline void
-ranges_init(Ranges *ranges)
+typedef enum Sought
 {
+	SOUGHT_INSIDE, /* the key lies in the range */
+	SOUGHT_AHEAD,  /* the range begins beyond the key */
+	SOUGHT_NOTHING
+} Sought;
+
+static inline void
+ranges_init(Ranges *ranges, const KeyLayout *layout)
+{
+	rules_init(&ranges->rules, layout);
 	ranges->is_word_lookup = false;
 }
 
@@ -60,31 +64,51 @@ extern void ranges_set(Ranges *ranges, Conditions *conditions, IndexScanDesc sca
 					   MemoryContext memory);
 
 /*
- * Works out the conditions and ranges for scan->keyData.  May reset "memory", and puts there what
- * is needed until the next call.
+ * Works out the conditions and rules for scan->keyData.  May reset "memory", and puts there what is
+ * needed until the next call.
  */
 static inline void
 ranges_restart(Ranges *ranges, Conditions *conditions, IndexScanDesc scan, MemoryContext memory)
 {
 	if (ranges->is_word_lookup && scan->keyData->sk_flags == 0)
-		ranges->word = word_of(conditions->types->kind, scan->keyData->sk_argument);
+		ranges->word = ranges->ends[LOWER].values[0].operand =
+			ranges->ends[UPPER].values[0].operand =
+				word_of(conditions->types->kind, scan->keyData->sk_argument);
 	else
 		ranges_set(ranges, conditions, scan, memory);
 }
 
-extern void ranges_work_out(Ranges *ranges, int64 number, B3Place *lower, B3Place *upper);
+/*
+ * These choose the present range, unless Rules.is_single has made it the only one.  The rules must
+ * not be impossible.  The first goes to the first range in a direction.
+ */
+extern void ranges_begin(Ranges *ranges, bool backward);
 
-/* The ends of a range, good until the next call.  Ranges are numbered in the index's order. */
+/* The range that has a key, or else the next.  The key's body must outlast the range. */
+extern Sought ranges_seek(Ranges *ranges, const B3Key *key, bool backward);
+
+/* The range after the present one, whatever the index holds.  Returns false if there is none. */
+extern bool ranges_next(Ranges *ranges);
+
+extern B3Place range_end_place(const KeyLayout *layout, RangeEnd *end);
+
+/* The ends of the present range, good until it changes. */
 static inline void
-ranges_get(Ranges *ranges, int64 number, B3Place *lower, B3Place *upper)
+ranges_get(Ranges *ranges, B3Place places[2])
 {
-	if (!ranges->is_word_lookup)
+	const KeyLayout *layout = ranges->rules.layout;
+
+	if (ranges->is_word_lookup)
 	{
-		ranges_work_out(ranges, number, lower, upper);
+		places[LOWER] = (B3Place){.key = keys_start(layout, ranges->word, false, B3_FIRST_ROW)};
+		places[UPPER] = (B3Place){.key = keys_start(layout, ranges->word, false, B3_LAST_ROW)};
 		return;
 	}
-	*lower = (B3Place){.key = keys_start(ranges->layout, ranges->word, false, B3_FIRST_ROW)};
-	*upper = (B3Place){.key = keys_start(ranges->layout, ranges->word, false, B3_LAST_ROW)};
+	places[LOWER] = range_end_place(layout, &ranges->ends[LOWER]);
+	places[UPPER] = range_end_place(layout, &ranges->ends[UPPER]);
 }
+
+/* Makes an end of all the values of a stored key.  They may point into its body or the room. */
+extern void range_end_of_key(const Rules *rules, const B3Key *key, TupleRoom *room, RangeEnd *end);
 
 #endif

@@ -1,0 +1,86 @@
+/*
+ * Drops dead entries early; see dead_entries.h.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "storage/lmgr.h"
+#include "utils/snapmgr.h"
+
+#include "am/dead_entries.h"
+#include "am/log/metapage.h"
+#include "am/pools/old_snapshot.h"
+#include "am/pools/trust.h"
+#include "am/scan_hold.h"
+#include "pmem/seal.h"
+
+/*
+ * After a power cut, the disk may show the old seal above changed pages.  A writer prevents such a
+ * pool from being opened by moving the log's end.  We append nothing, so we change the token.
+ */
+static void
+outdate_seal(IndexHandle *handle, Relation index)
+{
+	Buffer metapage = metapage_lock(index, BUFFER_LOCK_EXCLUSIVE);
+
+	if (tokens_are_equal(pool_claims(&handle->pool)->token, metapage_state(metapage)->token))
+		XLogSetAsyncXactLSN(trust_issue_token(&handle->pool, index, metapage));
+	UnlockReleaseBuffer(metapage);
+}
+
+PoolStatus
+drop_in_epoch(IndexHandle *handle, Relation index, const IndexEntry *entries, uint32 count)
+{
+	bool was_sealed = pool_header(&handle->pool)->seal != SEAL_BROKEN;
+
+	Assert(handle_in_epoch(handle));
+	if (handle->mode != MODE_DIRECT)
+		return POOL_OK;
+	handle_note_write(handle);
+	if (was_sealed)
+		outdate_seal(handle, index);
+	old_snapshot_note_removal(handle->tag);
+	return handle->method->ops->drop(&handle->index, entries, count);
+}
+
+/*
+ * pmaccel_check() relies on its lock on the table to keep writers from the pool, so we need a
+ * writer's lock.  A comparison function may need a snapshot, which a cursor that is closed at
+ * commit no longer has.
+ */
+void
+dead_entries_drop(DeadEntries *dead, IndexHandle *handle, IndexScanDesc scan)
+{
+	Relation index = scan->indexRelation;
+	uint32 count = dead->count;
+
+	dead->count = dead->body_used = 0;
+	scan_hold_release();
+	if (count == 0 || !ActiveSnapshotSet() ||
+		!ConditionalLockRelation(scan->heapRelation, RowExclusiveLock))
+		return;
+	if (handle_try_begin(handle, index))
+		handle_end_or_condemn(handle, index,
+							  sweeps_finished(handle) == dead->sweeps
+								  ? drop_in_epoch(handle, index, dead->entries, count)
+								  : POOL_OK);
+	UnlockRelation(scan->heapRelation, RowExclusiveLock);
+}
+
+void
+dead_entries_note(DeadEntries *dead, IndexHandle *handle, IndexScanDesc scan,
+				  const IndexEntry *entry, uint32 sweeps)
+{
+	IndexEntry *copy;
+
+	Assert(entry->size <= DEAD_BODY_ROOM && entry->size % sizeof(uint64) == 0);
+	if (dead->count == MAX_DROPPED_AT_ONCE || dead->body_used + entry->size > DEAD_BODY_ROOM ||
+		(dead->count > 0 && dead->sweeps != sweeps))
+		dead_entries_drop(dead, handle, scan);
+	dead->sweeps = sweeps;
+	copy = &dead->entries[dead->count++];
+	*copy = *entry;
+	if (entry->size > 0)
+		copy->body = memcpy((char *) dead->bodies + dead->body_used, entry->body, entry->size);
+	dead->body_used += entry->size;
+}
