@@ -139,11 +139,14 @@ static PoolStatus
 take_at_frontier(Pool *pool, uint64_t size, PoolOffset *offset)
 {
 	uint64_t used = pool_header(pool)->space.used;
-	PoolBlock *block = pool_at(pool, used, size);
+	PoolBlock *block;
 
+	/* First, since pool_at() may touch the range to split its folio. */
+	POOL_TRY(pool_map_growth(pool));
+	pool_prepare_fresh(pool, used, size);
+	block = pool_at(pool, used, size);
 	if (block == NULL)
 		return pool_failure(pool);
-	pool_prepare_fresh(pool, used, size);
 	block->next = BLOCK_IS_TAKEN;
 	pool_header(pool)->space.used = used + size;
 	*offset = used;

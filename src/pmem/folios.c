@@ -36,12 +36,13 @@
 /* After so long, another process's sighting is no reason to be wary. */
 #define SIGHTING_SECONDS 60
 
-static long
+static FaultCounts
 count_faults(void)
 {
-	struct rusage usage;
+	struct rusage usage = {0};
 
-	return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_minflt + usage.ru_majflt : 0;
+	(void) getrusage(RUSAGE_THREAD, &usage);
+	return (FaultCounts){.all = usage.ru_minflt + usage.ru_majflt, .from_disk = usage.ru_majflt};
 }
 
 /* Maps the page.  A writer may be changing it, but the value is not used. */
@@ -59,11 +60,11 @@ split_block(char *block, uint64_t page_size)
 
 	touch(block);
 	touch(block + page_size);
-	faults = count_faults();
+	faults = count_faults().all;
 	if (madvise(block, page_size, MADV_COLD) != 0)
 		return false;
 	touch(block + page_size);
-	faults = count_faults() - faults;
+	faults = count_faults().all - faults;
 	touch(block);
 	return faults > 0;
 }
@@ -98,7 +99,7 @@ folios_reconsider(Pool *pool)
 {
 	FolioWatch *watch = &pool->folios;
 	uint32_t sighting = pool_header(pool)->live.large_folio_seen;
-	long earlier = watch->faults;
+	FaultCounts earlier = watch->faults;
 
 	if (sighting != watch->sighting && (uint32_t) time(NULL) - sighting < SIGHTING_SECONDS)
 		folios_suspect(pool, FOLIO_SEARCH);
@@ -107,8 +108,12 @@ folios_reconsider(Pool *pool)
 		return;
 	watch->steps_left = watch->is_needed ? STEPS_PER_COUNT : UINT32_MAX;
 	watch->faults = count_faults();
-	if (watch->faults - earlier >= SUSPICIOUS_FAULTS)
+
+	/* A writer takes a fault for each page that it dirties, so its count proves nothing. */
+	if (watch->faults.from_disk != earlier.from_disk ||
+		(!watch->has_written && watch->faults.all - earlier.all >= SUSPICIOUS_FAULTS))
 		folios_suspect(pool, FOLIO_GLANCE);
+	watch->has_written = false;
 }
 
 static void

@@ -31,6 +31,12 @@
 
 typedef struct Pool Pool;
 
+typedef struct FaultCounts
+{
+	long all;
+	long from_disk;
+} FaultCounts;
+
 /* One process's state for one pool. */
 typedef struct FolioWatch
 {
@@ -39,7 +45,8 @@ typedef struct FolioWatch
 	uint32_t repeats;              /* ranges in the blocks of "recent" */
 	uint32_t steps_left;           /* until the next count of page faults */
 	uint32_t sighting;             /* the last PoolLive.large_folio_seen that we acted on */
-	long faults;                   /* at the last count */
+	bool has_written;              /* since the last count; the host sets this */
+	FaultCounts faults;            /* at the last count */
 	uint32_t recent[FOLIO_MEMORY]; /* blocks just tried, such as the root's */
 } FolioWatch;
 

@@ -182,11 +182,11 @@ pool_is_out_of_space(const Pool *pool, PoolStatus status)
 void
 pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size)
 {
-	CORE_ASSERT(offset + size <= pool->mapped);
-	if (pool->medium != POOL_MEDIUM_FILE || offset + size <= pool->prepared)
+	if (pool->medium != POOL_MEDIUM_FILE || offset + size <= pool->prepared ||
+		offset + size > pool->mapped)
 		return;
 	if (pool->prepared < offset)
-		pool->prepared = offset - offset % memory_page_size();
+		pool->prepared = offset - offset % PREPARE_STEP;
 	while (pool->prepared < offset + size)
 	{
 		uint64_t left = pool->mapped - pool->prepared;

@@ -147,7 +147,7 @@ extern uint64_t pool_growth_left(Pool *pool);
  */
 extern PoolStatus pool_map_growth(Pool *pool);
 
-/* Call before first touching a mapped range that has never been used. */
+/* Call before first touching a range that has never been used.  It ignores an unmapped one. */
 extern void pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size);
 
 /* Writes everything, or the header alone, through to the device. */

@@ -18,8 +18,14 @@
 #include "common/worker_requests.h"
 #include "pmem/seal.h"
 
+/*
+ * handle_get() remembers its results by file number, which spares most lookups.  The indexes of a
+ * table tend to have numbers that are close together, and so get different places.
+ */
+#define RECENT_HANDLES 64
+
 static HTAB *handles;
-static IndexHandle *latest; /* what handle_get() last returned, which spares most lookups */
+static IndexHandle *recent[RECENT_HANDLES];
 static uint32 collected_at_generation;
 static bool has_temporary;
 static bool catalogs_changed;
@@ -90,10 +96,10 @@ IndexHandle *
 handle_get(Relation index)
 {
 	PoolName name = pool_name_of(relation_locator(index), RelationUsesLocalBuffers(index));
-	IndexHandle *handle = latest;
+	IndexHandle *handle = recent[name.file % RECENT_HANDLES];
 
 	if (handle == NULL || memcmp(&handle->name, &name, sizeof(name)) != 0)
-		latest = handle = find_or_add(&name);
+		recent[name.file % RECENT_HANDLES] = handle = find_or_add(&name);
 	if (unlikely(handle->index_oid != RelationGetRelid(index)))
 		describe(handle, index);
 	return handle;
@@ -196,6 +202,7 @@ handle_note_write(IndexHandle *handle)
 		use->last_write = now;
 		folios_suspect(&handle->pool, FOLIO_GLANCE);
 	}
+	handle->pool.folios.has_written = true;
 	pool_watch_folios(&handle->pool);
 	pool_choose_flusher(&handle->pool, setting_always_flush);
 }
@@ -308,7 +315,7 @@ forget_if(bool (*is_gone)(IndexHandle *handle))
 	HASH_SEQ_STATUS position;
 	IndexHandle *handle;
 
-	latest = NULL;
+	memset(recent, 0, sizeof(recent));
 	hash_seq_init(&position, handles);
 	while ((handle = hash_seq_search(&position)) != NULL)
 	{
