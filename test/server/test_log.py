@@ -192,6 +192,18 @@ def test_the_longest_entries(db):
     db.execute("SELECT pmaccel_check('t_v'); REINDEX INDEX t_v; SELECT pmaccel_check('t_v')")
 
 
+def test_a_short_key_is_logged_by_how_it_differs_from_the_one_before(db):
+    """Keys of all lengths to beyond SHORT_BODY follow each other, in the base and in the tail."""
+    rows = """INSERT INTO t SELECT repeat('/', n * 37 % 170) || n % 500, n / 100, n
+        FROM generate_series(1, 10000) n"""
+    db.execute(f"""CREATE TABLE t (word text, a bigint, b bigint); {rows};
+        CREATE INDEX words ON t USING b3tree (word);
+        CREATE INDEX pairs ON t USING b3tree (a, b); {rows}""")
+    db.execute("SELECT pmaccel_check('words'), pmaccel_check('pairs')")
+    # The body of a pair has 24 bytes.
+    assert scalar(db, "SELECT pg_relation_size('pairs')") < 20_000 * 16
+
+
 def test_the_log_stays_near_the_size_of_its_live_entries(make_cluster):
     cluster, db = start_server(make_cluster, NO_WORKERS)
     for table in create_tables(db, METHODS, rows=10_000):

@@ -6,8 +6,8 @@
  *	tag		one byte: the widths of the next two fields, and three flags
  *	prefix	its difference from the entry before, zigzag-coded, in 0 to 8 bytes
  *	row		likewise, in 1 to 6 bytes
- *	size	if there is a body: a base-128 number, which is zero to repeat the last body
- *	body
+ *	body	if there is one: a BodyCode and what that needs, or else its size in base 128 and its
+ *bytes
  *
  * A sorted base of random bigint keys so takes 11 bytes an entry.  Numbers are little-endian.
  */
@@ -18,6 +18,7 @@
 
 #include "port/pg_bitutils.h"
 
+#include "am/log/body_change.h"
 #include "index/index_ops.h"
 
 typedef enum ChunkKind
@@ -53,6 +54,15 @@ typedef enum ChunkKind
 #define TAG_HAS_BODY 0x40
 #define TAG_MAY_BE_DEAD 0x80
 
+/* A size that could be taken for one of these is written in two digits. */
+typedef enum BodyCode
+{
+	BODY_REPEATED,
+	BODY_CHANGED, /* a change follows; see body_change.h */
+	BODY_RESIZED, /* a byte with the new size follows, and then a change */
+	BODY_CODES
+} BodyCode;
+
 static const uint8 prefix_widths[] = {0, 1, 2, 3, 4, 5, 6, 8};
 static const uint8 row_widths[] = {1, 3, 4, 6};
 
@@ -68,8 +78,9 @@ typedef struct Chunk
 	/* Of the entry before. */
 	uint64 prefix;
 	RowId row;
-	uint32 body_at;
 	uint32 body_size;
+	uint32 body_at;       /* when filling: where a long body is */
+	ShortBody short_body; /* or a copy of a short one */
 
 	uint32 live_body_size; /* when filling: of the last body of an entry that is surely alive */
 } Chunk;
@@ -124,22 +135,55 @@ get_difference(const char *from, int width)
 }
 
 static inline char *
-put_body(Chunk *chunk, char *to, const IndexEntry *entry)
+put_whole_body(Chunk *chunk, char *to, const IndexEntry *entry)
 {
 	uint32 size = entry->size;
 
-	if (entry->prefix == chunk->prefix && size == chunk->body_size &&
-		memcmp(chunk->bytes + chunk->body_at, entry->body, size) == 0)
+	if (size < BODY_CODES)
 	{
-		*to = 0;
-		return to + 1;
+		*to++ = (char) (size | 0x80);
+		size = 0;
 	}
 	for (; size >= 0x80; size >>= 7)
 		*to++ = (char) (size | 0x80);
 	*to++ = (char) size;
 	chunk->body_at = to - chunk->bytes;
-	chunk->body_size = entry->size;
 	return (char *) memcpy(to, entry->body, entry->size) + entry->size;
+}
+
+static inline char *
+put_short_body(Chunk *chunk, char *to, const IndexEntry *entry)
+{
+	bool is_resized = entry->size != chunk->body_size;
+	uint32 length = entry->size;
+	uint8 change[MAX_BODY_CHANGE];
+	ShortBody body = {0};
+
+	memcpy(body.bytes, entry->body, entry->size);
+	if (chunk->body_size > 0 && chunk->body_size <= SHORT_BODY)
+		length = body_change_encode(change, &chunk->short_body, &body, entry->size);
+	chunk->short_body = body;
+	if (length + is_resized >= entry->size)
+		return put_whole_body(chunk, to, entry);
+	*to++ = is_resized ? BODY_RESIZED : BODY_CHANGED;
+	if (is_resized)
+		*to++ = (char) entry->size;
+	return (char *) memcpy(to, change, length) + length;
+}
+
+static inline char *
+put_body(Chunk *chunk, char *to, const IndexEntry *entry)
+{
+	bool is_short = entry->size <= SHORT_BODY;
+
+	if (entry->prefix == chunk->prefix && entry->size == chunk->body_size &&
+		memcmp(is_short ? (char *) chunk->short_body.bytes : chunk->bytes + chunk->body_at,
+			   entry->body, entry->size) == 0)
+		*to++ = BODY_REPEATED;
+	else
+		to = is_short ? put_short_body(chunk, to, entry) : put_whole_body(chunk, to, entry);
+	chunk->body_size = entry->size;
+	return to;
 }
 
 /* The chunk must have room.  "alive" is as for Method.build_add. */
@@ -197,9 +241,35 @@ chunk_open(char *buffer)
 	return chunk;
 }
 
+/* "body" holds the body before, and is made this one. */
+static inline const char *
+get_body(Chunk *chunk, const char *from, char *body)
+{
+	uint32 old_size = chunk->body_size;
+	uint8 code = *from;
+	int shift = 0;
+
+	if (code == BODY_REPEATED)
+		return from + 1;
+	if (code == BODY_CHANGED)
+		return body_change_apply(from + 1, body, old_size, old_size);
+	if (code == BODY_RESIZED)
+	{
+		chunk->body_size = (uint8) from[1];
+		return body_change_apply(from + 2, body, old_size, chunk->body_size);
+	}
+	chunk->body_size = 0;
+	do
+		chunk->body_size |= (uint32) (*from & 0x7f) << shift;
+	while (shift += 7, (*from++ & 0x80) != 0);
+	memcpy(body, from, chunk->body_size);
+	return from + chunk->body_size;
+}
+
 /*
- * Decodes the next entry.  Its body is copied to "aligned", which is as large as the chunk and must
- * be the same for all its entries.  The reader has tested the chunk's CRC, so we trust the bytes.
+ * Decodes the next entry.  Its body is copied to "aligned", which is as large as the chunk and as
+ * SHORT_BODY, and must be the same for all its entries.  The reader has tested the chunk's CRC, so
+ * we trust the bytes.
  */
 static inline bool
 chunk_next(Chunk *chunk, void *aligned, IndexEntry *entry, bool *alive)
@@ -218,18 +288,7 @@ chunk_next(Chunk *chunk, void *aligned, IndexEntry *entry, bool *alive)
 	*alive = (tag & TAG_MAY_BE_DEAD) == 0;
 	if ((tag & TAG_HAS_BODY) != 0)
 	{
-		uint32 size = 0;
-		int shift = 0;
-
-		do
-			size |= (uint32) (*from & 0x7f) << shift;
-		while (shift += 7, (*from++ & 0x80) != 0);
-		if (size > 0)
-		{
-			memcpy(aligned, from, size);
-			chunk->body_size = size;
-			from += size;
-		}
+		from = get_body(chunk, from, aligned);
 		entry->size = chunk->body_size;
 		entry->body = aligned;
 	}
