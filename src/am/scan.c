@@ -112,13 +112,24 @@ prepare_to_read(IndexScanDesc scan, ScanDriver *state)
 	state->batch.sweeps = sweeps_finished(state->handle);
 }
 
+/*
+ * Rows may be prefetched before their turn, but not those of one tuple.  The batch comes by
+ * value, so that its fields stay in registers.
+ */
+static pg_attribute_always_inline void
+require_possible_rows(IndexScanDesc scan, const ScanBatch batch)
+{
+	for (uint32 i = 0; i < (batch.has_one_tuple ? 0 : batch.count); i++)
+		scan_require_possible_row(scan, row_at(&batch, i));
+}
+
 /* Replaces the batch by the next that has entries.  Returns false at the end of the scan. */
 static pg_attribute_always_inline bool
 next_batch(IndexScanDesc scan, ScanDriver *state)
 {
 	ScanBatch *batch = &state->batch;
 
-	batch->count = 0;
+	batch->count = state->quick_count = 0;
 	state->taken = 0;
 	state->batch_number++;
 	do
@@ -128,8 +139,7 @@ next_batch(IndexScanDesc scan, ScanDriver *state)
 		prepare_to_read(scan, state);
 		state->ops->next_batch(scan);
 	} while (batch->count == 0);
-	for (uint32 i = 0; i < batch->count; i++)
-		scan_require_possible_row(scan, row_at(batch, i));
+	require_possible_rows(scan, *batch);
 	return true;
 }
 
@@ -171,15 +181,28 @@ outlasts_later_sweeps(IndexScanDesc scan, ScanDriver *state, uint32 position)
 }
 
 /*
- * Takes a hold for an entry if the scan needs one.  Returns false if VACUUM has already removed the
- * entry.  A plain scan with an MVCC snapshot needs none: if a new row has taken the TID, that
- * snapshot cannot see it.
+ * A plain scan with an MVCC snapshot needs none: if a new row has taken the TID, that snapshot
+ * cannot see it.
+ */
+static inline bool
+needs_holds(IndexScanDesc scan, const ScanDriver *state)
+{
+	return (scan->xs_want_itup || !IsMVCCSnapshot(scan->xs_snapshot)) &&
+		   state->ops->is_still_there != NULL;
+}
+
+static inline bool
+needs_accept(IndexScanDesc scan, const ScanBatch *batch)
+{
+	return batch->needs_accept || (scan->xs_want_itup && !batch->has_one_tuple);
+}
+
+/* Takes a hold for an entry if the scan needs one.  Returns false if VACUUM has removed the entry.
  */
 static inline bool
 hold_entry(IndexScanDesc scan, ScanDriver *state, uint32 position)
 {
-	if ((!scan->xs_want_itup && IsMVCCSnapshot(scan->xs_snapshot)) ||
-		state->ops->is_still_there == NULL)
+	if (!needs_holds(scan, state))
 		return true;
 	if (unlikely(state->guard.is_needed))
 		return replay_guard_passes(&state->guard, scan, row_at(&state->batch, position));
@@ -226,8 +249,8 @@ note_dead_entry(IndexScanDesc scan, ScanDriver *state)
 	dead_entries_note(state->dead, state->handle, scan, &entry, state->batch.sweeps);
 }
 
-static bool
-get_tuple(IndexScanDesc scan, ScanDirection direction)
+static pg_noinline bool
+get_tuple_slowly(IndexScanDesc scan, ScanDirection direction)
 {
 	ScanDriver *state = scan->opaque;
 
@@ -241,8 +264,9 @@ get_tuple(IndexScanDesc scan, ScanDirection direction)
 		RowId row = row_at(&state->batch, position);
 		bool is_accepted = true;
 
+		scan_require_possible_row(scan, row);
 		scan->xs_recheck = state->batch.needs_recheck;
-		if (scan->xs_want_itup || state->batch.needs_accept)
+		if (needs_accept(scan, &state->batch))
 			is_accepted = state->ops->accept(scan, position);
 		if (unlikely(snapshots_can_expire()))
 			check_snapshot_age(scan, state, row);
@@ -252,6 +276,8 @@ get_tuple(IndexScanDesc scan, ScanDirection direction)
 		{
 			row_to_tid(row, &scan->xs_heaptid);
 			prefetch_heap(scan, state, position);
+			if (state->batch.has_one_tuple && !state->guard.is_needed && !snapshots_can_expire())
+				state->quick_count = state->batch.count;
 			return true;
 		}
 		CHECK_FOR_INTERRUPTS();
@@ -261,6 +287,23 @@ get_tuple(IndexScanDesc scan, ScanDirection direction)
 	if (unlikely(snapshots_can_expire()))
 		check_snapshot_age(scan, state, 0);
 	return false;
+}
+
+/* Counting the rows of one key costs so little for each that this shortcut matters. */
+static bool
+get_tuple(IndexScanDesc scan, ScanDirection direction)
+{
+	ScanDriver *state = scan->opaque;
+	RowId row;
+
+	if (state->taken >= state->quick_count || scan->kill_prior_tuple ||
+		state->backward != ScanDirectionIsBackward(direction) ||
+		!scan_hold_is_current(state->handle, state->batch.sweeps))
+		return get_tuple_slowly(scan, direction);
+	row = row_at(&state->batch, state->taken++);
+	scan_require_possible_row(scan, row);
+	row_to_tid(row, &scan->xs_heaptid);
+	return true;
 }
 
 void

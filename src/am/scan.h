@@ -40,6 +40,7 @@ typedef struct ScanBatch
 	uint32 sweeps;
 
 	bool is_prefetched; /* the method has already asked for the heap pages */
+	bool has_one_tuple; /* the method has set xs_itup, which holds for all these entries */
 	bool needs_accept;  /* ScanOps.accept must see these entries even if no tuple is wanted */
 	bool needs_recheck; /* the executor must test the scan's conditions on these rows */
 	bool is_last;       /* in the present direction */
@@ -50,8 +51,9 @@ typedef struct ScanDriver
 {
 	const struct ScanOps *ops;
 	IndexHandle *handle;
-	ScanBatch batch; /* filled by the method; all else is the driver's to change */
-	uint32 taken;    /* entries of the batch; the last one taken is the scan's position */
+	ScanBatch batch;    /* filled by the method; all else is the driver's to change */
+	uint32 taken;       /* entries of the batch; the last one taken is the scan's position */
+	uint32 quick_count; /* the batch's count, if it has one tuple and needs only holds; else zero */
 	uint64 batch_number;
 	bool backward;
 	bool is_verified;
@@ -84,7 +86,8 @@ typedef struct ScanOps
 	/*
 	 * Prepares an entry of the batch for amgettuple: sets xs_itup if that is wanted, and may change
 	 * xs_recheck from what the batch says.  Returns false to skip the entry.  It may run user code.
-	 * The driver calls it only in an index-only scan, or if the batch has needs_accept.
+	 * The driver calls it only in an index-only scan without has_one_tuple, or if the batch has
+	 * needs_accept.
 	 */
 	bool (*accept)(IndexScanDesc scan, uint32 position);
 
@@ -135,7 +138,7 @@ extern void scan_add_to_bitmap(IndexScanDesc scan, RowId row, bool needs_recheck
 static inline void
 scan_drop_batch(ScanDriver *state)
 {
-	state->batch.count = 0;
+	state->batch.count = state->quick_count = 0;
 	state->batch.is_last = false;
 	state->taken = 0;
 	state->batch_number++;

@@ -62,6 +62,14 @@ scan_hold(const IndexHandle *handle)
 	}
 }
 
+/* Would scan_hold() return this count, and have nothing to do? */
+static inline bool
+scan_hold_is_current(const IndexHandle *handle, uint32 sweeps)
+{
+	return scan_hold_announced == ((uint64) handle->tag << 32 | sweeps) &&
+		   sweeps_finished(handle) == sweeps;
+}
+
 /*
  * Release order keeps our look at the heap before this store.  No full fence is needed, because a
  * VACUUM that sees the store late only waits longer.

@@ -34,8 +34,8 @@ def test_a_key_out_of_order_cannot_make_a_scan_loop(db):
     [(path,)] = db.execute("SELECT pool_path FROM pmaccel_indexes")
     query = "SELECT count(*) FROM t WHERE k > 0"
 
-    # The second batch ends at 288, and the scan would resume after 32 again.
-    change_key(Path(path), 288, 32)
+    # The third batch ends at 1248, and the scan would resume after 224 again.
+    change_key(Path(path), 1248, 224)
     with db.transaction(force_rollback=True):
         choose_scans(db, indexed=True)
         db.execute("SET LOCAL statement_timeout = '60s'")

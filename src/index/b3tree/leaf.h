@@ -216,6 +216,40 @@ cursor_next(LeafCursor *cursor, bool backward)
 	return &cursor->nodes.next;
 }
 
+/*
+ * After a packed entry: gives the tails of further live entries that have the very same key, up to
+ * a number, and for as long as no node comes between.  Returns how many.
+ */
+static ALWAYS_INLINE uint32_t
+cursor_take_repeats(LeafCursor *cursor, bool backward, const B3Key *model, B3Key *keys,
+					uint32_t most)
+{
+	const Run run = cursor->run;
+	const B3Key key = *model;
+	uint32_t entry = cursor->point.entry;
+	uint32_t count = 0;
+
+	if (run.firsts == 0 || (!cursor->nodes.is_done && cursor->order == 0))
+		return 0;
+
+	/* The point lies between two entries of one key wherever no key begins. */
+	while (count < most && entry > 0 && !run_begins_key(&run, entry))
+	{
+		uint32_t plain = backward ? 0 : run_plain_repeats(&run, entry);
+		uint32_t taken;
+
+		for (plain = plain < most - count ? plain : most - count; plain > 1; plain--)
+			keys[count++] = (B3Key){key.prefix, run_tail(&run, entry++), key.body};
+		taken = backward ? --entry : entry++;
+		keys[count] = (B3Key){key.prefix, run_tail(&run, taken), key.body};
+		count += !run_is_dead(&run, taken);
+	}
+	if (!backward && entry != cursor->point.entry)
+		cursor->point.key += run_begins_key(&run, entry);
+	cursor->point.entry = entry;
+	return count;
+}
+
 /* A leaf's run and nodes, and one more entry that does not fit. */
 #define LEAF_MAX_ENTRIES (RUN_MAX_ENTRIES + B3_MAX_KEYS)
 

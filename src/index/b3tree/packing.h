@@ -42,15 +42,6 @@ packing_begin(Packing *packing, bool is_plain)
 	packing->least_prefix = packing->least_tail = UINT64_MAX;
 }
 
-static ALWAYS_INLINE bool
-keys_are_identical(const B3Key *a, const B3Key *b)
-{
-	return a->prefix == b->prefix && b3_flag(a) == b3_flag(b) &&
-		   (a->body == b->body ||
-			(b3_body_size(a->body) == b3_body_size(b->body) && a->body != NULL && b->body != NULL &&
-			 memcmp(a->body, b->body, b3_body_size(a->body)) == 0));
-}
-
 extern void packing_add_body(Packing *packing, const void *body);
 
 /* Returns false if the entry shares the key of the one before. */

@@ -83,7 +83,7 @@ copy_entry(Reader *reader, const B3Key *key, B3Key *copy)
 	return true;
 }
 
-/* "repeats" says that the batch's last entry has the very same key. */
+/* "repeats" is set if we know that the batch's last entry has the very same key. */
 static ALWAYS_INLINE bool
 batch_add(Reader *reader, const B3Key *key, bool repeats)
 {
@@ -93,12 +93,22 @@ batch_add(Reader *reader, const B3Key *key, bool repeats)
 	batch->more = batch->count == batch->limit;
 	if (batch->more)
 		return false;
-	if (repeats)
+	if (repeats || (key->body != NULL && batch->count > 0 && keys_are_identical(key, copy - 1)))
 		*copy = (B3Key){key->prefix, key->tail, copy[-1].body};
 	else if (!copy_entry(reader, key, copy))
 		return false;
 	batch->count++;
 	return true;
+}
+
+/* Will all rows of the entry's key lie before the end of the range? */
+static ALWAYS_INLINE bool
+takes_whole_key(const B3Key *key, int order, const B3Place *stop, bool backward)
+{
+	if (order != 0)
+		return true;
+	return backward ? stop->key.tail <= b3_tail(b3_flag(key), B3_FIRST_ROW)
+					: stop->key.tail >= b3_tail(b3_flag(key), B3_LAST_ROW);
 }
 
 /* A repeated key is compared with the end of the range, and copied, only once. */
@@ -123,7 +133,14 @@ read_leaf(Reader *reader, bool seeking, const Page *leaf, bool backward)
 		if ((order != 0 ? order < 0 : key->tail < stop->key.tail) == backward)
 			batch->has_beyond = batch->wants_beyond && copy_entry(reader, key, &batch->beyond);
 		else if (batch_add(reader, key, repeats))
+		{
+			B3Key *next = &batch->keys[batch->count];
+
+			if (repeats && takes_whole_key(key, order, stop, backward))
+				batch->count += cursor_take_repeats(&cursor, backward, next - 1, next,
+													batch->limit - batch->count);
 			continue;
+		}
 		reader->finished = true;
 		return POOL_OK;
 	}

@@ -91,6 +91,15 @@ typedef struct RunPoint
 /* The low bytes of a word, by their number.  Damage may give any number below 16. */
 extern const uint64_t run_byte_masks[1 << SPAN_WIDTH_BITS];
 
+static ALWAYS_INLINE bool
+keys_are_identical(const B3Key *a, const B3Key *b)
+{
+	return a->prefix == b->prefix && b3_flag(a) == b3_flag(b) &&
+		   (a->body == b->body ||
+			(b3_body_size(a->body) == b3_body_size(b->body) && a->body != NULL && b->body != NULL &&
+			 memcmp(a->body, b->body, b3_body_size(a->body)) == 0));
+}
+
 static inline uint32_t
 bitmap_words(uint32_t count)
 {
@@ -183,6 +192,18 @@ run_begins_key(const Run *run, uint32_t entry)
 
 	return run->firsts == 0 || entry >= run->head.count ||
 		   (firsts[entry / BITMAP_WORD_BITS] >> entry % BITMAP_WORD_BITS & 1);
+}
+
+/* How many entries from this one on, as far as one word of bits goes, are live repeats of a key. */
+static ALWAYS_INLINE uint32_t
+run_plain_repeats(const Run *run, uint32_t entry)
+{
+	const uint64_t *firsts = (const uint64_t *) (run->page + run->firsts);
+	uint64_t others = firsts[entry / BITMAP_WORD_BITS] | *run_dead_word(run->page, entry) |
+					  UINT64_C(1) << (BITMAP_WORD_BITS - 1);
+	uint32_t count = (uint32_t) __builtin_ctzll(others >> entry % BITMAP_WORD_BITS);
+
+	return count < run->head.count - entry ? count : run->head.count - entry;
 }
 
 extern uint32_t run_select_first(const Run *run, uint32_t key);

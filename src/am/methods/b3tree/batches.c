@@ -7,11 +7,14 @@
 
 #include "am/methods/b3tree/batches.h"
 
-#define LATER_BATCH 256
+/* Each batch of a range is this many times the last, up to the largest. */
+#define BATCH_GROWTH 6
+#define LARGEST_BATCH 1024
 
 /* A wide batch starts this small, and grows by so much for as long as it pays. */
 #define TRIAL_WIDTH 16
 #define WIDTH_GROWTH 4
+#define GREATEST_WIDTH 256
 #define MOST_RANGES_BETWEEN_TRIALS 1024
 
 /* A descent costs about as much as testing so many entries: of several words, or of other keys. */
@@ -39,9 +42,9 @@ use_later_keys(B3Scan *state, uint32 limit)
 {
 	if (state->later_keys == NULL)
 		state->later_keys =
-			MemoryContextAlloc(GetMemoryChunkContext(state), LATER_BATCH * sizeof(B3Key));
+			MemoryContextAlloc(GetMemoryChunkContext(state), LARGEST_BATCH * sizeof(B3Key));
 	state->batch.keys = state->later_keys;
-	state->batch.limit = limit;
+	state->batch.limit = Min(limit, LARGEST_BATCH);
 }
 
 /* The place just before a key, or just beyond it, in the scan's direction. */
@@ -146,7 +149,7 @@ pace(B3Scan *state)
 	}
 	else if (ranges_are_dense(state))
 	{
-		pacing->width = Min(pacing->width * WIDTH_GROWTH, LATER_BATCH);
+		pacing->width = Min(pacing->width * WIDTH_GROWTH, GREATEST_WIDTH);
 		pacing->ranges_between_trials = 1;
 	}
 	else
@@ -188,7 +191,8 @@ read_next_range(IndexScanDesc scan, B3Scan *state, Position *next)
 	if (state->batch_is_wide)
 		places[!start] = backward ? B3_START : B3_END;
 	if (state->batch_is_wide || next->kind == POSITION_AFTER)
-		use_later_keys(state, state->batch_is_wide ? state->pacing.width : LATER_BATCH);
+		use_later_keys(state, state->batch_is_wide ? state->pacing.width
+												   : state->batch.limit * BATCH_GROWTH);
 	if (next->kind != POSITION_AFTER || (sought == SOUGHT_AHEAD && !state->batch_is_wide))
 		count_index_search(scan);
 	POOL_TRY(read_between(scan, state, places));
@@ -231,7 +235,7 @@ batches_read(IndexScanDesc scan, B3Scan *state, Position *next)
 	{
 		last = position_key(next);
 		places[start] = place_beside(state, &last, true);
-		use_later_keys(state, LATER_BATCH);
+		use_later_keys(state, state->batch.limit * BATCH_GROWTH);
 	}
 	POOL_TRY(read_between(scan, state, places));
 	return move_past_batch(state, &places[start], next);
@@ -269,17 +273,41 @@ test_entries(B3Scan *state)
 	leave_test_memory(state, caller);
 }
 
-void
-batches_filter(IndexScanDesc scan, B3Scan *state)
+/* The executor will take the keys of an index-only scan apart, so a damaged one must stop here. */
+static inline void
+check_keys(const B3Scan *state, uint32 count)
 {
 	const B3Key *keys = state->batch.keys;
 
-	if (state->ranges.rules.needs_filter || state->batch_is_wide)
-		test_entries(state);
-
-	/* The executor will take these keys apart, so a damaged one must stop here. */
-	for (uint32 i = 0; scan->xs_want_itup && i < state->batch.count; i++)
+	for (uint32 i = 0; i < count; i++)
 		if ((state->layout->form != FORM_WORD || keys[i].body != NULL) &&
 			(i == 0 || !repeats_key(&keys[i], &keys[i - 1])))
 			keys_check(state->layout, &keys[i]);
+}
+
+/*
+ * Equal keys are neighbours, and bodies are copied in order.  Only an odd float has a body that its
+ * equals lack.
+ */
+static inline bool
+has_one_key(const B3Scan *state)
+{
+	const B3Batch *batch = &state->batch;
+	const B3Key *first = batch->keys;
+
+	return batch->count > 1 && repeats_key(first, &first[batch->count - 1]) &&
+		   (first->body != NULL || kind_is_integral(state->layout->columns[0].kind));
+}
+
+void
+batches_filter(IndexScanDesc scan, B3Scan *state)
+{
+	if (state->ranges.rules.needs_filter || state->batch_is_wide)
+		test_entries(state);
+	if (!scan->xs_want_itup)
+		return;
+	state->driver.batch.has_one_tuple = has_one_key(state);
+	check_keys(state, state->driver.batch.has_one_tuple ? 1 : state->batch.count);
+	if (state->driver.batch.has_one_tuple)
+		scan->xs_itup = keys_tuple(state->layout, state->batch.keys, &state->tuple);
 }

@@ -192,10 +192,11 @@ static void
 add_row(Conditions *conditions, ScanKey members, const OperandType *types, int count)
 {
 	bool is_less = members->sk_strategy < BTEqualStrategyNumber;
+	Condition *row = add_condition(conditions, members, types, TEST_ROW, 0);
 	Condition *guard = NULL;
 
 	conditions->is_impossible |= (members->sk_flags & SK_ISNULL) != 0;
-	add_condition(conditions, members, types, TEST_ROW, 0)->count = count;
+	row->count = count;
 	for (int i = 0; i < count && (i == 0 || (types[i - 1].is_exact &&
 											 members[i].sk_attno > members[i - 1].sk_attno));
 		 i++)
@@ -211,7 +212,8 @@ add_row(Conditions *conditions, ScanKey members, const OperandType *types, int c
 		operand_convert(&types[i], members[i].sk_argument, &low, &high);
 		limit = add_condition(conditions, &members[i], &types[i],
 							  is_less ? TEST_AT_MOST : TEST_AT_LEAST, is_less ? high : low);
-		if (i == count - 1 && types[i].is_exact)
+		row->is_in_limits = i == count - 1 && types[i].is_exact;
+		if (row->is_in_limits)
 			limit->test = (Test) members->sk_strategy;
 		limit->is_derived = true;
 		limit->guard = guard;

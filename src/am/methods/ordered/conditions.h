@@ -2,7 +2,7 @@
  * Restates the scan keys of b3tree and buckethash as simple conditions on single columns.  rules.c
  * chooses those that bound the scan, and the method's scan tests each entry against the rest.
  *
- * A row comparison such as (a, b) < (1, 2) is tested whole.  To bound the scan, it also gives the
+ * A row comparison such as (a, b) < (1, 2) can be tested whole.  To bound the scan, it gives the
  * limit a <= 1, and the limit b < 2 with the first as its *guard*: that holds only where a = 1.
  */
 #ifndef PMACCEL_ORDERED_CONDITIONS_H
@@ -44,6 +44,8 @@ typedef struct Condition
 	Operand *operands;
 	Operand lone_operand;
 	bool is_implied; /* by the bounds of the scan */
+
+	bool is_in_limits; /* for TEST_ROW: the limits that were derived from it say all that it does */
 
 	/* For the limits that are derived from a row comparison, and never tested. */
 	bool is_derived;

@@ -150,6 +150,20 @@ limits_imply(const Rules *rules, const Condition *condition)
 		   (operand_types_compare(condition->type, chosen->type) && !is_tighter(condition, chosen));
 }
 
+/* Ranges pass over a guarded limit if its column has a list, or a limit that it cannot be compared
+ * with. */
+static bool
+ranges_imply_row(const Rules *rules, const Condition *row)
+{
+	for (int i = 0; i < rules->conditions->count; i++)
+		if (rules->conditions->items[i].type->versus_own != NULL)
+			return false;
+	for (int i = 1; i < row->count; i++)
+		if (rules->columns[row->key[i].sk_attno - 1].list != NULL)
+			return false;
+	return row->is_in_limits;
+}
+
 /* To leave out the NULLs of a column is not worth skipping another for. */
 void
 rules_set(Rules *rules, Conditions *conditions)
@@ -182,7 +196,9 @@ rules_set(Rules *rules, Conditions *conditions)
 
 		if (condition->is_derived)
 			continue;
-		if (condition->column < rules->depth && rules->columns[condition->column].list == NULL)
+		if (condition->test == TEST_ROW)
+			condition->is_implied = ranges_imply_row(rules, condition);
+		else if (condition->column < rules->depth && rules->columns[condition->column].list == NULL)
 			condition->is_implied = limits_imply(rules, condition);
 		rules->needs_filter |= !condition->is_implied;
 	}
