@@ -16,7 +16,15 @@ TURN_TRANSACTIONS = 8000
 LEAST_TURN_TRANSACTIONS = 400
 WARMING_TURNS = 2
 DEVICE_TURNS = 5
-COMPARED_TRANSACTIONS = 400
+COMPARED_TRANSACTIONS = 1000
+# The percentile is taken for each of so many parts of the run, which shows its noise.
+PERCENTILE_PARTS = 3
+
+
+def _percentiles(latencies: list[float]) -> list[float]:
+    each = len(latencies) // PERCENTILE_PARTS
+    parts = (latencies[part * each : (part + 1) * each] for part in range(PERCENTILE_PARTS))
+    return [quantiles(part, n=1000)[-1] for part in parts]
 
 
 class Mix:
@@ -33,6 +41,11 @@ class Mix:
             self._contest.require_same(dict(zip(answers, pair, strict=True)))
 
     def warm(self) -> None:
+        """A connection chooses between custom and generic plans by its first parameters.
+
+        Both sides get the same ones, or else chance would decide a few percent of the CPU time.
+        """
+        self.compare_answers(is_prepared=True)
         for _ in range(WARMING_TURNS):
             turn = self._script.turn(self._turn_length)
             for own in self._clients.values():
@@ -56,7 +69,7 @@ class Mix:
                 cpu[side].append((clocks[side] - before) / len(turn))
         count = len(latencies[sides[0]])
         wal = {side: [(side.wal_position() - wal_before[side]) // count] for side in sides}
-        slowest = {side: quantiles(latencies[side], n=1000)[-1:] for side in sides}
+        slowest = {side: _percentiles(latencies[side]) for side in sides}
         report.times(f"{name}: server CPU", *contest.series(cpu))
         report.times(f"{name}: 99.9th percentile", *contest.series(slowest))
         report.sizes(f"{name}: WAL", *contest.series(wal))

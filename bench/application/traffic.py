@@ -123,8 +123,12 @@ class Clients:
         return result
 
     def answers(self, transactions: Sequence[Transaction], is_prepared: bool) -> list[object]:
-        """One client sends them all, so that every answer is determined."""
-        results = (self._send(0, call, is_prepared) for calls in transactions for call in calls)
+        """The clients send them in rotation, so that every answer is determined."""
+        results = (
+            self._send(number % CLIENTS, call, is_prepared)
+            for number, calls in enumerate(transactions)
+            for call in calls
+        )
         return [
             sorted([r.get_value(row, n) for n in range(r.nfields)] for row in range(r.ntuples))
             for r in results

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 from seeds import seeded_random
+from servers import offers_extension
 from subjects import scalar
 
 from harness import wait_until
@@ -124,3 +125,24 @@ def test_an_upsert_that_waits_for_the_first_index_of_the_database(db, connect):
     assert upsert.result().rowcount == 0
     assert db.execute(f"{many} ON CONFLICT DO NOTHING").rowcount == 0
     assert db.execute("INSERT INTO t VALUES (0, 1) ON CONFLICT DO NOTHING").rowcount == 0
+
+
+def test_a_foreign_partition_beside_ours(db, shared_cluster, database):
+    if not offers_extension(db, "postgres_fdw"):
+        pytest.skip("this server lacks postgres_fdw")
+    db.execute(f"""
+        CREATE EXTENSION postgres_fdw;
+        CREATE SERVER self FOREIGN DATA WRAPPER postgres_fdw
+            OPTIONS (host '{shared_cluster.directory}', port '{db.info.port}', dbname '{database}');
+        CREATE USER MAPPING FOR CURRENT_USER SERVER self;
+        CREATE TABLE t (id int) PARTITION BY LIST (id);
+        CREATE TABLE near PARTITION OF t FOR VALUES IN (1);
+        CREATE TABLE remote (id int);
+        CREATE FOREIGN TABLE far PARTITION OF t DEFAULT SERVER self OPTIONS (table_name 'remote');
+        CREATE UNIQUE INDEX ON near USING b3tree (id);
+        CREATE UNIQUE INDEX ON remote USING b3tree (id);
+    """)
+    assert (
+        db.execute("INSERT INTO t VALUES (1), (2), (1), (2) ON CONFLICT DO NOTHING").rowcount == 2
+    )
+    assert db.execute("TABLE t ORDER BY id").fetchall() == [(1,), (2,)]

@@ -238,9 +238,13 @@ forget(void *argument)
 void
 partition_scout_attach(ModifyTableState *upsert)
 {
-	Scout *scout = palloc0(sizeof(Scout));
 	PlanState *input = outerPlanState(upsert);
+	Scout *scout;
 
+	/* The library also runs in databases that lack the extension. */
+	if (!SearchSysCacheExists1(AMNAME, CStringGetDatum("b3tree")))
+		return;
+	scout = palloc0(sizeof(Scout));
 	scout->upsert = upsert;
 	scout->next_row = input->ExecProcNodeReal;
 	scout->at_end = (MemoryContextCallback){.func = forget, .arg = scout};
