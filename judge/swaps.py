@@ -10,14 +10,12 @@ ROUNDS = {
     "narrow": "btree:buckethash btree:cceh btree:b3tree hash:buckethash hash:cceh "
     "gist:sstree gist:fbrtree spgist:sstree spgist:fbrtree",
 }
-# From this version, a unique index of any method serves ON CONFLICT, foreign keys and partitions.
+# From this version, a unique index of any method serves foreign keys and partitions.
 # No SQL gives a primary key another method, but the shim does, since those are the indexes with
 # which the suite tests these features.
 UNIQUE_PARITY = 18
 BACKS_CONSTRAINT = re.compile(r"(?:primary key|unique)\s+using index\s+(\w+)")
-NEEDS_BTREE_BEFORE_PARITY = re.compile(
-    r"insert into (\w+)(?=[^;]*on conflict)|references (\w+)|view concurrently (\w+)"
-)
+NEEDS_BTREE_BEFORE_PARITY = re.compile(r"references (\w+)|view concurrently (\w+)")
 CLUSTERED = re.compile(
     r"\bcluster (?:\w+\.)?(\w+) using|\b(\w+)\s+cluster on|\bcluster \w+ on (\w+)"
 )
