@@ -183,7 +183,9 @@ judge_matches(void *context, const FbrMatch *matches, uint32_t count)
 
 			CHECK(match->distance == distance || (isnan(distance) && isnan(match->distance)));
 		}
-		CHECK(!judge->ordered || judge->count == 0 || is_in_order(&judge->last, match));
+		CHECK(!judge->ordered || judge->count == 0 || is_in_order(&judge->last, match) ||
+			  (judge->query->ties_are_unordered && judge->last.key != NULL && match->key != NULL &&
+			   judge->last.distance == match->distance));
 		row->seen_in = judge->began_at;
 		judge->last = *match;
 		judge->count++;

@@ -41,6 +41,7 @@ random_query(const Spatial *model)
 
 	query.values = random_below(16) != 0;
 	query.nulls = random_below(2);
+	query.ties_are_unordered = random_below(2);
 	query.slack = random_below(4) == 0 ? 5 : 0;
 	query.extent_slack = random_below(4) == 0 ? 0.2 : 0;
 	query.axis = (int) random_below((uint64_t) dimensions);
@@ -415,6 +416,42 @@ counted_distance(const FbrQuery *query, const double *key)
 {
 	distances_taken++;
 	return fbr_test_distance(query, key);
+}
+
+TEST(a_search_beside_many_copies_reads_few_of_them)
+{
+	for (int built = 0; built < 2; built++)
+	{
+		Spatial *model = spatial_create(points, 50000);
+		FbrCursor *cursor = fbrtree_cursor_create(model->pool.host, &model->shape, AMPLE);
+		FbrQuery query = fbr_test_query(&model->shape, FBR_EUCLIDEAN);
+
+		while (model->last_row < 50000)
+		{
+			double key[] = {3, model->last_row % 100 == 0 ? 9 + random_place() : 4};
+
+			built ? (void) spatial_add(model, key) : spatial_insert(model, key);
+		}
+		if (built)
+			spatial_build(model, AMPLE);
+		query.ties_are_unordered = true;
+		query.distance = counted_distance;
+		for (int gap = 0; gap < 2; gap++)
+		{
+			FbrBatch batch;
+
+			memcpy(query.target, (double[]){3 - gap, 4, 3 - gap, 4}, 4 * sizeof(double));
+			fbrtree_cursor_start(cursor, &query);
+			distances_taken = 0;
+			for (int i = 0; i < 2; i++)
+				CHECK_OK(&model->pool, IN_EPOCH(&model->pool, fbrtree_cursor_next(
+																  cursor, &model->index, &batch)));
+			CHECK(distances_taken < 5000);
+			CHECK(spatial_check_cursor(model, &query, AMPLE, NULL) == 50000);
+		}
+		fbrtree_cursor_destroy(cursor);
+		spatial_destroy(model);
+	}
 }
 
 /* How many keys an average search for the nearest few must look at closely. */

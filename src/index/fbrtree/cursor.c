@@ -2,9 +2,10 @@
  * Searches that can be suspended.  Each batch is one round, a search from the root in one epoch,
  * and nothing that a cursor keeps between rounds depends on the shape of the tree.
  *
- * An ordered search resumes after the last distance and row.  An unordered one takes what it meets
- * first, and remembers those rows.  Before they become too many, it goes on in the order of one
- * coordinate, a slab of the window at a time.
+ * An ordered search resumes after the last distance and row.  If a round has left some ties at that
+ * distance unread, the cursor remembers those that it did return, and resumes before them all.  An
+ * unordered one takes what it meets first, and remembers those rows.  Before they become too many,
+ * it goes on in the order of one coordinate, a slab of the window at a time.
  */
 #include "index/fbrtree/nearest.h"
 #include "pmem/assertion.h"
@@ -45,7 +46,7 @@ struct FbrCursor
 	const FbrQuery *query;
 	Phase phase;
 	uint32_t batch_size;
-	WordSet returned;      /* rows that came before there was an order */
+	WordSet returned;      /* rows that came before there was an order, or out of it */
 	const FbrQuery *order; /* the query, "slabs", or NULL as yet */
 	Place floor;
 	FbrQuery slabs;
@@ -228,6 +229,32 @@ run_unordered_round(FbrCursor *cursor, const Tree *tree, bool *more)
 	return POOL_OK;
 }
 
+static bool
+may_cut_ties(const FbrCursor *cursor)
+{
+	const FbrQuery *order = cursor->order;
+	size_t remembered = cursor->returned.count + cursor->batch_size;
+
+	return order->ties_are_unordered && order->order != FBR_ASCENDING &&
+		   order->order != FBR_DESCENDING && remembered < LARGEST_REMEMBERED_BATCH &&
+		   remembered < cursor->batch_limit;
+}
+
+/* The candidates are sorted, so those at the last distance come last. */
+static void
+resume_before_ties(FbrCursor *cursor, Place ceiling)
+{
+	const Candidate *candidates = cursor->candidates.array.data;
+	Place before_ties = ceiling >> 64 << 64;
+	uint32_t first = cursor->candidates.count;
+
+	while (first > 0 && place_of(&candidates[first - 1]) > before_ties)
+		first--;
+	remember_rows(cursor, first);
+	if (before_ties > cursor->floor)
+		cursor->floor = before_ties;
+}
+
 static PoolStatus
 run_ordered_round(FbrCursor *cursor, const Tree *tree, bool *more, bool *is_stalled)
 {
@@ -240,7 +267,8 @@ run_ordered_round(FbrCursor *cursor, const Tree *tree, bool *more, bool *is_stal
 										 : LEAST_FRONTIER_LIMIT,
 				   .wanted = cursor->batch_size,
 				   .floor = cursor->floor,
-				   .ceiling = PLACE_LAST};
+				   .ceiling = PLACE_LAST,
+				   .may_cut_ties = may_cut_ties(cursor)};
 	Tree unbounded = *tree;
 
 	POOL_TRY(read_lists(cursor, tree, round.query->least, round.query->most));
@@ -253,7 +281,10 @@ run_ordered_round(FbrCursor *cursor, const Tree *tree, bool *more, bool *is_stal
 	if (cursor->order == cursor->query || cursor->listed.count > 0)
 		fbr_candidates_sort(&cursor->candidates);
 	*more = round.ceiling != PLACE_LAST;
-	cursor->floor = round.ceiling;
+	if (round.has_cut_ties)
+		resume_before_ties(cursor, round.ceiling);
+	else
+		cursor->floor = round.ceiling;
 	*is_stalled = *more && cursor->phase == PHASE_VALUES &&
 				  cursor->batch_size == cursor->batch_limit &&
 				  round.examined / EXAMINED_PER_MATCH > cursor->batch_limit;

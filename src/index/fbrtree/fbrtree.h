@@ -71,6 +71,9 @@ struct FbrQuery
 	double slack;
 	double extent_slack;
 	void *context; /* for distance() */
+
+	/* A cursor may then give equal distances in any order of rows, and need not read them all. */
+	bool ties_are_unordered;
 };
 
 /* Asks for every key, no NULL, and no order. */
@@ -80,6 +83,7 @@ fbr_query_reset(FbrQuery *query, const FbrShape *shape)
 	query->values = true;
 	query->nulls = false;
 	query->order = FBR_UNORDERED;
+	query->ties_are_unordered = false;
 	query->slack = 0;
 	query->extent_slack = 0;
 	for (int i = 0; i < fbr_key_length(shape); i++)

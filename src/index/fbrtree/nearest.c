@@ -5,6 +5,10 @@
 
 #include "index/fbrtree/measure.h"
 
+/* A node may lie at exactly the ceiling's distance if its measure is at least this share of that.
+ */
+#define TIE_SHARE 0.99
+
 typedef struct Pending
 {
 	double measure;
@@ -116,6 +120,36 @@ nearest_slot(const double *measures, uint64_t slots)
 	return nearest;
 }
 
+static bool
+is_one_point(const double *box, int dimensions)
+{
+	for (int axis = 0; axis < dimensions; axis++)
+		if (box[axis] != box[dimensions + axis])
+			return false;
+	return true;
+}
+
+/*
+ * Drops the children that hold nothing nearer than the ceiling, though they may hold ties with it.
+ * The margins of a measure cannot tell that.  We know it only if all of a child's keys are one
+ * point, or if the ceiling is at zero.
+ */
+static uint64_t
+cut_ties(Walk *walk, const View *view, const double *measures, uint64_t slots)
+{
+	Round *round = walk->round;
+	double ceiling = place_distance(round->ceiling);
+	uint64_t cut = ceiling == 0 ? slots : 0;
+
+	FOR_EACH_SLOT(slot, slots & ~cut)
+		if (UNLIKELY(measures[slot] >= TIE_SHARE * walk->band.outer) &&
+			is_one_point(view_item(view, slot), walk->band.dimensions) &&
+			round->query->distance(round->query, view_item(view, slot)) >= ceiling)
+			cut |= slot_bit(slot);
+	round->has_cut_ties |= cut != 0;
+	return slots & ~cut;
+}
+
 /* A probe goes straight down to one leaf, whose ceiling then keeps most nodes out of the heap. */
 static PoolStatus
 visit(Walk *walk, Pending node, bool probes)
@@ -151,6 +185,8 @@ visit(Walk *walk, Pending node, bool probes)
 	}
 	FOR_EACH_SLOT(slot, slots)
 		near |= (uint64_t) (measures[slot] <= walk->band.outer) << slot;
+	if (walk->round->may_cut_ties && walk->band.outer < INFINITY)
+		near = cut_ties(walk, &view, measures, near);
 	if (UNLIKELY(walk->pending_count >= walk->round->frontier_limit))
 	{
 		/* The order of visits decides only how soon the ceiling falls, not what is found. */

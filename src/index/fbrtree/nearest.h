@@ -23,6 +23,11 @@ typedef struct Round
 	Place floor;
 	Place ceiling;
 
+	/* If the round may cut ties, and has done so, it lacks some entries at the ceiling's distance.
+	 */
+	bool may_cut_ties;
+	bool has_cut_ties;
+
 	uint64_t examined; /* entries within the window that the round came upon */
 } Round;
 

@@ -62,6 +62,9 @@ search_start(Search *search, const IndexScanDescData *scan)
 	search->is_ordered = order != NULL && (order->sk_flags & SK_ISNULL) == 0;
 	if (search->is_ordered)
 		search->shape->type->order(search, order->sk_strategy, order->sk_argument);
+
+	/* reorder.c counts on the order of rows among equal keys. */
+	search->query.ties_are_unordered = !search_needs_reorder(search);
 	for (int i = 0; i < scan->numberOfKeys; i++)
 		add_condition(search, &scan->keyData[i]);
 	if (search->next_window != NULL)
