@@ -85,7 +85,7 @@ SELECT '{1}'::real[] <->@ ROW(1, 2::float8);
 SELECT point(0, 0) <=>@ ROW(point(1, 1), 2::float8);
 SELECT 1 <->@ ROW(1, 2::float8);
 
--- A distance can raise an error that tells of a row, so row security comes first.
+-- Under row security the ball is a lenient one, which raises no error for a hidden row.
 RESET enable_seqscan;
 CREATE ROLE regress_sstree_within;
 GRANT SELECT ON items TO regress_sstree_within;

@@ -17,6 +17,7 @@
 #include "am/methods/buckethash/buckethash_method.h"
 #include "am/methods/cceh/cceh_method.h"
 #include "am/methods/fbrtree/fbrtree_method.h"
+#include "am/methods/nearest/nearest.h"
 #include "am/methods/postgis/paths.h"
 #include "am/methods/sstree/sstree_method.h"
 #include "am/planner.h"
@@ -45,6 +46,7 @@ _PG_init(void)
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 	aggregate_hooks_init();
+	nearest_init();
 	settings_init();
 	shared_init();
 	log_batches_init();

@@ -180,6 +180,15 @@ refresh_attribute(TupleDesc columns, int number)
 #endif
 }
 
+/* A scan without an order, which EXPLAIN does not count. */
+#if PG_VERSION_NUM >= 180000
+#define begin_index_scan(heap, index, snapshot, keys)                                              \
+	index_beginscan(heap, index, snapshot, NULL, keys, 0)
+#else
+#define begin_index_scan(heap, index, snapshot, keys)                                              \
+	index_beginscan(heap, index, snapshot, keys, 0)
+#endif
+
 /* Counts a descent of the index, for pg_stat_all_indexes and EXPLAIN. */
 #if PG_VERSION_NUM >= 180000
 #define count_index_search(scan)                                                                   \

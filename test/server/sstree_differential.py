@@ -15,6 +15,9 @@ from harness.plans import plan_text, require_index
 DIMENSIONS = (2, 3, 9, 33, 130, 300)
 FILTERS = ("true", "true", "tag < 3", "id % 97 = 0", "false OR tag = 7 AND id % 2 = 0")
 LIMITS = (1, 2, 10, 10, 32, 150)
+# Each falls as the distance rises.
+SIMILARITIES = ("1 - ({})", "-({})", "({}) * -1", "1 - ({}) / 2", "0.3 + -3 * ({})")
+LARGEST_HALF = 65504
 BATCH_QUERIES = 4
 INDEX_PLANS = ("enable_indexscan", "enable_bitmapscan")
 
@@ -47,6 +50,10 @@ class Source:
             vector = random.integers(-2, 3, self.dimensions) * (np.arange(self.dimensions) < 4)
         else:
             vector = centre + random.normal(0, 1, self.dimensions)
+        if self.column_type == "halfvec":
+            return np.clip(vector, -LARGEST_HALF, LARGEST_HALF).astype(np.float16)
+        if self.column_type == "varbit":
+            return (vector > 0).astype(np.float32)
         return vector.astype(np.float32)
 
     def constant(self, vector):
@@ -115,12 +122,40 @@ class Reader:
         query = f"{self._select(distance)} WHERE {where} ORDER BY {distance} LIMIT {limit}"
         self._assert_same_order(self._indexed(query), self._scanned(query), query)
 
+    def _least_similarity(self, distance, radius):
+        form = self.source.pick(SIMILARITIES)
+        [(least,)] = self.db.execute(f"SELECT ({form.format('%s::float8')})::text", [radius])
+        comparison = self.source.pick(["{} > '{}'", "{} >= '{}'", "'{1}' < {0}", "'{1}' <= {0}"])
+        return comparison.format(form.format(distance), least)
+
+    def raced(self):
+        """The planner takes half of the rows to pass, and may choose between index and sort."""
+        distance = self._distance(self.source.vector())
+        where = f"coalesce(id > 0 AND ({self.source.pick(FILTERS)}), false)"
+        query = f"{self._select(distance)} WHERE {where} ORDER BY {distance}"
+        expected = self._scanned(query)
+        self._allow(*INDEX_PLANS, "enable_seqscan", "enable_sort")
+        limit = self.source.pick(LIMITS[:4])
+        for statement in (f"{query} LIMIT {limit}", f"DECLARE raced CURSOR FOR {query}"):
+            assert "Nearest Search" in plan_text(self.db, statement)
+        found = self.db.execute(f"{query} LIMIT {limit}").fetchall()
+        self._assert_same_order(found, expected[:limit], query)
+        self.db.execute(f"DECLARE raced CURSOR FOR {query}")
+        found = []
+        while rows := self.db.execute(f"FETCH {1 + len(found)} FROM raced").fetchall():
+            found += rows
+        self.db.execute("CLOSE raced")
+        self._assert_same_order(found, expected, query)
+        assert sorted(found) == sorted(expected), query
+
     def within(self):
         """The radius is the distance of some row, so there are rows on the ball's surface."""
         distance = self._distance(self.source.vector())
         select = self._select(distance)
         radius = self._scanned(f"{select} ORDER BY {distance} LIMIT {self.source.pick(LIMITS)}")
         limit = f"{distance} {self.source.pick(['<', '<='])} '{radius[-1][1]}'"
+        if radius[-1][1] is not None and self.source.pick([False, True]):
+            limit = self._least_similarity(distance, radius[-1][1])
         query = f"{select} WHERE {limit} AND ({self.source.pick(FILTERS)})"
         expected = self._scanned(f"{query} ORDER BY {distance}")
         found = self._indexed(query, self.source.pick(INDEX_PLANS), "Index Cond")
@@ -145,7 +180,8 @@ class Reader:
                 own, self._scanned(f"{select} ORDER BY {distance} LIMIT {k}"), distance
             )
             named = self.db.execute(
-                f"{select} WHERE ctid = ANY (%s::tid[])", [[tid for tid, _ in own]]
+                f"{select.replace('%', '%%')} WHERE ctid = ANY (%s::tid[])",
+                [[tid for tid, _ in own]],
             )
             assert set(named) == set(own), distance
 
@@ -153,7 +189,7 @@ class Reader:
         self.db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
         self.db.execute(f"SET pmaccel.knn_traversal = {self.source.pick(['nearest_first', 'psb'])}")
         self.db.execute(f"SET pmaccel.knn_simd = {self.source.pick(['on', 'on', 'avx2', 'off'])}")
-        for check in (self.nearest, self.nearest, self.within, self.nearest, self.batch):
+        for check in (self.nearest, self.raced, self.within, self.nearest, self.batch):
             check()
         self.db.execute("COMMIT")
 
@@ -162,7 +198,7 @@ def run(connect, operator, rounds, *, settings=None, rows=3000, column_type="rea
     """Creates table t with so many rows, builds its index, and searches it while it changes.
 
     `connect` opens a connection to a database that has the extension, and the settings apply to the
-    one that searches. A round runs nine searches, and adds a sixth of `rows`.
+    one that searches. A round runs ten searches, and adds a sixth of `rows`.
     """
     seed = choose_seed()
     db, *writers = (connect() for _ in range(3))
@@ -172,7 +208,9 @@ def run(connect, operator, rounds, *, settings=None, rows=3000, column_type="rea
         " WITH (autovacuum_enabled = off, fillfactor = 80)"
     )
     own.insert(db, rows)
-    db.execute("CREATE INDEX t_v ON t USING sstree (v); ANALYZE t; SET jit = off")
+    operator_class = f"{column_type}_l1_ops" if operator == "<+>" else ""
+    db.execute(f"CREATE INDEX t_v ON t USING sstree (v {operator_class}); ANALYZE t")
+    db.execute("SET jit = off; SET cursor_tuple_fraction = 0.0001; SET random_page_cost = 1")
     for name, value in (settings or {}).items():
         db.execute("SELECT set_config(%s, %s, false)", [name, str(value)])
     reader = Reader(db, own, operator)

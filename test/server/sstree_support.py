@@ -1,13 +1,26 @@
 """What the tests of sstree share: a table t (id, v) with an index t_v, and its oracle."""
 
-from harness.plans import plan_text, require_index
+from harness.plans import plan_text, require_index, walk
 
 OPERATORS = ("<->", "<=>", "<#>")
 
 
 def literal(vector, column_type="real[]"):
+    if column_type == "varbit":
+        return "".join("1" if x > 0 else "0" for x in vector)
     elements = ",".join(f"{x:.9g}" for x in vector)
-    return f"[{elements}]" if column_type == "vector" else f"{{{elements}}}"
+    return f"{{{elements}}}" if column_type == "real[]" else f"[{elements}]"
+
+
+def analyze(db, query):
+    """The nodes of the plan as it ran, the first of each type, by their type or their provider."""
+    [(explained,)] = db.execute(f"EXPLAIN (ANALYZE, VERBOSE, BUFFERS, FORMAT JSON) {query}")
+    nodes = reversed(list(walk(explained[0]["Plan"])))
+    return {node.get("Custom Plan Provider", node["Node Type"]): node for node in nodes}
+
+
+def rows_read(scan):
+    return (scan["Actual Rows"] + scan.get("Rows Removed by Filter", 0)) * scan["Actual Loops"]
 
 
 def create(db, column_type="real[]", options=""):

@@ -18,6 +18,7 @@ COLUMNS = {"b3tree": "n", "cceh": "n", "buckethash": "n", "fbrtree": "p", "sstre
 FIRST_NORMAL_OID = 16384
 # Types, and parts of our names, that a server has only with another extension.
 NEEDS = {"vector": "vector", "geometry": "postgis", "geography": "postgis", "postgis": "postgis"}
+NEEDS |= dict.fromkeys(("halfvec", "sparsevec", "bit", "l1", "hamming", "jaccard"), "vector")
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +87,7 @@ def test_functions(db):
     internal = {
         name
         for name in listed("Internal functions", "Functions")
-        if is_offered(db, name.split("_")[1])
+        if all(is_offered(db, word) for word in name.split("_"))
     }
     assert internal <= {name for name, _, _ in functions}
     rows = table(PAGE, "Functions")
@@ -113,6 +114,8 @@ def test_operators(db):
     symbols = {usage.split()[1] for usage in listed("Operators", "Operator")}
     if not offers_extension(db, "postgis"):
         symbols = {symbol for symbol in symbols if not symbol.endswith("?")}
+    if not offers_extension(db, "vector"):
+        symbols -= {"<+>@", "<~>@", "<%>@"}
     assert symbols == set(column(db, f"SELECT oprname FROM {OURS.format('pg_operator')}"))
 
 

@@ -328,7 +328,7 @@ def test_who_changes_which_setting(db):
         "postmaster": ["gpu_library", "pool_directory"],
         "sighup": ["clean_after", "gpu_memory", "gpu_timeout", "scrub_interval"],
         "superuser": ["always_flush"],
-        "user": ["cbt", "gpu_min_work", "knn_device", "knn_simd", "knn_traversal"],
+        "user": ["cbt", "gpu_min_work", "knn_device", "knn_recall", "knn_simd", "knn_traversal"],
     }
 
 

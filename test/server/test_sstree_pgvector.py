@@ -24,6 +24,83 @@ def test_searches_beside_writers_match_pgvector(connect, soak, operator):
     sstree_differential.run(connect, operator, 100 if soak else 4, column_type="vector")
 
 
+@pytest.mark.parametrize(
+    ("column_type", "operator"),
+    [
+        ("vector", "<+>"),
+        *(("halfvec", operator) for operator in (*OPERATORS, "<+>")),
+        ("varbit", "<~>"),
+        ("varbit", "<%>"),
+    ],
+)
+def test_the_other_types_and_distances_match_pgvector(connect, soak, column_type, operator):
+    rounds = 100 if soak else 3
+    sstree_differential.run(connect, operator, rounds, rows=2000, column_type=column_type)
+
+
+@pytest.mark.parametrize(
+    ("column_type", "name", "operator"),
+    [
+        *(("halfvec(2)", name.replace("vector", "halfvec"), key) for key, name in CLASSES.items()),
+        ("bit(2)", "bit_hamming_ops", "<~>"),
+        ("bit(2)", "bit_jaccard_ops", "<%>"),
+    ],
+)
+def test_the_other_classes_have_the_names_of_pgvector(db, column_type, name, operator):
+    is_bit = column_type.startswith("bit")
+    values = [literal(v, "varbit" if is_bit else "halfvec") for v in ((1, 0), (0, 0), (9, 1))]
+    db.execute(f"CREATE TABLE t (id int, v {column_type}); SET enable_seqscan = off")
+    load(db, [*values, None])
+    db.execute(f"CREATE INDEX t_v ON t USING sstree (v {name})")
+    assert_exact(db, values[2], operator=operator)
+    batch = "SELECT tid, distance::text FROM pmaccel_knn('t_v', '{{1,1}}', 4)"
+    direct = db.execute(batch).fetchall()
+    db.execute("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY everyone ON t USING (true)")
+    db.execute("SET ROLE pg_read_all_data")
+    assert db.execute(batch).fetchall() == direct
+
+
+def test_halves_take_half_the_log_and_may_be_projected(db):
+    """A cast is how pgvector's manual indexes long vectors."""
+    random = np.random.default_rng(5)
+    vectors = random.normal(0, 1, (2000, 8)) @ random.normal(0, 1, (8, 400))
+    db.execute("CREATE TABLE t (id int, v vector(400)); SET enable_seqscan = off")
+    load(db, [literal(vector, "vector") for vector in vectors])
+    db.execute("CREATE INDEX t_v ON t USING sstree (v)")
+    db.execute("CREATE INDEX t_half ON t USING sstree ((v::halfvec(400)) halfvec_cosine_ops)")
+    logs = dict(db.execute("SELECT index::text, log_bytes FROM pmaccel_indexes"))
+    assert logs["t_half"] < 0.55 * logs["t_v"]
+    distance = f"v::halfvec(400) <=> '{literal(vectors[0] + vectors[1], 'halfvec')}'"
+    indexed = f"SELECT {distance} FROM t ORDER BY 1 LIMIT 20"
+    require_index(db, indexed, "t_half")
+    scanned = f"SELECT ({distance}) + 0 FROM t ORDER BY 1 LIMIT 20"
+    assert db.execute(indexed).fetchall() == db.execute(scanned).fetchall()
+    db.execute("SELECT pmaccel_check('t_half')")
+
+
+def test_bits_of_another_length_are_refused(db):
+    """Nine bits and ten take the same bytes."""
+    create(db, "varbit")
+    load(db, ["101010101"])
+    with pytest.raises(psycopg.errors.DataException, match="expected 9 dimensions, not 10"):
+        db.execute("INSERT INTO t VALUES (0, '1010101010')")
+    with pytest.raises(psycopg.errors.DataException, match="must not be empty"):
+        db.execute("INSERT INTO t VALUES (0, '')")
+    with pytest.raises(psycopg.errors.DataException, match="only 0 and 1"):
+        db.execute("SELECT pmaccel_knn('t_v', '{0,1,2}', 1)")
+    for tail in ("ORDER BY v <~> '1010101010' LIMIT 1", "WHERE v <%> '1010101010' < 1"):
+        require_index(db, f"SELECT id FROM t {tail}", "t_v")
+        with pytest.raises(psycopg.errors.DataException, match="different bit lengths"):
+            db.execute(f"SELECT id FROM t {tail}")
+
+
+@pytest.mark.parametrize("name", ["", "sparsevec_cosine_ops"])
+def test_sparse_vectors_are_refused_with_a_hint(db, name):
+    db.execute("CREATE TABLE t (v sparsevec(5))")
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match=r"(?s)sparsevec.*Index a cast"):
+        db.execute(f"CREATE INDEX ON t USING sstree (v {name})")
+
+
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_the_order_is_that_of_single_precision(db, operator):
     """These vectors are so nearly as far as each other that rounding decides their order."""
@@ -98,7 +175,7 @@ def test_a_dump_restores_with_the_extensions_in_other_schemas(db, database, shar
     require_index(db, "SELECT id FROM t WHERE v <=> '[3,3]' < 0.1", "t_v")
     classes = """
         SELECT amvalidate(oid) FROM pg_opclass WHERE opcnamespace = 'bridge'::regnamespace"""
-    assert db.execute(classes).fetchall() == [(True,)] * 4
+    assert db.execute(classes).fetchall() == [(True,)] * 18
 
 
 def test_a_batch_under_row_security_uses_no_approximate_index(db):

@@ -109,13 +109,23 @@ compare_neighbors(const void *left, const void *right)
 	return a->row < b->row ? -1 : a->row > b->row;
 }
 
+static SstreeMetric
+random_metric(const SstreeShape *shape)
+{
+	if (shape->coordinate_size == SSTREE_BITS)
+		return SSTREE_HAMMING + random_below(2);
+	if (shape->metrics != 0)
+		return __builtin_ctz(shape->metrics);
+	return random_below(METRICS + (shape->rough_distance != NULL));
+}
+
 SstreeScan
 model_random_scan(uint64_t *body)
 {
 	IndexEntry query = vector_entry(model.form, 1 + random_below(2 * model.last_row + 1), body);
 
 	return (SstreeScan){
-		.query = query.body, .query_size = query.size, .metric = random_below(METRICS)};
+		.query = query.body, .query_size = query.size, .metric = random_metric(&model.form->shape)};
 }
 
 SstreeNeighbor *

@@ -5,13 +5,16 @@
 
 #include <math.h>
 
+#include "index/sstree/halves.h"
+
 #define CLUSTERS 12
 #define NULL_ODDS 23
 #define SEARCH_ROUND 64
+#define LARGEST_HALF 65504
 
 #define FLOAT_SHAPE(width)                                                                         \
 	{                                                                                              \
-		sizeof(float), sstree_float_distance, memory_limit, NULL, width, false                     \
+		sizeof(float), sstree_float_distance, memory_limit, NULL, width, false, 0                  \
 	}
 
 size_t vector_memory_limit = 1U << 20;
@@ -101,21 +104,41 @@ point_distance(const void *a, const void *b, uint32_t dimensions)
 	return hypot(p[0] - q[0], p[1] - q[1]);
 }
 
+/* Decodes a half by the definition, so as not to share a fault with halves.h. */
+static float
+float_at(const SstreeShape *shape, const void *vector, uint32_t which)
+{
+	int half;
+	int exponent;
+
+	if (shape->coordinate_size != SSTREE_HALVES)
+		return ((const float *) vector)[which];
+	half = ((const uint16_t *) vector)[which];
+	exponent = half >> 10 & 31;
+	return (half >> 15 ? -0x1p-25F : 0x1p-25F) *
+		   (float) ((half & 1023) + (exponent > 0 ? 1024 : 0)) *
+		   (float) (1U << (exponent > 0 ? exponent : 1));
+}
+
 static double
 rough_distance(const SstreeShape *shape, SstreeMetric metric, const void *left, const void *right,
 			   uint32_t dimensions)
 {
-	const float *a = left;
-	const float *b = right;
-	float sums[4] = {0};
+	float sums[5] = {0};
 
 	for (uint32_t i = 0; i < dimensions; i++)
 	{
-		sums[0] += (a[i] - b[i]) * (a[i] - b[i]);
-		sums[1] += a[i] * b[i];
-		sums[2] += a[i] * a[i];
-		sums[3] += b[i] * b[i];
+		float a = float_at(shape, left, i);
+		float b = float_at(shape, right, i);
+
+		sums[0] += (a - b) * (a - b);
+		sums[1] += a * b;
+		sums[2] += a * a;
+		sums[3] += b * b;
+		sums[4] += fabsf(a - b);
 	}
+	if (metric == SSTREE_TAXICAB)
+		return sums[4];
 	if (metric == SSTREE_COSINE)
 		return 1 - sums[1] / sqrt((double) sums[2] * sums[3]);
 	return metric == SSTREE_EUCLIDEAN ? sqrt((double) sums[0]) : -sums[1];
@@ -129,7 +152,7 @@ const VectorForm parallel_form = {FLOAT_SHAPE(0), 5, parallel};
 const VectorForm thin_form = {FLOAT_SHAPE(0), 131, thin};
 const VectorForm short_projected_form = {FLOAT_SHAPE(4), 21, thin};
 const VectorForm coarse_form = {
-	{sizeof(float), sstree_float_distance, memory_limit, NULL, 0, true}, 29, clustered};
+	{sizeof(float), sstree_float_distance, memory_limit, NULL, 0, true, 0}, 29, clustered};
 const VectorForm point_form = {
 	{.coordinate_size = sizeof(double), .distance = point_distance, .memory_limit = memory_limit},
 	2,
@@ -153,24 +176,50 @@ rough_form(const VectorForm *form)
 	return changed;
 }
 
+VectorForm
+halved_form(const VectorForm *form)
+{
+	VectorForm changed = rough_form(form);
+
+	changed.shape.coordinate_size = SSTREE_HALVES;
+	return changed;
+}
+
+VectorForm
+signs_form(const VectorForm *form)
+{
+	VectorForm changed = *form;
+
+	changed.shape.coordinate_size = SSTREE_BITS;
+	return changed;
+}
+
 IndexEntry
 vector_entry(const void *form, RowId row, uint64_t *body)
 {
 	const VectorForm *vectors = form;
 	uint32_t width = vectors->shape.coordinate_size;
+	uint32_t size = sstree_vector_size(&vectors->shape, vectors->dimensions);
 
 	if (noise(row, UINT64_MAX) % NULL_ODDS == 0)
 		return (IndexEntry){.row = row};
+	if (width == SSTREE_BITS)
+		((uint8_t *) memset(body, 0, size))[size - 1] = (size - 1) * 8 - vectors->dimensions;
 	for (uint32_t i = 0; i < vectors->dimensions; i++)
 	{
 		double wide = vectors->coordinate(row, i);
 
 		if (width == sizeof(double))
 			((double *) body)[i] = wide;
+		else if (width == SSTREE_HALVES)
+			((uint16_t *) body)[i] =
+				half_from_float((float) fmax(fmin(wide, LARGEST_HALF), -LARGEST_HALF));
+		else if (width == SSTREE_BITS)
+			((uint8_t *) body)[i / 8] |= (wide > 0) << i % 8;
 		else
 			((float *) body)[i] = (float) wide;
 	}
-	return (IndexEntry){.row = row, .size = vectors->dimensions * width, .body = body};
+	return (IndexEntry){.row = row, .size = size, .body = body};
 }
 
 PoolStatus

@@ -32,6 +32,12 @@ extern VectorForm projected_form(const VectorForm *form, uint32_t width);
 /* The same vectors, ranked by sums in single precision. */
 extern VectorForm rough_form(const VectorForm *form);
 
+/* The same vectors in half precision, where they fit it. */
+extern VectorForm halved_form(const VectorForm *form);
+
+/* Their signs, as bits. */
+extern VectorForm signs_form(const VectorForm *form);
+
 /* What every form's shape gives as its memory limit. */
 extern size_t vector_memory_limit;
 

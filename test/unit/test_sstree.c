@@ -34,6 +34,15 @@ TEST(ties_are_scanned_in_order)
 	run_random_changes(&lattice_form, 5000);
 }
 
+TEST(halves_and_bits_are_scanned_in_order)
+{
+	VectorForm forms[] = {halved_form(&extreme_form), halved_form(&short_projected_form),
+						  halved_form(&lattice_form), signs_form(&thin_form)};
+
+	for (size_t i = 0; i < LENGTH(forms); i++)
+		run_random_changes(&forms[i], 500);
+}
+
 TEST(extreme_floats_are_scanned_in_order)
 {
 	run_random_changes(&extreme_form, 5000);
@@ -419,6 +428,7 @@ build_watched(void)
 
 TEST(builds_and_merges_hold_to_their_memory_and_report_progress)
 {
+	VectorForm halves = halved_form(&clustered_form);
 	const struct
 	{
 		const VectorForm *form;
@@ -426,6 +436,7 @@ TEST(builds_and_merges_hold_to_their_memory_and_report_progress)
 		size_t limit;
 	} cases[] = {{&lattice_form, 40000, 1U << 20},
 				 {&long_form, 2500, 1U << 20},
+				 {&halves, 9000, 1U << 20},
 				 {&thin_form, 9000, 6U << 20}};
 
 	for (size_t i = 0; i < LENGTH(cases); i++)

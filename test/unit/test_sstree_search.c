@@ -115,6 +115,19 @@ TEST(bounds_hold_for_sums_in_single_precision)
 	check_shells(&long_sums, 200, 12);
 }
 
+TEST(taxicab_bounds_hold_at_their_edges)
+{
+	for (size_t i = 0; i < LENGTH(float_forms); i++)
+	{
+		VectorForm form = i % 2 ? halved_form(float_forms[i]) : rough_form(float_forms[i]);
+
+		form.shape.metrics = 1U << SSTREE_TAXICAB;
+		check_shells(&form, 800, 10);
+		form.shape.forced_coarse = true;
+		check_shells(&form, 400, 6);
+	}
+}
+
 TEST(bounds_hold_at_the_greatest_length)
 {
 	VectorForm form = long_form;
@@ -218,6 +231,44 @@ TEST(every_metric_and_a_radius_prune)
 	CHECK(share_read(SSTREE_EUCLIDEAN, sstree_distance_rank(500), 12000) < 0.1);
 	CHECK(share_read(SSTREE_EUCLIDEAN, 0, 12000) > 0.9);
 	pool_close(&model.pool);
+}
+
+TEST(the_taxicab_distance_prunes)
+{
+	VectorForm form = rough_form(&clustered_form);
+
+	vector_memory_limit = 1U << 30;
+	model_begin(&form, 6000);
+	CHECK(share_read(SSTREE_TAXICAB, 0, 10) < 0.15);
+	pool_close(&model.pool);
+}
+
+/* All but one row in a hundred are copies of two vectors, one of which is zero. */
+static double
+repetitive(RowId row, uint32_t which)
+{
+	if (row > MAX_ROWS)
+		return row % 2 == 0 ? which % 3 : 0.01;
+	if (row % 100 != 0)
+		return row % 2 == 0 ? which % 3 : 0;
+	return clustered_form.coordinate(row, which);
+}
+
+TEST(a_search_beside_many_copies_reads_few_of_them)
+{
+	VectorForm form = {clustered_form.shape, 16, repetitive};
+
+	vector_memory_limit = 1U << 30;
+	for (int is_long = 0; is_long < 2; is_long++, form.dimensions = 256)
+	{
+		model_begin(&form, is_long ? 9000 : 30000);
+		for (int metric = 0; metric < METRICS; metric++)
+			CHECK(share_read(metric, 0, 10) < 0.05);
+		model_sweep(10);
+		model_check_structure();
+		model_check_scan();
+		pool_close(&model.pool);
+	}
 }
 
 static bool

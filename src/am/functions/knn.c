@@ -5,8 +5,6 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "access/genam.h"
 #include "access/table.h"
 #include "access/xlog.h"
@@ -78,34 +76,17 @@ open_relations(KnnCall *call, Oid index)
 static SstreeMetric
 choose_metric(Relation index, const char *name)
 {
-	Oid type = index->rd_opcintype[0];
+	uint32 metrics = sstree_index_metrics(index);
 
 	for (int metric = 0; metric < METRICS; metric++)
 		if ((name == NULL || strcmp(name, metric_operator_name(metric)) == 0) &&
-			OidIsValid(
-				get_opfamily_member(index->rd_opfamily[0], type, type, DISTANCE_STRATEGY(metric))))
+			(metrics >> metric & 1))
 			return metric;
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("index \"%s\" does not order by \"%s\"", RelationGetRelationName(index),
-				   name != NULL ? name : metric_operator_name(SSTREE_EUCLIDEAN)),
-			errhint("Name an operator of its operator class: \"<->\", \"<=>\" or \"<#>\"."));
-}
-
-/* Rounds as a cast to real[] does, with the same errors. */
-static const float *
-narrow_queries(const double *wide, uint32 count, uint32 dimensions)
-{
-	float *narrow = palloc((size_t) count * dimensions * sizeof(float));
-
-	for (size_t i = 0; i < (size_t) count * dimensions; i++)
-	{
-		narrow[i] = (float) wide[i];
-		if (unlikely(!isnormal(narrow[i]) && wide[i] != 0))
-			DirectFunctionCall1(dtof, Float8GetDatum(wide[i]));
-	}
-	for (size_t i = 0; i < count; i++)
-		vector_require_finite(narrow + i * dimensions, (int) dimensions);
-	return narrow;
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("index \"%s\" does not order by \"%s\"", RelationGetRelationName(index),
+			   name != NULL ? name : metric_operator_name(SSTREE_EUCLIDEAN)),
+		errhint("Name an operator of its operator class, such as \"<->\", \"<=>\" or \"<#>\"."));
 }
 
 static void
@@ -129,13 +110,11 @@ read_queries(KnnCall *call, ArrayType *array)
 				errmsg("a query has %u dimensions, and the limit is %d", dimensions,
 					   SSTREE_MAX_DIMENSIONS));
 	call->query_count = ARR_NDIM(array) == 2 ? ARR_DIMS(array)[0] : 1;
-	call->query_size = dimensions * call->type.shape.coordinate_size;
-	if (call->type.shape.coordinate_size == sizeof(float))
-		call->queries = (const char *) narrow_queries(wide, call->query_count, dimensions);
-	else if (dimensions == POINT_DIMENSIONS)
-		call->queries = (const char *) wide;
-	else
-		vector_raise_mismatch(POINT_DIMENSIONS, dimensions);
+	call->query_size = sstree_vector_size(&call->type.shape, dimensions);
+	call->queries = palloc((size_t) call->query_count * call->query_size);
+	for (uint32 i = 0; i < call->query_count; i++)
+		call->type.convert(&call->type, wide + (size_t) i * dimensions, dimensions,
+						   knn_query(call, i));
 }
 
 /*

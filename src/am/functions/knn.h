@@ -8,7 +8,7 @@
 #include "funcapi.h"
 #include "utils/rel.h"
 
-#include "am/methods/sstree/vector.h"
+#include "am/methods/vectors/vector.h"
 
 typedef struct KnnCall
 {
@@ -16,7 +16,7 @@ typedef struct KnnCall
 	Relation index;
 	VectorType type;
 	SstreeMetric metric;
-	const char *queries; /* their coordinates, as the index holds them */
+	char *queries; /* their coordinates, as the index holds them */
 	uint32 query_size;
 	uint32 query_count;
 	uint32 k;
@@ -38,7 +38,7 @@ typedef struct KnnMatch
 	ItemPointerData tid;
 } KnnMatch;
 
-static inline const void *
+static inline void *
 knn_query(const KnnCall *call, uint32 number)
 {
 	return call->queries + (size_t) number * call->query_size;

@@ -48,7 +48,7 @@ raise_misfit(const PartitionSearch *search)
 
 	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 			errmsg("cannot compare a query of %u dimensions with the vectors in index \"%s\"",
-				   call->query_size / call->type.shape.coordinate_size,
+				   sstree_vector_dimensions(&call->type.shape, call->queries, call->query_size),
 				   RelationGetRelationName(search->partition->index)));
 }
 
@@ -116,7 +116,7 @@ static void
 search_partition(PartitionSearch *search, uint32 first, uint32 count, Answer *answers)
 {
 	const KnnCall *call = search->call;
-	uint32 wanted = call->k;
+	uint32 wanted = calibrated_round_size(call->k, 1 - sstree_recall);
 	SstreeScan *scans = palloc(count * sizeof(SstreeScan));
 	SstreeNeighbor *found = palloc((size_t) count * wanted * sizeof(SstreeNeighbor));
 	uint32 *found_counts = palloc(count * sizeof(uint32));
@@ -125,7 +125,8 @@ search_partition(PartitionSearch *search, uint32 first, uint32 count, Answer *an
 		scans[i] = (SstreeScan){.query = knn_query(call, first + i),
 								.query_size = call->query_size,
 								.traversal = sstree_traversal,
-								.metric = call->metric};
+								.metric = call->metric,
+								.miss_rate = 1 - sstree_recall};
 	search_round(search->handle, search->partition->index, scans, count, wanted, found,
 				 found_counts);
 	for (uint32 i = 0; i < count; i++)

@@ -19,8 +19,8 @@ ss_basis_space(const BasisView *basis, uint32_t width)
 {
 	uint32_t used = basis->components < basis->dimensions ? basis->components : basis->dimensions;
 
-	/* A last stage that would be less than half full is not worth its cache line. */
-	uint32_t stages = (used - (width - 1) + DETAIL_COMPONENTS / 2) / DETAIL_COMPONENTS;
+	/* A last stage that would be less than a third full is not worth its cache line. */
+	uint32_t stages = (used - (width - 1) + DETAIL_COMPONENTS * 2 / 3) / DETAIL_COMPONENTS;
 
 	return (Space){width, stages > 0 ? stages : 1};
 }

@@ -98,8 +98,14 @@ start(Batch *batch, uint32_t scan)
 	runner->scan = scan;
 	*search = ss_search_make(batch->index, &batch->forest, &batch->scans[scan]);
 	search->found = (RankHeap){batch->found + (size_t) scan * batch->wanted, 0, batch->wanted};
-	ss_frontier_begin(search, &runner->frontier);
+	ss_frontier_begin(search, &runner->frontier, false);
 	POOL_TRY(ss_search_begin(search));
+	if (search->scan->miss_rate > 0)
+	{
+		/* To stop early, it has to take the leaves in its own order to the end. */
+		POOL_TRY(ss_traverse_nearest_first(search));
+		return finish(batch);
+	}
 	limit = search->read_bytes + BYTES_ALONE;
 	while (runner->frontier.heap.count > 0 && search->read_bytes < limit)
 		POOL_TRY(ss_frontier_step(search, &runner->frontier));

@@ -84,7 +84,7 @@ append_in_new_page(Pool *pool, _Atomic PoolOffset *link, const IndexEntry *entry
 static PoolStatus
 check_dimensions(PoolIndex *index, const ManifestView *manifest, const IndexEntry *entry)
 {
-	uint32_t given = entry->size / shape_of(index)->coordinate_size;
+	uint32_t given = entry_dimensions(shape_of(index), entry);
 	uint32_t expected;
 
 	if (given == 0)
@@ -129,7 +129,7 @@ ss_insert(PoolIndex *index, const IndexEntry *entry)
 	PoolStatus status;
 
 	CORE_ASSERT(pool_is_entered(index->pool));
-	if (entry->size > SSTREE_MAX_DIMENSIONS * shape_of(index)->coordinate_size)
+	if (entry_dimensions(shape_of(index), entry) > SSTREE_MAX_DIMENSIONS)
 		return pool_fail(index->pool, POOL_REJECTED, "a vector has more than %d dimensions",
 						 SSTREE_MAX_DIMENSIONS);
 	pool_lock(index->pool, POOL_LOCK_STRUCTURE, 0);

@@ -26,6 +26,9 @@
 /* Covers the builder itself, its list of packs, and the search that probes a new tree. */
 #define SUNDRY_BYTES (64U << 10)
 
+_Static_assert(COPIES_BYTES_PER_MEMBER >= CLUSTERER_BYTES_PER_MEMBER + 1,
+			   "one follows the other, and only the groups of copies remain");
+
 /* Far below any useful memory limit, this is spent on vectors all the same. */
 #define LEAST_MEMBER_BYTES (64U << 10)
 
@@ -46,12 +49,22 @@ struct SstreeBuilder
 	/* The memory that writing the next tree takes, beside the list. */
 	size_t fixed_bytes;
 	size_t bytes_per_member;
+
+	float floats[]; /* scratch, if the vectors are halves */
 };
+
+/* Principal components keep Euclidean distances, and no others. */
+static bool
+may_project(const SstreeShape *shape)
+{
+	return holds_floats(shape) && (sstree_served_metrics(shape) >> SSTREE_TAXICAB & 1) == 0;
+}
 
 SstreeBuilder *
 sstree_build_begin(PoolIndex *index, uint32_t declared_dimensions)
 {
-	SstreeBuilder *builder = index->pool->host->allocate(sizeof(SstreeBuilder));
+	size_t scratch = holds_halves(shape_of(index)) ? SSTREE_MAX_DIMENSIONS * sizeof(float) : 0;
+	SstreeBuilder *builder = index->pool->host->allocate(sizeof(SstreeBuilder) + scratch);
 
 	*builder = (SstreeBuilder){
 		.index = index,
@@ -59,7 +72,7 @@ sstree_build_begin(PoolIndex *index, uint32_t declared_dimensions)
 		.revision = {.dimensions = declared_dimensions, .declared = declared_dimensions != 0},
 		.dimensions_are_final = declared_dimensions != 0,
 		.list.host = index->pool->host,
-		.count_to_train = holds_floats(shape_of(index)) ? 0 : UINT64_MAX};
+		.count_to_train = may_project(shape_of(index)) ? 0 : UINT64_MAX};
 	for (int kind = 0; kind < PACK_KINDS; kind++)
 		builder->flat[kind].pack.kind = kind;
 	return builder;
@@ -105,7 +118,7 @@ choose_basis(SstreeBuilder *builder, TreePlan *plan)
 		POOL_TRY(ss_train(pool, &population, builder->memory_limit / TRAINING_RATIO, basis));
 		plan->basis = basis->matrix != NULL ? basis : NULL;
 	}
-	else if (basis->dimensions == plan->dimensions && holds_floats(shape_of(builder->index)) &&
+	else if (basis->dimensions == plan->dimensions && may_project(shape_of(builder->index)) &&
 			 ss_basis_suits(&population, basis))
 		plan->basis = basis;
 	if (builder->dimensions_are_final || plan->basis != NULL)
@@ -171,8 +184,8 @@ budget_tree(SstreeBuilder *builder)
 	if (builder->count_to_train != UINT64_MAX)
 		training = ss_training_bytes(dimensions, builder->memory_limit / TRAINING_RATIO);
 	builder->fixed_bytes =
-		SUNDRY_BYTES + clusterer_bytes(dimensions) + leaf_filler_bytes(dimensions);
-	builder->bytes_per_member = CLUSTERER_BYTES_PER_MEMBER;
+		SUNDRY_BYTES + clusterer_bytes(dimensions) + leaf_filler_bytes(dimensions, dimensions);
+	builder->bytes_per_member = COPIES_BYTES_PER_MEMBER;
 	if (training == 0 && builder->basis.matrix == NULL)
 		return;
 	builder->fixed_bytes += training + APPRAISAL_BYTES;
@@ -219,13 +232,21 @@ add(SstreeBuilder *builder, const IndexEntry *entry, Member in_place)
 {
 	const SstreeShape *shape = shape_of(builder->index);
 	PackKind kind = ss_vector_kind(shape, entry->body, entry->size);
-	bool fits = entry->size == builder->revision.dimensions * shape->coordinate_size;
-	bool is_long = entry->size >= LEAST_PLACED_SIZE;
+	uint32_t dimensions = entry_dimensions(shape, entry);
+	bool fits = dimensions == builder->revision.dimensions;
+	bool is_long = entry->size >= LEAST_PLACED_SIZE && !holds_halves(shape);
+	IndexEntry widened = {.row = entry->row, .size = dimensions * sizeof(float)};
 	PoolOffset offset;
 
 	builder->progress.added++;
 	if (kind != PACK_TREE || !fits)
 		return add_flat(builder, kind, entry, fits);
+	if (holds_halves(shape))
+	{
+		widened.body = halves_to_floats(entry->body, dimensions, builder->floats);
+		entry = &widened;
+		in_place = NULL;
+	}
 	if (is_full(builder, in_place != NULL || is_long ? 0 : entry->size))
 		POOL_TRY(write_members(builder));
 	if (waiting_count(builder) == 0)
@@ -258,7 +279,7 @@ settle_dimensions(SstreeBuilder *builder, uint32_t dimensions, bool alive)
 PoolStatus
 sstree_build_add(SstreeBuilder *builder, const IndexEntry *entry, bool alive)
 {
-	uint32_t dimensions = entry->size / shape_of(builder->index)->coordinate_size;
+	uint32_t dimensions = entry_dimensions(shape_of(builder->index), entry);
 
 	if (builder->status == POOL_OK)
 		builder->status = settle_dimensions(builder, dimensions, alive);

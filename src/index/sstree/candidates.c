@@ -1,6 +1,8 @@
 /*
  * The records that a round reads, and what their distances do to its reach.
  */
+#include <stdlib.h>
+
 #include "index/sstree/search.h"
 
 /* So much is on its way while one record is read: whole short ones, or the start of long ones. */
@@ -29,15 +31,21 @@ ss_search_note_ceiling(Search *search, uint64_t rank)
 static bool
 is_wanted(Search *search, const Record *record, SstreeNeighbor *neighbor)
 {
-	const SstreeScan *scan = search->scan;
-
 	neighbor->row = record->entry.row;
 	if (record->removed || (search->only_row != 0 && neighbor->row != search->only_row))
 		return false;
 	search->read_bytes += record->entry.size;
-	neighbor->rank = sstree_rank_by(search->shape, search->metric, &record->entry, scan->query,
-									scan->query_size);
-	return neighbor->rank <= search->reach_rank && comes_before(scan->position, *neighbor);
+	neighbor->rank = search_rank(search, &record->entry);
+	return neighbor->rank <= search->reach_rank && comes_before(search->scan->position, *neighbor);
+}
+
+static void
+take(Search *search, const Record *record, SstreeNeighbor neighbor)
+{
+	if (search->visit != NULL)
+		search->visit(search->context, &record->entry);
+	else if (rank_heap_keep_least(&search->found, neighbor))
+		ss_search_lower_reach(search, search->found.items[0].rank);
 }
 
 static void
@@ -45,12 +53,100 @@ offer(Search *search, const Record *record)
 {
 	SstreeNeighbor neighbor;
 
-	if (!is_wanted(search, record, &neighbor))
-		return;
-	if (search->visit != NULL)
-		search->visit(search->context, &record->entry);
-	else if (rank_heap_keep_least(&search->found, neighbor))
-		ss_search_lower_reach(search, search->found.items[0].rank);
+	if (is_wanted(search, record, &neighbor))
+		take(search, record, neighbor);
+}
+
+/* Can the round do without this place in the order, and so without all later ones? */
+static bool
+is_too_late(const Search *search, SstreeNeighbor place)
+{
+	const RankHeap *found = &search->found;
+
+	return place.rank > search->reach_rank ||
+		   (search->only_row != 0 && place.row > search->only_row) ||
+		   (found->count > 0 && found->count == found->capacity &&
+			!comes_before(place, found->items[0]));
+}
+
+static bool
+is_too_early(const Search *search, SstreeNeighbor place)
+{
+	return !comes_before(search->scan->position, place) || place.row < search->only_row;
+}
+
+/* Offers a record whose rank is known.  Returns false if it comes too late. */
+static bool
+offer_tie(Search *search, const Record *record, uint64_t rank)
+{
+	SstreeNeighbor place = {rank, record->entry.row};
+
+	search->read_bytes += CACHE_LINE;
+	if (is_too_late(search, place))
+		return false;
+	if (!record->removed && !is_too_early(search, place))
+		take(search, record, place);
+	return true;
+}
+
+static PoolStatus
+offer_copies(Search *search, PoolOffset listed)
+{
+	uint32_t first = 0;
+	CopyView copies;
+	Record record;
+	uint64_t rank;
+
+	POOL_TRY(ss_copy_list_read(search->pool, listed, &copies));
+	POOL_TRY(record_read(search->pool, copies.records[0], &record));
+	rank = search_rank(search, &record.entry);
+	search->read_bytes += record.entry.size;
+
+	/* Finds the first copy that is not too early. */
+	for (uint32_t end =
+			 is_too_early(search, (SstreeNeighbor){rank, record.entry.row}) ? copies.count : 0;
+		 first < end;)
+	{
+		uint32_t middle = (first + end) / 2;
+
+		POOL_TRY(record_read(search->pool, copies.records[middle], &record));
+		if (is_too_early(search, (SstreeNeighbor){rank, record.entry.row}))
+			first = middle + 1;
+		else
+			end = middle;
+	}
+	search->pool->host->check_interrupts();
+	for (uint32_t i = first; i < copies.count; i++)
+	{
+		POOL_TRY(record_read(search->pool, copies.records[i], &record));
+		if (!offer_tie(search, &record, rank))
+			break;
+	}
+	return POOL_OK;
+}
+
+PoolStatus
+ss_search_scan_ties(Search *search, ChainCursor cursor)
+{
+	uint64_t rank = 0;
+	Record record;
+
+	for (uint64_t i = 1; chain_next_record(&cursor, &record); i++)
+	{
+		uint64_t least_row = cursor_page(&cursor)->least_row;
+
+		if (rank == 0)
+			rank = search_rank(search, &record.entry);
+		if (rank > search->reach_rank || rank < search->scan->position.rank)
+			break;
+		if (!offer_tie(search, &record, rank) &&
+			((least_row & ROWS_UNSORTED) == 0 ||
+			 is_too_late(search, (SstreeNeighbor){rank, least_row - ROWS_UNSORTED})))
+			cursor.position = cursor.end;
+		if (i % RECORDS_BETWEEN_PAUSES == 0)
+			search->pool->host->check_interrupts();
+	}
+	return cursor.status;
 }
 
 PoolStatus
@@ -59,6 +155,7 @@ ss_search_sound(Search *search, PoolOffset offset)
 	SstreeNeighbor neighbor;
 	Record record;
 
+	POOL_TRY(first_copy(search->pool, &offset));
 	POOL_TRY(record_read(search->pool, offset, &record));
 	if (is_wanted(search, &record, &neighbor))
 		ss_search_note_ceiling(search, neighbor.rank);
@@ -92,6 +189,18 @@ drop_distant(const Search *search, Candidate *candidates, uint32_t count)
 	return kept;
 }
 
+static PoolStatus
+offer_listed(Search *search, PoolOffset listed)
+{
+	Record record;
+
+	if (UNLIKELY(listed & LEADS_TO_COPIES))
+		return offer_copies(search, listed);
+	POOL_TRY(record_read(search->pool, listed, &record));
+	offer(search, &record);
+	return POOL_OK;
+}
+
 PoolStatus
 ss_search_resolve(Search *search, Candidate *candidates, uint32_t count)
 {
@@ -105,8 +214,6 @@ ss_search_resolve(Search *search, Candidate *candidates, uint32_t count)
 	count = drop_distant(search, candidates, count);
 	for (uint32_t i = 0; i < count; i++)
 	{
-		Record record;
-
 		if (i % RECORDS_BETWEEN_PAUSES == 0)
 			search->pool->host->check_interrupts();
 		for (; asked < count && asked <= i + ahead; asked++)
@@ -114,10 +221,30 @@ ss_search_resolve(Search *search, Candidate *candidates, uint32_t count)
 				search_prefetch(search, *candidates[asked].record, size);
 		if (candidates[i].least > search->reach)
 			continue;
-		POOL_TRY(record_read(search->pool, *candidates[i].record, &record));
-		offer(search, &record);
+		POOL_TRY(offer_listed(search, *candidates[i].record));
 	}
 	return POOL_OK;
+}
+
+static int
+compare_candidates(const void *left, const void *right)
+{
+	uint64_t a = sstree_distance_rank(((const Candidate *) left)->least);
+	uint64_t b = sstree_distance_rank(((const Candidate *) right)->least);
+
+	return (a > b) - (a < b);
+}
+
+/* If the nearest are read first, the reach falls at once and spares most of the others. */
+PoolStatus
+ss_search_resolve_all(Search *search)
+{
+	uint32_t count = drop_distant(search, search->candidates, search->candidate_count);
+
+	if (search->projected != NULL && search->visit == NULL)
+		qsort(search->candidates, count, sizeof(Candidate), compare_candidates);
+	search->candidate_count = 0;
+	return ss_search_resolve(search, search->candidates, count);
 }
 
 PoolStatus
@@ -127,12 +254,20 @@ ss_search_add_candidate(Search *search, Candidate candidate)
 	{
 		search->candidate_count = drop_distant(search, search->candidates, search->candidate_count);
 		if (search->candidate_count > search->candidate_capacity / 4 * 3)
-		{
-			POOL_TRY(ss_search_resolve(search, search->candidates, search->candidate_count));
-			search->candidate_count = 0;
-		}
+			POOL_TRY(ss_search_resolve_all(search));
 	}
 	__builtin_prefetch(candidate.record);
 	search->candidates[search->candidate_count++] = candidate;
 	return POOL_OK;
+}
+
+PoolStatus
+ss_search_consider(Search *search, double least, double most, const PoolOffset *record)
+{
+	if (search_can_skip(search, least, most))
+		return POOL_OK;
+	search->gains += (least + most) / 2 <= search->reach;
+	if (least > search->passed && most >= least)
+		ss_search_note_ceiling(search, sstree_distance_rank(most));
+	return ss_search_add_candidate(search, (Candidate){least, record});
 }

@@ -65,6 +65,7 @@ create_page(Pool *pool, BlockPurpose purpose, uint64_t size, PoolOffset *offset,
 	(*page)->size = size;
 	(*page)->check = page_check(*offset, size);
 	(*page)->older_scrap = 0;
+	(*page)->least_row = 0;
 	atomic_store_explicit(&(*page)->removals, 0, memory_order_relaxed);
 	atomic_store_explicit(&(*page)->next, 0, memory_order_relaxed);
 	atomic_store_explicit(&(*page)->used, sizeof(ChainPage), memory_order_relaxed);
@@ -154,6 +155,28 @@ ss_node_read(Pool *pool, PoolOffset offset, const Space spaces[2], NodeView *vie
 		return pool_failure(pool);
 	view->inner = is_leaf ? NULL : (const InnerNode *) node;
 	view->leaf = is_leaf ? (const Leaf *) node : NULL;
+	return POOL_OK;
+}
+
+PoolStatus
+ss_copy_list_read(Pool *pool, PoolOffset listed, CopyView *view)
+{
+	PoolOffset offset = listed - LEADS_TO_COPIES;
+	const CopyList *list;
+	uint64_t count;
+
+	if (offset % CACHE_LINE != 0 || offset >= POOL_MAX_SIZE)
+		return pool_fail(pool, POOL_DAMAGED, "a list of copies is out of place");
+	list = pool_at(pool, offset, sizeof(CopyList));
+	if (list == NULL)
+		return pool_failure(pool);
+	count = list->count;
+	if (count == 0 || count > MOST_COPIES)
+		return pool_fail(pool, POOL_DAMAGED, "a list of copies has an impossible size");
+	list = pool_at(pool, offset, copy_list_size(count));
+	if (list == NULL)
+		return pool_failure(pool);
+	*view = (CopyView){(uint32_t) count, list->records};
 	return POOL_OK;
 }
 

@@ -121,6 +121,29 @@ typedef struct NodeView
 extern PoolStatus ss_node_read(Pool *pool, PoolOffset offset, const Space spaces[2],
 							   NodeView *view);
 
+/* A CopyList whose count was checked, and which is mapped in full. */
+typedef struct CopyView
+{
+	uint32_t count;
+	const PoolOffset *records;
+} CopyView;
+
+/* Takes an offset with LEADS_TO_COPIES. */
+extern PoolStatus ss_copy_list_read(Pool *pool, PoolOffset listed, CopyView *view);
+
+/* Turns what a leaf lists into the offset of a record. */
+static inline PoolStatus
+first_copy(Pool *pool, PoolOffset *listed)
+{
+	CopyView view;
+
+	if (LIKELY((*listed & LEADS_TO_COPIES) == 0))
+		return POOL_OK;
+	POOL_TRY(ss_copy_list_read(pool, *listed, &view));
+	*listed = view.records[0];
+	return POOL_OK;
+}
+
 /* Makes a chain that nobody else can see.  Its pages are scrap until a manifest names them. */
 typedef struct ChainWriter
 {

@@ -29,6 +29,20 @@ sstree_float_negative_product(const void *a, const void *b, uint32_t dimensions)
 	return 0 - ss_kernels->product(a, b, dimensions);
 }
 
+/* The counts are exact, so these are pgvector's results to the last bit. */
+static uint64_t
+rank_bits(SstreeMetric metric, const uint8_t *a, const uint8_t *b, uint32_t size)
+{
+	BitCounts counts;
+
+	if (a[size - 1] != b[size - 1])
+		return SSTREE_RANK_MISFIT;
+	counts = ss_kernels->count_bits(a, b, size - 1);
+	if (metric != SSTREE_JACCARD)
+		return sstree_distance_rank(counts.either - counts.both);
+	return sstree_distance_rank(counts.both == 0 ? 1 : 1 - (double) counts.both / counts.either);
+}
+
 static double
 distance_by(const SstreeShape *shape, SstreeMetric metric, const void *a, const void *b,
 			uint32_t dimensions)
@@ -50,6 +64,8 @@ sstree_rank_by(const SstreeShape *shape, SstreeMetric metric, const IndexEntry *
 		return SSTREE_RANK_NULL;
 	if (entry->size != query_size)
 		return SSTREE_RANK_MISFIT;
+	if (holds_bits(shape))
+		return rank_bits(metric, entry->body, query, query_size);
 	return sstree_distance_rank(
 		distance_by(shape, metric, entry->body, query, query_size / shape->coordinate_size));
 }

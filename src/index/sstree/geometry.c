@@ -6,12 +6,27 @@
 /* In steps of a grid: more than the rounding of (point - origin) * scale inside its limits. */
 #define GRID_MARGIN 0x1p-20
 
+double
+ss_vector_length(const SstreeShape *shape, const void *vector, uint32_t dimensions)
+{
+	const uint16_t *halves = vector;
+	double square = 0;
+
+	if (!holds_halves(shape))
+		return float_length(vector, dimensions);
+	for (uint32_t i = 0; i < dimensions; i++)
+	{
+		double value = half_is_finite(halves[i]) ? half_to_float(halves[i]) : INFINITY;
+
+		square += value * value;
+	}
+	return sqrt(square);
+}
+
 /* Written so that a vector that is not finite is loose. */
 static PackKind
-floats_kind(const float *vector, uint32_t dimensions)
+floats_kind(double length)
 {
-	double length = float_length(vector, dimensions);
-
 	if (length == 0)
 		return PACK_ZERO;
 	return length >= LEAST_LENGTH && length <= GREATEST_LENGTH ? PACK_TREE : PACK_LOOSE;
@@ -37,8 +52,10 @@ ss_vector_kind(const SstreeShape *shape, const void *vector, uint32_t size)
 {
 	if (size == 0)
 		return PACK_LAST;
+	if (holds_bits(shape))
+		return PACK_LOOSE;
 	if (holds_floats(shape))
-		return floats_kind(vector, size / sizeof(float));
+		return floats_kind(ss_vector_length(shape, vector, size / shape->coordinate_size));
 	return doubles_kind(vector, size / sizeof(double));
 }
 

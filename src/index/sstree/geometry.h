@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "index/doubles.h"
+#include "index/sstree/halves.h"
 #include "index/sstree/kernels.h"
 
 /* For what is computed in doubles, and for what is computed in floats. */
@@ -62,10 +63,13 @@ wide_end_clear(double *wide, uint32_t width)
 	memset(wide + wide_length(width) - CENTRE_LANES, 0, CENTRE_LANES * sizeof(double));
 }
 
+/* Of floats or of halves. */
+extern double ss_vector_length(const SstreeShape *shape, const void *vector, uint32_t dimensions);
+
 /* Where a vector belongs, if its length is the tree's. */
 extern PackKind ss_vector_kind(const SstreeShape *shape, const void *vector, uint32_t size);
 
-/* Converts to a wide_length() of doubles, which is exact. */
+/* Converts floats or doubles to a wide_length() of doubles, which is exact. */
 extern void ss_vector_widen(const SstreeShape *shape, const void *vector, uint32_t dimensions,
 							double *wide);
 

@@ -245,5 +245,83 @@ deflate(float *row, const float *other, size_t length)
 		*(Floats *) (row + i) -= *(const Floats *) (other + i) * shared;
 }
 
-const Kernels KERNEL_TABLE = {square_distance, product,    widen,  shift,    narrow, centre_squares,
-							  centre_products, scan_codes, refine, multiply, deflate};
+typedef uint32_t Words __attribute__((vector_size(sizeof(Floats)), aligned(4), may_alias));
+typedef int16_t Shorts __attribute__((vector_size(sizeof(Floats))));
+
+#define WORD_LANES (sizeof(Words) / sizeof(uint32_t))
+
+/* Sums some lanes of a group.  Each word of codes holds pairs of coordinates, as the query does. */
+KERNEL static ALWAYS_INLINE Words
+sum_gaps(const uint32_t *line, size_t width, uint32_t bits, const int16_t *query)
+{
+	uint32_t mask = ((1U << bits) - 1) * 0x10001;
+	Words sums = {0};
+
+	for (size_t i = 0; i < width; i += coordinates_per_word(bits), line += CODE_LANES)
+	{
+		__builtin_prefetch((const char *) line + PREFETCH_DISTANCE);
+		UNROLLED
+		for (uint32_t j = 0; j < coordinates_per_word(bits); j += 2)
+		{
+			Words codes = (*(const Words *) line >> code_shift(bits, j) & mask)
+						  << GAP_FRACTION_BITS;
+			Shorts gaps =
+				(Shorts) codes - (Shorts) ((Words){0} + (uint32_t) pair_at(query + i + j));
+			Shorts signs = gaps >> 15;
+			Words pairs = (Words) ((gaps ^ signs) - signs);
+
+			sums += (pairs & UINT16_MAX) + (pairs >> 16);
+		}
+	}
+	return sums;
+}
+
+KERNEL static uint32_t
+scan_gaps(const LeafArrays *leaf, uint32_t from, uint32_t to, const int16_t *query, int32_t limit,
+		  GapHits *hits)
+{
+	uint32_t count = 0;
+
+	for (uint32_t base = from * CODE_LANES; base < to * CODE_LANES; base += WORD_LANES)
+	{
+		const uint32_t *line = group_at(leaf, base)->codes + base % CODE_LANES;
+		Words sums = leaf->bits == COARSE_BITS ? sum_gaps(line, leaf->width, COARSE_BITS, query)
+											   : sum_gaps(line, leaf->width, FINE_BITS, query);
+
+		for (uint32_t lane = 0; lane < WORD_LANES; lane++)
+		{
+			hits->positions[count] = base + lane;
+			hits->sums[count] = (int32_t) sums[lane];
+			count += (int32_t) sums[lane] <= limit;
+		}
+	}
+	return count;
+}
+
+KERNEL static BitCounts
+count_bits(const uint8_t *a, const uint8_t *b, size_t bytes)
+{
+	BitCounts counts = {0};
+	size_t i = 0;
+
+	for (; i + sizeof(uint64_t) <= bytes; i += sizeof(uint64_t))
+	{
+		uint64_t left;
+		uint64_t right;
+
+		memcpy(&left, a + i, sizeof(left));
+		memcpy(&right, b + i, sizeof(right));
+		counts.both += __builtin_popcountll(left & right);
+		counts.either += __builtin_popcountll(left | right);
+	}
+	for (; i < bytes; i++)
+	{
+		counts.both += __builtin_popcount(a[i] & b[i]);
+		counts.either += __builtin_popcount(a[i] | b[i]);
+	}
+	return counts;
+}
+
+const Kernels KERNEL_TABLE = {square_distance, product,         widen,      shift,  narrow,
+							  centre_squares,  centre_products, scan_codes, refine, multiply,
+							  deflate,         scan_gaps,       count_bits};

@@ -42,6 +42,24 @@ typedef struct Hits
 	float scores[MAX_LEAF_COUNT];
 } Hits;
 
+/* scan_gaps() takes a query in these fractions of a step, so that a fine code's still fit 15 bits.
+ */
+#define GAP_FRACTION_BITS 7
+#define GAP_FRACTIONS (1 << GAP_FRACTION_BITS)
+
+typedef struct GapHits
+{
+	uint32_t positions[MAX_LEAF_COUNT];
+	int32_t sums[MAX_LEAF_COUNT];
+} GapHits;
+
+/* Of the places in two vectors of bits. */
+typedef struct BitCounts
+{
+	uint32_t both;
+	uint32_t either;
+} BitCounts;
+
 /* One stage of a query of length 1. */
 typedef struct QueryStage
 {
@@ -93,6 +111,12 @@ typedef struct Kernels
 
 	/* Takes from a row what it shares with another, of length 1. */
 	void (*deflate)(float *row, const float *other, size_t length);
+
+	/* As scan_codes(), by the sum of the absolute differences from a query that is biased too. */
+	uint32_t (*scan_gaps)(const LeafArrays *leaf, uint32_t from, uint32_t to, const int16_t *query,
+						  int32_t limit, GapHits *hits);
+
+	BitCounts (*count_bits)(const uint8_t *a, const uint8_t *b, size_t bytes);
 } Kernels;
 
 extern const Kernels *ss_kernels;

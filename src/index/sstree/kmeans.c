@@ -25,13 +25,12 @@ typedef struct Sample
 } Sample;
 
 void
-ss_clusterer_begin(Clusterer *clusterer, const PoolIndex *index, uint32_t dimensions,
-				   uint32_t most_members)
+ss_clusterer_begin(Clusterer *clusterer, const PoolHost *host, const SstreeShape *shape,
+				   uint32_t dimensions, uint32_t most_members)
 {
-	const PoolHost *host = index->pool->host;
 	size_t vector_size = wide_length(dimensions) * sizeof(double);
 
-	*clusterer = (Clusterer){.host = host, .shape = shape_of(index), .dimensions = dimensions};
+	*clusterer = (Clusterer){.host = host, .shape = shape, .dimensions = dimensions};
 	clusterer->wide = host->allocate(vector_size);
 	clusterer->sums = host->allocate(FANOUT * vector_size);
 	clusterer->centres = host->allocate(centres_size(dimensions, FANOUT));

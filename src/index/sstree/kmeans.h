@@ -43,8 +43,8 @@ typedef struct Division
 	double centre_lengths[FANOUT];
 } Division;
 
-extern void ss_clusterer_begin(Clusterer *clusterer, const PoolIndex *index, uint32_t dimensions,
-							   uint32_t most_members);
+extern void ss_clusterer_begin(Clusterer *clusterer, const PoolHost *host, const SstreeShape *shape,
+							   uint32_t dimensions, uint32_t most_members);
 extern void ss_clusterer_end(Clusterer *clusterer);
 
 /* Lloyd's algorithm on a sample, seeded by k-means++; then each member joins its nearest centre. */

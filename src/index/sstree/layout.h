@@ -35,8 +35,11 @@ typedef struct ChainPage
 	_Atomic uint64_t used; /* bytes, this header included */
 	PoolOffset older_scrap;
 	_Atomic uint64_t removals; /* in a chain's first page: see SstreePart.  Never flushed. */
-	uint64_t padding;
+	uint64_t least_row;        /* in a page of a pack's records; may have ROWS_UNSORTED added */
 } ChainPage;
+
+/* The page's records are not in the order of their rows. */
+#define ROWS_UNSORTED (UINT64_C(1) << 63)
 
 _Static_assert(sizeof(ChainPage) == CACHE_LINE, "a page's first node starts on a cache line");
 
@@ -63,6 +66,10 @@ typedef enum PackKind
 	PACK_KINDS
 } PackKind;
 
+/* The metrics that trees prune by, and the rates of misses that patience.c calibrates for. */
+#define TREE_METRICS (SSTREE_TAXICAB + 1)
+#define MISS_RATES 8
+
 typedef struct Pack
 {
 	uint64_t id;
@@ -76,10 +83,11 @@ typedef struct Pack
 	uint64_t bytes; /* of the same */
 	RowId least_row;
 	RowId greatest_row;
-	uint64_t probed_bytes; /* that a typical search of a tree reads */
+	uint64_t probed_bytes;                      /* that a typical search of a tree reads */
+	uint8_t patience[TREE_METRICS][MISS_RATES]; /* see patience.h; zero if not calibrated */
 } Pack;
 
-STORED_SIZE(Pack, 80);
+STORED_SIZE(Pack, 112);
 
 static inline bool
 pack_spans_row(const Pack *pack, RowId row)
@@ -115,9 +123,39 @@ shape_of(const PoolIndex *index)
 }
 
 static inline bool
+holds_halves(const SstreeShape *shape)
+{
+	return shape->coordinate_size == SSTREE_HALVES;
+}
+
+/* Halves count, since trees take them as floats. */
+static inline bool
 holds_floats(const SstreeShape *shape)
 {
-	return shape->coordinate_size == sizeof(float);
+	return shape->coordinate_size == sizeof(float) || holds_halves(shape);
+}
+
+static inline bool
+holds_bits(const SstreeShape *shape)
+{
+	return shape->coordinate_size == SSTREE_BITS;
+}
+
+/* The shape of the vectors that a tree is built over. */
+static inline SstreeShape
+shape_in_trees(const SstreeShape *shape)
+{
+	SstreeShape widened = *shape;
+
+	if (holds_halves(shape))
+		widened.coordinate_size = sizeof(float);
+	return widened;
+}
+
+static inline uint32_t
+entry_dimensions(const SstreeShape *shape, const IndexEntry *entry)
+{
+	return sstree_vector_dimensions(shape, entry->body, entry->size);
 }
 
 #endif

@@ -18,6 +18,19 @@
 #define DEVIATION_SAMPLES 63
 #define WORST_TO_MEAN_ERROR 1.15
 
+static void
+note_row_in_page(Pool *pool, PackWriter *writer, PoolOffset offset, RowId row)
+{
+	ChainPage *page = (ChainPage *) (pool->base + writer->records.last);
+	RowId least = page->least_row & ~ROWS_UNSORTED;
+
+	if (offset == writer->records.last + sizeof(ChainPage))
+		page->least_row = row;
+	else if (row < writer->last_row)
+		page->least_row = (row < least ? row : least) + ROWS_UNSORTED;
+	writer->last_row = row;
+}
+
 PoolStatus
 ss_pack_append(Pool *pool, PackWriter *writer, const IndexEntry *entry, PoolOffset *offset)
 {
@@ -25,6 +38,7 @@ ss_pack_append(Pool *pool, PackWriter *writer, const IndexEntry *entry, PoolOffs
 
 	POOL_TRY(ss_chain_append(pool, &writer->records, record_size(entry->size), offset));
 	record_write((StoredRecord *) (pool->base + *offset), entry);
+	note_row_in_page(pool, writer, *offset, entry->row);
 	if (pack->count == 0 || entry->row < pack->least_row)
 		pack->least_row = entry->row;
 	if (entry->row > pack->greatest_row)
@@ -39,16 +53,18 @@ LeafFiller
 ss_leaf_filler_make(const PoolIndex *index, Space space, uint32_t dimensions)
 {
 	size_t length = wide_length(space.width);
-	double *scratch = index->pool->host->allocate(leaf_filler_bytes(space.width));
+	double *scratch = index->pool->host->allocate(leaf_filler_bytes(space.width, dimensions));
 
 	return (LeafFiller){.pool = index->pool,
-						.shape = shape_of(index),
+						.shape = shape_in_trees(shape_of(index)),
+						.narrows = holds_halves(shape_of(index)),
 						.space = space,
 						.pack.pack = {.kind = PACK_TREE, .dimensions = dimensions},
 						.wide = scratch,
 						.least = scratch + length,
 						.greatest = scratch + 2 * length,
-						.code = (int16_t *) (scratch + 3 * length)};
+						.code = (int16_t *) (scratch + 3 * length),
+						.halves = (uint16_t *) (scratch + 3 * length) + length};
 }
 
 void
@@ -60,7 +76,7 @@ ss_leaf_filler_release(const LeafFiller *filler)
 static const double *
 widen_member(const LeafFiller *filler, Member member)
 {
-	ss_vector_widen(filler->shape, member->body, filler->space.width, filler->wide);
+	ss_vector_widen(&filler->shape, member->body, filler->space.width, filler->wide);
 	return filler->wide;
 }
 
@@ -69,7 +85,7 @@ vector_length(const LeafFiller *filler, Member member)
 {
 	if (filler->space.stages > 0)
 		return member_sketch(member, filler->space)->length;
-	return holds_floats(filler->shape) ? float_length(member->body, filler->space.width) : 0;
+	return holds_floats(&filler->shape) ? float_length(member->body, filler->space.width) : 0;
 }
 
 static void
@@ -122,9 +138,9 @@ measure_deviation(const LeafFiller *filler, const Member *members, uint32_t coun
 
 	for (uint32_t i = 1; i <= DEVIATION_SAMPLES; i++)
 	{
-		double distance = filler->shape->distance(
-			members[0]->body, members[(count - 1) * i / DEVIATION_SAMPLES]->body,
-			filler->space.width);
+		double distance = filler->shape.distance(members[0]->body,
+												 members[(count - 1) * i / DEVIATION_SAMPLES]->body,
+												 filler->space.width);
 
 		sum += distance / DEVIATION_SAMPLES;
 		squares += distance * distance / DEVIATION_SAMPLES;
@@ -158,7 +174,7 @@ ss_leaf_prepare(LeafFiller *filler, const Member *members, uint32_t count, uint3
 	filler->side = measure_box(filler, members, count);
 	if (filler->space.stages > 0)
 		return FINE_BITS;
-	if (filler->shape->forced_coarse ||
+	if (filler->shape.forced_coarse ||
 		coarse_codes_pay(filler, members, count, crowd, filler->side))
 		return COARSE_BITS;
 	return FINE_BITS;
@@ -171,7 +187,7 @@ fit_grid(const LeafFiller *filler, Leaf *leaf)
 	bool is_coarse = leaf->node.code_bits == COARSE_BITS;
 
 	leaf->scale = (is_coarse ? 1 << COARSE_BITS : 2 * CODE_LIMIT) / filler->side;
-	if (holds_floats(filler->shape))
+	if (holds_floats(&filler->shape))
 		leaf->scale = lesser(leaf->scale, MOST_STEPS / (leaf->middle + leaf->half_range));
 	for (uint32_t i = 0; i < filler->space.width; i++)
 		leaf->origin[i] = (filler->least[i] + filler->greatest[i] + is_coarse / leaf->scale) / 2;
@@ -207,6 +223,45 @@ encode_member(const LeafFiller *filler, Leaf *leaf, const LeafArrays *arrays, ui
 			member_sketch(member, filler->space)->details[stage];
 }
 
+/* Appends the member's record unless the pack has it already. */
+static PoolStatus
+place_record(LeafFiller *filler, Member member, PoolOffset *offset)
+{
+	uint32_t dimensions = filler->pack.pack.dimensions;
+	IndexEntry entry = {.row = member->word & RECORD_ROW_MASK,
+						.size = dimensions * filler->shape.coordinate_size,
+						.body = member->body};
+
+	if (filler->base != NULL)
+	{
+		*offset = (const char *) member - filler->base;
+		return POOL_OK;
+	}
+	if (filler->narrows)
+	{
+		entry.body = halves_from_floats(member->body, dimensions, filler->halves);
+		entry.size = dimensions * SSTREE_HALVES;
+	}
+	return ss_pack_append(filler->pool, &filler->pack, &entry, offset);
+}
+
+static PoolStatus
+place_copies(LeafFiller *filler, const CopyGroup *group, PoolOffset *listed)
+{
+	size_t size = copy_list_size(group->other_count + 1);
+	CopyList *list;
+
+	filler->pool->host->check_interrupts();
+	POOL_TRY(ss_chain_append(filler->pool, filler->nodes, size, listed));
+	list = memset(filler->pool->base + *listed, 0, size);
+	*listed += LEADS_TO_COPIES;
+	list->count = group->other_count + 1;
+	for (uint32_t i = 0; i < list->count; i++)
+		POOL_TRY(
+			place_record(filler, i == 0 ? group->first : group->others[i - 1], &list->records[i]));
+	return POOL_OK;
+}
+
 PoolStatus
 ss_leaf_fill(LeafFiller *filler, Leaf *leaf, const Member *members)
 {
@@ -216,18 +271,14 @@ ss_leaf_fill(LeafFiller *filler, Leaf *leaf, const Member *members)
 	fit_grid(filler, leaf);
 	for (uint32_t i = 0; i < leaf->node.count; i++)
 	{
-		Member record = filler->space.stages > 0
-							? member_sketch(members[i], filler->space)->original
-							: members[i];
-		IndexEntry entry = {.row = record->word & RECORD_ROW_MASK,
-							.size = filler->pack.pack.dimensions * filler->shape->coordinate_size,
-							.body = record->body};
+		Member original = filler->space.stages > 0
+							  ? member_sketch(members[i], filler->space)->original
+							  : members[i];
+		const CopyGroup *group = ss_copies_of(&filler->copies, original);
 
 		encode_member(filler, leaf, &arrays, i, members[i]);
-		if (filler->base != NULL)
-			arrays.records[i] = (const char *) record - filler->base;
-		else
-			POOL_TRY(ss_pack_append(filler->pool, &filler->pack, &entry, &arrays.records[i]));
+		POOL_TRY(group != NULL ? place_copies(filler, group, &arrays.records[i])
+							   : place_record(filler, original, &arrays.records[i]));
 	}
 	return POOL_OK;
 }

@@ -5,12 +5,13 @@
 #define PMACCEL_SSTREE_LEAF_FILL_H
 
 #include "index/sstree/chain.h"
-#include "index/sstree/kmeans.h"
+#include "index/sstree/copies.h"
 
 typedef struct PackWriter
 {
 	Pack pack;
 	ChainWriter records;
+	RowId last_row;
 } PackWriter;
 
 extern PoolStatus ss_pack_append(Pool *pool, PackWriter *writer, const IndexEntry *entry,
@@ -40,23 +41,28 @@ sketched_member_size(Space space)
 typedef struct LeafFiller
 {
 	Pool *pool;
-	const SstreeShape *shape;
+	SstreeShape shape; /* of the members */
+	bool narrows;      /* the records hold halves */
 	Space space;
 	PackWriter pack;
-	const char *base; /* unless NULL, the pack has its records already, in this mapping */
-	double side;      /* the longest of the next leaf's bounding box */
+	Copies copies;
+	ChainWriter *nodes; /* takes the lists of copies */
+	const char *base;   /* unless NULL, the pack has its records already, in this mapping */
+	double side;        /* the longest of the next leaf's bounding box */
 
 	/* Scratch, each as long as a wide point. */
 	double *wide;
 	double *least;
 	double *greatest;
 	int16_t *code;
+	uint16_t *halves; /* as long as a vector */
 } LeafFiller;
 
 static inline size_t
-leaf_filler_bytes(uint32_t width)
+leaf_filler_bytes(uint32_t width, uint32_t dimensions)
 {
-	return wide_length(width) * (3 * sizeof(double) + sizeof(int16_t));
+	return wide_length(width) * (3 * sizeof(double) + sizeof(int16_t)) +
+		   dimensions * sizeof(uint16_t);
 }
 
 extern LeafFiller ss_leaf_filler_make(const PoolIndex *index, Space space, uint32_t dimensions);

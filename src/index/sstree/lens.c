@@ -110,6 +110,7 @@ ss_lens_aim(const Search *search, Lens *lens)
 			radius.constant + FLOAT_MARGIN * bend + RELATIVE_MARGIN * lens->middle * lens->middle;
 	}
 	limit = square + lens->slack * (2 * sqrt(greater(square + bend, 0)) + lens->slack);
+	lens->spare = limit - square + lens->noise;
 	limit += RELATIVE_MARGIN * fabs(limit) + lens->noise - lens->query_square;
 	lens->sieve.limit =
 		lens->reach == INFINITY ? INFINITY : (float) (limit + FLOAT_MARGIN * fabs(limit));

@@ -26,6 +26,7 @@ typedef struct Lens
 
 	Sieve sieve;
 	double reach; /* the true distance that the sieve lets through */
+	double spare; /* what the sieve's limit has been raised by, for slack and noise */
 } Lens;
 
 /* The sieve is still to be aimed. */

@@ -81,7 +81,7 @@ ss_manifest_dimensions(PoolIndex *index, const ManifestView *view, uint32_t *dim
 
 	*dimensions = view->stored->dimensions;
 	while (*dimensions == 0 && chain_next_record(&buffer, &record))
-		*dimensions = record.entry.size / shape_of(index)->coordinate_size;
+		*dimensions = entry_dimensions(shape_of(index), &record.entry);
 	if (*dimensions > SSTREE_MAX_DIMENSIONS)
 		return pool_fail(index->pool, POOL_DAMAGED, "a vector has an impossible length");
 	return buffer.status;
@@ -230,7 +230,7 @@ ss_pack_lacks_tree(const PoolIndex *index, const Pack *pack)
 	Record first;
 
 	return pack->kind == PACK_LOOSE && chain_next_record(&cursor, &first) &&
-		   first.entry.size == pack->dimensions * shape->coordinate_size &&
+		   first.entry.size == sstree_vector_size(shape, pack->dimensions) &&
 		   ss_vector_kind(shape, first.entry.body, first.entry.size) == PACK_TREE;
 }
 

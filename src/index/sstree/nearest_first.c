@@ -3,7 +3,7 @@
  * query. Best-first search (Hjaltason and Samet, 1999) goes by the lower bound instead; where
  * spheres overlap that starts with the largest, and the reach falls later.
  */
-#include "index/sstree/search.h"
+#include "index/sstree/patience.h"
 
 #define FIRST_CAPACITY 256
 
@@ -44,18 +44,23 @@ enqueue(const Search *search, Frontier *frontier, double centre, double least, P
 
 /* A small tree may be one leaf, which is better scanned once there is a reach. */
 void
-ss_frontier_begin(const Search *search, Frontier *frontier)
+ss_frontier_begin(const Search *search, Frontier *frontier, bool may_stop)
 {
 	const Forest *forest = search->forest;
 
 	*frontier =
 		(Frontier){.heap = {search->pool->host->allocate(FIRST_CAPACITY * sizeof(SstreeNeighbor)),
 							0, FIRST_CAPACITY}};
-	for (uint32_t i = 0; i < forest->pack_count; i++)
-		if (ss_search_uses_tree(search, &forest->packs[i]))
-			enqueue(search, frontier,
-					forest->packs[i].count > MAX_LEAF_COUNT ? -INFINITY : INFINITY, -INFINITY,
-					forest->packs[i].root);
+	for (const Pack *pack = forest->packs; pack < forest->packs + forest->pack_count; pack++)
+	{
+		double patience = search->scan->miss_rate > 0 ? ss_tree_patience(search, pack) : 0;
+
+		if (!ss_search_uses_tree(search, pack) || (patience > 0) != may_stop)
+			continue;
+		enqueue(search, frontier, pack->count > MAX_LEAF_COUNT ? -INFINITY : INFINITY, -INFINITY,
+				pack->root);
+		frontier->patience += patience;
+	}
 }
 
 void
@@ -102,15 +107,29 @@ ss_frontier_step(Search *search, Frontier *frontier)
 	return POOL_OK;
 }
 
+static PoolStatus
+traverse(Search *search, bool may_stop)
+{
+	PoolStatus status = POOL_OK;
+	Drought drought = ss_drought_make();
+	Frontier frontier;
+
+	ss_frontier_begin(search, &frontier, may_stop);
+	while (frontier.heap.count > 0 && status == POOL_OK && drought.codes <= frontier.patience)
+	{
+		status = ss_frontier_step(search, &frontier);
+		if (may_stop && status == POOL_OK)
+			status = ss_drought_update(&drought, search);
+	}
+	ss_frontier_release(search, &frontier);
+	return status;
+}
+
+/* The trees that have no calibration are the small ones, and are better searched with a reach. */
 PoolStatus
 ss_traverse_nearest_first(Search *search)
 {
-	PoolStatus status = POOL_OK;
-	Frontier frontier;
-
-	ss_frontier_begin(search, &frontier);
-	while (frontier.heap.count > 0 && status == POOL_OK)
-		status = ss_frontier_step(search, &frontier);
-	ss_frontier_release(search, &frontier);
-	return status;
+	if (search->scan->miss_rate > 0)
+		POOL_TRY(traverse(search, true));
+	return traverse(search, false);
 }

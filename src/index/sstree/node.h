@@ -90,6 +90,28 @@ typedef struct CodeGroup
 
 STORED_SIZE(CodeGroup, 64);
 
+/* Keeps a list of copies within a small page. */
+#define MOST_COPIES 4000
+
+/* Added to an offset in LeafArrays.records that leads to a CopyList, and not to a record. */
+#define LEADS_TO_COPIES 1
+
+/* Records with the same vector, which share a code.  It follows their leaf in the chain. */
+typedef struct CopyList
+{
+	uint64_t count;
+	PoolOffset records[]; /* in the order of their rows */
+} CopyList;
+
+STORED_SIZE(CopyList, 8);
+
+static inline size_t
+copy_list_size(uint64_t count)
+{
+	return (sizeof(CopyList) + count * sizeof(PoolOffset) + CACHE_LINE - 1) / CACHE_LINE *
+		   CACHE_LINE;
+}
+
 #define DETAIL_COMPONENTS 56
 
 /* One stage of one vector. */

@@ -63,11 +63,7 @@ consider_hit(Search *search, const Lens *lens, uint32_t position, float score)
 	double least = distance.least - search_tolerance(search, distance.least, lens->longest);
 	double most = distance.most + search_tolerance(search, distance.most, lens->longest);
 
-	if (search_can_skip(search, least, most))
-		return POOL_OK;
-	if (least > search->passed && most >= least)
-		ss_search_note_ceiling(search, sstree_distance_rank(most));
-	return ss_search_add_candidate(search, (Candidate){least, &lens->arrays.records[position]});
+	return ss_search_consider(search, least, most, &lens->arrays.records[position]);
 }
 
 static PoolStatus

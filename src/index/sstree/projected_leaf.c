@@ -2,6 +2,11 @@
  * A leaf of a projected tree.  Its codes bound a distance from below only: they assume that what
  * the points leave out of the vector and of the query is parallel.  Each stage of details replaces
  * a part of that assumption by the facts.
+ *
+ * Where the details leave little out, they also tell nearly how far a vector is at most.  Such
+ * guesses lower the reach, so that only the vectors still within it at the end are read.  They need
+ * no proof, because a round is exact up to its reach however that was chosen; a wrong one costs
+ * another round.
  */
 #include "index/sstree/lens.h"
 
@@ -10,18 +15,66 @@
 #define MOST_SOUNDINGS 256
 #define SOUNDING_BYTES_TO_PREFETCH 512
 
+/*
+ * A first round for so few neighbours ranks only the last few of twice as many best scores.  Enough
+ * lies within the farthest of those.
+ */
+#define MOST_ROUGHLY_SOUNDED 32
+#define ROUGH_SOUNDINGS 3
+
+/* A guess is used if it is above the lower bound by at most this share of the distance. */
+#define CLOSE_GUESS_SHARE 0.15
+
 /* Suspects that are likely to lower the reach are ranked at once, so many together. */
 #define MOST_LIKELY 64
+
+/* A removed record tells that the leaf may have too few others. */
+static PoolStatus
+sound_roughly(Search *search, const Lens *lens, RankHeap *best)
+{
+	uint64_t farthest = 0;
+
+	for (int i = 0; i < ROUGH_SOUNDINGS && best->count > 0; i++)
+	{
+		PoolOffset offset = lens->arrays.records[rank_heap_pop(best).row];
+		Record record;
+		uint64_t rank;
+
+		POOL_TRY(first_copy(search->pool, &offset));
+		POOL_TRY(record_read(search->pool, offset, &record));
+		search->read_bytes += record.entry.size;
+		rank = record.removed ? UINT64_MAX : search_rank(search, &record.entry);
+		farthest = rank > farthest ? rank : farthest;
+	}
+	if (farthest != 0)
+		ss_search_lower_reach(search, farthest);
+	return POOL_OK;
+}
+
+/* The guesses will count these records again, so their own distances are then forgotten. */
+static PoolStatus
+sound_each(Search *search, const Lens *lens, const RankHeap *best)
+{
+	for (uint32_t i = 0; i < best->count; i++)
+		search_prefetch(search, lens->arrays.records[best->items[i].row],
+						SOUNDING_BYTES_TO_PREFETCH);
+	for (uint32_t i = 0; i < best->count; i++)
+		POOL_TRY(ss_search_sound(search, lens->arrays.records[best->items[i].row]));
+	search->ceilings.count = 0;
+	return POOL_OK;
+}
 
 static PoolStatus
 take_soundings(Search *search, Lens *lens, Hits *hits)
 {
-	double wanted = SOUNDINGS_PER_NEIGHBOR * search->found.capacity;
+	uint32_t neighbors = search->found.capacity;
+	bool is_rough = search->scan->position.row == 0 && neighbors <= MOST_ROUGHLY_SOUNDED;
+	double wanted = is_rough ? 2 * neighbors + ROUGH_SOUNDINGS : SOUNDINGS_PER_NEIGHBOR * neighbors;
 	SstreeNeighbor best[MOST_SOUNDINGS] = {0};
 	RankHeap heap = {best, 0, (uint32_t) lesser(wanted, MOST_SOUNDINGS)};
 	uint32_t count;
 
-	if (heap.capacity == 0 || wanted > lesser(lens->count, MOST_SOUNDINGS))
+	if (neighbors == 0 || wanted > lesser(lens->count, MOST_SOUNDINGS))
 		return POOL_OK;
 	count = lens_scan(lens, 0, groups_of(lens->count, CODE_LANES), hits);
 	for (uint32_t i = 0; i < count; i++)
@@ -31,28 +84,64 @@ take_soundings(Search *search, Lens *lens, Hits *hits)
 		rank_heap_keep_least(&heap,
 							 (SstreeNeighbor){sstree_distance_rank(value), hits->positions[i]});
 	}
-	for (uint32_t i = 0; i < heap.count; i++)
-		search_prefetch(search, lens->arrays.records[best[i].row], SOUNDING_BYTES_TO_PREFETCH);
-	for (uint32_t i = 0; i < heap.count; i++)
-		POOL_TRY(ss_search_sound(search, lens->arrays.records[best[i].row]));
+	if (is_rough)
+		POOL_TRY(sound_roughly(search, lens, &heap));
+	if (search->reach == INFINITY)
+		POOL_TRY(sound_each(search, lens, &heap));
 	ss_lens_aim(search, lens);
 	return POOL_OK;
 }
 
 /* The surplus is by how much a suspect's unread part could exceed its need. */
 static double
+distance_at(const Search *search, const Visit *visit, double surplus, double length)
+{
+	if (search->metric == SSTREE_EUCLIDEAN)
+		return sqrt(
+			greater(round_down(visit->reach * visit->reach) - 2 * search->length * surplus, 0));
+	if (search->metric == SSTREE_COSINE)
+		return visit->reach - surplus / length;
+	return visit->reach - search->length * surplus;
+}
+
+static double
 least_distance(const Search *search, const Visit *visit, double surplus)
 {
-	double least;
+	double least = distance_at(search, visit, surplus, visit->shortest);
 
-	if (search->metric == SSTREE_EUCLIDEAN)
-		least = sqrt(
-			greater(round_down(visit->reach * visit->reach) - 2 * search->length * surplus, 0));
-	else if (search->metric == SSTREE_COSINE)
-		least = visit->reach - surplus / visit->shortest;
-	else
-		least = visit->reach - search->length * surplus;
 	return least - search_tolerance(search, least, visit->longest);
+}
+
+/*
+ * Notes a ceiling for a suspect that has passed all stages, if we can make a close guess.  Its
+ * bound took every rounding and its unread part to be in its favour; the guess takes them to be
+ * against it.
+ */
+static bool
+guess_ceiling(Search *search, const Suspect *suspect, double surplus, double least)
+{
+	const ProjectedQuery *query = search->projected;
+	const Visit *visit = &query->visits[suspect->visit];
+	const QueryStage *stage = &query->stages[search->spaces[1].stages - 1];
+	double favour = visit->spare + suspect->detail->rest * stage->rest;
+	double scale = least;
+	double most;
+
+	for (const Detail *detail = suspect->detail;; detail -= suspect->stride, stage--)
+	{
+		favour += detail->step * stage->allowance;
+		if (stage == query->stages)
+			break;
+	}
+	surplus -= 2 * favour;
+	most = distance_at(search, visit, surplus, surplus > 0 ? visit->longest : visit->shortest);
+	most += search_tolerance(search, most, visit->longest);
+	if (search->metric == SSTREE_NEGATIVE_PRODUCT)
+		scale += search->length * visit->longest;
+	if (!(least > search->passed && most >= least && most - least <= CLOSE_GUESS_SHARE * scale))
+		return false;
+	ss_search_note_ceiling(search, sstree_distance_rank(most));
+	return true;
 }
 
 PoolStatus
@@ -79,7 +168,8 @@ ss_refine_suspects(Search *search)
 							   &visit->records[suspect->position]};
 
 		/* Unread parts are mostly at right angles, and add nothing. */
-		if (suspect->need > 0)
+		search->gains += suspect->need <= 0;
+		if (suspect->need > 0 || guess_ceiling(search, suspect, surplus, candidate.least))
 			POOL_TRY(ss_search_add_candidate(search, candidate));
 		else
 			likely[likely_count++] = candidate;
@@ -120,8 +210,9 @@ add_suspects(Search *search, const Leaf *leaf, const Lens *lens, const Hits *hit
 					  lens->count, position, visit};
 	}
 	query->suspect_count += count;
-	query->visits[visit] = (Visit){lens->arrays.records, lens->reach,
-								   greater(leaf->middle - leaf->half_range, 0), lens->longest};
+	query->visits[visit] =
+		(Visit){lens->arrays.records, lens->reach, greater(leaf->middle - leaf->half_range, 0),
+				lens->longest, per_step * HALF_STEP + per_room * lens->spare};
 }
 
 PoolStatus

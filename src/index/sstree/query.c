@@ -3,11 +3,14 @@
  */
 #include "index/sstree/query.h"
 
-#include "index/sstree/search.h"
+#include "index/sstree/patience.h"
 
 /* Enough to tell data that prunes from data that does not. */
 #define PROBES 4
 #define PROBE_NEIGHBORS 10
+
+/* Ranking a record, however short, takes as long as streaming so many more bytes. */
+#define RANKING_BYTES 128
 
 PoolStatus
 sstree_search(PoolIndex *index, SstreeScan *scan, uint32_t wanted, SstreeNeighbor *found,
@@ -42,18 +45,33 @@ sstree_visit(PoolIndex *index, SstreeScan *scan, uint64_t last_rank, EntryVisito
 	return POOL_OK;
 }
 
-PoolStatus
-ss_probe_tree(PoolIndex *index, Pack *pack, const BasisView *basis, const Member *members)
+/* Steps by the golden ratio spread any number of probes evenly. */
+Search
+ss_probing_search(Probing *probing, SstreeMetric metric)
 {
-	Forest forest = {pack, 1, *basis, chain_cursor(index->pool, 0)};
+	const SstreeShape *shape = shape_of(probing->index);
+	const Pack *pack = probing->forest.packs;
+	const void *query =
+		probing->members[(++probing->drawn * GOLDEN_WORD >> 32) * pack->count >> 32]->body;
+
+	if (holds_halves(shape))
+		query = halves_from_floats(query, pack->dimensions, probing->halves);
+	probing->scan = (SstreeScan){.query = query,
+								 .query_size = sstree_vector_size(shape, pack->dimensions),
+								 .metric = metric};
+	return ss_search_make(probing->index, &probing->forest, &probing->scan);
+}
+
+static PoolStatus
+measure_reads(Probing *probing, Pack *pack)
+{
+	SstreeMetric metric = __builtin_ctz(sstree_served_metrics(shape_of(probing->index)));
 	SstreeNeighbor found[PROBE_NEIGHBORS];
 	uint64_t bytes = 0;
 
-	for (uint64_t probe = 0; probe < PROBES; probe++)
+	for (int probe = 0; probe < PROBES; probe++)
 	{
-		SstreeScan scan = {.query = members[pack->count * (2 * probe + 1) / 2 / PROBES]->body,
-						   .query_size = pack->dimensions * shape_of(index)->coordinate_size};
-		Search search = ss_search_make(index, &forest, &scan);
+		Search search = ss_probing_search(probing, metric);
 
 		search.found = (RankHeap){found, 0, PROBE_NEIGHBORS};
 		POOL_TRY(ss_search_execute(&search));
@@ -61,6 +79,22 @@ ss_probe_tree(PoolIndex *index, Pack *pack, const BasisView *basis, const Member
 	}
 	pack->probed_bytes = bytes / PROBES;
 	return POOL_OK;
+}
+
+PoolStatus
+ss_probe_tree(PoolIndex *index, Pack *pack, const BasisView *basis, const Member *members)
+{
+	const PoolHost *host = index->pool->host;
+	Probing probing = {.index = index,
+					   .forest = {pack, 1, *basis, chain_cursor(index->pool, 0)},
+					   .members = members,
+					   .halves = host->allocate(pack->dimensions * sizeof(uint16_t))};
+	PoolStatus status = measure_reads(&probing, pack);
+
+	if (status == POOL_OK)
+		status = ss_calibrate_tree(&probing, pack);
+	host->release(probing.halves);
+	return status;
 }
 
 PoolStatus
@@ -84,7 +118,9 @@ sstree_estimate(PoolIndex *index, SstreeWork *work)
 	{
 		const Pack *pack = &manifest.stored->packs[i];
 
-		work->first_round_bytes += pack->kind == PACK_LOOSE ? pack->bytes : pack->probed_bytes;
+		work->first_round_bytes += pack->probed_bytes;
+		if (pack->kind == PACK_LOOSE)
+			work->first_round_bytes += pack->bytes + pack->count * RANKING_BYTES;
 		work->record_bytes += pack->bytes;
 	}
 	return POOL_OK;

@@ -39,11 +39,19 @@ concerns(const Search *search, const Pack *pack)
 	return search->only_row == 0 || pack_spans_row(pack, search->only_row);
 }
 
+/* Do the proofs hold for this query and this pack?  All its distances are then finite. */
+static bool
+is_bounded(const Search *search, const Pack *pack)
+{
+	return pack->kind == PACK_TREE && search->uses_trees &&
+		   pack->dimensions == search->dimensions &&
+		   !(pack->projected && search->metric == SSTREE_TAXICAB);
+}
+
 bool
 ss_search_uses_tree(const Search *search, const Pack *pack)
 {
-	return pack->kind == PACK_TREE && search->uses_trees &&
-		   pack->dimensions == search->dimensions && concerns(search, pack);
+	return is_bounded(search, pack) && search->passed < INFINITY && concerns(search, pack);
 }
 
 PoolStatus
@@ -74,9 +82,9 @@ describe_query(Search *search)
 							 ? PACK_LOOSE
 							 : ss_vector_kind(search->shape, scan->query, scan->query_size);
 	search->uses_trees = search->query_kind == PACK_TREE ||
-						 (search->query_kind == PACK_ZERO && search->metric == SSTREE_EUCLIDEAN);
+						 (search->query_kind == PACK_ZERO && measures_gaps(search->metric));
 	if (holds_floats(search->shape))
-		search->length = float_length(scan->query, search->dimensions);
+		search->length = ss_vector_length(search->shape, scan->query, search->dimensions);
 	if (search->shape->rough_distance != NULL)
 	{
 		search->tolerance += ROUGH_TOLERANCE * (search->dimensions + ROUGH_EXTRA_DIMENSIONS);
@@ -88,24 +96,25 @@ Search
 ss_search_make(PoolIndex *index, const Forest *forest, const SstreeScan *scan)
 {
 	const SstreeShape *shape = shape_of(index);
-	Search search = {.pool = index->pool,
-					 .shape = shape,
-					 .scan = scan,
-					 .forest = forest,
-					 .metric = holds_floats(shape) ? scan->metric : SSTREE_EUCLIDEAN,
-					 .dimensions = scan->query_size / shape->coordinate_size,
-					 .tolerance = RELATIVE_MARGIN,
-					 .least_tolerance = ABSOLUTE_MARGIN,
-					 .passed =
-						 scan->position.row == 0 ? -INFINITY : rank_bound(scan->position.rank),
-					 .reach = INFINITY,
-					 .reach_rank = UINT64_MAX};
+	Search search = {
+		.pool = index->pool,
+		.shape = shape,
+		.scan = scan,
+		.forest = forest,
+		.metric = shape->coordinate_size != sizeof(double) ? scan->metric : SSTREE_EUCLIDEAN,
+		.dimensions = sstree_vector_dimensions(shape, scan->query, scan->query_size),
+		.tolerance = RELATIVE_MARGIN,
+		.least_tolerance = ABSOLUTE_MARGIN,
+		.passed = scan->position.row == 0 ? -INFINITY : rank_bound(scan->position.rank),
+		.reach = INFINITY,
+		.reach_rank = UINT64_MAX};
 
 	describe_query(&search);
 	if (scan->last_rank != 0)
 		ss_search_lower_reach(&search, scan->last_rank);
 	if (scan->round_rank != 0)
 		ss_search_lower_reach(&search, scan->round_rank);
+	search.first_reach_rank = search.reach_rank;
 	return search;
 }
 
@@ -123,14 +132,14 @@ uses_basis(const Search *search)
 }
 
 static void
-project_query(Search *search)
+project_query(Search *search, const void *query)
 {
 	const BasisView *basis = &search->forest->basis;
 	ProjectedQuery *projected = search->pool->host->allocate(
 		sizeof(ProjectedQuery) + wide_length(basis->space.width) * sizeof(double));
 	Projection projection;
 
-	ss_project(basis, &search->scan->query, 1, search->shifted, search->rounded, &projection);
+	ss_project(basis, &query, 1, search->shifted, search->rounded, &projection);
 	ss_sketch_query(&projection, basis->space, projected->point, projected->stages);
 	projected->blur = direction_blur(search->dimensions);
 	projected->suspect_count = projected->visit_count = 0;
@@ -146,12 +155,14 @@ ss_search_begin(Search *search)
 	const SstreeScan *scan = search->scan;
 	size_t length = search->uses_trees ? wide_length(search->dimensions) : 0;
 	uint32_t wanted = search->found.capacity;
+	SstreeShape shape = shape_in_trees(search->shape);
+	const void *query = scan->query;
 	double *wide;
 
 	search->candidate_capacity = 2 * wanted + SPARE_CANDIDATES;
 	search->candidates = search->pool->host->allocate(
 		search->candidate_capacity * sizeof(Candidate) + wanted * sizeof(SstreeNeighbor) +
-		length * (2 * sizeof(double) + sizeof(int16_t)));
+		length * (2 * sizeof(double) + sizeof(int16_t) + sizeof(float)));
 	search->ceilings =
 		(RankHeap){(SstreeNeighbor *) (search->candidates + search->candidate_capacity), 0, wanted};
 	wide = (double *) (search->ceilings.items + wanted);
@@ -159,41 +170,46 @@ ss_search_begin(Search *search)
 	search->rounded = (int16_t *) (search->shifted + length);
 	if (search->uses_trees)
 	{
-		ss_vector_widen(search->shape, scan->query, search->dimensions, wide);
+		if (holds_halves(search->shape))
+			query =
+				halves_to_floats(query, search->dimensions, (float *) (search->rounded + length));
+		ss_vector_widen(&shape, query, search->dimensions, wide);
 		search->spaces[0].width = search->dimensions;
 		search->points[0] = wide;
 	}
 	if (uses_basis(search))
-		project_query(search);
+		project_query(search, query);
 	for (uint32_t i = 0; i < scan->locator_count; i++)
 		POOL_TRY(ss_search_add_candidate(search, (Candidate){-INFINITY, &scan->locators[i]}));
 	return POOL_OK;
-}
-
-/* One zero vector speaks for all. */
-static bool
-reaches_zeros(const Search *search, const Pack *pack)
-{
-	ChainCursor cursor = chain_cursor(search->pool, pack->records);
-	Record record;
-
-	return !chain_next_record(&cursor, &record) ||
-		   sstree_rank_by(search->shape, search->metric, &record.entry, search->scan->query,
-						  search->scan->query_size) <= search->reach_rank;
 }
 
 /* Must the records of this pack be read one by one? */
 static bool
 needs_reading(const Search *search, const Pack *pack)
 {
-	if (search->only_row != 0 || !concerns(search, pack) || ss_search_uses_tree(search, pack))
+	if (search->only_row != 0 || !concerns(search, pack) || is_bounded(search, pack))
 		return false;
-	if (pack->kind == PACK_ZERO)
-		return reaches_zeros(search, pack);
-	if (pack->kind == PACK_LOOSE ||
+	if (pack->kind == PACK_LOOSE || pack->kind == PACK_ZERO ||
 		(pack->kind == PACK_TREE && pack->dimensions == search->dimensions))
 		return true;
 	return search->reach_rank >= SSTREE_RANK_INFINITE;
+}
+
+/* One zero vector speaks for all, and so does one NULL.  Only points come last beside NULLs. */
+static bool
+has_one_rank(const Search *search, const Pack *pack)
+{
+	return pack->kind == PACK_ZERO ||
+		   (pack->kind == PACK_LAST && search->shape->coordinate_size != sizeof(double));
+}
+
+PoolStatus
+ss_search_settle(Search *search)
+{
+	if (search->projected != NULL)
+		POOL_TRY(ss_refine_suspects(search));
+	return ss_search_resolve_all(search);
 }
 
 PoolStatus
@@ -201,14 +217,16 @@ ss_search_finish(Search *search)
 {
 	const Forest *forest = search->forest;
 
-	if (search->projected != NULL)
-		POOL_TRY(ss_refine_suspects(search));
-	POOL_TRY(ss_search_resolve(search, search->candidates, search->candidate_count));
+	POOL_TRY(ss_search_settle(search));
 	POOL_TRY(ss_search_scan_chain(search, forest->buffer));
-	for (uint32_t i = 0; i < forest->pack_count; i++)
-		if (needs_reading(search, &forest->packs[i]))
-			POOL_TRY(
-				ss_search_scan_chain(search, chain_cursor(search->pool, forest->packs[i].records)));
+	for (const Pack *pack = forest->packs; pack < forest->packs + forest->pack_count; pack++)
+	{
+		ChainCursor cursor = chain_cursor(search->pool, pack->records);
+
+		if (needs_reading(search, pack))
+			POOL_TRY(has_one_rank(search, pack) ? ss_search_scan_ties(search, cursor)
+												: ss_search_scan_chain(search, cursor));
+	}
 	return POOL_OK;
 }
 
@@ -226,8 +244,9 @@ ss_search_execute(Search *search)
 	PoolStatus status = ss_search_begin(search);
 
 	if (status == POOL_OK)
-		status = search->scan->traversal == SSTREE_PSB ? ss_traverse_psb(search)
-													   : ss_traverse_nearest_first(search);
+		status = search->scan->traversal == SSTREE_PSB && search->scan->miss_rate == 0
+					 ? ss_traverse_psb(search)
+					 : ss_traverse_nearest_first(search);
 	if (status == POOL_OK)
 		status = ss_search_finish(search);
 	ss_search_release(search);

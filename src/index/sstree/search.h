@@ -31,6 +31,7 @@ typedef struct Visit
 	double reach; /* in true distances, when the leaf was scanned */
 	double shortest;
 	double longest;
+	double spare; /* how much of a suspect's surplus is only the allowance for its code */
 } Visit;
 
 /* Details are read once this many suspects wait, so that their cache misses overlap. */
@@ -77,6 +78,7 @@ typedef struct Search
 	double passed;
 	double reach;
 	uint64_t reach_rank;
+	uint64_t first_reach_rank; /* what the scan itself asked for */
 
 	RankHeap found;
 	RankHeap ceilings; /* upper bounds of entries that lie past the scan's position */
@@ -88,6 +90,8 @@ typedef struct Search
 	int16_t *rounded;
 	uint64_t node_bytes; /* of all nodes visited */
 	uint64_t read_bytes; /* about how much of those, and of records, was read */
+	uint64_t scanned;    /* codes */
+	uint64_t gains;      /* those that seemed to be within reach */
 } Search;
 
 /* Bounds on the distance of every vector below a child. */
@@ -107,6 +111,20 @@ rank_bound(uint64_t rank)
 	return rank < SSTREE_RANK_INFINITE ? sstree_rank_distance(rank) : INFINITY;
 }
 
+/* Euclidean spheres bound both of these, since no taxicab distance is less than the Euclidean. */
+static inline bool
+measures_gaps(SstreeMetric metric)
+{
+	return metric == SSTREE_EUCLIDEAN || metric == SSTREE_TAXICAB;
+}
+
+static inline uint64_t
+search_rank(const Search *search, const IndexEntry *entry)
+{
+	return sstree_rank_by(search->shape, search->metric, entry, search->scan->query,
+						  search->scan->query_size);
+}
+
 /* Strict, or ties would be lost; and false if a bound is NaN. */
 static inline bool
 search_can_skip(const Search *search, double least, double most)
@@ -118,7 +136,7 @@ search_can_skip(const Search *search, double least, double most)
 static inline double
 search_tolerance(const Search *search, double distance, double longest)
 {
-	if (search->metric == SSTREE_EUCLIDEAN)
+	if (measures_gaps(search->metric))
 		return search->tolerance * fabs(distance) + search->least_tolerance;
 	return search->tolerance * (search->metric == SSTREE_COSINE ? 1 : search->length * longest);
 }
@@ -143,6 +161,9 @@ extern PoolStatus ss_search_begin(Search *search);
 extern PoolStatus ss_search_finish(Search *search);
 extern void ss_search_release(Search *search);
 
+/* Reads what the leaves scanned so far have left in the running. */
+extern PoolStatus ss_search_settle(Search *search);
+
 /* All four but the first. */
 extern PoolStatus ss_search_execute(Search *search);
 
@@ -164,24 +185,36 @@ extern void ss_search_note_ceiling(Search *search, uint64_t rank);
 /* Notes a record's own distance as a ceiling, and no more. */
 extern PoolStatus ss_search_sound(Search *search, PoolOffset offset);
 
+/* Takes a record whose distance has bounds from both sides. */
+extern PoolStatus ss_search_consider(Search *search, double least, double most,
+									 const PoolOffset *record);
+
 extern PoolStatus ss_search_add_candidate(Search *search, Candidate candidate);
 extern PoolStatus ss_search_resolve(Search *search, Candidate *candidates, uint32_t count);
+extern PoolStatus ss_search_resolve_all(Search *search);
 extern PoolStatus ss_search_scan_chain(Search *search, ChainCursor cursor);
+
+/* The same for a pack whose records all have one rank.  It reads only those that may come first. */
+extern PoolStatus ss_search_scan_ties(Search *search, ChainCursor cursor);
 
 /* spheres.c */
 
 extern void ss_search_bound_children(const Search *search, const NodeView *view,
 									 ChildBounds *bounds);
 
-/* plain_leaf.c and projected_leaf.c.  Scan each leaf once at most. */
+/* plain_leaf.c, projected_leaf.c and taxicab_leaf.c.  Scan each leaf once at most. */
 
 extern PoolStatus ss_scan_plain_leaf(Search *search, const NodeView *view);
 extern PoolStatus ss_scan_projected_leaf(Search *search, const NodeView *view);
+extern PoolStatus ss_scan_taxicab_leaf(Search *search, const NodeView *view);
 extern PoolStatus ss_refine_suspects(Search *search);
 
 static inline PoolStatus
 search_scan_leaf(Search *search, const NodeView *view)
 {
+	search->scanned += view->node.count;
+	if (search->metric == SSTREE_TAXICAB)
+		return ss_scan_taxicab_leaf(search, view);
 	return view->node.projected ? ss_scan_projected_leaf(search, view)
 								: ss_scan_plain_leaf(search, view);
 }
@@ -195,10 +228,12 @@ extern PoolStatus ss_traverse_nearest_first(Search *search);
 typedef struct Frontier
 {
 	RankHeap heap;
-	bool by_place; /* in the pool's order, and not nearest first */
+	bool by_place;   /* in the pool's order, and not nearest first */
+	double patience; /* see patience.h; zero if it may not stop */
 } Frontier;
 
-extern void ss_frontier_begin(const Search *search, Frontier *frontier);
+/* With the trees in which the search may stop early, or with the others. */
+extern void ss_frontier_begin(const Search *search, Frontier *frontier, bool may_stop);
 extern void ss_frontier_release(const Search *search, Frontier *frontier);
 extern void ss_frontier_order_by_place(Frontier *frontier);
 

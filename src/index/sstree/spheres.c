@@ -18,8 +18,9 @@ bound_distances(const Search *search, const NodeView *view, double blur, ChildBo
 		least -= blur * (2 * search->length + fabs(least));
 		bounds->centre[i] = centre;
 		bounds->least[i] = least - search_tolerance(search, least, 0);
-		bounds->most[i] =
-			view->node.projected ? INFINITY : most + search_tolerance(search, most, 0);
+		bounds->most[i] = view->node.projected || search->metric == SSTREE_TAXICAB
+							  ? INFINITY
+							  : most + search_tolerance(search, most, 0);
 	}
 }
 
@@ -67,7 +68,7 @@ bound_angles(const Search *search, const NodeView *view, double blur, ChildBound
 void
 ss_search_bound_children(const Search *search, const NodeView *view, ChildBounds *bounds)
 {
-	bool by_distance = search->metric == SSTREE_EUCLIDEAN;
+	bool by_distance = measures_gaps(search->metric);
 	double blur = view->node.projected ? search->projected->blur : 0;
 
 	(by_distance ? ss_kernels->centre_squares : ss_kernels->centre_products)(

@@ -12,20 +12,36 @@
 /* The proofs in PROOFS.md, and the 32-bit sums over a leaf's codes, hold this far. */
 #define SSTREE_MAX_DIMENSIONS 8192
 
-/* One index of floats serves all three.  An index of doubles serves the first only. */
+/*
+ * An index of floats or of halves serves the first four, the last of them only with a
+ * rough_distance.  An index of doubles serves the first only, and one of bits the last two.
+ */
 typedef enum SstreeMetric
 {
 	SSTREE_EUCLIDEAN,
 	SSTREE_COSINE,
-	SSTREE_NEGATIVE_PRODUCT
+	SSTREE_NEGATIVE_PRODUCT,
+	SSTREE_TAXICAB,
+	SSTREE_HAMMING,
+	SSTREE_JACCARD
 } SstreeMetric;
+
+/*
+ * The coordinate_size of a vector of bits.  They are packed eight to a byte with zeros at the end,
+ * and one more byte then says how many those zeros are.
+ */
+#define SSTREE_BITS 1
+#define SSTREE_HALVES 2
 
 /* What PoolIndex.shape points to. */
 typedef struct SstreeShape
 {
-	uint32_t coordinate_size; /* of a float or of a double */
+	uint32_t coordinate_size; /* of a float or of a double, or one of the two above */
 
-	/* The Euclidean distance by which answers are ordered.  PROOFS.md limits its error. */
+	/*
+	 * The Euclidean distance by which answers are ordered.  PROOFS.md limits its error.  With
+	 * halves it is that between floats, and only builds use it; they need a rough_distance.
+	 */
 	double (*distance)(const void *a, const void *b, uint32_t dimensions);
 
 	/* The private memory that a build or a merge may take. */
@@ -41,7 +57,34 @@ typedef struct SstreeShape
 	/* For tests, which are too small for these forms to pay. */
 	uint32_t forced_width; /* unless zero, trees are projected to points of this width */
 	bool forced_coarse;    /* plain leaves get coarse codes */
+
+	/* Unless zero, a bit for each metric that builds should prepare for.  The others only work. */
+	uint32_t metrics;
 } SstreeShape;
+
+static inline uint32_t
+sstree_served_metrics(const SstreeShape *shape)
+{
+	if (shape->metrics != 0)
+		return shape->metrics;
+	return shape->coordinate_size == sizeof(double) ? 1 : (1U << SSTREE_TAXICAB) - 1;
+}
+
+static inline uint32_t
+sstree_vector_size(const SstreeShape *shape, uint32_t dimensions)
+{
+	if (shape->coordinate_size == SSTREE_BITS && dimensions > 0)
+		return (dimensions + 7) / 8 + 1;
+	return dimensions * shape->coordinate_size;
+}
+
+static inline uint32_t
+sstree_vector_dimensions(const SstreeShape *shape, const void *vector, uint32_t size)
+{
+	if (shape->coordinate_size == SSTREE_BITS && size > 0)
+		return (size - 1) * 8 - ((const uint8_t *) vector)[size - 1];
+	return size / shape->coordinate_size;
+}
 
 extern const IndexOps sstree_ops;
 
@@ -119,6 +162,7 @@ typedef struct SstreeScan
 	SstreeTraversal traversal;
 	SstreeMetric metric;
 	uint64_t last_rank; /* unless zero, the scan ends there, and looks no further */
+	double miss_rate; /* a round may stop early, and miss this share of its neighbours on average */
 
 	/* The ids of parts to leave out, because the caller has searched a copy of them. */
 	const uint64_t *skipped_parts;
@@ -132,6 +176,9 @@ typedef struct SstreeScan
 	SstreeNeighbor position; /* all up to here has been returned */
 	bool finished;
 } SstreeScan;
+
+/* A round keeps to its miss_rate only if it wants at least so many neighbours. */
+#define SSTREE_CALIBRATED_NEIGHBORS 10
 
 /* The private memory that a round takes for each neighbour wanted, its result included. */
 #define SSTREE_BYTES_PER_NEIGHBOR 64
@@ -184,6 +231,12 @@ typedef struct SstreeWork
 } SstreeWork;
 
 extern PoolStatus sstree_estimate(PoolIndex *index, SstreeWork *work);
+
+/*
+ * Estimates the share of the entries up to the scan's last_rank, unless they are too few to tell.
+ * Without a query, it takes one of the entries as that.
+ */
+extern PoolStatus sstree_share_within(PoolIndex *index, const SstreeScan *scan, double *share);
 
 /* Never zero.  Both zeros have one rank, and so have all NaNs.  One less means "below". */
 static inline uint64_t

@@ -87,6 +87,7 @@ rewrite_head(PoolIndex *index, Pack *pack, uint64_t budget, uint64_t *bytes)
 	rest.kind = pack->kind == PACK_TREE ? PACK_LOOSE : pack->kind;
 	rest.projected = false;
 	rest.nodes = rest.root = rest.probed_bytes = 0;
+	memset(rest.patience, 0, sizeof(rest.patience));
 	POOL_TRY(ss_repack_head(index, pack, head, &rest));
 	*pack = rest;
 	return POOL_OK;

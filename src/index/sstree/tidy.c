@@ -18,6 +18,9 @@
 #define RETRY_SHARE 8
 #define RETRY_BYTES (256U << 10)
 
+/* A tree of halves is built from copies of them as floats, and from sketches of those. */
+#define MEMORY_TO_HALVES_RATIO 4
+
 static uint64_t
 lesser_of(uint64_t a, uint64_t b)
 {
@@ -102,6 +105,8 @@ choose_packs(PoolIndex *index, const ManifestView *manifest, uint64_t bytes, uin
 {
 	uint64_t limit = shape_of(index)->memory_limit();
 
+	if (holds_halves(shape_of(index)))
+		limit /= MEMORY_TO_HALVES_RATIO;
 	for (int kind = 0; kind < PACK_KINDS; kind++)
 		choose_packs_of_kind(index, manifest, kind, bytes, budget < limit ? budget : limit, chosen);
 }

@@ -14,6 +14,9 @@
 #define DIMENSIONS_PER_COMPONENT 4
 #define USUAL_COMPONENTS 256
 
+/* Up to so many dimensions, one more block leaves so little out that few whole vectors are read. */
+#define NEARLY_COVERED_DIMENSIONS 448
+
 /* With fewer, the later directions fit the sample and nothing else. */
 #define LEAST_SAMPLES_PER_COMPONENT 4
 #define MOST_SAMPLES 4096
@@ -81,6 +84,7 @@ most_blocks(uint32_t dimensions)
 	uint32_t wanted = dimensions / DIMENSIONS_PER_COMPONENT;
 
 	wanted = wanted < USUAL_COMPONENTS ? USUAL_COMPONENTS : wanted;
+	wanted += dimensions <= NEARLY_COVERED_DIMENSIONS ? COMPONENT_BLOCK : 0;
 	wanted = wanted < dimensions ? wanted : dimensions;
 	return groups_of(wanted < MAX_COMPONENTS ? wanted : MAX_COMPONENTS, COMPONENT_BLOCK);
 }

@@ -210,7 +210,7 @@ guess_radius(const SstreeShape *shape, const TreePlan *plan, uint32_t width)
 }
 
 static PoolStatus
-write_points(PoolIndex *index, const TreePlan *plan, Space space, Pack *pack)
+write_points(PoolIndex *index, const TreePlan *plan, const Copies *copies, Space space, Pack *pack)
 {
 	TreeWriter writer = {
 		.pool = index->pool,
@@ -225,12 +225,15 @@ write_points(PoolIndex *index, const TreePlan *plan, Space space, Pack *pack)
 				   .radius = guess_radius(shape_of(index), plan, space.width)};
 	PoolStatus status;
 
+	writer.filler.copies = *copies;
+	writer.filler.nodes = &writer.nodes;
 	if (plan->placed != NULL)
 	{
 		writer.filler.pack.pack = *plan->placed;
 		writer.filler.base = plan->base;
 	}
-	ss_clusterer_begin(&writer.clusterer, index, space.width, plan->count);
+	ss_clusterer_begin(&writer.clusterer, index->pool->host, &writer.filler.shape, space.width,
+					   plan->count);
 	status = write_subtree(&writer, &all, &writer.filler.pack.pack.root);
 	*pack = writer.filler.pack.pack;
 	pack->dimensions = plan->dimensions;
@@ -284,18 +287,33 @@ sketch_members(const PoolHost *host, const TreePlan *plan)
 	return memory;
 }
 
-PoolStatus
-ss_tree_write(PoolIndex *index, const TreePlan *plan, Pack *pack)
+static PoolStatus
+write_distinct(PoolIndex *index, const TreePlan *plan, const Copies *copies, Pack *pack)
 {
 	PoolStatus status;
 	void *sketches;
 
 	if (plan->basis == NULL)
-		return write_points(index, plan, (Space){plan->dimensions, 0}, pack);
+		return write_points(index, plan, copies, (Space){plan->dimensions, 0}, pack);
 	sketches = sketch_members(index->pool->host, plan);
-	status = write_points(index, plan, plan->basis->space, pack);
+	status = write_points(index, plan, copies, plan->basis->space, pack);
 	for (uint32_t i = 0; i < plan->count; i++)
 		plan->members[i] = member_sketch(plan->members[i], plan->basis->space)->original;
 	index->pool->host->release(sketches);
+	return status;
+}
+
+PoolStatus
+ss_tree_write(PoolIndex *index, const TreePlan *plan, Pack *pack)
+{
+	uint32_t size = plan->dimensions * shape_in_trees(shape_of(index)).coordinate_size;
+	Copies copies = ss_copies_find(index->pool->host, plan->members, plan->count, size);
+	TreePlan distinct = *plan;
+	PoolStatus status;
+
+	distinct.count = copies.distinct;
+	plan->progress->written += plan->count - copies.distinct;
+	status = write_distinct(index, &distinct, &copies, pack);
+	ss_copies_release(index->pool->host, &copies);
 	return status;
 }

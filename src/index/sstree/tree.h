@@ -23,7 +23,8 @@ progress_report(const Progress *progress)
 		progress->report(progress->context, progress->written, progress->added);
 }
 
-/* One or more vectors of kind PACK_TREE, whose order the writing changes. */
+/* One or more vectors of kind PACK_TREE, whose order the writing changes.  Halves come as floats.
+ */
 typedef struct TreePlan
 {
 	Member *members;

@@ -15,8 +15,27 @@ suits_pack(const SstreeShape *shape, const Pack *pack, const IndexEntry *entry)
 	if (!pack_spans_row(pack, entry->row))
 		return false;
 	if (pack->kind == PACK_TREE || pack->kind == PACK_ZERO)
-		return kind == pack->kind && entry->size == pack->dimensions * shape->coordinate_size;
+		return kind == pack->kind && entry->size == sstree_vector_size(shape, pack->dimensions);
 	return (kind == PACK_LAST) == (pack->kind == PACK_LAST);
+}
+
+static bool
+has_possible_size(const SstreeShape *shape, const IndexEntry *entry)
+{
+	uint32_t dimensions = entry_dimensions(shape, entry);
+
+	return dimensions <= SSTREE_MAX_DIMENSIONS &&
+		   entry->size == sstree_vector_size(shape, dimensions);
+}
+
+static bool
+suits_page(const ChainCursor *cursor, const Record *record, RowId last_row)
+{
+	uint64_t least_row = cursor_page(cursor)->least_row;
+
+	return record->entry.row >= (least_row & ~ROWS_UNSORTED) &&
+		   ((least_row & ROWS_UNSORTED) != 0 || record->entry.row >= last_row ||
+			record->offset == cursor->page + sizeof(ChainPage));
 }
 
 /* The pack is NULL for the buffer. */
@@ -27,6 +46,7 @@ check_records(PoolIndex *index, ChainCursor cursor, const Pack *pack, EntryVisit
 	const SstreeShape *shape = shape_of(index);
 	uint64_t count = 0;
 	uint64_t bytes = 0;
+	RowId last_row = 0;
 	Record record;
 
 	while (chain_next_record(&cursor, &record))
@@ -34,10 +54,11 @@ check_records(PoolIndex *index, ChainCursor cursor, const Pack *pack, EntryVisit
 		const IndexEntry *entry = &record.entry;
 
 		REQUIRE(index->pool,
-				entry->row != 0 && entry->size % shape->coordinate_size == 0 &&
-					entry->size / shape->coordinate_size <= SSTREE_MAX_DIMENSIONS &&
-					(pack == NULL || suits_pack(shape, pack, entry)),
+				entry->row != 0 && has_possible_size(shape, entry) &&
+					(pack == NULL ||
+					 (suits_pack(shape, pack, entry) && suits_page(&cursor, &record, last_row))),
 				"record %" PRIu64 " does not belong where it is", record.offset);
+		last_row = entry->row;
 		if (!record.removed)
 			visit(context, entry);
 		bytes += record_size(entry->size);

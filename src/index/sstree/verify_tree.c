@@ -9,8 +9,8 @@
 typedef struct TreeCheck
 {
 	Pool *pool;
-	const SstreeShape *shape;
-	const BasisView *basis; /* NULL for a plain tree */
+	const SstreeShape *shape; /* as shape_in_trees() gives it */
+	const BasisView *basis;   /* NULL for a plain tree */
 	Space spaces[2];
 	Space space;
 	ChainCursor nodes;
@@ -26,6 +26,7 @@ typedef struct TreeCheck
 	double *point;
 	double *scratch;
 	int16_t *code;
+	float *floats; /* NULL unless the records hold halves */
 
 	int depth;
 	const InnerNode *path[MAX_DEPTH];
@@ -38,6 +39,8 @@ take_vector(TreeCheck *check, const void *vector)
 	float point[MAX_COMPONENTS];
 	Projection projection;
 
+	if (check->floats != NULL)
+		vector = halves_to_floats(vector, check->vector_size / SSTREE_HALVES, check->floats);
 	if (check->basis != NULL)
 	{
 		ss_project(check->basis, &vector, 1, check->scratch, check->code, &projection);
@@ -131,6 +134,48 @@ details_are_right(const TreeCheck *check, const Leaf *leaf, const LeafArrays *ar
 		   arrays->lengths[position] == length_code(leaf, check->length);
 }
 
+/* Is there a node, or a list of copies, of this size at the next place in the tree's pages? */
+static PoolStatus
+check_place(TreeCheck *check, PoolOffset offset, size_t size)
+{
+	bool has_more = ss_chain_find_content(&check->nodes);
+
+	POOL_TRY(check->nodes.status);
+	REQUIRE(check->pool,
+			has_more && offset == check->nodes.position && offset + size <= check->nodes.end,
+			"node %" PRIu64 " is not the next in its tree's pages", offset);
+	check->nodes.position += size;
+	return POOL_OK;
+}
+
+/* Checks what a leaf lists for one code, and gives the last of those records. */
+static PoolStatus
+check_listed(TreeCheck *check, PoolOffset listed, Record *record)
+{
+	CopyView copies = {1, &listed};
+	Pool *pool = check->pool;
+	Record previous = {0};
+
+	if (listed & LEADS_TO_COPIES)
+	{
+		POOL_TRY(ss_copy_list_read(pool, listed, &copies));
+		POOL_TRY(check_place(check, listed - LEADS_TO_COPIES, copy_list_size(copies.count)));
+	}
+	for (uint32_t i = 0; i == 0 || i < copies.count; i++, previous = *record)
+	{
+		POOL_TRY(record_read(pool, copies.records[i], record));
+		REQUIRE(pool, record->entry.size == check->vector_size,
+				"a leaf lists %" PRIu64 ", which is no record", record->offset);
+		REQUIRE(pool,
+				previous.entry.body == NULL ||
+					(previous.entry.row <= record->entry.row &&
+					 memcmp(previous.entry.body, record->entry.body, check->vector_size) == 0),
+				"record %" PRIu64 " does not belong in its list of copies", record->offset);
+		check->digest += mix_word(record->offset);
+	}
+	return POOL_OK;
+}
+
 static PoolStatus
 check_leaf(TreeCheck *check, PoolOffset offset, const NodeView *view)
 {
@@ -148,10 +193,7 @@ check_leaf(TreeCheck *check, PoolOffset offset, const NodeView *view)
 	{
 		Record record;
 
-		POOL_TRY(record_read(pool, arrays.records[i], &record));
-		REQUIRE(pool, record.entry.size == check->vector_size,
-				"leaf %" PRIu64 " lists something that is no record", offset);
-		check->digest += mix_word(record.offset);
+		POOL_TRY(check_listed(check, arrays.records[i], &record));
 		take_vector(check, record.entry.body);
 		REQUIRE(pool,
 				code_is_right(check, view->leaf, &arrays, i) &&
@@ -168,17 +210,12 @@ static PoolStatus
 check_node(TreeCheck *check, PoolOffset offset, PoolOffset parent)
 {
 	Pool *pool = check->pool;
-	bool has_node = ss_chain_find_content(&check->nodes);
 	int level = check->depth;
 	NodeView view;
 
 	pool->host->check_interrupts();
-	POOL_TRY(check->nodes.status);
 	POOL_TRY(ss_node_read(pool, offset, check->spaces, &view));
-	REQUIRE(pool,
-			has_node && offset == check->nodes.position && offset + view.size <= check->nodes.end,
-			"node %" PRIu64 " is not the next in its tree's pages", offset);
-	check->nodes.position += view.size;
+	POOL_TRY(check_place(check, offset, view.size));
 	REQUIRE(pool, view.node.parent == parent, "node %" PRIu64 " names the wrong parent", offset);
 	if (view.leaf != NULL)
 		return check_leaf(check, offset, &view);
@@ -203,8 +240,9 @@ ss_verify_tree(PoolIndex *index, const Pack *pack, const BasisView *basis)
 {
 	Pool *pool = index->pool;
 	size_t length = wide_length(pack->dimensions);
+	SstreeShape shape = shape_in_trees(shape_of(index));
 	TreeCheck check = {.pool = pool,
-					   .shape = shape_of(index),
+					   .shape = &shape,
 					   .basis = pack->projected ? basis : NULL,
 					   .space = pack->projected ? basis->space : (Space){pack->dimensions, 0},
 					   .nodes = chain_cursor(pool, pack->nodes),
@@ -218,9 +256,11 @@ ss_verify_tree(PoolIndex *index, const Pack *pack, const BasisView *basis)
 				(basis->dimensions == pack->dimensions && holds_floats(check.shape)),
 			"tree %" PRIu64 " has no basis", pack->root);
 	check.spaces[pack->projected != 0] = check.space;
-	check.point = pool->host->allocate(length * (2 * sizeof(double) + sizeof(int16_t)));
+	check.point =
+		pool->host->allocate(length * (2 * sizeof(double) + sizeof(int16_t) + sizeof(float)));
 	check.scratch = check.point + length;
 	check.code = (int16_t *) (check.scratch + length);
+	check.floats = holds_halves(shape_of(index)) ? (float *) (check.code + length) : NULL;
 	status = check_node(&check, pack->root, 0);
 	pool->host->release(check.point);
 	POOL_TRY(status);

@@ -47,6 +47,13 @@ typedef struct Round
 	uint32 helped;
 } Round;
 
+/* Halves, bits and the taxicab distance stay on the CPU. */
+static bool
+has_kernels(const SstreeShape *shape, SstreeMetric metric)
+{
+	return shape->coordinate_size >= sizeof(float) && metric < lengthof(device_metrics);
+}
+
 /* Past the finite distances there is nothing in a tree. */
 static bool
 suits_device(const SstreeShape *shape, const SstreeScan *scan, const SstreeScan *first)
@@ -219,7 +226,8 @@ gpu_knn_round(IndexHandle *handle, Relation index, SstreeScan *scans, uint32 cou
 	GpuPlan plan;
 	bool is_done;
 
-	if (likely(!gpu_is_possible()) || !gpu_plan_round(handle, index, scans, count, wanted, &plan))
+	if (likely(!gpu_is_possible()) || !has_kernels(handle->index.shape, scans->metric) ||
+		!gpu_plan_round(handle, index, scans, count, wanted, &plan))
 		return false;
 	memory =
 		AllocSetContextCreate(CurrentMemoryContext, "sstree GPU round", ALLOCSET_DEFAULT_SIZES);

@@ -33,7 +33,8 @@
  */
 #define LARGEST_PRICED_RECORD 512.0
 
-/* The share of the rows that a ball is taken to hold.  People ask for what is near. */
+/* The share of the rows that a ball is taken to hold, if no sample can tell.  People ask for what
+ * is near. */
 #define BALL_SELECTIVITY 0.001
 
 static SstreeWork
@@ -49,6 +50,22 @@ index_work(Oid index_oid)
 	return work;
 }
 
+/* paths.c has estimated a ball that it derived.  The planner has for one that the user wrote. */
+static double
+share_in_balls(List *balls)
+{
+	double share = 1;
+	ListCell *cell;
+
+	foreach(cell, balls)
+	{
+		Selectivity estimate = lfirst_node(RestrictInfo, cell)->norm_selec;
+
+		share = Min(share, estimate >= 0 ? estimate : BALL_SELECTIVITY);
+	}
+	return share;
+}
+
 void
 sstree_estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup_cost,
 					 Cost *total_cost, Selectivity *selectivity, double *correlation, double *pages)
@@ -59,7 +76,7 @@ sstree_estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost
 	List *balls = get_quals_from_indexclauses(path->indexclauses);
 	bool has_query = path->indexorderbys != NIL || balls != NIL;
 	uint64 first_bytes = has_query ? work.first_round_bytes : work.record_bytes;
-	double share = balls != NIL ? BALL_SELECTIVITY : 1;
+	double share = share_in_balls(balls);
 	double priced = Min(1, LARGEST_PRICED_RECORD * entries / Max((double) work.record_bytes, 1));
 	Cost byte_cost = priced * cpu_operator_cost / BYTES_PER_OPERATOR;
 	Cost whole_scan =

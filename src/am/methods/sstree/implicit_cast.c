@@ -26,7 +26,7 @@
 #include "utils/snapmgr.h"
 
 #include "am/methods/sstree/implicit_cast.h"
-#include "am/methods/sstree/vector.h"
+#include "am/methods/vectors/vector.h"
 
 static post_parse_analyze_hook_type next_parse_hook;
 static object_access_hook_type next_access_hook;

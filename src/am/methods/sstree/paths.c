@@ -1,35 +1,19 @@
 /*
  * Adds the index paths that the planner does not find by itself; see paths.h.
- *
- * The planner matches only "key operator value" to an index.  So from "key <-> query < radius" we
- * derive the index condition "key <->@ ROW(query, radius)".  That also accepts rows at exactly the
- * radius, so the user's own condition stays as a filter.
  */
 #include "postgres.h"
 
-#include "access/stratnum.h"
-#include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/restrictinfo.h"
-#include "parser/parse_coerce.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 
+#include "am/methods/sstree/distance_limit.h"
 #include "am/methods/sstree/implicit_cast.h"
 #include "am/methods/sstree/paths.h"
 #include "am/methods/sstree/sstree_method.h"
-#include "am/methods/sstree/validate.h"
-
-typedef struct DistanceLimit
-{
-	DistanceCall distance;
-	Node *radius;
-} DistanceLimit;
 
 bool paths_must_be_exact;
 
@@ -40,105 +24,6 @@ bool
 index_is_sstree(const IndexOptInfo *index)
 {
 	return (amcostestimate_function) index->amcostestimate == sstree_estimate_cost;
-}
-
-bool
-match_distance(IndexOptInfo *index, Node *expression, DistanceCall *call)
-{
-	OpExpr *operator_call = (OpExpr *) expression;
-	int strategy;
-	Oid left_type;
-	Oid right_type;
-
-	if (!IsA(expression, OpExpr) ||
-		!OidIsValid(get_op_opfamily_sortfamily(operator_call->opno, index->opfamily[0])))
-		return false;
-	get_op_opfamily_properties(operator_call->opno, index->opfamily[0], true, &strategy, &left_type,
-							   &right_type);
-	call->metric = STRATEGY_METRIC(strategy);
-	for (int side = 0; side < 2; side++)
-	{
-		call->key = list_nth(operator_call->args, side);
-		call->query = list_nth(operator_call->args, 1 - side);
-		if (match_index_to_operand(call->key, 0, index))
-			return true;
-	}
-	return false;
-}
-
-/* Does the comparison hold only if the operand on this side is at most the other? */
-static bool
-bounds_from_above(Oid comparison, int side)
-{
-	switch (get_opcode(comparison))
-	{
-		case F_FLOAT8LT:
-		case F_FLOAT8LE:
-		case F_FLOAT84LT:
-		case F_FLOAT84LE:
-			return side == 0;
-		case F_FLOAT8GT:
-		case F_FLOAT8GE:
-		case F_FLOAT48GT:
-		case F_FLOAT48GE:
-			return side == 1;
-		case F_FLOAT8EQ:
-		case F_FLOAT84EQ:
-		case F_FLOAT48EQ:
-			return true;
-		default:
-			return false;
-	}
-}
-
-static bool
-is_fixed_during_scan(PlannerInfo *root, const IndexOptInfo *index, Node *expression)
-{
-	return !bms_is_member((int) index->rel->relid, pull_varnos(root, expression)) &&
-		   !contain_volatile_functions(expression);
-}
-
-static bool
-match_limit(PlannerInfo *root, IndexOptInfo *index, RestrictInfo *condition, DistanceLimit *limit)
-{
-	OpExpr *comparison = (OpExpr *) condition->clause;
-
-	if (!IsA(comparison, OpExpr) || list_length(comparison->args) != 2 ||
-		condition->pseudoconstant || !restriction_is_securely_promotable(condition, index->rel))
-		return false;
-	for (int side = 0; side < 2; side++)
-	{
-		limit->radius = list_nth(comparison->args, 1 - side);
-		if (match_distance(index, list_nth(comparison->args, side), &limit->distance) &&
-			bounds_from_above(comparison->opno, side))
-			return is_fixed_during_scan(root, index, limit->distance.query) &&
-				   is_fixed_during_scan(root, index, limit->radius);
-	}
-	return false;
-}
-
-static IndexClause *
-make_ball_clause(PlannerInfo *root, Oid ball_operator, RestrictInfo *condition,
-				 const DistanceLimit *limit)
-{
-	Node *radius = coerce_to_target_type(NULL, limit->radius, exprType(limit->radius), FLOAT8OID,
-										 -1, COERCION_IMPLICIT, COERCE_IMPLICIT_CAST, -1);
-	IndexClause *clause = makeNode(IndexClause);
-	RowExpr *ball = makeNode(RowExpr);
-	Expr *test;
-
-	ball->args = list_make2(limit->distance.query, radius);
-	ball->colnames = list_make2(makeString("centre"), makeString("radius"));
-	ball->row_typeid = RECORDOID;
-	ball->row_format = COERCE_EXPLICIT_CALL;
-	ball->location = -1;
-	test = make_opclause(ball_operator, BOOLOID, false, (Expr *) limit->distance.key, (Expr *) ball,
-						 InvalidOid, InvalidOid);
-	set_opfuncid((OpExpr *) test);
-	clause->rinfo = condition;
-	clause->indexquals = list_make1(make_simple_restrictinfo(root, test));
-	clause->lossy = true;
-	return clause;
 }
 
 static IndexPath *
@@ -200,6 +85,44 @@ count_loops(PlannerInfo *root, Relids outer)
 	return Max(loops, 1);
 }
 
+/*
+ * The planner took a third of the rows to pass the condition.  Its paths for the table are made by
+ * now, but no join is.
+ */
+static void
+correct_row_estimate(PlannerInfo *root, RelOptInfo *table, RestrictInfo *condition,
+					 Selectivity share)
+{
+	double old_rows = table->rows;
+	ListCell *cell;
+
+	condition->norm_selec = share;
+	table->rows = clamp_row_est(
+		table->tuples * clauselist_selectivity(root, table->baserestrictinfo, 0, JOIN_INNER, NULL));
+	foreach(cell, list_concat_copy(table->pathlist, table->partial_pathlist))
+	{
+		Path *path = lfirst(cell);
+
+		if (path->param_info == NULL)
+			path->rows = path->parallel_workers == 0
+							 ? table->rows
+							 : clamp_row_est(path->rows / old_rows * table->rows);
+	}
+}
+
+/* cost.c reads the share from the clause. */
+static void
+estimate_ball(PlannerInfo *root, IndexOptInfo *index, IndexClause *clause,
+			  const DistanceLimit *limit)
+{
+	Selectivity share = estimate_distance_limit(root, index, limit);
+
+	linitial_node(RestrictInfo, clause->indexquals)->norm_selec = share;
+	if (share >= 0 && limit->is_one_sided &&
+		list_member_ptr(index->rel->baserestrictinfo, clause->rinfo))
+		correct_row_estimate(root, index->rel, clause->rinfo, share);
+}
+
 static void
 add_ball_paths(PlannerInfo *root, IndexOptInfo *index, RestrictInfo *condition)
 {
@@ -207,18 +130,16 @@ add_ball_paths(PlannerInfo *root, IndexOptInfo *index, RestrictInfo *condition)
 	DistanceLimit limit;
 	IndexPath *ordered;
 	IndexPath *path;
-	Oid ball_operator;
+	IndexClause *clause;
 	List *clauses;
 	Relids outer;
 	double loops;
 
-	if (!match_limit(root, index, condition, &limit))
+	if (!match_distance_limit(root, index, condition, &limit) ||
+		(clause = make_ball_clause(root, index, condition, &limit)) == NULL)
 		return;
-	ball_operator = get_opfamily_member(index->opfamily[0], ANYELEMENTOID, RECORDOID,
-										BALL_STRATEGY(limit.distance.metric));
-	if (!OidIsValid(ball_operator))
-		return;
-	clauses = list_make1(make_ball_clause(root, ball_operator, condition, &limit));
+	estimate_ball(root, index, clause, &limit);
+	clauses = list_make1(clause);
 	outer = bms_difference(condition->clause_relids, table->relids);
 	outer = bms_add_members(outer, table->lateral_relids);
 	outer = bms_is_empty(outer) ? NULL : outer;
@@ -232,7 +153,11 @@ add_ball_paths(PlannerInfo *root, IndexOptInfo *index, RestrictInfo *condition)
 							 ->path);
 	path = create_index_path(root, index, clauses, NIL, NIL, NIL, ForwardScanDirection, false,
 							 outer, loops, false);
-	add_path(table, &create_bitmap_heap_path(root, table, &path->path, outer, loops, 0)->path);
+
+	/* A lossy bitmap would test the ball on every row of a page, indexed or not, before the policy.
+	 */
+	if (!limit.is_guarded)
+		add_path(table, &create_bitmap_heap_path(root, table, &path->path, outer, loops, 0)->path);
 	add_path(table, &path->path);
 }
 

@@ -18,6 +18,7 @@
 #define MOST_PREFETCHED 64
 
 int sstree_traversal = SSTREE_NEAREST_FIRST;
+double sstree_recall = 1;
 
 static PoolStatus
 search_on_cpu(PoolIndex *index, SstreeScan *scans, uint32 count, uint32 wanted,

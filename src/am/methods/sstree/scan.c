@@ -4,13 +4,14 @@
  * The executor does not say how many rows it wants, so a scan asks the structure for neighbours in
  * rounds of growing size.  A round's results are a batch, and the next round resumes after the last
  * distance and row.  With several ORDER BY keys, ties.c reorders each round and gives its rows one
- * at a time.
+ * at a time.  Below a Nearest Search, a scan asks its pacer before each round and each batch.
  */
 #include "postgres.h"
 
 #include "access/tableam.h"
 #include "utils/memutils.h"
 
+#include "am/methods/sstree/pacer.h"
 #include "am/methods/sstree/round.h"
 #include "am/methods/sstree/sstree_method.h"
 #include "am/methods/sstree/scan_keys.h"
@@ -28,6 +29,21 @@
 #define FIRST_ROUND_IN_BALL 1024
 #define FIRST_ROUND_WITHOUT_KEYS 16384
 
+/* A paced scan hands a round out in batches of this size, so that it can be ended in between. */
+#define PACED_BATCH 64
+
+/* A first round wants this many times what is expected, which nearly always covers chance. */
+#define EXPECTATION_MARGIN 1.6
+
+/* In case the planner is wrong, a first round spends at most this share more for its neighbours. */
+#define MOST_FIRST_ROUND_SURCHARGE 0.25
+
+/* What a pacer is told, in nanoseconds.  A neighbour costs a few whole vectors, and three heaps. */
+#define STREAMED_BYTES_PER_NS 25.0
+#define NEIGHBOR_NS 300.0
+#define NEIGHBOR_BYTES_PER_NS 3.0
+#define FETCHED_ROW_NS 200.0
+
 typedef struct NeighborScan
 {
 	ScanDriver driver;
@@ -39,8 +55,14 @@ typedef struct NeighborScan
 	bool has_started;
 	ScanKeys keys;
 	uint32 round_size;
-	SstreeNeighbor *results; /* the batch */
-	TieBreaker *ties;        /* while it has rows of the last round */
+	SstreeNeighbor *results; /* the batch, and the rest of its round */
+	uint32 batch_count;
+	uint32 rest_count;
+	TieBreaker *ties; /* while it has rows of the last round */
+
+	Pacer *pacer;      /* NULL for none */
+	double round_work; /* of a paced round, beside that for its neighbours */
+	double neighbor_work;
 } NeighborScan;
 
 /* Each execution of a prepared statement begins a new scan, which learns its LIMIT from these. */
@@ -61,6 +83,7 @@ begin(IndexScanDesc scan)
 	state->demand = is_same_index ? last_demand : DEFAULT_DEMAND;
 	state->has_started = false;
 	state->ties = NULL;
+	state->round_work = state->neighbor_work = 0;
 	state->driver.batch.stride = sizeof(SstreeNeighbor);
 	state->driver.batch.row_mask = PG_UINT64_MAX;
 	state->driver.batch.is_prefetched = true;
@@ -111,6 +134,47 @@ first_round_size(const NeighborScan *state)
 	return state->keys.search.query != NULL ? FIRST_ROUND_IN_BALL : FIRST_ROUND_WITHOUT_KEYS;
 }
 
+static uint32
+affordable_size(const NeighborScan *state, double work)
+{
+	return (uint32) Min(work / state->neighbor_work, round_size_limit());
+}
+
+static void
+meet_pacer(IndexScanDesc scan, NeighborScan *state)
+{
+	IndexHandle *handle = state->driver.handle;
+	Pacer *pacer = state->pacer;
+	SstreeWork work;
+
+	state->keys.search.miss_rate = state->keys.order_count == 1 ? pacer->miss_rate : 0;
+	pacer->vector_size = state->keys.search.query_size;
+	if (pacer->may_spend == NULL)
+	{
+		state->pacer = NULL;
+		return;
+	}
+	handle_begin_read(handle, scan->indexRelation);
+	handle_end(handle, scan->indexRelation, sstree_estimate(&handle->index, &work));
+	state->round_work = (double) work.first_round_bytes / STREAMED_BYTES_PER_NS;
+	state->neighbor_work = NEIGHBOR_NS + pacer->vector_size / NEIGHBOR_BYTES_PER_NS;
+	state->round_size =
+		Max(Min(state->round_size,
+				affordable_size(state, state->round_work) + DEFAULT_DEMAND + SPARE_NEIGHBORS),
+			Min(EXPECTATION_MARGIN * pacer->expected,
+				affordable_size(state, MOST_FIRST_ROUND_SURCHARGE * state->round_work)));
+}
+
+/* Ends the scan if it may not. */
+static bool
+may_spend(NeighborScan *state, double work)
+{
+	if (state->pacer == NULL || state->pacer->may_spend(state->pacer, work))
+		return true;
+	state->driver.batch.is_last = true;
+	return false;
+}
+
 static void
 start(IndexScanDesc scan, NeighborScan *state)
 {
@@ -120,6 +184,11 @@ start(IndexScanDesc scan, NeighborScan *state)
 	scan_keys_read(scan, state->driver.handle, &state->keys);
 	state->driver.batch.needs_recheck = state->keys.needs_recheck;
 	state->round_size = first_round_size(state);
+	state->batch_count = state->rest_count = 0;
+	state->pacer = scan->numberOfOrderBys > 0 ? pacer_of(scan->orderByData) : NULL;
+	if (state->pacer != NULL)
+		meet_pacer(scan, state);
+	state->round_size = calibrated_round_size(state->round_size, state->keys.search.miss_rate);
 	state->has_started = true;
 
 	/* sstree returns no column, so an index-only scan is one that wants none, as for count(*). */
@@ -136,22 +205,40 @@ run_round(IndexScanDesc scan, NeighborScan *state)
 	MemoryContext caller;
 	uint32 count;
 
+	if (!may_spend(state, state->round_work + state->round_size * state->neighbor_work))
+		return;
 	MemoryContextReset(state->round_memory);
 	caller = MemoryContextSwitchTo(state->round_memory);
 	state->results = palloc(state->round_size * sizeof(SstreeNeighbor));
-	driver->batch.first_row = &state->results->row;
+	state->batch_count = 0;
 	search_round(driver->handle, scan->indexRelation, &state->keys.search, 1, state->round_size,
 				 state->results, &count);
 	if (state->keys.order_count > 1)
 		state->ties = ties_begin(driver->handle, scan->indexRelation, &state->keys, &from);
 	else
-	{
-		driver->batch.count = count;
-		prefetch_neighbors(&driver->lookahead, scan->heapRelation, state->results,
-						   state->returned == 0 ? Min(count, state->demand) : count);
-	}
+		state->rest_count = count;
+
+	/* Each round streams the same codes again, so the next spends as much on its neighbours. */
 	state->round_size = next_round_size(state->round_size);
+	if (state->pacer != NULL)
+		state->round_size = Max(state->round_size, affordable_size(state, state->round_work));
 	MemoryContextSwitchTo(caller);
+}
+
+static void
+hand_out(IndexScanDesc scan, NeighborScan *state)
+{
+	ScanDriver *driver = &state->driver;
+	uint32 count = state->pacer != NULL ? Min(state->rest_count, PACED_BATCH) : state->rest_count;
+
+	if (!may_spend(state, count * FETCHED_ROW_NS))
+		return;
+	state->results += state->batch_count;
+	state->rest_count -= count;
+	driver->batch.count = state->batch_count = count;
+	driver->batch.first_row = &state->results->row;
+	prefetch_neighbors(&driver->lookahead, scan->heapRelation, state->results,
+					   state->returned == 0 ? Min(count, state->demand) : count);
 }
 
 /* Tied rows come one at a time, because to read ahead could make ties.c sort again for nothing. */
@@ -164,11 +251,14 @@ next_batch(IndexScanDesc scan)
 		start(scan, state);
 	if (state->ties != NULL && ties_next(state->ties, state->results))
 	{
-		state->driver.batch.count = 1;
+		state->driver.batch.first_row = &state->results->row;
+		state->driver.batch.count = may_spend(state, FETCHED_ROW_NS) ? 1 : 0;
 		return;
 	}
 	forget_ties(state);
-	if (state->keys.search.finished)
+	if (state->rest_count > 0)
+		hand_out(scan, state);
+	else if (state->keys.search.finished && !scan_keys_advance(&state->keys))
 		state->driver.batch.is_last = true;
 	else
 		run_round(scan, state);
@@ -216,11 +306,14 @@ fill_bitmap(IndexScanDesc scan)
 	if (search->finished)
 		return;
 	caller = MemoryContextSwitchTo(state->scan_memory);
-	handle_begin_read(handle, scan->indexRelation);
-	handle_end(handle, scan->indexRelation,
-			   sstree_visit(&handle->index, search,
-							search->last_rank != 0 ? search->last_rank : SSTREE_RANK_NULL,
-							add_to_bitmap, scan));
+	do
+	{
+		handle_begin_read(handle, scan->indexRelation);
+		handle_end(handle, scan->indexRelation,
+				   sstree_visit(&handle->index, search,
+								search->last_rank != 0 ? search->last_rank : SSTREE_RANK_NULL,
+								add_to_bitmap, scan));
+	} while (scan_keys_advance(&state->keys));
 	MemoryContextSwitchTo(caller);
 }
 

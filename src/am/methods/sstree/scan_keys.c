@@ -3,7 +3,7 @@
  */
 #include "postgres.h"
 
-#include "am/methods/sstree/ball.h"
+#include "am/methods/vectors/ball.h"
 #include "am/methods/sstree/round.h"
 #include "am/methods/sstree/scan_keys.h"
 #include "am/methods/sstree/validate.h"
@@ -45,7 +45,7 @@ fits_index(IndexHandle *handle, Relation index, const QueryVector *centre)
 
 	handle_begin_read(handle, index);
 	handle_end(handle, index, sstree_dimensions(&handle->index, &dimensions));
-	return dimensions * type->shape.coordinate_size == centre->size;
+	return dimensions == sstree_vector_dimensions(&type->shape, centre->coordinates, centre->size);
 }
 
 static void
@@ -60,6 +60,7 @@ read_ball(IndexHandle *handle, Relation index, const ScanKeyData *key, ScanKeys 
 	if ((key->sk_flags & SK_ISNULL) || !ball_unpack(key->sk_argument, type->type, &ball))
 	{
 		search->finished = true;
+		keys->adds_nan = false;
 		return;
 	}
 	centre = read_query(type, key, ball.centre);
@@ -67,16 +68,21 @@ read_ball(IndexHandle *handle, Relation index, const ScanKeyData *key, ScanKeys 
 		search_from(search, &centre);
 	rank = sstree_distance_rank(ball.radius);
 	if (!searches_from(search, &centre) || !fits_index(handle, index, &centre))
+	{
 		keys->needs_recheck = true;
-	else if (search->last_rank == 0 || rank < search->last_rank)
+		return;
+	}
+	if (search->last_rank == 0 || rank < search->last_rank)
 		search->last_rank = rank;
+	keys->adds_nan &= ball.holds_nan || rank == SSTREE_RANK_NAN;
 }
 
 void
 scan_keys_read(IndexScanDesc scan, IndexHandle *handle, ScanKeys *keys)
 {
 	*keys = (ScanKeys){.orders = palloc(scan->numberOfOrderBys * sizeof(QueryVector)),
-					   .search = {.traversal = sstree_traversal}};
+					   .search = {.traversal = sstree_traversal},
+					   .adds_nan = true};
 	for (int i = 0; i < scan->numberOfOrderBys; i++)
 	{
 		const ScanKeyData *key = &scan->orderByData[i];
@@ -89,4 +95,17 @@ scan_keys_read(IndexScanDesc scan, IndexHandle *handle, ScanKeys *keys)
 		search_from(&keys->search, &keys->orders[0]);
 	for (int i = 0; i < scan->numberOfKeys; i++)
 		read_ball(handle, scan->indexRelation, &scan->keyData[i], keys);
+	keys->adds_nan &= keys->search.last_rank != 0 && keys->search.last_rank < SSTREE_RANK_NAN;
+}
+
+bool
+scan_keys_advance(ScanKeys *keys)
+{
+	if (!keys->adds_nan)
+		return false;
+	keys->adds_nan = false;
+	keys->search.position = (SstreeNeighbor){SSTREE_RANK_NAN - 1, PG_UINT64_MAX};
+	keys->search.last_rank = SSTREE_RANK_NAN;
+	keys->search.finished = false;
+	return true;
 }

@@ -29,9 +29,13 @@ typedef struct ScanKeys
 	 */
 	SstreeScan search;
 	bool needs_recheck; /* there is a ball that the search does not keep to */
+	bool adds_nan;      /* after the search's last_rank, the entries at NaN are still to come */
 } ScanKeys;
 
 /* Allocates in the current memory context. */
 extern void scan_keys_read(IndexScanDesc scan, IndexHandle *handle, ScanKeys *keys);
+
+/* Call once the search has finished.  Returns true if it has made it go on. */
+extern bool scan_keys_advance(ScanKeys *keys);
 
 #endif

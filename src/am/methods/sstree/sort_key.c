@@ -15,6 +15,7 @@
 #include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 
+#include "am/methods/sstree/distance_limit.h"
 #include "am/methods/sstree/paths.h"
 #include "am/methods/sstree/sort_key.h"
 #include "am/methods/sstree/validate.h"
@@ -76,19 +77,26 @@ without_sort_keys(PlannerInfo *root, ProjectionPath *projection, IndexOptInfo *i
 	return &copy->path;
 }
 
+Path *
+sort_key_omit(PlannerInfo *root, Path *path)
+{
+	IndexPath *scan;
+
+	if (!IsA(path, ProjectionPath))
+		return path;
+	scan = (IndexPath *) ((ProjectionPath *) path)->subpath;
+	if (!IsA(scan, IndexPath) || scan->indexorderbys == NIL || !index_is_sstree(scan->indexinfo))
+		return path;
+	return without_sort_keys(root, (ProjectionPath *) path, scan->indexinfo);
+}
+
 /* Only where the scan's rows go straight out, or through a LIMIT that compares none of them. */
 static void
 lighten(PlannerInfo *root, Path **path)
 {
-	IndexPath *scan;
-
 	if (IsA(*path, LimitPath) && ((LimitPath *) *path)->limitOption == LIMIT_OPTION_COUNT)
 		path = &((LimitPath *) *path)->subpath;
-	if (!IsA(*path, ProjectionPath))
-		return;
-	scan = (IndexPath *) ((ProjectionPath *) *path)->subpath;
-	if (IsA(scan, IndexPath) && scan->indexorderbys != NIL && index_is_sstree(scan->indexinfo))
-		*path = without_sort_keys(root, (ProjectionPath *) *path, scan->indexinfo);
+	*path = sort_key_omit(root, *path);
 }
 
 static void

@@ -7,8 +7,12 @@
 #define PMACCEL_SSTREE_SORT_KEY_H
 
 #include "fmgr.h"
+#include "nodes/pathnodes.h"
 
 extern void sort_key_init(void);
+
+/* For a path with the final target, whose sort keys nothing will read.  May return it as it is. */
+extern Path *sort_key_omit(PlannerInfo *root, Path *path);
 
 /* A scan calls this before it returns a row whose length differs from the query's. */
 extern void sort_key_note_misfit(void);

@@ -14,7 +14,7 @@
 #include "am/methods/sstree/sort_key.h"
 #include "am/methods/sstree/sstree_method.h"
 #include "am/methods/sstree/validate.h"
-#include "am/methods/sstree/vector.h"
+#include "am/methods/vectors/vector.h"
 #include "am/pools/handle.h"
 #include "am/repair/load_progress.h"
 #include "am/routine.h"
@@ -108,6 +108,7 @@ make_shape(Relation index)
 
 	sstree_require_valid(index);
 	vector_type_find(index->rd_opcintype[0], type);
+	type->shape.metrics = sstree_index_metrics(index);
 	return type;
 }
 
@@ -115,16 +116,17 @@ static void
 encode(const void *shape, Relation index, Datum *values, bool *isnull, IndexEntry *entry)
 {
 	const VectorType *type = shape;
+	uint32 dimensions;
 
 	if (isnull[0])
 		return;
 	entry->body = type->unpack(values[0], &entry->size);
-	if (entry->size / type->shape.coordinate_size > SSTREE_MAX_DIMENSIONS)
+	dimensions = sstree_vector_dimensions(&type->shape, entry->body, entry->size);
+	if (dimensions > SSTREE_MAX_DIMENSIONS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("vector has too many dimensions for index \"%s\"",
 					   RelationGetRelationName(index)),
-				errdetail("It has %u, and the limit is %d.",
-						  entry->size / type->shape.coordinate_size, SSTREE_MAX_DIMENSIONS));
+				errdetail("It has %u, and the limit is %d.", dimensions, SSTREE_MAX_DIMENSIONS));
 }
 
 uint32
@@ -179,7 +181,7 @@ static PoolStatus
 build_add(void *context, const IndexEntry *entry, bool alive)
 {
 	const VectorBuild *build = context;
-	uint32 given = entry->size / build->shape->coordinate_size;
+	uint32 given = sstree_vector_dimensions(build->shape, entry->body, entry->size);
 	PoolStatus status = sstree_build_add(build->builder, entry, alive);
 	uint32 expected = sstree_build_dimensions(build->builder);
 

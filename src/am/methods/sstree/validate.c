@@ -14,9 +14,10 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "am/methods/sstree/ball.h"
+#include "am/methods/vectors/ball.h"
 #include "am/methods/sstree/sort_key.h"
 #include "am/methods/sstree/validate.h"
+#include "am/methods/vectors/pgvector.h"
 
 #define UNSUITED_CLASS "operator class does not suit access method \"sstree\": %s"
 
@@ -57,7 +58,7 @@ family_fault(Oid family, Oid type_oid)
 	VectorType type;
 
 	if (!vector_type_find(type_oid, &type))
-		return "its type is not real[], point, or pgvector's vector";
+		return "its type is not real[], point, or one that pgvector has distances for";
 	if (OidIsValid(support) && !is_implemented_by(support, pmaccel_met_misfit))
 		return "it has an unknown support function";
 	members = SearchSysCacheList1(AMOPSTRATEGY, ObjectIdGetDatum(family));
@@ -73,11 +74,26 @@ family_fault(Oid family, Oid type_oid)
 	return fault == NULL && !has_distance ? "it has no distance operator" : fault;
 }
 
+uint32
+sstree_index_metrics(Relation index)
+{
+	Oid type = index->rd_opcintype[0];
+	uint32 metrics = 0;
+
+	for (int metric = 0; metric < METRICS; metric++)
+		if (OidIsValid(
+				get_opfamily_member(index->rd_opfamily[0], type, type, DISTANCE_STRATEGY(metric))))
+			metrics |= 1U << metric;
+	return metrics;
+}
+
+/* The classes for sparsevec exist only so that CREATE INDEX can say what to do instead. */
 bool
 sstree_validate(Oid operator_class)
 {
+	Oid type = get_opclass_input_type(operator_class);
 	const char *fault =
-		family_fault(get_opclass_family(operator_class), get_opclass_input_type(operator_class));
+		pgvector_is_sparse(type) ? NULL : family_fault(get_opclass_family(operator_class), type);
 
 	if (fault != NULL)
 		ereport(INFO, errcode(ERRCODE_INVALID_OBJECT_DEFINITION), errmsg(UNSUITED_CLASS, fault));
@@ -89,6 +105,12 @@ sstree_require_valid(Relation index)
 {
 	const char *fault = family_fault(index->rd_opfamily[0], index->rd_opcintype[0]);
 
+	if (fault != NULL && pgvector_is_sparse(index->rd_opcintype[0]))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("sstree cannot index type sparsevec"),
+				errdetail("It stores every coordinate, for at most %d dimensions.",
+						  SSTREE_MAX_DIMENSIONS),
+				errhint("Index a cast to vector or halfvec, or use pgvector's hnsw."));
 	if (fault != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION), errmsg(UNSUITED_CLASS, fault));
 }

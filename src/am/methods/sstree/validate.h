@@ -8,16 +8,19 @@
 
 #include "access/amapi.h"
 
-#include "am/methods/sstree/vector.h"
+#include "am/methods/vectors/vector.h"
 
-/* First come the distances, for ORDER BY, and then their balls, for WHERE. */
-#define DISTANCE_STRATEGY(metric) ((int16) (1 + (metric)))
-#define BALL_STRATEGY(metric) ((int16) (1 + METRICS + (metric)))
-#define STRATEGY_METRIC(strategy) ((SstreeMetric) (((strategy) + METRICS - 1) % METRICS))
+/* In each set of six, three distances, for ORDER BY, are followed by their balls, for WHERE. */
+#define DISTANCE_STRATEGY(metric) ((int16) (1 + (metric) / 3 * 6 + (metric) % 3))
+#define BALL_STRATEGY(metric) ((int16) (DISTANCE_STRATEGY(metric) + 3))
+#define STRATEGY_METRIC(strategy) ((SstreeMetric) (((strategy) -1) / 6 * 3 + ((strategy) -1) % 3))
 #define SSTREE_STRATEGIES (2 * METRICS)
 
 /* The one support function, which is optional: see sort_key.c. */
 #define MET_MISFIT_SUPPORT 1
+
+/* A bit for each metric that the index orders by. */
+extern uint32 sstree_index_metrics(Relation index);
 
 extern bool sstree_validate(Oid operator_class);
 

@@ -14,8 +14,8 @@
 #include "utils/geo_decls.h"
 
 #include "am/methods/point_distance.h"
-#include "am/methods/sstree/pgvector.h"
-#include "am/methods/sstree/vector.h"
+#include "am/methods/vectors/pgvector.h"
+#include "am/methods/vectors/vector.h"
 #include "common/compat.h"
 
 PG_FUNCTION_INFO_V1(pmaccel_l2_distance);
@@ -28,7 +28,8 @@ const char *
 metric_operator_name(SstreeMetric metric)
 {
 	static const char *const names[METRICS] = {
-		[SSTREE_EUCLIDEAN] = "<->", [SSTREE_COSINE] = "<=>", [SSTREE_NEGATIVE_PRODUCT] = "<#>"};
+		[SSTREE_EUCLIDEAN] = "<->", [SSTREE_COSINE] = "<=>",  [SSTREE_NEGATIVE_PRODUCT] = "<#>",
+		[SSTREE_TAXICAB] = "<+>",   [SSTREE_HAMMING] = "<~>", [SSTREE_JACCARD] = "<%>"};
 
 	return names[metric];
 }
@@ -40,6 +41,13 @@ vector_raise_mismatch(uint32 left, uint32 right)
 			errmsg("cannot compare vectors of %u and %u dimensions", left, right));
 }
 
+void
+vector_raise_empty(void)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION), errmsg("a vector must not be empty"),
+			errhint("Use NULL for a missing vector."));
+}
+
 static int
 array_vector_length(ArrayType *array)
 {
@@ -48,8 +56,7 @@ array_vector_length(ArrayType *array)
 				errmsg("a vector must be a one-dimensional array"),
 				errdetail("The array has %d dimensions.", ARR_NDIM(array)));
 	if (ARR_NDIM(array) == 0 || ARR_DIMS(array)[0] == 0)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION), errmsg("a vector must not be empty"),
-				errhint("Use NULL for a missing vector."));
+		vector_raise_empty();
 	if (ARR_HASNULL(array) && array_contains_nulls(array))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("a vector must not contain NULL"));
@@ -154,6 +161,43 @@ array_pack(const void *coordinates, uint32 size)
 	return PointerGetDatum(array);
 }
 
+static bool
+array_is_sound(Datum value)
+{
+	ArrayType *array = DatumGetArrayTypeP(value);
+
+	if (ARR_NDIM(array) != 1 || ARR_DIMS(array)[0] == 0 || array_contains_nulls(array))
+		return false;
+	for (int i = 0; i < ARR_DIMS(array)[0]; i++)
+		if (!isfinite(array_floats(array)[i]))
+			return false;
+	return true;
+}
+
+static void
+convert_to_floats(const VectorType *type, const double *numbers, uint32 dimensions,
+				  void *coordinates)
+{
+	float *floats = coordinates;
+
+	for (uint32 i = 0; i < dimensions; i++)
+	{
+		floats[i] = (float) numbers[i];
+		if (unlikely(!isnormal(floats[i]) && numbers[i] != 0))
+			DirectFunctionCall1(dtof, Float8GetDatum(numbers[i]));
+	}
+	vector_require_finite(floats, (int) dimensions);
+}
+
+static void
+convert_to_point(const VectorType *type, const double *numbers, uint32 dimensions,
+				 void *coordinates)
+{
+	if (dimensions != POINT_DIMENSIONS)
+		vector_raise_mismatch(POINT_DIMENSIONS, dimensions);
+	memcpy(coordinates, numbers, sizeof(Point));
+}
+
 static Datum
 point_pack(const void *coordinates, uint32 size)
 {
@@ -192,6 +236,8 @@ static const VectorType array_type = {
 						   [SSTREE_NEGATIVE_PRODUCT] = pmaccel_negative_inner_product},
 	.unpack = array_unpack,
 	.pack = array_pack,
+	.is_sound = array_is_sound,
+	.convert = convert_to_floats,
 };
 
 static const VectorType point_type = {
@@ -202,6 +248,7 @@ static const VectorType point_type = {
 	.distance_operators = {[SSTREE_EUCLIDEAN] = point_distance},
 	.unpack = point_unpack,
 	.pack = point_pack,
+	.convert = convert_to_point,
 };
 
 bool
