@@ -43,27 +43,38 @@ drop_in_epoch(IndexHandle *handle, Relation index, const IndexEntry *entries, ui
 	return handle->method->ops->drop(&handle->index, entries, count);
 }
 
+static void
+drop_if_current(const DeadEntries *dead, uint32 count, IndexHandle *handle, Relation index)
+{
+	PoolStatus status = POOL_OK;
+
+	if (!handle_try_begin(handle, index))
+		return;
+	if (sweeps_finished(handle) == dead->sweeps)
+		status = drop_in_epoch(handle, index, dead->entries, count);
+	handle_end_or_condemn(handle, index, status);
+}
+
 /*
  * pmaccel_check() relies on its lock on the table to keep writers from the pool, so we need a
- * writer's lock.  A comparison function may need a snapshot, which a cursor that is closed at
- * commit no longer has.
+ * writer's lock.  A comparison function may need an active snapshot, and a portal has none by the
+ * time that it ends its scans.
  */
 void
 dead_entries_drop(DeadEntries *dead, IndexHandle *handle, IndexScanDesc scan)
 {
-	Relation index = scan->indexRelation;
+	bool lacks_snapshot = !ActiveSnapshotSet() && IsMVCCSnapshot(scan->xs_snapshot);
 	uint32 count = dead->count;
 
 	dead->count = dead->body_used = 0;
 	scan_hold_release();
-	if (count == 0 || !ActiveSnapshotSet() ||
-		!ConditionalLockRelation(scan->heapRelation, RowExclusiveLock))
+	if (count == 0 || !ConditionalLockRelation(scan->heapRelation, RowExclusiveLock))
 		return;
-	if (handle_try_begin(handle, index))
-		handle_end_or_condemn(handle, index,
-							  sweeps_finished(handle) == dead->sweeps
-								  ? drop_in_epoch(handle, index, dead->entries, count)
-								  : POOL_OK);
+	if (lacks_snapshot)
+		PushActiveSnapshot(scan->xs_snapshot);
+	drop_if_current(dead, count, handle, scan->indexRelation);
+	if (lacks_snapshot)
+		PopActiveSnapshot();
 	UnlockRelation(scan->heapRelation, RowExclusiveLock);
 }
 

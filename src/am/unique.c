@@ -18,7 +18,6 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
-#include "catalog/index.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
@@ -205,26 +204,6 @@ unique_find_duplicate(const Insertion *indexed)
 		row_is_visible(indexed->heap, indexed->entry.row, SnapshotSelf, NULL))
 		return search.conflict;
 	return 0;
-}
-
-void
-unique_warn_of_limits(Relation index, const IndexInfo *info)
-{
-	bool is_new = info->ii_Concurrent || index->rd_createSubid != InvalidSubTransactionId;
-
-	if (UNIQUE_INDEXES_ARE_FIRST_CLASS || !is_new ||
-		ReindexIsProcessingIndex(RelationGetRelid(index)))
-		return;
-	ereport(
-		WARNING, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-		errmsg("unique index \"%s\" keeps INSERT ... ON CONFLICT from working on its table",
-			   RelationGetRelationName(index)),
-		errdetail(
-			"Before version 18, PostgreSQL expects every unique index to be a btree. Foreign keys to the table may be refused too, unless its primary key is older than this index."),
-		SUBSCRIBER_NEEDS_BTREE
-			? errhint(
-				  "Use btree for this index if you need either, or if it is to be the replica identity on a subscriber.")
-			: errhint("Use btree for this index if you need either."));
 }
 
 void

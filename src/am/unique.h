@@ -1,7 +1,7 @@
 /*
  * Enforces uniqueness for any method that can find the entries of a key.  The method supplies a
  * UniqueKeys.  insert.c calls unique_insert(), check_unique.c calls unique_find_duplicate(), and
- * builds call the last two functions.
+ * builds call the last function.
  */
 #ifndef PMACCEL_UNIQUE_H
 #define PMACCEL_UNIQUE_H
@@ -51,9 +51,6 @@ extern RowId unique_find_duplicate(const Insertion *indexed);
 
 /* Sets has_conflict if this row, whose key is equal, is another one and may be alive. */
 extern PoolStatus unique_examine_row(UniqueSearch *search, RowId row);
-
-/* For a build that is to check uniqueness: warns of what the server allows to btree alone. */
-extern void unique_warn_of_limits(Relation index, const IndexInfo *info);
 
 /* For a build that found two live rows with this key: raises the error, unless NULLs exempt it. */
 extern void unique_refuse_build(Relation index, Datum *values, bool *isnull);

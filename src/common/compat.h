@@ -105,9 +105,6 @@ typedef RelFileNode RelFileLocator;
 #define FATAL_TIMEOUTS CLIENT_CONNECTION_CHECK_TIMEOUT
 #endif
 
-/* 17 knows the equality strategy of btree and hash only.  Older ones assume 3, and newer ask. */
-#define SUBSCRIBER_NEEDS_BTREE (PG_VERSION_NUM >= 170000 && PG_VERSION_NUM < 180000)
-
 #if PG_VERSION_NUM >= 160000
 #define function_execute_check(function, role)                                                     \
 	object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)

@@ -91,6 +91,9 @@ typedef struct Shared
 	/* By an index's OID: the sizes of predicate locks that scans have taken; see key_locks.c. */
 	_Atomic uint64 cell_sizes[SHARED_COUNTERS];
 
+	/* By a hash of an index and a cell: how far the locks on its open ends have reached. */
+	_Atomic uint64 open_reaches[SHARED_COUNTERS];
+
 	/* When a pool last lost entries; see old_snapshot.h. */
 	_Atomic uint64 removal_lsns[SHARED_COUNTERS];
 

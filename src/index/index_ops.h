@@ -95,6 +95,7 @@ static inline void
 sweep_pause(IndexSweep *sweep, Pool *pool)
 {
 	CORE_ASSERT(pool_is_entered(pool) && pool_holds_no_lock(pool));
+	pool_watch_folios(pool);
 	pool_leave(pool);
 	pool->host->check_interrupts();
 	if (sweep->pace != NULL)

@@ -1,6 +1,6 @@
 /*
- * Threads on every structure in a sealed pool.  They check its extents, write to it, compare it
- * with what it should hold, and seal it again, all at once.
+ * Threads on every structure in a sealed pool.  They check its extents, write to it, drop from it,
+ * compare it with what it should hold, and seal it again, all at once.
  */
 #include <pthread.h>
 #include <sched.h>
@@ -68,6 +68,18 @@ look_rows_up(void *argument)
 		CHECK(found || !lasts(row));
 		sched_yield();
 	} while (run.writers_left > 0);
+	return NULL;
+}
+
+/* The rows that a sweep would take.  A seal must wait for this as for a writer. */
+static void *
+drop_rows(void *argument)
+{
+	Thread *thread = argument;
+
+	if (run.subject->ops->drop != NULL && run.round % 3 != 0)
+		CHECK_OK(&thread->pool,
+				 subject_drop(run.subject, &thread->index, run.settled, SWEPT_PERCENT));
 	return NULL;
 }
 
@@ -150,7 +162,8 @@ maintain(void *argument)
 static void
 run_round(Pool *pool)
 {
-	void *(*const jobs[])(void *) = {write_rows, write_rows, look_rows_up, check_extents, maintain};
+	void *(*const jobs[])(void *) = {write_rows, write_rows,    look_rows_up,
+									 drop_rows,  check_extents, maintain};
 	Thread threads[LENGTH(jobs)];
 
 	/* A seal that outlived the last round's writers must be true of what they wrote. */

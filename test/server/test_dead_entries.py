@@ -91,6 +91,19 @@ def test_a_queue_stays_short_without_vacuum(db, method):
         assert scalar(db, counter) - before < 20
 
 
+def test_a_scan_that_stops_early_drops_what_it_has_passed(db):
+    db.execute("""CREATE TABLE t AS SELECT generate_series(1, 1000) AS k;
+        CREATE INDEX t_k ON t USING b3tree (k)""")
+    db.execute("DELETE FROM t WHERE k <= 100")
+    query = "SELECT k FROM t ORDER BY k LIMIT 1"
+    steer(db, "Index Scan")
+    assert index_nodes(db, query, "t_k")
+    assert db.execute(query).fetchall() == [(101,)]
+    steer(db, "Bitmap Index Scan")
+    [node] = index_nodes(db, "SELECT * FROM t WHERE k < 200", "t_k", "ANALYZE")
+    assert node["Actual Rows"] == 99
+
+
 @pytest.mark.parametrize("method", ["b3tree", "cceh"])
 def test_a_unique_check_drops_the_earlier_rows_of_its_key(db, method):
     db.execute(f"CREATE TABLE t (k int); CREATE UNIQUE INDEX t_k ON t USING {method} (k)")

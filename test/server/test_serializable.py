@@ -2,6 +2,7 @@
 
 import psycopg
 import pytest
+from b3tree_grids import Grid
 from scans import index_nodes, steer
 from seeds import seeded_random
 from servers import start_again, start_server
@@ -34,20 +35,24 @@ def create(db, method, columns, value):
         CREATE TABLE marks (n int)""")
 
 
-def skews(reader, writer, query, value):
+def skew_fails(reader, writer, query, row, finding_it):
     """Does a write skew over this read and this insert fail? Nothing stays of it."""
     steer(reader, "Index Scan")
     assert index_nodes(reader, query, "t_key")
     try:
         reader.execute(f"{BEGIN}; {query}")
-        writer.execute(f"{BEGIN}; TABLE marks; INSERT INTO t VALUES ('one', {value}); COMMIT")
+        writer.execute(f"{BEGIN}; TABLE marks; INSERT INTO t VALUES {row}; COMMIT")
         reader.execute("INSERT INTO marks VALUES (1); COMMIT")
     except psycopg.errors.SerializationFailure:
         return True
     finally:
         reader.rollback()
-        writer.execute(f"DELETE FROM t WHERE k = {value}")
+        writer.execute(f"DELETE FROM t WHERE {finding_it}")
     return False
+
+
+def skews(reader, writer, query, value):
+    return skew_fails(reader, writer, query, f"('one', {value})", f"k = {value}")
 
 
 @pytest.mark.parametrize(("method", "columns", "value"), ORDERED + UNORDERED)
@@ -88,6 +93,54 @@ def test_a_limit_locks_only_as_far_as_the_scan_went(db, connect):
     assert skews(db, writer, query, 102999)
     assert not skews(db, writer, query, 4_000_001)
     assert skews(db, writer, "SELECT * FROM t WHERE k > 9000000 ORDER BY k LIMIT 3", 2**62)
+
+
+@pytest.mark.parametrize("order", ["ASC", "DESC"])
+def test_a_scan_from_one_end_leaves_the_other_free(make_cluster, order):
+    """On a server of its own, since other indexes may share the counter of how far an end reaches."""
+    cluster, db = start_server(make_cluster)
+    create(db, "b3tree", "k", "{}::bigint")
+    writer = cluster.connect()
+    query = f"SELECT * FROM t ORDER BY k {order} LIMIT 1"
+    for low in (-(2**60), 999):
+        assert skews(db, writer, query, low) == (order == "ASC")
+    for high in (ROWS * STEP + 1, 2**60):
+        assert skews(db, writer, query, high) == (order == "DESC")
+
+
+def test_a_list_locks_its_own_keys(db, connect):
+    create(db, "b3tree", "k", "{}::text")
+    writer = connect()
+    query = "SELECT * FROM t WHERE k IN ('15', '16', '9999999')"
+    for key in ("15", "16", "9999999"):
+        assert skews(db, writer, query, f"'{key}'")
+    assert not skews(db, writer, query, "'155'")
+
+
+def test_any_scan_conflicts_with_an_insert_that_it_would_have_returned(db, connect, soak):
+    chance, writer = seeded_random(), connect()
+    db.execute("CREATE TABLE marks (n int)")
+    tried = 0
+    for number in range(3000 if soak else 120):
+        if number % 20 == 0:
+            grid = Grid(chance, chance.choice(["int", "numeric"]))
+            grid.create(db)
+            db.execute("DROP TABLE IF EXISTS absent; CREATE TABLE absent AS TABLE t")
+            db.execute(f"DELETE FROM t WHERE n % {chance.choice([2, 20, 400])} <> 0")
+        order = f"ORDER BY {grid.keys(backward=chance.random() < 0.5)} LIMIT {chance.choice([1, 50, 5000])}"
+        query = f"{grid.query()} {order}"
+        rows = db.execute(query.replace("FROM t", "FROM absent")).fetchall()
+        if not rows:
+            continue
+        values = ", ".join("NULL" if value is None else str(value) for value in chance.choice(rows))
+        seen = db.execute(query).fetchall()
+        with db.transaction(force_rollback=True):
+            db.execute(f"INSERT INTO t VALUES (0, {values})")
+            if db.execute(query).fetchall() == seen:
+                continue
+        assert skew_fails(db, writer, query, f"(0, {values})", "n = 0"), (query, values)
+        tried += 1
+    assert tried > 20
 
 
 def test_a_skip_locks_the_values_that_it_found_absent(db, connect):

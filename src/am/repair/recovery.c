@@ -35,6 +35,7 @@ typedef struct RowGroup
 {
 	uint64 difference; /* the log's sum less the pool's */
 	uint32 size;       /* the entries of both */
+	int32 lack;        /* the log's entries less the pool's */
 	bool is_in_base;
 } RowGroup;
 
@@ -67,6 +68,7 @@ count_entry(Recovery *recovery, const IndexEntry *entry, int64 sign)
 
 	group->difference += (uint64) sign * entry_hash(entry, 0);
 	group->size++;
+	group->lack += (int32) sign;
 	return group;
 }
 
@@ -230,7 +232,8 @@ static bool
 run_recovery(Recovery *recovery)
 {
 	uint64 live = log_live_entries(&recovery->entries.log);
-	uint64 to_mend = 0;
+	uint64 to_compare = 0;
+	uint64 to_mend = 0; /* at least */
 
 	recovery->group_count =
 		pg_nextpower2_64(Min(Max(live / ENTRIES_PER_GROUP, LEAST_GROUPS), MOST_GROUPS));
@@ -246,11 +249,12 @@ run_recovery(Recovery *recovery)
 	for (uint32 i = 0; i < recovery->group_count; i++)
 		if (recovery->groups[i].difference != 0)
 		{
-			to_mend += recovery->groups[i].size;
+			to_compare += recovery->groups[i].size;
+			to_mend += Max(abs(recovery->groups[i].lack), 1);
 			recovery->base_differs |= recovery->groups[i].is_in_base;
 		}
 	if (to_mend > live / MOST_MENDED_SHARE + ALWAYS_MENDED ||
-		to_mend > (uint64) maintenance_work_mem * 1024 / ROW_SET_BYTES_PER_ROW)
+		to_compare > (uint64) maintenance_work_mem * 1024 / ROW_SET_BYTES_PER_ROW)
 		return give_up(recovery, "the pool is far from its log");
 	return to_mend == 0 || (match_entries(recovery) && mend_groups(recovery));
 }

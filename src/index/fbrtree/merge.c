@@ -13,6 +13,7 @@ typedef struct Siblings
 	const Tree *tree;
 	const View *parent;
 	int level;
+	bool must_be_empty;
 	int counts[MAX_SLOTS]; /* of live items, by the parent's slot */
 } Siblings;
 
@@ -75,7 +76,10 @@ choose_group(const Siblings *siblings, bool may_allocate)
 	return 0;
 }
 
-/* Does nothing if writers have changed the group too much since it was chosen. */
+/*
+ * Does nothing if writers have changed the group too much since it was chosen.  A drop must move no
+ * item, since a sweep beside it may have finished only some of the nodes.
+ */
 static PoolStatus
 merge_locked(Change *change, const Siblings *siblings, const Path *path, uint64_t group)
 {
@@ -91,7 +95,8 @@ merge_locked(Change *change, const Siblings *siblings, const Path *path, uint64_
 		View view;
 
 		POOL_TRY(view_link(tree, sibling_link(siblings, member), siblings->level, &view));
-		if (count + __builtin_popcountll(view.live) > format_at(tree, siblings->level)->slots)
+		if (count + __builtin_popcountll(view.live) >
+			(siblings->must_be_empty ? 0 : format_at(tree, siblings->level)->slots))
 			return POOL_OK;
 		FOR_EACH_SLOT(slot, view.live)
 			items[count++] = view_item(&view, slot);
@@ -103,7 +108,7 @@ merge_locked(Change *change, const Siblings *siblings, const Path *path, uint64_
 PoolStatus
 fbr_merge_children(const Tree *tree, const Path *path, int level, bool may_allocate, bool *tried)
 {
-	Siblings siblings = {tree, &path->steps[level].view, level - 1, {0}};
+	Siblings siblings = {tree, &path->steps[level].view, level - 1, !may_allocate, {0}};
 	LockSet leaves = lock_set_empty(tree->pool, POOL_LOCK_PAGE);
 	PoolStatus status;
 	uint64_t group;

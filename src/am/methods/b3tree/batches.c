@@ -69,34 +69,54 @@ furthest_entry(const B3Batch *batch)
 	return batch->more ? &batch->keys[batch->count - 1] : batch->has_beyond ? &batch->beyond : NULL;
 }
 
+typedef struct KeyEnd
+{
+	RangeEnd end;
+	TupleRoom room;
+} KeyEnd;
+
+static const RangeEnd *
+end_at(const B3Scan *state, const B3Key *key, KeyEnd *room)
+{
+	range_end_of_key(&state->ranges.rules, key, &room->room, &room->end);
+	return &room->end;
+}
+
 /*
- * Locks from the range's start, so that a long scan ends up with a few large cells.  Returns true
- * if the batch must be read again under new locks.
+ * "from" is the key at which the batch began, or NULL for the start of the range.  Returns true if
+ * the batch must be read again under new locks.
  */
 static pg_noinline bool
-lock_batch(IndexScanDesc scan, B3Scan *state)
+lock_batch(IndexScanDesc scan, B3Scan *state, const B3Key *from)
 {
-	Side end_side = state->driver.backward ? LOWER : UPPER;
-	const RangeEnd *ends[2] = {&state->ranges.ends[LOWER], &state->ranges.ends[UPPER]};
-	const B3Key *furthest = furthest_entry(&state->batch);
-	RangeEnd reached;
-	TupleRoom room;
+	static const RangeEnd end_of_index = {.count = 0};
+	const B3Batch *batch = &state->batch;
+	const B3Key *furthest = furthest_entry(batch);
+	Side start = state->driver.backward ? UPPER : LOWER;
+	Stretch stretch = {.ends = {&state->ranges.ends[LOWER], &state->ranges.ends[UPPER]}};
+	KeyEnd rooms[4];
 
-	reached.count = 0;
+	if (from != NULL)
+		stretch.ends[start] = end_at(state, from, &rooms[0]);
 	if (furthest != NULL)
-		range_end_of_key(&state->ranges.rules, furthest, &room, &reached);
-	if (furthest != NULL || !state->ranges.rules.is_single)
-		ends[end_side] = &reached;
-	return key_locks_take(scan, state->layout, ends[LOWER], ends[UPPER], &state->locked);
+		stretch.ends[!start] = end_at(state, furthest, &rooms[1]);
+	else if (!state->ranges.rules.is_single)
+		stretch.ends[!start] = &end_of_index;
+	if (batch->count > 0)
+	{
+		stretch.entries[start] = end_at(state, &batch->keys[0], &rooms[2]);
+		stretch.entries[!start] = end_at(state, &batch->keys[batch->count - 1], &rooms[3]);
+	}
+	return key_locks_take(scan, state->layout, &stretch, &state->locked);
 }
 
 static pg_attribute_always_inline PoolStatus
-read_between(IndexScanDesc scan, B3Scan *state, const B3Place places[2])
+read_between(IndexScanDesc scan, B3Scan *state, const B3Place places[2], const B3Key *from)
 {
 	do
 		POOL_TRY(b3tree_read(&state->driver.handle->index, &places[LOWER], &places[UPPER],
 							 state->driver.backward, &state->batch));
-	while (unlikely(state->takes_locks) && lock_batch(scan, state));
+	while (unlikely(state->locks_batches) && lock_batch(scan, state, from));
 	return POOL_OK;
 }
 
@@ -195,7 +215,7 @@ read_next_range(IndexScanDesc scan, B3Scan *state, Position *next)
 												   : state->batch.limit * BATCH_GROWTH);
 	if (next->kind != POSITION_AFTER || (sought == SOUGHT_AHEAD && !state->batch_is_wide))
 		count_index_search(scan);
-	POOL_TRY(read_between(scan, state, places));
+	POOL_TRY(read_between(scan, state, places, sought == SOUGHT_INSIDE ? &key : NULL));
 
 	/* The entry beyond a range must be another than the one that led to it. */
 	if (has_key && !state->batch.more)
@@ -237,7 +257,7 @@ batches_read(IndexScanDesc scan, B3Scan *state, Position *next)
 		places[start] = place_beside(state, &last, true);
 		use_later_keys(state, state->batch.limit * BATCH_GROWTH);
 	}
-	POOL_TRY(read_between(scan, state, places));
+	POOL_TRY(read_between(scan, state, places, next->kind != POSITION_START ? &last : NULL));
 	return move_past_batch(state, &places[start], next);
 }
 

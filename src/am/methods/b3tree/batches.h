@@ -49,7 +49,7 @@ typedef struct B3Scan
 	Conditions conditions;
 	Ranges ranges;
 	Pacing pacing;
-	bool takes_locks;
+	bool locks_batches; /* under SERIALIZABLE, unless all ranges were locked at the start */
 	Cover locked;
 
 	B3Batch batch;

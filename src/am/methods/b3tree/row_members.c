@@ -5,7 +5,7 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
+#include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
@@ -26,13 +26,15 @@ static ExecutorFinish_hook_type next_finish_hook;
 /* Returns true to end the walk. */
 typedef bool (*PlanVisitor)(Plan *plan);
 
+/* An extension such as HypoPG may have made the index up. */
 static bool
 is_b3tree(Oid index_oid)
 {
-	Relation index = index_open(index_oid, AccessShareLock);
-	bool is_ours = method_of(index) == &b3tree_method;
+	Relation index = try_relation_open(index_oid, AccessShareLock);
+	bool is_ours = index != NULL && method_of(index) == &b3tree_method;
 
-	index_close(index, AccessShareLock);
+	if (index != NULL)
+		relation_close(index, AccessShareLock);
 	return is_ours;
 }
 

@@ -38,7 +38,6 @@ begin(IndexScanDesc scan)
 	state->test_memory = NULL;
 	conditions_init(&state->conditions, state->layout);
 	ranges_init(&state->ranges, state->layout);
-	state->takes_locks = IsolationIsSerializable();
 	state->locked = NO_COVER;
 	state->batch = (B3Batch){.bodies = palloc(BATCH_BODY_ROOM), .body_room = BATCH_BODY_ROOM};
 	state->driver.batch.stride = sizeof(B3Key);
@@ -56,6 +55,7 @@ restart(IndexScanDesc scan)
 	if (state->mark != NULL)
 		state->mark->by_key.kind = POSITION_START;
 	ranges_restart(&state->ranges, &state->conditions, scan, state->key_memory);
+	state->locks_batches = IsolationIsSerializable() && !key_locks_take_lists(scan, &state->ranges);
 }
 
 static void

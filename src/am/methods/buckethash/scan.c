@@ -88,8 +88,7 @@ begin_range(IndexScanDesc scan, BhScan *state)
 	B3Place places[2];
 
 	if (unlikely(IsolationIsSerializable()))
-		key_locks_take(scan, state->conditions.layout, &ranges->ends[LOWER], &ranges->ends[UPPER],
-					   &NO_COVER);
+		key_locks_take_range(scan, ranges);
 	ranges_get(ranges, places);
 	state->unread = (BhRange){bh_place(places[LOWER].key.prefix, places[LOWER].key.tail),
 							  bh_place(places[UPPER].key.prefix, places[UPPER].key.tail)};

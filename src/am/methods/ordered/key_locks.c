@@ -2,9 +2,9 @@
  * Takes and checks predicate locks on cells of keys; see key_locks.h.
  *
  * A key lies in 15 narrowed cells for each column, too many for every insert to look up.  So shared
- * memory notes the sizes that scans have used.  A scan notes the size, locks, and then reads.  An
- * insert adds its entry, and then reads the note.  Each side has an atomic operation in between, so
- * either the scan finds the entry or the insert finds the lock.
+ * memory notes the sizes that scans have used, as it does the reach of the ends.  A scan notes the
+ * size, locks, and then reads.  An insert adds its entry, and then reads the note.  Each side has
+ * an atomic operation in between, so either the scan finds the entry or the insert finds the lock.
  */
 #include "postgres.h"
 
@@ -21,6 +21,7 @@
 
 /* More would fit a stretch better, but 32 locks on one index become a lock on all of it. */
 #define MOST_CELLS 4
+#define MOST_LISTED_RANGES 32
 
 static inline _Atomic uint64 *
 sizes_in_use(Relation index)
@@ -38,6 +39,27 @@ static inline BlockNumber
 cell_number(uint64 seed, int shift, uint64 cell)
 {
 	return mix_word(mix_word(seed + shift) + cell) % InvalidBlockNumber;
+}
+
+/* No narrowed cell has so small a shift. */
+static inline BlockNumber
+end_number(uint64 seed, Side side)
+{
+	return cell_number(seed, 1, side);
+}
+
+/* Ends that share a counter only reach further than they need. */
+static inline _Atomic uint64 *
+reach_of_end(Relation index, uint64 seed, Side side)
+{
+	return &shared->open_reaches[mix_word(seed + (uint64) RelationGetRelid(index) * 2 + side) %
+								 SHARED_COUNTERS];
+}
+
+static inline uint64
+distance_from(Side side, uint64 position)
+{
+	return side == LOWER ? position : ~position;
 }
 
 /* Without a prefix, a range of the column locks all its values. */
@@ -86,13 +108,31 @@ position_of_end(const Column *column, const RangeEnd *end, int number, uint64 ot
 	return position_of(column, end->values[number].operand, end->values[number].type == NULL);
 }
 
-static Cover
-cover_of(const KeyLayout *layout, const RangeEnd *lower, const RangeEnd *upper)
+/* Where a stretch is open, the end's cell takes over from the outermost entry or the other end. */
+static void
+cover_open_ends(Cover *cover, const Column *column, const Stretch *stretch, uint64 positions[2])
 {
+	for (Side side = LOWER; side <= UPPER; side++)
+	{
+		const RangeEnd *entry = stretch->entries[side];
+
+		if (distance_from(side, positions[side]) != 0 ||
+			(entry == NULL && distance_from(!side, positions[!side]) == 0))
+			continue;
+		positions[side] =
+			entry != NULL ? position_of_end(column, entry, cover->column, 0) : positions[!side];
+		cover->reaches[side] = distance_from(side, positions[side]);
+	}
+}
+
+static Cover
+cover_of(const KeyLayout *layout, const Stretch *stretch)
+{
+	const RangeEnd *lower = stretch->ends[LOWER];
+	const RangeEnd *upper = stretch->ends[UPPER];
 	Cover cover = {0};
 	const Column *column = layout->columns;
-	uint64 first;
-	uint64 last;
+	uint64 positions[2];
 
 	for (; cover.column < Min(lower->count, upper->count) &&
 		   are_one_value(lower->values[cover.column], upper->values[cover.column]);
@@ -101,20 +141,36 @@ cover_of(const KeyLayout *layout, const RangeEnd *lower, const RangeEnd *upper)
 							   lower->values[cover.column].type == NULL);
 	if (cover.column == layout->key_count || !has_prefix(column))
 		return cover;
-	first = position_of_end(column, lower, cover.column, 0);
-	last = Max(first, position_of_end(column, upper, cover.column, UINT64_MAX));
-	for (int shift = SHIFT_STEP; shift < PREFIX_BITS; shift += SHIFT_STEP)
-		if ((last >> shift) - (first >> shift) < MOST_CELLS)
-			return (Cover){cover.seed, cover.column, shift, first >> shift, last >> shift};
-	return cover;
+	positions[LOWER] = position_of_end(column, lower, cover.column, 0);
+	positions[UPPER] = position_of_end(column, upper, cover.column, UINT64_MAX);
+	cover_open_ends(&cover, column, stretch, positions);
+	for (cover.shift = SHIFT_STEP; cover.shift < PREFIX_BITS; cover.shift += SHIFT_STEP)
+	{
+		cover.first = positions[LOWER] >> cover.shift;
+		cover.last = Max(positions[LOWER], positions[UPPER]) >> cover.shift;
+		if (cover.last - cover.first < MOST_CELLS)
+			return cover;
+	}
+	return (Cover){.seed = cover.seed, .column = cover.column};
+}
+
+static void
+lock_end(IndexScanDesc scan, const Cover *cover, Side side)
+{
+	_Atomic uint64 *reach = reach_of_end(scan->indexRelation, cover->seed, side);
+	uint64 known = atomic_load(reach);
+
+	while (known < cover->reaches[side] &&
+		   !atomic_compare_exchange_weak(reach, &known, cover->reaches[side]))
+		;
+	PredicateLockPage(scan->indexRelation, end_number(cover->seed, side), scan->xs_snapshot);
 }
 
 bool
-key_locks_take(IndexScanDesc scan, const KeyLayout *layout, const RangeEnd *lower,
-			   const RangeEnd *upper, Cover *held)
+key_locks_take(IndexScanDesc scan, const KeyLayout *layout, const Stretch *stretch, Cover *held)
 {
 	Relation index = scan->indexRelation;
-	Cover cover = cover_of(layout, lower, upper);
+	Cover cover = cover_of(layout, stretch);
 	uint64 size = size_bit(cover.column, cover.shift);
 
 	if (memcmp(&cover, held, sizeof(cover)) == 0)
@@ -129,16 +185,51 @@ key_locks_take(IndexScanDesc scan, const KeyLayout *layout, const RangeEnd *lowe
 		atomic_fetch_or(sizes_in_use(index), size);
 	for (uint64 cell = cover.first; cell <= cover.last; cell++)
 		PredicateLockPage(index, cell_number(cover.seed, cover.shift, cell), scan->xs_snapshot);
+	for (Side side = LOWER; side <= UPPER; side++)
+		if (cover.reaches[side] != 0)
+			lock_end(scan, &cover, side);
 	return true;
 }
 
-/* A prepared transaction's locks outlast a restart, and the note of their sizes does not. */
+void
+key_locks_take_range(IndexScanDesc scan, const Ranges *ranges)
+{
+	Stretch whole = {.ends = {&ranges->ends[LOWER], &ranges->ends[UPPER]}};
+
+	key_locks_take(scan, ranges->rules.layout, &whole, &NO_COVER);
+}
+
+bool
+key_locks_take_lists(IndexScanDesc scan, Ranges *ranges)
+{
+	const Rules *rules = &ranges->rules;
+	int64 count = 1;
+
+	if (rules->is_single || rules->is_impossible || rules->conditions->has_guards)
+		return false;
+	for (int column = 0; column < rules->depth; column++)
+	{
+		const Condition *list = rules->columns[column].list;
+
+		count *= list != NULL ? list->count : 1;
+		if (count > MOST_LISTED_RANGES || (list == NULL && column + 1 < rules->depth))
+			return false;
+	}
+	ranges_begin(ranges, false);
+	do
+		key_locks_take_range(scan, ranges);
+	while (ranges_next(ranges));
+	return true;
+}
+
+/* A prepared transaction's locks outlast a restart, and the notes in shared memory do not. */
 void
 key_locks_check(const Insertion *insertion)
 {
 	const KeyLayout *layout = insertion->handle->index.shape;
 	Relation index = insertion->index;
-	uint64 sizes = max_prepared_xacts > 0 ? UINT64_MAX : atomic_load(sizes_in_use(index));
+	bool trusts_notes = max_prepared_xacts == 0;
+	uint64 sizes = trusts_notes ? atomic_load(sizes_in_use(index)) : UINT64_MAX;
 	uint64 seed = 0;
 
 	for (int number = 0; number < layout->key_count; number++)
@@ -154,6 +245,10 @@ key_locks_check(const Insertion *insertion)
 			if (sizes & size_bit(number, shift))
 				CheckForSerializableConflictIn(index, NULL,
 											   cell_number(seed, shift, position >> shift));
+		for (Side side = LOWER; has_prefix(column) && side <= UPPER; side++)
+			if (!trusts_notes ||
+				distance_from(side, position) <= atomic_load(reach_of_end(index, seed, side)))
+				CheckForSerializableConflictIn(index, NULL, end_number(seed, side));
 		seed = seed_with(seed, column, operand, isnull);
 		CheckForSerializableConflictIn(index, NULL, cell_number(seed, 0, 0));
 	}

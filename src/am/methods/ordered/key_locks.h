@@ -6,6 +6,10 @@
  * some values, perhaps narrowed to those whose next column's prefix has certain high bits.  A hash
  * of the cell stands in for the page number.  A scan locks a few cells that cover what it read, and
  * an insert checks every cell that its key lies in.
+ *
+ * No few cells cover all keys below some other, as "ORDER BY k LIMIT 1" reads them, without
+ * covering most above it too.  So each end of a column has a cell of its own.  It reaches as far as
+ * any scan has needed since the server started.
  */
 #ifndef PMACCEL_ORDERED_KEY_LOCKS_H
 #define PMACCEL_ORDERED_KEY_LOCKS_H
@@ -21,16 +25,30 @@ typedef struct Cover
 	int shift;   /* of its prefix; zero for one cell that takes in all of that column */
 	uint64 first;
 	uint64 last;
+	uint64 reaches[2]; /* by Side: of the cell of that end, or zero if it is not needed */
 } Cover;
 
 #define NO_COVER ((Cover){.column = -1})
 
+/* What a scan has read.  Both arrays are by Side. */
+typedef struct Stretch
+{
+	const RangeEnd *ends[2];
+	const RangeEnd *entries[2]; /* the outermost that lay between the ends, if any did */
+} Stretch;
+
 /*
- * Locks the keys between two ends, and sets *held to their cover.  Returns false if it was that
- * already.  Otherwise an insert may have come before the lock, so read those keys afterwards.
+ * Locks a stretch, and sets *held to its cover.  Returns false if it was that already.  Otherwise
+ * an insert may have come before the lock, so read the stretch afterwards.
  */
-extern bool key_locks_take(IndexScanDesc scan, const KeyLayout *layout, const RangeEnd *lower,
-						   const RangeEnd *upper, Cover *held);
+extern bool key_locks_take(IndexScanDesc scan, const KeyLayout *layout, const Stretch *stretch,
+						   Cover *held);
+
+/* Locks all of the present range. */
+extern void key_locks_take_range(IndexScanDesc scan, const Ranges *ranges);
+
+/* Locks every range, if they come from short lists.  Else returns false. */
+extern bool key_locks_take_lists(IndexScanDesc scan, Ranges *ranges);
 
 /* Method.check_predicate_locks */
 extern void key_locks_check(const Insertion *insertion);
