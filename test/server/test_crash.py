@@ -228,7 +228,7 @@ def test_kill_between_the_stores_of_a_split(make_cluster, soak):
         vacuum(db, None, table)
         path = pool_path(db, table)
         kill_at_change(cluster, db, path, changes, table.insertion(ROWS, 2 * ROWS))
-        assert read_word(path, STRUCTURE_WORDS) == changes % 2
+        assert read_word(path, STRUCTURE_WORDS) % 2 == changes % 2
 
         # The same keys and more, to split those pages again.
         db = start_again(cluster)

@@ -97,7 +97,7 @@ def test_a_limit_locks_only_as_far_as_the_scan_went(db, connect):
 
 @pytest.mark.parametrize("order", ["ASC", "DESC"])
 def test_a_scan_from_one_end_leaves_the_other_free(make_cluster, order):
-    """On a server of its own, since other indexes may share the counter of how far an end reaches."""
+    """On a server of its own, since indexes may share the counter of how far an end reaches."""
     cluster, db = start_server(make_cluster)
     create(db, "b3tree", "k", "{}::bigint")
     writer = cluster.connect()
@@ -127,8 +127,8 @@ def test_any_scan_conflicts_with_an_insert_that_it_would_have_returned(db, conne
             grid.create(db)
             db.execute("DROP TABLE IF EXISTS absent; CREATE TABLE absent AS TABLE t")
             db.execute(f"DELETE FROM t WHERE n % {chance.choice([2, 20, 400])} <> 0")
-        order = f"ORDER BY {grid.keys(backward=chance.random() < 0.5)} LIMIT {chance.choice([1, 50, 5000])}"
-        query = f"{grid.query()} {order}"
+        keys = grid.keys(backward=chance.random() < 0.5)
+        query = f"{grid.query()} ORDER BY {keys} LIMIT {chance.choice([1, 50, 5000])}"
         rows = db.execute(query.replace("FROM t", "FROM absent")).fetchall()
         if not rows:
             continue

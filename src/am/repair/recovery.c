@@ -134,6 +134,7 @@ recover_structure(Recovery *recovery)
 						 "the pool file may have holes, which could not be filled");
 	memset(&pool_header(&handle->pool)->live, 0, sizeof(PoolLive));
 	handle->index.wants_tidy = false;
+	folios_suspect(&handle->pool, FOLIO_SEARCH);
 	marks_begin(&marks, &handle->pool);
 	POOL_TRY(ops->recover(&handle->index, &marks));
 	POOL_TRY(marks_free_the_rest(&marks));

@@ -7,11 +7,8 @@
  */
 #include "index/b3tree/change.h"
 
-/* PoolLive word that is set while a committing store may be visible but not durable. */
-#define COMMIT_IN_FLIGHT 0
-
-PoolStatus
-path_find(const Tree *tree, const B3Place *place, int level, Path *path)
+static ALWAYS_INLINE PoolStatus
+descend(const Tree *tree, const B3Place *place, int level, bool is_for_insert, Path *path)
 {
 	Search search = search_for(tree, place);
 	Link link;
@@ -43,13 +40,25 @@ path_find(const Tree *tree, const B3Place *place, int level, Path *path)
 		step->bound = bound;
 		step->taken =
 			depth == 0 ? &page->root : &((InnerNode *) node_at(page, parent))->child[right & 1];
-		page = page_at(tree, link, at - 1);
+		page = page_fetch(tree, link, at - 1, is_for_insert && at == 1);
 		if (page == NULL)
 			return pool_failure(tree->pool);
 	}
 	path->steps[path->root_level < level ? path->root_level : level] =
 		(PathStep){.page = page, .link = link};
 	return POOL_OK;
+}
+
+PoolStatus
+path_find(const Tree *tree, const B3Place *place, int level, Path *path)
+{
+	return descend(tree, place, level, false, path);
+}
+
+PoolStatus
+path_find_for_insert(const Tree *tree, const B3Place *place, Path *path)
+{
+	return descend(tree, place, 0, true, path);
 }
 
 PoolStatus
@@ -93,7 +102,7 @@ await_durable_links(const Tree *tree)
 {
 	Pool *pool = tree->pool;
 
-	if (pool->flusher == NULL || pool_header(pool)->live.words[COMMIT_IN_FLIGHT] == 0)
+	if (pool->flusher == NULL || !commit_is_in_flight(commits_seen(tree)))
 		return;
 	pool_lock(pool, POOL_LOCK_STRUCTURE, 0);
 	pool_unlock(pool, POOL_LOCK_STRUCTURE, 0);
@@ -174,11 +183,12 @@ static void
 commit_link(const Tree *tree, _Atomic Link *place, Link link)
 {
 	Pool *pool = tree->pool;
-	_Atomic uint64_t *in_flight = &pool_header(pool)->live.words[COMMIT_IN_FLIGHT];
+	_Atomic uint64_t *counter = &pool_header(pool)->live.words[COMMIT_COUNTER];
+	uint64_t in_flight = *counter | 1;
 
 	CORE_ASSERT(pool_holds_lock(pool, POOL_LOCK_STRUCTURE, 0));
 	pool_fence(pool);
-	atomic_store(in_flight, 1);
+	atomic_store(counter, in_flight);
 	if (place == NULL)
 		pool_commit_root(pool, B3_ROOT, link_offset(link));
 	else
@@ -186,7 +196,7 @@ commit_link(const Tree *tree, _Atomic Link *place, Link link)
 		atomic_store(place, link);
 		pool_persist(pool, place, sizeof(*place));
 	}
-	atomic_store_explicit(in_flight, 0, memory_order_release);
+	atomic_store_explicit(counter, in_flight + 1, memory_order_release);
 }
 
 static PoolStatus

@@ -30,6 +30,10 @@ typedef struct Path
 /* Finds the page of a level that holds a place.  Stops at the root if that is lower. */
 extern PoolStatus path_find(const Tree *tree, const B3Place *place, int level, Path *path);
 
+/* The same for a leaf that is to get a node, of which it asks only for the lines that that needs.
+ */
+extern PoolStatus path_find_for_insert(const Tree *tree, const B3Place *place, Path *path);
+
 /* The separator after the path's page of a level, unless that page is the last. */
 extern PoolStatus path_bound(const Tree *tree, const Path *path, int level, B3Key *bound,
 							 bool *bounded);
@@ -89,6 +93,21 @@ extern PoolStatus change_commit(Change *change, const Path *path, int level, con
 
 /* Frees the old pages if the change was committed, and else the new ones. */
 extern PoolStatus change_end(Change *change, bool committed);
+
+/* PoolLive word that counts up before each committing store, and again once that is durable. */
+#define COMMIT_COUNTER 0
+
+static inline uint64_t
+commits_seen(const Tree *tree)
+{
+	return atomic_load(&pool_header(tree->pool)->live.words[COMMIT_COUNTER]);
+}
+
+static inline bool
+commit_is_in_flight(uint64_t commits)
+{
+	return commits % 2 != 0;
+}
 
 /* Returns once every link that this process has followed is durable. */
 extern void await_durable_links(const Tree *tree);

@@ -4,6 +4,7 @@
 #include "index/b3tree/operations.h"
 #include "index/b3tree/repack.h"
 #include "index/b3tree/run.h"
+#include "index/b3tree/trail.h"
 
 /* A search this deep in a leaf is probably on the list that sorted keys make. */
 #define LIST_DEPTH 8
@@ -13,6 +14,7 @@ typedef struct Hook
 {
 	uint32_t parent; /* BEFORE_NODES in an empty leaf */
 	bool right;
+	uint32_t successor; /* zero if there is none */
 } Hook;
 
 /*
@@ -35,6 +37,7 @@ find_hook(const Tree *tree, const Page *leaf, const B3Place *place, Hook *hook)
 {
 	Search search = search_for(tree, place);
 	uint32_t parent = BEFORE_NODES;
+	uint32_t successor = 0;
 	uint32_t right = 0;
 	int depth = 0;
 
@@ -43,8 +46,9 @@ find_hook(const Tree *tree, const Page *leaf, const B3Place *place, Hook *hook)
 		if (!node_side(search, leaf, 0, parent, next, &right))
 			return bad_link(tree, leaf);
 		parent = ++depth == LIST_DEPTH ? skip_list(search, leaf, next, right) : next;
+		successor = choose_side(parent, successor, right);
 	}
-	*hook = (Hook){parent, right != 0};
+	*hook = (Hook){parent, right != 0, successor};
 	return POOL_OK;
 }
 
@@ -110,10 +114,34 @@ leaf_replace(const Tree *tree, const Path *path, const Hook *hook, const B3Key *
 	return status;
 }
 
-static PoolStatus
-insert_locked(const Tree *tree, const Path *path, const B3Place *place, const B3Key *key,
-			  bool *done)
+/* Is the hook to the right of the leaf's latest node? */
+static inline bool
+follows_latest(const Tree *tree, const Page *leaf, const Hook *hook, uint32_t used)
 {
+	uint64_t word;
+	B3Key parent;
+
+	return hook->right && node_read(tree, leaf, 0, BEFORE_NODES, hook->parent, &parent, &word) &&
+		   hook->parent + node_size(0, &parent) == used;
+}
+
+/* One attempt at an insert. */
+typedef struct Attempt
+{
+	const Tree *tree;
+	const B3Key *key;
+	const B3Place *place;
+	Trail *trail;
+	uint64_t commits;
+	bool done;
+	Path path;
+} Attempt;
+
+static PoolStatus
+insert_locked(Attempt *attempt)
+{
+	const Tree *tree = attempt->tree;
+	const Path *path = &attempt->path;
 	Page *leaf = path->steps[0].page;
 	uint32_t used = page_used(tree, leaf);
 	Hook hook;
@@ -121,14 +149,40 @@ insert_locked(const Tree *tree, const Path *path, const B3Place *place, const B3
 	CORE_ASSERT(pool_holds_lock(tree->pool, POOL_LOCK_PAGE, link_offset(path->steps[0].link)));
 	if (leaf->retired)
 		return POOL_OK;
-	POOL_TRY(find_hook(tree, leaf, place, &hook));
+	POOL_TRY(find_hook(tree, leaf, attempt->place, &hook));
 	if (used <= hook.parent || used < run_head(leaf)->end)
 		return page_damaged(tree, leaf, "has a wrong count of used bytes");
-	if (used + node_size(0, key) > tree->page_size)
-		return leaf_replace(tree, path, &hook, key, done);
-	leaf_add_node(tree, leaf, used, &hook, key);
-	*done = true;
+	if (used + node_size(0, attempt->key) > tree->page_size)
+		return leaf_replace(tree, path, &hook, attempt->key, &attempt->done);
+	if (follows_latest(tree, leaf, &hook, used))
+		POOL_TRY(trail_leave(attempt->trail, tree, path, attempt->commits, used, hook.successor));
+	leaf_add_node(tree, leaf, used, &hook, attempt->key);
+	attempt->done = true;
 	return POOL_OK;
+}
+
+/* As long as the trail's node has no right child, no node has come between it and its successor. */
+static bool
+insert_on_trail(const Tree *tree, Trail *trail, const B3Place *place, const B3Key *key)
+{
+	Page *leaf = trail_follow(trail, tree, place);
+	uint32_t used;
+	bool fits;
+
+	if (leaf == NULL)
+		return false;
+	pool_lock(tree->pool, POOL_LOCK_PAGE, link_offset(trail->leaf));
+	used = page_used(tree, leaf);
+	fits = !leaf->retired && used > trail->node && used + node_size(0, key) <= tree->page_size &&
+		   leaf_step(leaf, trail->node, UINT32_MAX) == 0;
+	if (fits)
+	{
+		leaf_add_node(tree, leaf, used, &(Hook){.parent = trail->node, .right = true}, key);
+		trail->node = used;
+	}
+	pool_unlock(tree->pool, POOL_LOCK_PAGE, link_offset(trail->leaf));
+	trail->lives = fits ? TRAIL_LIVES : 0;
+	return fits;
 }
 
 PoolStatus
@@ -138,25 +192,34 @@ b3tree_insert(PoolIndex *index, const IndexEntry *entry)
 	B3Key key = b3_key_of(entry);
 	B3Place place = b3_place_after(tree.shape, &key);
 	Link retired = 0;
-	bool done = false;
-	Path path;
+	Attempt attempt;
 
 	CORE_ASSERT(pool_is_entered(index->pool));
 	if (entry->size > B3_MAX_BODY(tree.page_size))
 		return pool_fail(tree.pool, POOL_REJECTED, "the key is too long for a page");
-	for (;;)
+	attempt.tree = &tree;
+	attempt.key = &key;
+	attempt.place = &place;
+	attempt.trail = trail_of(index);
+	attempt.done = attempt.trail->lives > 0 && insert_on_trail(&tree, attempt.trail, &place, &key);
+	while (!attempt.done)
 	{
-		PoolOffset leaf;
+		const PathStep *leaf = &attempt.path.steps[0];
 		PoolStatus status;
+		uint32_t used;
 
-		POOL_TRY(path_find(&tree, &place, 0, &path));
+		attempt.commits = commits_seen(&tree);
+		POOL_TRY(path_find_for_insert(&tree, &place, &attempt.path));
+		used = page_used(&tree, leaf->page);
+		leaf_prefetch_nodes(leaf->page, run_head(leaf->page)->end, used);
+		__builtin_prefetch((const char *) leaf->page + used, 1);
 		await_durable_links(&tree);
-		leaf = link_offset(path.steps[0].link);
-		pool_lock(tree.pool, POOL_LOCK_PAGE, leaf);
-		status = insert_locked(&tree, &path, &place, &key, &done);
-		pool_unlock(tree.pool, POOL_LOCK_PAGE, leaf);
-		if (status != POOL_OK || done)
-			return status;
-		POOL_TRY(path_note_retired(&tree, &path, 0, &retired));
+		pool_lock(tree.pool, POOL_LOCK_PAGE, link_offset(leaf->link));
+		status = insert_locked(&attempt);
+		pool_unlock(tree.pool, POOL_LOCK_PAGE, link_offset(leaf->link));
+		POOL_TRY(status);
+		if (!attempt.done)
+			POOL_TRY(path_note_retired(&tree, &attempt.path, 0, &retired));
 	}
+	return POOL_OK;
 }

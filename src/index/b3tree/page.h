@@ -263,18 +263,33 @@ page_prefetch(const Page *page)
 		__builtin_prefetch((const char *) page + offset);
 }
 
+/* A leaf's nodes mostly lie in its last third, and the first of them begin every search. */
+#define NODE_LINES_AHEAD 10
+
+static ALWAYS_INLINE void
+leaf_prefetch_nodes(const Page *leaf, uint32_t from, uint32_t to)
+{
+	for (int line = 0; line < NODE_LINES_AHEAD && from < to; line++, from += CACHE_LINE)
+		__builtin_prefetch((const char *) leaf + from);
+}
+
 /* Pages this high are few, and stay in the cache. */
 #define B3_CACHED_LEVEL 2
 
 /* The page behind a link, which must be of the given level.  NULL on failure. */
 static ALWAYS_INLINE Page *
-page_at(const Tree *tree, Link link, int level)
+page_fetch(const Tree *tree, Link link, int level, bool wants_nodes)
 {
 	Page *page = pool_at(tree->pool, link_offset(link), tree->page_size);
 
 	if (UNLIKELY(page == NULL))
 		return NULL;
-	if (level < B3_CACHED_LEVEL)
+	if (wants_nodes)
+	{
+		__builtin_prefetch(page, 1);
+		leaf_prefetch_nodes(page, tree->page_size / 16 * 11, tree->page_size);
+	}
+	else if (level < B3_CACHED_LEVEL)
 		page_prefetch(page);
 	if (UNLIKELY(page->level != level || !link_is_page(link)))
 	{
@@ -282,6 +297,12 @@ page_at(const Tree *tree, Link link, int level)
 		return NULL;
 	}
 	return page;
+}
+
+static ALWAYS_INLINE Page *
+page_at(const Tree *tree, Link link, int level)
+{
+	return page_fetch(tree, link, level, false);
 }
 
 static ALWAYS_INLINE Page *

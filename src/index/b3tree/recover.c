@@ -60,6 +60,7 @@ b3tree_recover(PoolIndex *index, PoolMarks *marks)
 	Link link;
 	const Page *root = root_page(&tree, &link);
 
+	memset(index->memo, 0, sizeof(index->memo));
 	if (root == NULL)
 		return pool_failure(tree.pool);
 	return recover_page((Recovery){&tree, marks, root->level, 0}, link);

@@ -66,6 +66,7 @@ typedef struct Column
 	Oid family;
 	Oid type; /* that its operator class is declared for */
 	Oid collation;
+	uint16 offset;         /* in a tuple of KeyLayout.word_tuple_size */
 	SortSupportData order; /* ascending */
 	Equality equality;     /* not set for words */
 } Column;
@@ -139,6 +140,19 @@ word_of(ColumnKind kind, Datum value)
 		default:
 			return DatumGetUInt64(value);
 	}
+}
+
+/* The same for a value that lies in a tuple. */
+static inline uint64
+word_at(ColumnKind kind, const char *value)
+{
+	if (kind == KIND_UINT8)
+		return *(const uint8 *) value;
+	if (kind == KIND_INT16)
+		return word_of_integer(*(const int16 *) value);
+	if (kind == KIND_INT32 || kind == KIND_UINT32 || kind == KIND_FLOAT4)
+		return word_of(kind, Int32GetDatum(*(const int32 *) value));
+	return word_of(kind, *(const Datum *) value);
 }
 
 /* The inverse of word_of(). */

@@ -80,11 +80,28 @@ body_word(const void *body)
 	return ((const WordBody *) body)->word;
 }
 
+static inline int
+compare_word_tuples(const KeyLayout *layout, const char *a, const char *b)
+{
+	for (int i = 1; i < layout->key_count; i++)
+	{
+		const Column *column = &layout->columns[i];
+		uint64 a_word = word_at(column->kind, a + column->offset);
+		uint64 b_word = word_at(column->kind, b + column->offset);
+
+		if (a_word != b_word)
+			return (a_word < b_word) != column->descending ? -1 : 1;
+	}
+	return 0;
+}
+
 int
 keys_compare_bodies(const KeyLayout *layout, const void *a, const void *b)
 {
 	if (layout->form == FORM_UUID)
 		return column_direct(&layout->columns[0], compare_words(body_word(a), body_word(b)));
+	if (keys_is_word_tuple(layout, a) && keys_is_word_tuple(layout, b))
+		return compare_word_tuples(layout, a, b);
 	for (int i = kind_is_word(layout->columns[0].kind); i < layout->key_count; i++)
 	{
 		const Column *column = &layout->columns[i];
@@ -108,6 +125,8 @@ compare_stored(const void *shape, const void *stored, const void *key)
 {
 	const KeyLayout *layout = shape;
 
+	if (keys_is_word_tuple(layout, stored) && keys_is_word_tuple(layout, key))
+		return compare_word_tuples(layout, stored, key);
 	if (layout->form == FORM_TUPLE)
 	{
 		keys_check_body(layout, stored);
@@ -132,8 +151,9 @@ tuple_page_size(TupleDesc columns)
 	return size <= MAX_SMALL_TUPLE ? 2 * B3_MIN_PAGE_SIZE : B3_MAX_PAGE_SIZE;
 }
 
+/* Also sets the offsets of the key columns. */
 static uint32
-word_tuple_size(const KeyLayout *layout)
+word_tuple_size(KeyLayout *layout)
 {
 	size_t size = sizeof(IndexTupleData);
 
@@ -143,7 +163,10 @@ word_tuple_size(const KeyLayout *layout)
 
 		if (!column->attbyval || (i < layout->key_count && !kind_is_word(layout->columns[i].kind)))
 			return 0;
-		size = att_align_nominal(size, column->attalign) + column->attlen;
+		size = att_align_nominal(size, column->attalign);
+		if (i < layout->key_count)
+			layout->columns[i].offset = (uint16) size;
+		size += column->attlen;
 	}
 	return MAXALIGN(size);
 }

@@ -68,6 +68,12 @@ uuid_body(Datum value)
 						  word_of_bytes(DatumGetPointer(value) + sizeof(uint64), sizeof(uint64))};
 }
 
+static inline bool
+keys_is_word_tuple(const KeyLayout *layout, const void *body)
+{
+	return b3_body_size(body) == layout->word_tuple_size && !IndexTupleHasNulls((IndexTuple) body);
+}
+
 extern void keys_check_other_body(const KeyLayout *layout, const void *body);
 
 /*
@@ -77,7 +83,7 @@ extern void keys_check_other_body(const KeyLayout *layout, const void *body);
 static inline void
 keys_check_body(const KeyLayout *layout, const void *body)
 {
-	if (b3_body_size(body) != layout->word_tuple_size || IndexTupleHasNulls((IndexTuple) body))
+	if (!keys_is_word_tuple(layout, body))
 		keys_check_other_body(layout, body);
 }
 
