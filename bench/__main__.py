@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import application, groups, keys, places, postgis, tpch, vectors
+from bench import application, everyday, groups, keys, places, postgis, tpch, vectors
 from bench.machine import describe_machine
 from bench.method import DATABASE, SERVER_SETTINGS, Options, connect
 from bench.report import Report
@@ -19,6 +19,7 @@ WORKLOADS: dict[str, tuple[Callable[[Cluster, Report, Options], None], list[str]
     "P": (postgis.run, postgis.MEASURES),
     **vectors.WORKLOADS,
     "G": (groups.run, list(groups.MEASURES)),
+    "D": (everyday.run, list(everyday.MEASURES)),
     "TPC-H": (tpch.run, list(tpch.MEASURES)),
 }
 # With fewer rows the planner is right to ignore an index.

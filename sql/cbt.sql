@@ -21,7 +21,14 @@ PREPARE general AS
 EXPLAIN (COSTS OFF, VERBOSE) EXECUTE general;
 EXECUTE general;
 
--- These sort each group's rows, so a stock node computes them.
+PREPARE sets AS
+    SELECT shop, grouping(shop), count(DISTINCT item), sum(price), min(item),
+        percentile_cont(0.5) WITHIN GROUP (ORDER BY amount)
+    FROM sales GROUP BY ROLLUP (shop) ORDER BY 2, 1;
+EXPLAIN (COSTS OFF) EXECUTE sets;
+EXECUTE sets;
+
+-- One of these needs each group's rows sorted, so a stock node computes them.
 PREPARE sorting AS
     SELECT shop, count(DISTINCT item), string_agg(item, ' ' ORDER BY item)
     FROM sales GROUP BY shop ORDER BY shop;
@@ -32,7 +39,7 @@ PREPARE pairs AS SELECT DISTINCT shop, item FROM sales ORDER BY 1, 2;
 EXPLAIN (COSTS OFF) EXECUTE pairs;
 EXECUTE pairs;
 
--- So few groups are left to the stock plan, unless the node is forced.
+-- So few rows are left to the stock plan, unless the node is forced.
 RESET pmaccel.cbt;
 EXPLAIN (COSTS OFF) SELECT shop, count(*) FROM sales GROUP BY shop;
 

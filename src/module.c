@@ -7,7 +7,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 
-#include "agg/hooks.h"
+#include "agg/plan/hooks.h"
 #include "am/hooks/lifecycle.h"
 #include "am/hooks/on_conflict.h"
 #include "am/log/batch.h"

@@ -15,7 +15,7 @@ ROUNDS = 3
 MEASURES: dict[str, Callable[[Workload], None]] = {
     "g1": lambda w: w.race_at_each_work_mem("G1", w.uniform(), NODE),
     "g2": lambda w: w.race_at_each_work_mem("G2", w.trigrams(), NODE),
-    "g3": measures.few_groups,
+    "g3": lambda w: w.race_at_each_work_mem("G3", w.uniform(data.FEW_GROUPS), NODE),
     "small": measures.small,
     "resources": measures.resources,
     "zipf": lambda w: w.race_at_each_work_mem("Zipf", data.zipf(w.loader, w.rows, w.seed)),

@@ -1,7 +1,6 @@
 """The measures of workload G that are more than a race at each work_mem."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from statistics import median
 
@@ -19,18 +18,11 @@ from bench.groups.workload import WORK_MEMS, Workload
 from bench.method import Agreement, Rows, take_turns, timed
 
 AMPLE_WORK_MEM = "2GB"
-# Where the sides should tie, it takes more turns to tell a loss from noise.
-TIE_TURNS = 4
 SMALL_ROWS = 1000
 # A small table's query is so short that a round's sample is the median of this many turns.
 SMALL_TURNS = 500
 NEW_CONNECTION_TURNS = 50
 BLOCK_SIZE = 8192
-
-
-def few_groups(workload: Workload) -> None:
-    longer = replace(workload, rounds=workload.rounds * TIE_TURNS)
-    longer.race_at_each_work_mem("G3", workload.uniform(data.FEW_GROUPS))
 
 
 def small(workload: Workload) -> None:
@@ -110,8 +102,9 @@ def _race_duckdb(workload: Workload, name: str, table: data.Table) -> None:
     workload.heading(name, table)
     with open_session(workload.cluster, OURS, {"work_mem": WORK_MEMS[-1]}) as session:
         require_in_plan(session, table.query, NODE)
+        database = duck.copy_of(workload.loader, table.name)
         queries = {
-            "DuckDB": duck.prepare(workload.loader, table),
+            "DuckDB": lambda: database.execute(table.peer_query).fetchall(),
             "CBT": lambda: session.execute(table.query).fetchall(),
         }
         turns = {side: partial(turn, side, query) for side, query in queries.items()}

@@ -137,16 +137,31 @@ SECTIONS = (
         "scripts/bench G --measure g1,g2,g3,small,resources",
         FEW_GROUPED,
         (
-            Row("G1, *MB", 3),
+            Row("G1, *MB", 5),
             Row("G2, *", 2),
-            Row("G3, *", 0.95),
+            Row("G3, *", 1.5),
             Row("1,000 rows", 0.95),
             Row("G1, 2GB: peak memory", 1 / 5),
             Row("G1, 4MB: temporary *", 1 / 3),
         ),
     ),
     Section(
-        "tpch", "scripts/bench TPC-H", FEW_KEYS, (Row("query *", NO_SLOWER, may_be_absent=True),)
+        "everyday",
+        "scripts/bench D --measure everyday,everyday-peers",
+        FEW_KEYS,
+        (
+            Row("geometric mean", 3),
+            Row("CPU time, *"),
+            Row("*", 1.5, peer="stock"),
+            Row("*", peer="DuckDB"),
+            Row("*", peer="bare scan"),
+        ),
+    ),
+    Section(
+        "tpch",
+        "scripts/bench TPC-H",
+        FEW_KEYS,
+        (Row("query 1, *", 2, may_be_absent=True), Row("query *", NO_SLOWER)),
     ),
     _vectors("V1", ",traversals", Row("join", 100, "Faiss flat"), Row("pmaccel_knn", 20)),
     _vectors("V2", "", Row("join", 25, "Faiss flat")),
@@ -247,11 +262,12 @@ SECTIONS = (
         (Row("join", peer="Faiss flat"), Row("join", peer="HNSW *")),
         label="text",
     ),
+    Section("plans", "scripts/bench D --measure everyday-plans", FEW_KEYS, (Row("*"),)),
     Section(
         "groups-other",
         "scripts/bench G --measure zipf,parallel,duckdb --rounds 2",
         FEW_GROUPED,
-        (Row("Zipf, *"), Row("G1 in parallel, *"), Row("G1, *", peer="DuckDB")),
+        (Row("Zipf, *"), Row("G1 in parallel, *"), Row("G?, *", NO_SLOWER, "DuckDB")),
     ),
     Section(
         "tenfold",

@@ -1,27 +1,21 @@
 /*
  * The CBT Aggregate node's CustomExecMethods, which the executor and EXPLAIN call.
  *
- * The first request for a tuple reads the whole child into a Grouper (grouper.h).  Each request
+ * The first request for a tuple reads the whole child into one of two groupers: the fast one
+ * (fast/fast.h) if all aggregates have a fast path, and otherwise general/grouper.h.  Each request
  * then takes one group from it, and applies the HAVING clause and the projection.
  */
 #include "postgres.h"
 
 #include "access/parallel.h"
-#include "commands/explain.h"
+#include "jit/jit.h"
 #include "miscadmin.h"
-#include "utils/ruleutils.h"
 
-#include "agg/grouper.h"
-#include "common/compat.h"
+#include "agg/explain.h"
+#include "agg/fast/fast.h"
+#include "agg/general/grouper.h"
 
-/* Memory, disk and height are the most that one scan took; the rest add up over all scans. */
-typedef struct Usage
-{
-	uint64 memory;
-	uint64 disk;
-	CbtCounts counts;
-} Usage;
-
+/* The node's shared memory begins with this.  In STAGE_SHARED the fast grouper's part follows. */
 typedef struct SharedUsage
 {
 	int worker_count;
@@ -31,6 +25,7 @@ typedef struct SharedUsage
 typedef struct NodeState
 {
 	CustomScanState base;
+	FastGrouper *fast; /* NULL if the other is used */
 	Grouper grouper;
 	bool is_done;                /* this scan has returned its last group */
 	bool expects_rescan;         /* a rescan with the same input is likely */
@@ -41,33 +36,24 @@ typedef struct NodeState
 	Usage of_workers;            /* what the leader has collected from "shared" */
 } NodeState;
 
-static void
-add_usage(Usage *total, const Usage *more)
+/* Returns NULL until the child has been read. */
+static Cbt *
+tree_of_groups(const NodeState *node)
 {
-	total->memory = Max(total->memory, more->memory);
-	total->disk = Max(total->disk, more->disk);
-	total->counts.height = Max(total->counts.height, more->counts.height);
-	total->counts.plain_bytes += more->counts.plain_bytes;
-	total->counts.compressed_bytes += more->counts.compressed_bytes;
-	total->counts.slow_splits += more->counts.slow_splits;
-	total->counts.fast_splits += more->counts.fast_splits;
-}
-
-static Usage
-usage_of_tree(const Grouper *grouper)
-{
-	if (grouper->tree == NULL)
-		return (Usage){0};
-	return (Usage){grouper->storage.peak_memory + grouper->table_memory, grouper->storage.file_size,
-				   *cbt_counts(grouper->tree)};
+	return node->fast != NULL ? node->fast->groups.tree : node->grouper.tree;
 }
 
 static Usage
 usage_of_process(const NodeState *node)
 {
-	Usage usage = usage_of_tree(&node->grouper);
+	const Grouper *grouper = &node->grouper;
+	Usage usage = {.memory = grouper->tree != NULL ? grouper->table_memory : 0};
 
-	add_usage(&usage, &node->usage);
+	if (node->fast != NULL)
+		usage = fast_usage(node->fast);
+	else
+		storage_add_usage(&grouper->storage, grouper->tree, &usage);
+	usage_add(&usage, &node->usage);
 	return usage;
 }
 
@@ -75,7 +61,10 @@ static void
 discard_groups(NodeState *node)
 {
 	node->usage = usage_of_process(node);
-	grouper_reset(&node->grouper);
+	if (node->fast != NULL)
+		fast_reset(node->fast);
+	else
+		grouper_reset(&node->grouper);
 }
 
 /*
@@ -106,16 +95,25 @@ begin_node(CustomScanState *base, EState *estate, int flags)
 	NodeState *node = (NodeState *) base;
 	CustomScan *plan = castNode(CustomScan, base->ss.ps.plan);
 	TupleTableSlot *slot = base->ss.ss_ScanTupleSlot;
+	bool is_fast = plan_flag(plan, PRIVATE_USES_FAST_PATHS);
+	int jit_flags = estate->es_jit_flags;
 
 	if (plan_stage(plan) == STAGE_ROWS && !plan_is_finished(plan))
 		elog(ERROR, "the plan of CBT Aggregate was not finished");
 	find_input_parameters((Node *) plan->custom_exprs, node);
-	node->expects_rescan = (flags & EXEC_FLAG_REWIND) != 0 ||
-						   boolVal(list_nth(plan->custom_private, PRIVATE_MAY_RESCAN));
+	node->expects_rescan = (flags & EXEC_FLAG_REWIND) != 0 || plan_flag(plan, PRIVATE_MAY_RESCAN);
+
+	/* A scan whose pages we read never runs its own expressions, so do not compile them. */
+	if (is_fast && feed_can_read_pages(plan))
+		estate->es_jit_flags = PGJIT_NONE;
 
 	/* As under a Sort, the child need not prepare for rescans that our groups will answer. */
 	outerPlanState(base) = ExecInitNode(outerPlan(plan), estate, flags & ~EXEC_FLAG_REWIND);
-	grouper_init(&node->grouper, base);
+	if (is_fast)
+		node->fast = fast_create(base);
+	else
+		grouper_init(&node->grouper, base);
+	estate->es_jit_flags = jit_flags;
 
 	/* The child's columns that the output does not read are never filled in. */
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
@@ -129,11 +127,17 @@ begin_node(CustomScanState *base, EState *estate, int flags)
 static void
 read_child(NodeState *node)
 {
-	Grouper *grouper = &node->grouper;
-
-	grouper_fill(grouper, outerPlanState(node), node->base.ss.ps.ps_ExprContext);
-	node->keeps_groups =
-		(node->expects_rescan || !cbt_has_spilled(grouper->tree)) && grouper_keep_groups(grouper);
+	if (node->fast != NULL)
+		fast_fill(node->fast);
+	else
+		grouper_fill(&node->grouper, outerPlanState(node));
+	node->keeps_groups = node->expects_rescan || !cbt_has_spilled(tree_of_groups(node));
+	if (node->fast != NULL)
+		node->keeps_groups &= node->fast->shared == NULL;
+	else
+		node->keeps_groups &= grouper_can_keep_groups(&node->grouper);
+	if (node->keeps_groups)
+		cbt_keep_groups(tree_of_groups(node));
 }
 
 static TupleTableSlot *
@@ -146,7 +150,7 @@ next_tuple(CustomScanState *base)
 
 	if (node->is_done)
 		return NULL;
-	if (node->grouper.tree == NULL)
+	if (tree_of_groups(node) == NULL)
 		read_child(node);
 	for (;;)
 	{
@@ -158,7 +162,8 @@ next_tuple(CustomScanState *base)
 			ResetExprContext(context);
 		ExecClearTuple(slot);
 		outer = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-		found = grouper_next(&node->grouper, slot);
+		found =
+			node->fast != NULL ? fast_next(node->fast, slot) : grouper_next(&node->grouper, slot);
 		MemoryContextSwitchTo(outer);
 		if (!found)
 			break;
@@ -190,10 +195,11 @@ rescan_node(CustomScanState *base)
 	 * Expect the next rescan to be like this one.  A SubPlan is also rescanned before its first
 	 * scan, which tells us nothing.
 	 */
-	if (node->is_done || node->grouper.tree != NULL)
+	if (node->is_done || tree_of_groups(node) != NULL)
 		node->expects_rescan = same_input;
 	node->is_done = false;
-	if (same_input && node->grouper.tree != NULL && grouper_rewind(&node->grouper))
+	if (same_input && tree_of_groups(node) != NULL && node->keeps_groups &&
+		(node->fast != NULL ? fast_rewind(node->fast) : grouper_rewind(&node->grouper)))
 		return;
 	discard_groups(node);
 	if (child->chgParam == NULL)
@@ -203,29 +209,59 @@ rescan_node(CustomScanState *base)
 static void
 end_node(CustomScanState *base)
 {
-	grouper_reset(&((NodeState *) base)->grouper);
+	discard_groups((NodeState *) base);
 	ExecEndNode(outerPlanState(base));
 }
 
-/* Each parallel worker has its own tree.  Shared memory holds only their figures for EXPLAIN. */
+static bool
+shares_groups(const CustomScanState *base)
+{
+	return plan_stage(castNode(CustomScan, base->ss.ps.plan)) == STAGE_SHARED;
+}
+
+static Size
+usage_size(int workers)
+{
+	return MAXALIGN(offsetof(SharedUsage, workers) + workers * sizeof(Usage));
+}
+
 static Size
 estimate_shared(CustomScanState *base, ParallelContext *parallel)
 {
-	return offsetof(SharedUsage, workers) + parallel->nworkers * sizeof(Usage);
-}
+	FastGrouper *fast = ((NodeState *) base)->fast;
 
-static void
-attach_shared(CustomScanState *base, shm_toc *contents, void *shared)
-{
-	((NodeState *) base)->shared = shared;
+	return usage_size(parallel->nworkers) +
+		   (shares_groups(base) ? fast_shared_size(fast, parallel->nworkers) : 0);
 }
 
 static void
 create_shared(CustomScanState *base, ParallelContext *parallel, void *shared)
 {
-	memset(shared, 0, estimate_shared(base, parallel));
-	((SharedUsage *) shared)->worker_count = parallel->nworkers;
-	attach_shared(base, NULL, shared);
+	NodeState *node = (NodeState *) base;
+
+	node->shared = memset(shared, 0, usage_size(parallel->nworkers));
+	node->shared->worker_count = parallel->nworkers;
+	if (shares_groups(base))
+		fast_create_shared(node->fast, (char *) shared + usage_size(parallel->nworkers), parallel);
+}
+
+static void
+attach_shared(CustomScanState *base, shm_toc *contents, void *shared)
+{
+	NodeState *node = (NodeState *) base;
+
+	node->shared = shared;
+	if (shares_groups(base))
+		fast_attach_shared(node->fast, (char *) shared + usage_size(node->shared->worker_count));
+}
+
+static void
+restart_shared(CustomScanState *base, ParallelContext *parallel, void *shared)
+{
+	if (shares_groups(base))
+		fast_restart_shared(
+			((NodeState *) base)->fast,
+			plan_flag(castNode(CustomScan, base->ss.ps.plan), PRIVATE_HAS_FIXED_INPUT));
 }
 
 /* The executor calls this before it destroys the shared memory, so the leader copies it out. */
@@ -236,68 +272,28 @@ leave_shared(CustomScanState *base)
 	Usage usage = usage_of_process(node);
 
 	if (node->shared != NULL && IsParallelWorker())
-		add_usage(&node->shared->workers[ParallelWorkerNumber], &usage);
+		usage_add(&node->shared->workers[ParallelWorkerNumber], &usage);
 	else if (node->shared != NULL)
 		for (int i = 0; i < node->shared->worker_count; i++)
-			add_usage(&node->of_workers, &node->shared->workers[i]);
+			usage_add(&node->of_workers, &node->shared->workers[i]);
 	node->shared = NULL;
-}
-
-static void
-explain_keys(CustomScan *plan, List *ancestors, ExplainState *explain)
-{
-	List *context = set_deparse_context_plan(explain->deparse_cxt, &plan->scan.plan, ancestors);
-	bool qualify = explain_table_count(explain) > 1 || explain->verbose;
-	List *names = NIL;
-	ListCell *cell;
-
-	foreach(cell, (List *) list_nth(plan->custom_exprs, EXPRESSIONS_KEYS))
-		names = lappend(names, deparse_expression(lfirst(cell), context, qualify, true));
-	ExplainPropertyList("Group Key", names, explain);
-}
-
-static int64
-kilobytes(uint64 bytes)
-{
-	return (int64) ((bytes + 1023) / 1024);
-}
-
-static void
-explain_usage(NodeState *node, ExplainState *explain)
-{
-	Usage usage = usage_of_process(node);
-	const CbtCounts *counts = &usage.counts;
-	double ratio = 1;
-
-	add_usage(&usage, &node->of_workers);
-	if (usage.memory == 0)
-		return;
-	if (counts->compressed_bytes > 0)
-		ratio = (double) counts->plain_bytes / (double) counts->compressed_bytes;
-	ExplainPropertyInteger("Peak Memory Usage", "kB", kilobytes(usage.memory), explain);
-	ExplainPropertyFloat("Compression Ratio", NULL, ratio, 2, explain);
-	ExplainPropertyInteger("Disk Usage", "kB", kilobytes(usage.disk), explain);
-	if (!explain->verbose)
-		return;
-	ExplainPropertyInteger("Tree Height", NULL, counts->height, explain);
-	ExplainPropertyUInteger("Slow Splits", NULL, counts->slow_splits, explain);
-	ExplainPropertyUInteger("Fast Splits", NULL, counts->fast_splits, explain);
+	if (shares_groups(base))
+		fast_leave_shared(node->fast);
 }
 
 static void
 explain_node(CustomScanState *base, List *ancestors, ExplainState *explain)
 {
-	static const char *const stages[] = {[STAGE_WHOLE] = "Whole",
-										 [STAGE_PARTIAL] = "Partial",
-										 [STAGE_FINALIZE] = "Finalize",
-										 [STAGE_ROWS] = "Rows"};
-	CustomScan *plan = castNode(CustomScan, base->ss.ps.plan);
+	NodeState *node = (NodeState *) base;
+	Usage usage = usage_of_process(node);
 
-	explain_keys(plan, ancestors, explain);
-	if (plan_stage(plan) != STAGE_WHOLE || explain->format != EXPLAIN_FORMAT_TEXT)
-		ExplainPropertyText("Stage", stages[plan_stage(plan)], explain);
+	usage_add(&usage, &node->of_workers);
+	explain_grouping(castNode(CustomScan, base->ss.ps.plan), ancestors, explain);
+	if (explain->verbose && node->fast != NULL)
+		ExplainPropertyText("Input", feed_reads_pages(node->fast->feed) ? "Pages" : "Rows",
+							explain);
 	if (explain->analyze)
-		explain_usage((NodeState *) base, explain);
+		explain_usage(&usage, explain);
 }
 
 static const CustomExecMethods executor_methods = {
@@ -308,6 +304,7 @@ static const CustomExecMethods executor_methods = {
 	.ReScanCustomScan = rescan_node,
 	.EstimateDSMCustomScan = estimate_shared,
 	.InitializeDSMCustomScan = create_shared,
+	.ReInitializeDSMCustomScan = restart_shared,
 	.InitializeWorkerCustomScan = attach_shared,
 	.ShutdownCustomScan = leave_shared,
 	.ExplainCustomScan = explain_node,

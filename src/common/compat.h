@@ -157,6 +157,15 @@ forget_presorting(Node *node, void *context)
 	return expression_tree_walker(node, forget_presorting, context);
 }
 
+/* 18 marks the Vars of a key that a grouping set can make null. */
+#if PG_VERSION_NUM >= 180000
+#include "rewrite/rewriteManip.h"
+#define without_grouping_marks(root, node)                                                         \
+	remove_nulling_relids(node, bms_make_singleton((root)->group_rtindex), NULL)
+#else
+#define without_grouping_marks(root, node) (node)
+#endif
+
 /* Adds a page to a fork that nobody else is extending, and returns it pinned but not locked. */
 static inline Buffer
 extend_fork(Relation relation, ForkNumber fork)

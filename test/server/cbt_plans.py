@@ -9,6 +9,8 @@ PARALLEL = (
     "SET max_parallel_workers_per_gather = 2; SET parallel_setup_cost = 0;"
     " SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0"
 )
+# Rows cost so much that they are grouped below the Gather.
+SHARED = f"{PARALLEL}; SET parallel_tuple_cost = 0.1; SET cpu_tuple_cost = 1"
 
 
 def use_mode(db, mode):
@@ -45,6 +47,32 @@ def compare(db, query, *wanted):
     rows = printed_rows(db, query)
     assert rows == stock_rows(db, query), query
     return rows
+
+
+def require_fast_paths(db, query):
+    """Only a node that uses them says where its input comes from."""
+    force(db, query)
+    assert any("Input" in node for node in plan_nodes(db, query, "VERBOSE")), query
+
+
+def compare_fast(db, query):
+    require_fast_paths(db, query)
+    return compare(db, query)
+
+
+def compare_everywhere(db, query):
+    """Checks the fast paths in memory and past it, in one process and in several."""
+    serial = "SET max_parallel_workers_per_gather = 0"
+    db.execute(f"{serial}; SET work_mem = '64MB'")
+    expected = stock_rows(db, query)
+    for settings in (serial, "SET work_mem = '64kB'", SHARED):
+        with_workers = settings is SHARED
+        db.execute(settings)
+        require_fast_paths(db, query)
+        assert ("Stage: Shared" in plan_text(db, query)) == with_workers, query
+        assert printed_rows(db, query) == expected, f"{query}; {settings}"
+    db.execute(f"{serial}; RESET work_mem; RESET cpu_tuple_cost")
+    return expected
 
 
 def analyzed_nodes(db, query):

@@ -1,7 +1,7 @@
 """Random groupings through CBT Aggregate, against the stock plan."""
 
 import pytest
-from cbt_plans import PARALLEL, analyzed_nodes, compare, create_colliding_type
+from cbt_plans import PARALLEL, SHARED, analyzed_nodes, compare, create_colliding_type
 from seeds import seeded_random
 
 from bench import tpch
@@ -39,6 +39,13 @@ FAST = [
     *(f"{name}({column})" for name in ("sum", "avg", "min", "max") for column in INTEGERS + FLOATS),
     *(f"{name}({column})" for name in ("min", "max") for column in ("day", "moment")),
     "sum(small + 1)",
+    *(f"{name}(exact)" for name in ("sum", "avg", "min", "max")),
+    *("sum(exact * whole - 0.25)", "min(words)", "max(varying)", "bool_and(truth)"),
+    *("bool_or(whole > 0)", "var_pop(whole)", "stddev(big)", "variance(exact::numeric(20, 1))"),
+    *(f"count(DISTINCT {column})" for column in ("whole", "long", "padded", "colliding", "span")),
+    *("sum(DISTINCT exact)", "avg(DISTINCT small)"),
+    "percentile_disc(0.5) WITHIN GROUP (ORDER BY big)",
+    "percentile_cont(0.9) WITHIN GROUP (ORDER BY exact DESC)",
 ]
 COMBINABLE = [
     *(f"{name}({column})" for name in ("sum", "avg", "max") for column in ("exact", "span")),
@@ -87,36 +94,47 @@ def random_query(rng):
     keys = ", ".join(rng.sample([*COLUMNS, *KEY_EXPRESSIONS], rng.choice([1, 1, 1, 2, 3, 6])))
     if rng.random() < 0.1:
         return f"SELECT DISTINCT {keys} FROM t"
-    kinds = [FAST, COMBINABLE, UNCOMBINABLE, SORTING][: rng.choice([1, 1, 2, 2, 3, 4])]
+    kinds = [FAST, COMBINABLE, UNCOMBINABLE, SORTING][: rng.choice([1, 1, 1, 1, 2, 3, 4])]
     chosen = [
         rng.choice(kinds[-1]),
         *(rng.choice(rng.choice(kinds)) for _ in range(rng.randrange(5))),
     ]
     outputs = ((a if "{}" in a else a + " {}").format(rng.choice(FILTERS)) for a in chosen)
     having = rng.choice(["", "", "HAVING count(*) > 1", "HAVING max(id) % 3 = 0"])
-    return f"SELECT {keys}, {', '.join(outputs)} FROM t GROUP BY {keys} {having}"
+    where = rng.choice(["", "", "WHERE id % 3 > 0", "WHERE truth AND whole > 0"])
+    sets = keys
+    if len(chosen) <= 2 and kinds == [FAST] and keys.count(",") < 3:
+        sets = f"{rng.choice(['ROLLUP', 'CUBE', 'GROUPING SETS'])} ({keys})"
+        keys += f", grouping({keys})"
+    return f"SELECT {keys}, {', '.join(outputs)} FROM t {where} GROUP BY {sets} {having}"
 
 
 @pytest.mark.parametrize("parallel", [False, True], ids=["serial", "parallel"])
 def test_cbt_random_groupings(db, soak, parallel):
     rng = seeded_random()
     create_rows(db, rng, 100_000 if soak else 5000)
-    db.execute(PARALLEL if parallel else "SET max_parallel_workers_per_gather = 0")
+    db.execute("SET max_parallel_workers_per_gather = 0")
     for _ in range(500 if soak else 25 if parallel else 70):
         db.execute(f"SET work_mem = '{rng.choice(WORK_MEMS)}'")
+        if parallel:
+            db.execute(rng.choice([PARALLEL, SHARED]))
         compare(db, random_query(rng))
 
 
 @pytest.mark.parametrize("hashes", [1, 7])
 @pytest.mark.parametrize(
-    "aggregates", ["count(*), sum(v)", "sum(v::numeric)", "array_agg(v ORDER BY v)"]
+    "aggregates",
+    ["count(*), sum(v)", "sum(v * 1e40), max(v::numeric)", "bit_or(v)", "array_agg(v ORDER BY v)"],
 )
 def test_cbt_with_more_colliding_records_than_memory(db, hashes, aggregates):
     create_colliding_type(db, hashes)
     db.execute("""
         CREATE TABLE t AS SELECT (v * 31 % 60)::clash AS k, v FROM generate_series(1, 12000) AS v;
         SET work_mem = '64kB'; SET hash_mem_multiplier = 1""")
-    assert len(compare(db, f"SELECT k, {aggregates} FROM t GROUP BY k")) == 60
+    query = f"SELECT k, {aggregates} FROM t GROUP BY k"
+    assert len(compare(db, query)) == 60
+    db.execute(SHARED)
+    compare(db, query)
 
 
 @pytest.mark.parametrize("parallel", [False, True], ids=["serial", "parallel"])

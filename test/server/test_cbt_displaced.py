@@ -88,9 +88,14 @@ ROWS = "(SELECT id % {0} AS k, wide, id FROM t WHERE id <= {0} * 8 OFFSET 0) AS 
         ("k", "max(wide), min(wide)"),
         ("k, k + 1, k + 2, k + 3", "sum(id::numeric), count(*)"),
         ("k", "bool_or(wide > '8')"),
+        ("k", "bit_or(id)"),
+        ("k", "max(k::numeric), avg(id * 1e40)"),
         ("k", "length(string_agg(wide, ''))"),
     ],
-    ids=["words", "text key", "wide key", "wide state", "many keys", "small state", "large state"],
+    ids=[
+        *("words", "text key", "wide key", "wide state", "many keys", "boolean", "small state"),
+        *("fields", "large state"),
+    ],
 )
 def test_cbt_writes_no_file_where_hashing_writes_none(db, t, key, aggregates):
     db.execute("SET enable_sort = off; SET work_mem = '128kB'")
@@ -102,10 +107,18 @@ def test_cbt_writes_no_file_where_hashing_writes_none(db, t, key, aggregates):
     assert our_usage(db, query)[0] <= 2 * stock_memory
 
 
-@pytest.mark.parametrize("argument", ["wide", "id"])
-def test_cbt_writes_no_file_where_sorting_writes_none(db, t, argument):
+@pytest.mark.parametrize(
+    "aggregate",
+    [
+        "count(DISTINCT wide)",
+        "count(DISTINCT id)",
+        "bit_or(DISTINCT id)",
+        "count(DISTINCT id), percentile_disc(0.5) WITHIN GROUP (ORDER BY id)",
+    ],
+)
+def test_cbt_writes_no_file_where_sorting_writes_none(db, t, aggregate):
     db.execute("SET hash_mem_multiplier = 1")
-    grouping = f"SELECT count(DISTINCT {argument}) FROM t WHERE id <= {{}} GROUP BY id / 3"
+    grouping = f"SELECT {aggregate} FROM t WHERE id <= {{}} GROUP BY id / 3"
     query = grouping.format(most_that_fit(db, grouping))
     db.execute("SET temp_file_limit = 0")
     compare(db, query)
@@ -255,7 +268,9 @@ def test_cbt_looks_at_the_plan_of_each_partition(db):
 
 
 @pytest.mark.parametrize(
-    "aggregate", ["sum((id + {})::numeric)", "avg(hashint4(id + {}))"], ids=["general", "fast"]
+    "aggregate",
+    ["var_pop((id + {})::numeric)", "sum((id + {})::numeric)", "avg(hashint4(id + {}))"],
+    ids=["general", "decimal", "fast"],
 )
 def test_cbt_writes_no_file_for_states_where_sorting_writes_none(db, t, aggregate):
     db.execute("SET hash_mem_multiplier = 1; SET enable_hashagg = off")

@@ -8,7 +8,8 @@ from decimal import Decimal
 
 import psycopg
 import pytest
-from cbt_plans import NODE, PARALLEL, analyzed_nodes, use_mode
+from cbt_plans import NODE, PARALLEL, force, use_mode
+from scans import plan_nodes
 from seeds import seeded_random
 
 from harness.plans import plan_text
@@ -79,9 +80,17 @@ Aggregate = namedtuple("Aggregate", "oid name kind direct types splits")
 Call = namedtuple("Call", "aggregate sql")
 
 # A node uses its fast paths only if every aggregate has one, so these get queries of their own.
-FAST_NAMES = {"count", "sum", "avg", "min", "max"}
-FAST_TYPES = {"smallint", "integer", "bigint", "real", "double precision", "date", '"any"'}
-FAST_TYPES |= {name for name in VALUES if name.startswith("time")} - {"time with time zone"}
+SPREADS = {"var_pop", "var_samp", "variance", "stddev_pop", "stddev_samp", "stddev"}
+FLOATS = {"real", "double precision"}
+NUMBERS = {"smallint", "integer", "bigint", *FLOATS}
+TIMES = {name for name in VALUES if name.startswith(("time", "date"))} - {"time with time zone"}
+FAST_TYPES = {
+    "count": {'"any"'},
+    **dict.fromkeys(("sum", "avg"), NUMBERS | {"numeric"}),
+    **dict.fromkeys(("min", "max"), NUMBERS | TIMES | {"numeric", "text"}),
+    **dict.fromkeys(("bool_and", "bool_or", "every"), frozenset({"boolean"})),
+    **dict.fromkeys(SPREADS, NUMBERS),
+}
 
 
 def create_rows(db, rng, rows):
@@ -140,7 +149,7 @@ def calls_of(aggregate):
 
 
 def is_fast(aggregate):
-    return aggregate.name in FAST_NAMES and FAST_TYPES.issuperset(aggregate.types)
+    return aggregate.name in FAST_TYPES and FAST_TYPES[aggregate.name].issuperset(aggregate.types)
 
 
 def batches_of_calls(db, rng, soak):
@@ -150,7 +159,7 @@ def batches_of_calls(db, rng, soak):
         kind = (is_fast(aggregate), aggregate.kind == "n", aggregate.splits)
         kinds.setdefault(kind, []).extend(Call(aggregate, sql) for sql in calls_of(aggregate))
     for (fast, _, _), calls in kinds.items():
-        size = 1 if soak else 4 if fast else 20
+        size = 1 if soak else 5 if fast else 20
         rng.shuffle(calls)
         yield from (calls[start : start + size] for start in range(0, len(calls), size))
 
@@ -180,19 +189,23 @@ def agree_but_for_order(aggregate, ours, stock):
         return json_contents(ours) == json_contents(stock)
     if aggregate.name.endswith("agg") and "range" not in aggregate.name:
         return sorted(ours) == sorted(stock)
-    if aggregate.types[:1] in (["real"], ["double precision"]) and not is_fast(aggregate):
+    if FLOATS.intersection(aggregate.types[:1]) and aggregate.name not in ("sum", "avg"):
         return math.isclose(float(ours), float(stock), rel_tol=1e-9, abs_tol=1e-6)
     return False
 
 
 def check_plan(db, query, aggregate, parallel):
     """Returns whether the plan spilled."""
-    nodes = analyzed_nodes(db, query)
+    force(db, query)
+    plan = list(plan_nodes(db, query, "ANALYZE"))
+    nodes = [node for node in plan if node.get("Custom Plan Provider") == NODE]
     stages = ["Whole" if aggregate.kind == "n" else "Rows"]
-    if parallel and aggregate.splits:
+    if parallel and is_fast(aggregate):
+        stages = ["Shared"]
+    elif parallel and aggregate.splits:
         stages = ["Finalize", "Partial"]
     assert [node["Stage"] for node in nodes] == stages, query
-    assert (nodes[0]["Plans"][0].get("Workers Launched", 0) > 0) == parallel, query
+    assert (max(n.get("Workers Launched", 0) for n in plan) > 0) == parallel, query
     return any(node["Disk Usage"] > 0 for node in nodes)
 
 
@@ -223,8 +236,9 @@ def test_cbt_computes_every_aggregate(db, soak, parallel):
             assert len(rows) == len({row[0] for row in rows}) == len(expected)
             for key, *results in (row for row in rows if row[1:] != expected[row[0]]):
                 for call, ours, stock in zip(calls, results, expected[key], strict=True):
+                    may_reorder = parallel or call.aggregate.name in SPREADS
                     assert ours == stock or (
-                        parallel and agree_but_for_order(call.aggregate, ours, stock)
+                        may_reorder and agree_but_for_order(call.aggregate, ours, stock)
                     ), f"{call.sql} of group {key} at {work_mem}"
         tried |= {call.aggregate.oid for call in calls}
     assert tried == {oid for (oid,) in db.execute("SELECT aggfnoid::oid FROM pg_aggregate")}

@@ -78,7 +78,9 @@ def test_cbt_leaves_the_rest_to_the_stock_plan(db, t):
     use_mode(db, "force")
     for query in (
         "SELECT count(*) FROM t",
-        "SELECT k, count(*) FROM t GROUP BY ROLLUP (k)",
+        "SELECT string_agg(DISTINCT s, '') FROM t",
+        "SELECT k, array_agg(id) FROM t GROUP BY ROLLUP (k)",
+        "SELECT k FROM t INTERSECT SELECT id FROM t",
         "SELECT DISTINCT ON (k) k, s FROM t",
         "SELECT k::bit(8), count(*) FROM t GROUP BY 1",
         "SELECT DISTINCT random(), random() FROM t",
@@ -138,7 +140,7 @@ def test_cbt_in_a_cursor_first_run_by_a_subtransaction(db, t):
 def test_cbt_in_parallel(db, t):
     db.execute(PARALLEL)
     db.execute("SET parallel_leader_participation = off; SET cpu_operator_cost = 0.1")
-    query = "SELECT k % 9, count(*), sum(id), avg(id), sum(n), min(s) FROM t GROUP BY 1"
+    query = "SELECT k % 9, count(*), sum(id), avg(id), sum(n), bit_or(id) FROM t GROUP BY 1"
     db.execute("CREATE STATISTICS ninths ON (k % 9) FROM t; ANALYZE t")
     compare(db, query, "Stage: Partial", "Stage: Finalize")
     [_, partial] = analyzed_nodes(db, query)
@@ -154,12 +156,13 @@ def test_cbt_for_each_partition(db, t):
         ALTER TABLE p ATTACH PARTITION p2 DEFAULT;
         INSERT INTO p TABLE t; ANALYZE p;
         SET enable_partitionwise_aggregate = on""")
-    for aggregates in ("count(*), sum(n)", "count(DISTINCT s)"):
+    for aggregates in ("count(*), sum(n)", "count(DISTINCT s)", "bit_or(DISTINCT id)"):
         query = f"SELECT k, {aggregates} FROM p GROUP BY k HAVING max(id) > 5000"
         compare(db, query)
         assert len(analyzed_nodes(db, query)) == 2
     db.execute("SET cpu_tuple_cost = 1; SET work_mem = '4MB'")
-    compare(db, "SELECT s < 's5', count(*), avg(id), sum(n) FROM p GROUP BY 1", "Stage: Finalize")
+    for aggregates in ("avg(id), bit_or(id)", "max(s), min(n), bool_or(k > 9)"):
+        compare(db, f"SELECT s < 's5', count(*), {aggregates} FROM p GROUP BY 1", "Stage: Finalize")
 
 
 @pytest.mark.parametrize(
@@ -183,7 +186,7 @@ def test_cbt_makes_one_group_of_equal_keys(db, column, spellings):
             FROM generate_series(1, 1500) AS v;
         SET work_mem = '64kB'""")
     first = db.execute("SELECT k::text FROM e LIMIT 1").fetchall()
-    for aggregate in ("count(*)", "sum(v::numeric)", "count(DISTINCT v)"):
+    for aggregate in ("count(*)", "bit_or(v)", "count(DISTINCT v)", "bit_or(DISTINCT v)"):
         force(db, query := f"SELECT k::text, {aggregate} FROM e GROUP BY e.k")
         assert [row[:1] for row in db.execute(query)] == first
         assert len(compare(db, f"SELECT v, {aggregate} FROM e GROUP BY k, v")) == 1500
@@ -345,11 +348,13 @@ def test_cbt_is_chosen_by_cost(db):
     db.execute("VACUUM ANALYZE c")
     assert NODE in plan_text(db, many := "SELECT many, count(*) FROM c GROUP BY 1")
     assert NODE in plan_text(db, "SELECT DISTINCT many FROM c")
-    assert NODE not in plan_text(db, "SELECT few, count(*) FROM c GROUP BY 1")
+    assert NODE in plan_text(db, "SELECT few, count(*) FROM c GROUP BY 1")
+    assert NODE not in plan_text(db, "SELECT few, count(*) FROM c WHERE ordered < 999 GROUP BY 1")
+    assert NODE not in plan_text(db, "SELECT few, bit_or(many) FROM c GROUP BY 1")
     assert NODE not in plan_text(db, "SELECT ordered, count(*) FROM c GROUP BY 1 ORDER BY 1")
     assert NODE not in plan_text(db, "SELECT ordered, count(*) FROM c GROUP BY 1 LIMIT 10")
-    assert NODE in plan_text(db, slow := "SELECT many, sum(few::numeric) FROM c GROUP BY 1")
-    assert NODE not in plan_text(db, "SELECT many % 9, sum(few::numeric) FROM c GROUP BY 1")
+    assert NODE in plan_text(db, slow := "SELECT many, var_pop(few::numeric) FROM c GROUP BY 1")
+    assert NODE not in plan_text(db, "SELECT many % 9, var_pop(few::numeric) FROM c GROUP BY 1")
     db.execute("SET work_mem = '64MB'")
     assert NODE in plan_text(db, many)
     assert NODE not in plan_text(db, slow)

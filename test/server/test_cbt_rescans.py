@@ -7,7 +7,14 @@ from scans import plan_nodes
 from harness.plans import plan_text
 
 LEVELS = 6
-AGGREGATES = ["max(dst)", "max(dst::numeric)", "count(DISTINCT dst)", "length(json_agg(dst)::text)"]
+AGGREGATES = [
+    "max(dst)",
+    "max(dst::numeric)",
+    "bit_or(dst)",
+    "count(DISTINCT dst)",
+    "bit_or(DISTINCT dst)",
+    "length(json_agg(dst)::text)",
+]
 
 
 @pytest.fixture
@@ -121,7 +128,7 @@ def test_cbt_starts_again_below_a_gather_that_is_rescanned(db, links, workers):
             FINALFUNC_MODIFY = READ_WRITE, COMBINEFUNC = numeric_avg_combine, PARALLEL = SAFE,
             SERIALFUNC = numeric_avg_serialize, DESERIALFUNC = numeric_avg_deserialize);
         ALTER TABLE levels SET (parallel_workers = 0)""")
-    for call, scans in (("sum(dst)", 1), ("spoiled(dst)", LEVELS)):
+    for call, scans in (("bit_xor(dst)", 1), ("spoiled(dst)", LEVELS)):
         query = f"""SELECT level, src, m FROM levels
             LEFT JOIN (SELECT src, {call} AS m FROM links GROUP BY src) AS g ON m % 7 = level"""
         compare(db, query, "Stage: Partial")
@@ -137,7 +144,9 @@ def test_cbt_keeps_no_file_for_a_parameter_that_never_changes(db, links, paralle
         SET work_mem = '64kB'; SET hash_mem_multiplier = 1""")
     if parallel:
         db.execute(f"{TWO_STAGES}; SET max_parallel_workers = 0")
-    query = "SELECT files_after(sum(n)) FROM (SELECT count(*) AS n FROM links GROUP BY src, dst) g"
+    aggregate = "bit_or(dst)" if parallel else "count(*)"
+    groups = f"SELECT {aggregate} AS n FROM links GROUP BY src, dst"
+    query = f"SELECT files_after(sum(n)) FROM ({groups}) AS g"
     if not parallel:
         query += " JOIN levels ON level = n + (SELECT min(level) FROM levels)"
     force(db, query, "Stage: Partial" if parallel else "InitPlan")

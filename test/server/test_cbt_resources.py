@@ -29,10 +29,14 @@ def temporary_files(db):
     [
         ("v", "count(*), sum(v)", 1),
         ("greatest(v, 90000)", "count(DISTINCT v)", 1),
+        ("greatest(v, 90000)", "bit_or(DISTINCT v)", 1),
+        ("v / 2", "sum(v::numeric), max(v::numeric)", 1),
+        # Both trees stay in memory until they have more rows than a Sort could hold.
+        ("v % 3", "percentile_cont(0.5) WITHIN GROUP (ORDER BY v), count(DISTINCT v)", 1.5),
         # The tree stays in memory until it has more groups than HashAggregate could hold.
         ("repeat(md5(v::text), 3)", "count(*)", 1.25),
         # The group table takes what HashAggregate would, and the tree comes on top of that.
-        ("v / 2", "sum(v::numeric)", 1.5),
+        ("v / 2", "var_pop(v::numeric)", 1.5),
     ],
 )
 def test_cbt_holds_to_its_memory(db, key, aggregates, most):
@@ -80,11 +84,12 @@ def test_cbt_survives_wrong_estimates(db):
     assert (node["Disk Usage"], node["Actual Rows"]) == (0, 7)
 
 
-def test_cbt_rescans_leak_nothing(db):
+@pytest.mark.parametrize("aggregate", ["count(DISTINCT v::text)", "bit_or(v)"])
+def test_cbt_rescans_leak_nothing(db, aggregate):
     memory = "(SELECT sum(total_bytes) FROM pg_backend_memory_contexts WHERE p IS NOT NULL)"
-    inner = grouping(20, "v % 2", "sum(v::numeric * p), count(*)")
+    inner = grouping(20, "v % 2", f"sum(v::numeric * p), {aggregate}")
     query = f"""
-        SELECT (SELECT count(s) FROM ({inner}) AS g (k, s)),
+        SELECT (SELECT count(s + a) FROM ({inner}) AS g (k, s, a)),
             CASE WHEN p % 5000 = 0 THEN {memory} END
         FROM (SELECT generate_series(1, 15000) AS p) AS outer_rows"""
     force(db, query)

@@ -38,6 +38,7 @@ typedef struct Trial
 	double expected;
 	CbtRival rival;
 	int rewinds;
+	int range_bits; /* if not zero, the tree is exported, and imported in 2^range_bits ranges */
 } Trial;
 
 typedef struct Tally
@@ -241,12 +242,10 @@ check_group(const Attempt *attempt, const CbtGroup *group, Tally *tally, Tally *
 	*tally = tallies[key] = (Tally){0};
 }
 
-/* Checks the groups from the first on, and stops early after so many calls of cbt_read(). */
-static void
-drain(Attempt *attempt, const Tally *expected, uint64_t most_reads)
+/* Clears the tally of each group that it has checked.  Returns what is left of "most_reads". */
+static uint64_t
+check_groups(Attempt *attempt, Tally *tallies, uint64_t most_reads)
 {
-	size_t size = attempt->trial.keys * sizeof(Tally);
-	Tally *tallies = memcpy(test_allocate(size), expected, size);
 	Tally tally = {0};
 	CbtGroup group;
 
@@ -264,6 +263,46 @@ drain(Attempt *attempt, const Tally *expected, uint64_t most_reads)
 		}
 	}
 	CHECK(most_reads == 0 || !cbt_read(attempt->tree, &group));
+	return most_reads;
+}
+
+/* Reads the tree as pieces, and then checks the groups of one range of hashes after another. */
+static void
+check_by_ranges(Attempt *attempt, Tally *tallies)
+{
+	CbtPiece *pieces = test_allocate((attempt->trial.rows + 1) * sizeof(CbtPiece));
+	uint64_t width = (uint64_t) 1 << (64 - attempt->trial.range_bits);
+	uint64_t low = 0;
+	size_t count = 0;
+
+	for (CbtPiece *piece = pieces; cbt_export(attempt->tree, piece); piece++, count++)
+	{
+		CHECK(count == 0 || piece->first_hash >= piece[-1].last_hash);
+		piece->data = memcpy(test_allocate(piece->size), piece->data, piece->size);
+	}
+	do
+	{
+		cbt_restart(attempt->tree, low, low + width - 1, attempt->trial.expected, false);
+		for (size_t i = 0; i < count; i++)
+			cbt_import(attempt->tree, pieces[i].data);
+		check_groups(attempt, tallies, UINT64_MAX);
+	} while ((low += width) != 0);
+	for (size_t i = 0; i < count; i++)
+		free((void *) pieces[i].data);
+	free(pieces);
+}
+
+/* Checks the groups from the first on, and stops early after so many calls of cbt_read(). */
+static void
+drain(Attempt *attempt, const Tally *expected, uint64_t most_reads)
+{
+	size_t size = attempt->trial.keys * sizeof(Tally);
+	Tally *tallies = memcpy(test_allocate(size), expected, size);
+
+	if (attempt->trial.range_bits > 0)
+		check_by_ranges(attempt, tallies);
+	else
+		most_reads = check_groups(attempt, tallies, most_reads);
 	for (uint32_t key = 0; most_reads > 0 && key < attempt->trial.keys; key++)
 		CHECK(tallies[key].rows == 0);
 	free(tallies);
@@ -465,6 +504,8 @@ TEST(random_shapes_give_the_right_groups)
 
 		trial.hashes = random_below(2) * (1 + trial.keys / (1 + random_below(20)));
 		trial.rival = (CbtRival){random_below(2) * trial.memory, random_below(64)};
+		if (trial.rewinds == 0)
+			trial.range_bits = (int) random_below(3);
 		try(trial);
 	}
 }

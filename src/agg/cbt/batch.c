@@ -83,6 +83,7 @@ cbt_create(const CbtShape *shape, const CbtHost *host)
 				  .limits = cbt_limits(shape),
 				  .counts.height = 1,
 				  .may_spill = shape->rival.memory_limit == 0,
+				  .root_high = UINT64_MAX,
 				  .batch_high = UINT64_MAX};
 	if (cbt_has_bodies(tree))
 		cbt_reserve_bodies(tree, MIN_BATCH_BODIES);
@@ -159,30 +160,56 @@ cbt_reserve_scratch(Cbt *tree, CbtScratch *scratch, size_t size)
 	return scratch->data;
 }
 
-/* Keeps only the first "count" records.  Their bodies must be the first in the batch's bodies. */
+/* Empties the batch, but for its first record if "count" is one. */
 void
 cbt_truncate_batch(Cbt *tree, uint32_t count)
 {
-	tree->batch.count = count;
+	CbtBatch *batch = &tree->batch;
+
+	CORE_ASSERT(count <= 1);
+	batch->count = count;
 	tree->bodies_used = 0;
-	for (uint32_t record = 0; record < count && cbt_has_bodies(tree); record++)
-		tree->bodies_used += cbt_body_size(&tree->batch, record);
+	if (count == 0 || !cbt_has_bodies(tree))
+		return;
+
+	/* The host's merging may have given the record a body further on. */
+	tree->bodies_used = cbt_body_size(batch, 0);
+	memmove(batch->bodies, cbt_body(batch, 0), tree->bodies_used);
+	batch->extents[0] = tree->bodies_used;
 }
 
-static __attribute__((noinline)) void
-make_room(Cbt *tree)
+uint32_t
+cbt_room(const Cbt *tree, size_t *body_bytes)
+{
+	bool is_full = tree->bodies_used >= tree->limits.batch_bodies;
+
+	CORE_ASSERT(tree->unread == NULL);
+	*body_bytes = is_full ? 0 : tree->limits.batch_bodies - tree->bodies_used;
+	return is_full ? 0 : tree->batch_capacity - tree->batch.count;
+}
+
+uint32_t *
+cbt_idle_space(const Cbt *tree, uint32_t *capacity)
+{
+	*capacity = tree->batch_capacity;
+	return (uint32_t *) tree->sorted.hashes;
+}
+
+__attribute__((noinline)) bool
+cbt_make_room(Cbt *tree)
 {
 	uint32_t capacity = tree->limits.batch_records;
 
-	if (tree->batch.count == capacity || tree->bodies_used >= tree->limits.batch_bodies)
+	if (tree->batch_capacity == capacity || tree->bodies_used >= tree->limits.batch_bodies)
 	{
 		cbt_empty_root(tree);
-		return;
+		return true;
 	}
 	while (capacity >> GROWTH_SHIFT > tree->batch_capacity &&
 		   capacity >> GROWTH_SHIFT >= FIRST_BATCH_RECORDS)
 		capacity >>= GROWTH_SHIFT;
 	cbt_reserve_records(tree, capacity);
+	return false;
 }
 
 uint32_t
@@ -190,7 +217,7 @@ cbt_append(Cbt *tree)
 {
 	CORE_ASSERT(tree->unread == NULL);
 	if (tree->batch.count == tree->batch_capacity || tree->bodies_used >= tree->limits.batch_bodies)
-		make_room(tree);
+		cbt_make_room(tree);
 	return tree->batch.count++;
 }
 
@@ -203,4 +230,22 @@ cbt_set_body(Cbt *tree, uint32_t record, size_t size)
 	tree->batch.extents[record] = (uint64_t) tree->bodies_used << 32 | size;
 	tree->bodies_used += size;
 	return body;
+}
+
+char *
+cbt_set_bodies(Cbt *tree, uint32_t first, uint32_t count, const uint32_t *sizes)
+{
+	uint64_t *extents = tree->batch.extents + first;
+	size_t end = tree->bodies_used;
+	char *bodies;
+
+	CORE_ASSERT(cbt_has_bodies(tree) && first + count <= tree->batch_capacity);
+	for (uint32_t i = 0; i < count; i++)
+	{
+		extents[i] = (uint64_t) end << 32 | sizes[i];
+		end += sizes[i];
+	}
+	bodies = cbt_reserve_bodies(tree, end - tree->bodies_used);
+	tree->bodies_used = end;
+	return bodies;
 }

@@ -59,28 +59,6 @@ store(Cbt *tree, const CbtFragment *fragment, const CbtNode *node)
 							  fragment->size);
 }
 
-/* Returns how many records from "from" on make one fragment, which is at least one. */
-static uint32_t
-measure_fragment(const Cbt *tree, uint32_t from, uint32_t to, size_t *body_bytes)
-{
-	uint32_t most = tree->limits.fragment_records;
-	uint32_t pieces = (to - from + most - 1) / most;
-	uint32_t count = (to - from + pieces - 1) / pieces;
-
-	*body_bytes = 0;
-	for (uint32_t i = 0; i < count && cbt_has_bodies(tree); i++)
-	{
-		uint32_t record = tree->sorted.records[from + i];
-		size_t size = cbt_body_size(&tree->batch, record);
-
-		if (i > 0 && *body_bytes + size > tree->limits.fragment_bodies)
-			return i;
-		__builtin_prefetch(cbt_body(&tree->batch, record));
-		*body_bytes += size;
-	}
-	return count;
-}
-
 /* Appends the records of tree->sorted from "from" up to "to" to the node's buffer, as one list. */
 void
 cbt_buffer_append(Cbt *tree, CbtNode *node, uint32_t from, uint32_t to)
@@ -90,16 +68,14 @@ cbt_buffer_append(Cbt *tree, CbtNode *node, uint32_t from, uint32_t to)
 	node->lists += from < to;
 	while (from < to)
 	{
-		size_t body_bytes;
-		uint32_t count = measure_fragment(tree, from, to, &body_bytes);
-		CbtFragment *fragment = cbt_compress(tree, from, count, body_bytes);
+		CbtFragment *fragment = cbt_compress(tree, from, to);
 
 		fragment->older = node->newest;
 		fragment->unread_span = node->high - node->low + 1;
 		node->newest = store(tree, fragment, node);
-		node->records += count;
-		node->body_bytes += body_bytes;
-		from += count;
+		node->records += fragment->records;
+		node->body_bytes += fragment->body_bytes;
+		from += fragment->records;
 	}
 }
 

@@ -1,7 +1,8 @@
 /*
  * The compressed buffer tree, which brings records with equal keys together in bounded memory.
- * This is its whole interface.  The program that uses it is called the host: src/agg's Grouper in
- * the server, and test/unit/test_cbt.c in the tests.  README.md explains how it works.
+ * This is its whole interface.  The program that uses it is called the host: src/agg's stores and
+ * its Grouper in the server, and test/unit/test_cbt.c in the tests.  README.md explains how it
+ * works.
  *
  * A record is a 64-bit hash, a fixed number of words and, if the shape says so, a body of any
  * length.  The tree knows nothing of their meaning: the host compares keys and merges records.
@@ -71,9 +72,6 @@ typedef struct CbtHost
 	/* Called once for each batch, so that the host can cancel. */
 	void (*poll)(void *context);
 
-	/* If set, called before the root is emptied, for a host that fills in records in bulk. */
-	void (*complete)(void *context);
-
 	/*
 	 * Compares the keys of two records with equal hashes.  The host may leave this NULL for as long
 	 * as equal hashes mean equal keys, and set it later.
@@ -134,8 +132,28 @@ extern const CbtCounts *cbt_counts(const Cbt *tree);
 /* Returns a new record of the batch.  The caller sets all its columns, and its body. */
 extern uint32_t cbt_append(Cbt *tree);
 
-/* Returns room for a record's body.  Other bodies may move. */
+/*
+ * For a host that appends in bulk, by raising the batch's count.  cbt_room() tells how many records
+ * it may add, and how many bytes of bodies; the last body may pass that.  If there is no room,
+ * cbt_make_room() either enlarges the batch, or empties it and returns true.
+ */
+extern uint32_t cbt_room(const Cbt *tree, size_t *body_bytes);
+extern bool cbt_make_room(Cbt *tree);
+
+/*
+ * Lends the host the space in which the batch will be sorted, until the next cbt_make_room().  It
+ * has four words for each of the batch's "capacity" records.
+ */
+extern uint32_t *cbt_idle_space(const Cbt *tree, uint32_t *capacity);
+
+/*
+ * Returns room for a record's body.  Other bodies may move.  A merge callback may give a record a
+ * new body this way, and the old one then stays at its offset until the batch is emptied.
+ */
 extern char *cbt_set_body(Cbt *tree, uint32_t record, size_t size);
+
+/* The same for consecutive records that are being appended.  Their bodies follow each other. */
+extern char *cbt_set_bodies(Cbt *tree, uint32_t first, uint32_t count, const uint32_t *sizes);
 
 /* Gives the next group or part, valid until the next call.  Nothing may be appended after this. */
 extern bool cbt_read(Cbt *tree, CbtGroup *group);
@@ -148,6 +166,32 @@ extern void cbt_keep_groups(Cbt *tree);
 
 /* Makes cbt_read() start again.  If this returns false, the host must discard the tree. */
 extern bool cbt_rewind(Cbt *tree);
+
+/* Whether the rival would have written a file by now, as far as the tree has had to find out. */
+extern bool cbt_may_spill(const Cbt *tree);
+
+/* Tells the tree that it would have. */
+extern void cbt_allow_file(Cbt *tree);
+
+/* Compressed records, in the order of their hashes, on their way from one tree to another. */
+typedef struct CbtPiece
+{
+	const void *data;
+	size_t size;
+	uint32_t records;
+	uint64_t first_hash;
+	uint64_t last_hash;
+} CbtPiece;
+
+/* Reads the next records as a piece, which is valid until the next call.  Replaces cbt_read(). */
+extern bool cbt_export(Cbt *tree, CbtPiece *piece);
+
+/* Makes a tree that has been read to its end take new records, with hashes in this range. */
+extern void cbt_restart(Cbt *tree, uint64_t low, uint64_t high, double expected_records,
+						bool may_spill);
+
+/* Appends the records of a piece that are in the tree's range.  Both trees must have one shape. */
+extern void cbt_import(Cbt *tree, const void *data);
 
 static inline uint64_t *
 cbt_column(const CbtBatch *batch, int column)

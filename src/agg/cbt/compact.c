@@ -118,3 +118,15 @@ cbt_charge_rival(Cbt *tree)
 	tree->rival_bytes += tree->batch.count * tree->shape.rival.record_bytes + tree->bodies_used;
 	tree->may_spill = tree->rival_bytes > tree->shape.rival.memory_limit;
 }
+
+bool
+cbt_may_spill(const Cbt *tree)
+{
+	return tree->may_spill;
+}
+
+void
+cbt_allow_file(Cbt *tree)
+{
+	tree->may_spill = true;
+}

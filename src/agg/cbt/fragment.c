@@ -1,6 +1,6 @@
 /*
  * Compresses sorted records of the batch into a fragment, and decompresses them into the batch
- * again.  buffer.c is the only caller.
+ * again.  buffer.c and transfer.c are the callers.
  *
  * After the header come the packed columns (packing.c): the differences between hashes, each of the
  * words, and the sizes of the bodies.  The bodies themselves come last.
@@ -11,8 +11,11 @@
 #include "agg/cbt/packing.h"
 #include "agg/cbt/tree.h"
 
-/* When LZ4 saves less than a quarter, the next fragments go without it. */
-#define LZ4_LEAST_SAVING_DIVISOR 4
+/*
+ * LZ4 takes longer than all else that happens to a record with a body.  So when it saves less than
+ * half, the next fragments go without it.
+ */
+#define LZ4_LEAST_SAVING_DIVISOR 2
 #define LZ4_PAUSE_FRAGMENTS 31
 
 static void
@@ -53,13 +56,38 @@ compress_bodies(Cbt *tree, const uint32_t *records, uint32_t count, size_t size,
 	return size;
 }
 
+/* Returns how many records from "from" on make one fragment, which is at least one. */
+static uint32_t
+measure_fragment(const Cbt *tree, uint32_t from, uint32_t to, size_t *body_bytes)
+{
+	uint32_t most = tree->limits.fragment_records;
+	uint32_t pieces = (to - from + most - 1) / most;
+	uint32_t count = (to - from + pieces - 1) / pieces;
+
+	*body_bytes = 0;
+	for (uint32_t i = 0; i < count && cbt_has_bodies(tree); i++)
+	{
+		uint32_t record = tree->sorted.records[from + i];
+		size_t size = cbt_body_size(&tree->batch, record);
+
+		if (i > 0 && *body_bytes + size > tree->limits.fragment_bodies)
+			return i;
+		__builtin_prefetch(cbt_body(&tree->batch, record));
+		*body_bytes += size;
+	}
+	return count;
+}
+
 /*
- * Compresses "count" records of tree->sorted.  The result is in tree->fragment, which the next
- * call, or the next read from the file, overwrites.
+ * Compresses the records of tree->sorted from "from" on, as many of those before "to" as make one
+ * fragment.  The result is in tree->fragment, which the next call, or the next read from the file,
+ * overwrites.
  */
 CbtFragment *
-cbt_compress(Cbt *tree, uint32_t from, uint32_t count, size_t body_bytes)
+cbt_compress(Cbt *tree, uint32_t from, uint32_t to)
 {
+	size_t body_bytes;
+	uint32_t count = measure_fragment(tree, from, to, &body_bytes);
 	const uint32_t *records = tree->sorted.records + from;
 	const uint64_t *hashes = tree->sorted.hashes + from;
 	size_t columns = 1 + (size_t) tree->shape.words + cbt_has_bodies(tree);

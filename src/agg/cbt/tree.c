@@ -259,7 +259,7 @@ empty_full_nodes(Cbt *tree, CbtNode *first)
 static void
 split_root(Cbt *tree)
 {
-	tree->top = new_node(tree, 0, UINT64_MAX);
+	tree->top = new_node(tree, tree->root_low, tree->root_high);
 	tree->counts.height++;
 	if (tree->sorted.count > PAYING_SHRINKAGE * tree->batch.count)
 		divide(tree, tree->top, tree->shape.expected_records / tree->batch.count);
@@ -269,8 +269,6 @@ split_root(Cbt *tree)
 void
 cbt_empty_root(Cbt *tree)
 {
-	if (tree->host->complete != NULL)
-		tree->host->complete(tree->host->context);
 	cbt_reserve_records(tree, tree->limits.batch_records);
 	cbt_collapse(tree);
 	if (tree->top == NULL)
@@ -281,13 +279,13 @@ cbt_empty_root(Cbt *tree)
 	cbt_compact_if_short_of_memory(tree);
 	if (count_siblings(tree->top) > tree->limits.fanout)
 	{
-		CbtNode *inner = new_node(tree, 0, UINT64_MAX);
+		CbtNode *inner = new_node(tree, tree->root_low, tree->root_high);
 
 		inner->children = tree->top;
 		tree->top = inner;
 		tree->counts.height++;
 		cbt_split_inner(tree, inner);
 	}
-	tree->batch_low = 0;
-	tree->batch_high = UINT64_MAX;
+	tree->batch_low = tree->root_low;
+	tree->batch_high = tree->root_high;
 }

@@ -106,6 +106,8 @@ struct Cbt
 	CbtLimits limits;
 	CbtCounts counts;
 
+	uint64_t root_low; /* all hashes, unless cbt_restart() has narrowed the range */
+	uint64_t root_high;
 	CbtNode *top; /* the root's children; NULL if the root has never been emptied */
 	size_t nodes;
 	bool merging_pays; /* the last slow split dropped many records */
@@ -126,6 +128,7 @@ struct Cbt
 	CbtNode **unread;       /* the link to the next node to read; NULL until reading begins */
 	uint32_t read_position; /* in "sorted" */
 	bool is_crowded;        /* a group that outgrew the batch is being read in parts */
+	CbtGroup exported;      /* the records that cbt_export() has read and not yet given */
 	CbtNode leftovers;      /* records that share its hash but not its key */
 };
 
@@ -140,7 +143,7 @@ extern void cbt_sort(Cbt *tree);
 extern void cbt_collapse(Cbt *tree);
 
 /* fragment.c */
-extern CbtFragment *cbt_compress(Cbt *tree, uint32_t from, uint32_t count, size_t body_bytes);
+extern CbtFragment *cbt_compress(Cbt *tree, uint32_t from, uint32_t to);
 extern void cbt_decompress(Cbt *tree, const CbtFragment *fragment);
 
 /* file.c */
