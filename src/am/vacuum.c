@@ -68,6 +68,8 @@ charge_pages(uint64_t *bytes, int page_cost)
 static void
 pay_for_sweep(IndexSweep *sweep)
 {
+	/* A sweep reads a cold pool into large folios, and would keep them mapped; see folios.h. */
+	folios_suspect(&handle_get(((Vacuum *) sweep)->index)->pool, FOLIO_PEEK);
 	if (VacuumCostActive && maintenance_is_awaited(((Vacuum *) sweep)->index))
 		return;
 	charge_pages(&sweep->bytes_read, VacuumCostPageHit);

@@ -24,6 +24,9 @@
 /* So many ranges reach past a structure's upper levels, to a leaf or two. */
 #define FOLIO_GLANCE 12
 
+/* For each step of a walk, which begins with a descent to its next leaf. */
+#define FOLIO_PEEK 4
+
 /* Once large folios have shown up, it takes so many small ones in a row to end the wariness. */
 #define FOLIO_SEARCH 1024
 
