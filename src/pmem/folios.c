@@ -29,7 +29,7 @@
 /* A range that was read in order has hardly any folios smaller than this. */
 #define READ_RANGE_STEP (64U << 10)
 
-/* A process that takes so many page faults in so many steps is meeting pages that are new to it. */
+/* A process counts its page faults once in so many steps.  So many mean that it meets new pages. */
 #define STEPS_PER_COUNT 64
 #define SUSPICIOUS_FAULTS 8
 
@@ -94,12 +94,30 @@ folios_suspect(Pool *pool, uint32_t ranges)
 	pool->reach = 0;
 }
 
+/*
+ * Faults add up over several counts, since a walk in order takes few.  A writer takes one for each
+ * page that it dirties, so only those of its faults matter that read the disk.
+ */
+static void
+weigh_faults(Pool *pool)
+{
+	FolioWatch *watch = &pool->folios;
+	FaultCounts now = count_faults();
+	bool is_suspicious = now.from_disk != watch->faults.from_disk ||
+						 (!watch->has_written && now.all - watch->faults.all >= SUSPICIOUS_FAULTS);
+
+	if (is_suspicious)
+		folios_suspect(pool, FOLIO_GLANCE);
+	if (is_suspicious || watch->has_written)
+		watch->faults = now;
+	watch->has_written = false;
+}
+
 void
 folios_reconsider(Pool *pool)
 {
 	FolioWatch *watch = &pool->folios;
 	uint32_t sighting = pool_header(pool)->live.large_folio_seen;
-	FaultCounts earlier = watch->faults;
 
 	if (sighting != watch->sighting && (uint32_t) time(NULL) - sighting < SIGHTING_SECONDS)
 		folios_suspect(pool, FOLIO_SEARCH);
@@ -107,13 +125,7 @@ folios_reconsider(Pool *pool)
 	if (watch->steps_left > 0)
 		return;
 	watch->steps_left = watch->is_needed ? STEPS_PER_COUNT : UINT32_MAX;
-	watch->faults = count_faults();
-
-	/* A writer takes a fault for each page that it dirties, so its count proves nothing. */
-	if (watch->faults.from_disk != earlier.from_disk ||
-		(!watch->has_written && watch->faults.all - earlier.all >= SUSPICIOUS_FAULTS))
-		folios_suspect(pool, FOLIO_GLANCE);
-	watch->has_written = false;
+	weigh_faults(pool);
 }
 
 static void

@@ -49,7 +49,7 @@ typedef struct FolioWatch
 	uint32_t steps_left;           /* until the next count of page faults */
 	uint32_t sighting;             /* the last PoolLive.large_folio_seen that we acted on */
 	bool has_written;              /* since the last count; the host sets this */
-	FaultCounts faults;            /* at the last count */
+	FaultCounts faults;            /* those that are accounted for */
 	uint32_t recent[FOLIO_MEMORY]; /* blocks just tried, such as the root's */
 } FolioWatch;
 

@@ -9,12 +9,14 @@ from pathlib import Path
 
 import pytest
 from pool_files import pool_path
-from subjects import METHODS, Table, choose_scans, one_snapshot
+from subjects import METHODS, Table, choose_scans, one_snapshot, scalar
 
 from harness import wait_until
 
 ROWS = 200_000
 INSERTS = 40
+MORE_INSERTS = 200
+LOOKUPS = 40_000
 # btree writes a page, and an image of it in WAL.
 MOST_BYTES_PER_INSERT = 2 * 8192
 READ_BYTES = 1 << 20
@@ -54,6 +56,16 @@ def makes_large_folios(directory):
         before = written_by(os.getpid())
         mapping[3 * READ_BYTES] = 1
         return written_by(os.getpid()) - before > MOST_BYTES_PER_INSERT
+
+
+def start_cluster(make_cluster):
+    """No other process maps a pool unasked, and no commit writes WAL."""
+    settings = {"synchronous_commit": False, "autovacuum": False, "pmaccel.clean_after": 0}
+    cluster = make_cluster({**settings, "pmaccel.scrub_interval": 0}).start()
+    if not makes_large_folios(cluster.directory):
+        pytest.skip("this file system has no large folios")
+    cluster.create_database("db")
+    return cluster
 
 
 def by_another_program(cluster, table, path):
@@ -101,11 +113,7 @@ READERS = (by_another_program, by_scans, by_vacuum, by_a_check, by_a_restore)
 @pytest.mark.parametrize("subject", METHODS, ids=lambda subject: subject.method)
 def test_inserts_after_a_cold_pool_was_read(make_cluster, subject):
     """A session that has read the pool stays connected, and so keeps its pages mapped."""
-    settings = {"synchronous_commit": False, "autovacuum": False, "pmaccel.clean_after": 0}
-    cluster = make_cluster(settings).start()
-    if not makes_large_folios(cluster.directory):
-        pytest.skip("this file system has no large folios")
-    cluster.create_database("db")
+    cluster = start_cluster(make_cluster)
     table = Table(subject, "t")
     with cluster.connect("db") as db:
         table.create(db, ROWS, indexed=False)
@@ -120,3 +128,37 @@ def test_inserts_after_a_cold_pool_was_read(make_cluster, subject):
             table.insert(db, first, first + INSERTS - 1)
             written = written_by(db.info.backend_pid) - before
             assert written <= INSERTS * MOST_BYTES_PER_INSERT, read.__name__
+
+
+@pytest.mark.parametrize(
+    ("method", "key", "lookup", "walk"),
+    [
+        ("b3tree", "md5(i::text)::uuid", "k IS NULL", "VACUUM (INDEX_CLEANUP ON) t"),
+        (
+            "fbrtree",
+            "point(sin(i), sin(i * 0.7))",
+            "k ~= point(2, 2)",
+            "SELECT count(*) FROM t WHERE k <@ box '(-1, -1), (1, 1)'",
+        ),
+    ],
+)
+def test_inserts_after_a_walk_by_an_old_session(make_cluster, method, key, lookup, walk):
+    """The session has used the pool for so long that it no longer suspects large folios."""
+    cluster = start_cluster(make_cluster)
+    rows = f"SELECT {key} AS k FROM generate_series({{}}, {{}}) i".format
+    with cluster.connect("db") as db:
+        db.execute(f"CREATE TABLE t AS {rows(1, ROWS)}; CREATE INDEX ON t USING {method} (k)")
+        db.execute("DELETE FROM t WHERE ctid = '(0,1)'")
+        path = Path(scalar(db, "SELECT pool_path FROM pmaccel_indexes"))
+    wait_until(lambda: not is_mapped(cluster, path), "the server to unmap the pool")
+    with cluster.connect("db", options="-c enable_seqscan=off -c jit=off") as old:
+        old.execute(f"""DO $$ BEGIN
+            FOR i IN 1..{LOOKUPS} LOOP PERFORM FROM t WHERE {lookup}; END LOOP; END $$""")
+        evict(path)
+        read_through(path)
+        old.execute(walk)
+        with cluster.connect("db") as db:
+            before = written_by(db.info.backend_pid)
+            db.execute(f"INSERT INTO t {rows(ROWS + 1, ROWS + MORE_INSERTS)}")
+            written = written_by(db.info.backend_pid) - before
+            assert written <= MORE_INSERTS * MOST_BYTES_PER_INSERT

@@ -233,6 +233,7 @@ count_visit(const Tree *tree, uint64_t *visits)
 {
 	const uint64_t visits_between_checks = 1024;
 
+	pool_watch_folios(tree->pool);
 	if (UNLIKELY(++*visits % visits_between_checks == 0))
 	{
 		if (*visits > tree->pool->mapped / POOL_UNIT)
