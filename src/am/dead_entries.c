@@ -9,6 +9,7 @@
 
 #include "am/dead_entries.h"
 #include "am/log/metapage.h"
+#include "am/pools/maintenance_lock.h"
 #include "am/pools/old_snapshot.h"
 #include "am/pools/trust.h"
 #include "am/scan_hold.h"
@@ -46,13 +47,21 @@ drop_in_epoch(IndexHandle *handle, Relation index, const IndexEntry *entries, ui
 static void
 drop_if_current(const DeadEntries *dead, uint32 count, IndexHandle *handle, Relation index)
 {
+	bool drops_alone = handle->method->ops->drops_alone;
 	PoolStatus status = POOL_OK;
 
-	if (!handle_try_begin(handle, index))
+	/* Our own process may have the maintenance lock for work that has called a user's function. */
+	if (drops_alone && (maintenance_lock_is_held(index) || maintenance_is_reserved(index) ||
+						!maintenance_try_lock(index)))
 		return;
-	if (sweeps_finished(handle) == dead->sweeps)
-		status = drop_in_epoch(handle, index, dead->entries, count);
-	handle_end_or_condemn(handle, index, status);
+	if (handle_try_begin(handle, index))
+	{
+		if (sweeps_finished(handle) == dead->sweeps)
+			status = drop_in_epoch(handle, index, dead->entries, count);
+		handle_end_or_condemn(handle, index, status);
+	}
+	if (drops_alone)
+		maintenance_unlock(index);
 }
 
 /*
@@ -78,20 +87,34 @@ dead_entries_drop(DeadEntries *dead, IndexHandle *handle, IndexScanDesc scan)
 	UnlockRelation(scan->heapRelation, RowExclusiveLock);
 }
 
+static bool
+repeats_body(const DeadEntries *dead, const IndexEntry *entry)
+{
+	const IndexEntry *last = &dead->entries[Max(dead->count, 1) - 1];
+
+	return dead->count > 0 && entry->size > 0 && last->size == entry->size &&
+		   memcmp(last->body, entry->body, entry->size) == 0;
+}
+
 void
 dead_entries_note(DeadEntries *dead, IndexHandle *handle, IndexScanDesc scan,
 				  const IndexEntry *entry, uint32 sweeps)
 {
-	IndexEntry *copy;
+	IndexEntry copy = *entry;
 
-	Assert(entry->size <= DEAD_BODY_ROOM && entry->size % sizeof(uint64) == 0);
-	if (dead->count == MAX_DROPPED_AT_ONCE || dead->body_used + entry->size > DEAD_BODY_ROOM ||
-		(dead->count > 0 && dead->sweeps != sweeps))
+	Assert(entry->size % sizeof(uint64) == 0);
+	if (entry->size > DEAD_BODY_ROOM)
+		return;
+	if (dead->count == MAX_DROPPED_AT_ONCE || (dead->count > 0 && dead->sweeps != sweeps) ||
+		(dead->body_used + entry->size > DEAD_BODY_ROOM && !repeats_body(dead, entry)))
 		dead_entries_drop(dead, handle, scan);
+	if (repeats_body(dead, entry))
+		copy.body = dead->entries[dead->count - 1].body;
+	else if (entry->size > 0)
+	{
+		copy.body = memcpy((char *) dead->bodies + dead->body_used, entry->body, entry->size);
+		dead->body_used += entry->size;
+	}
 	dead->sweeps = sweeps;
-	copy = &dead->entries[dead->count++];
-	*copy = *entry;
-	if (entry->size > 0)
-		copy->body = memcpy((char *) dead->bodies + dead->body_used, entry->body, entry->size);
-	dead->body_used += entry->size;
+	dead->entries[dead->count++] = copy;
 }

@@ -19,7 +19,8 @@
 
 #include "am/pools/handle.h"
 
-#define DEAD_BODY_ROOM 16384
+/* Enough for the longest vector. */
+#define DEAD_BODY_ROOM 40960
 
 typedef struct DeadEntries
 {
@@ -30,7 +31,8 @@ typedef struct DeadEntries
 	uint64 bodies[DEAD_BODY_ROOM / sizeof(uint64)];
 } DeadEntries;
 
-/* Adds a copy of an entry, and drops the earlier ones first if it does not go with them. */
+/* Adds a copy of an entry, which shares the last one's body if it can, and drops the earlier ones
+ * first if it does not go with them. */
 extern void dead_entries_note(DeadEntries *dead, IndexHandle *handle, IndexScanDesc scan,
 							  const IndexEntry *entry, uint32 sweeps);
 

@@ -238,8 +238,7 @@ note_dead_entry(IndexScanDesc scan, ScanDriver *state)
 {
 	IndexEntry entry;
 
-	if (state->taken == 0 || state->ops->locate == NULL ||
-		!state->ops->locate(scan, state->taken - 1, &entry))
+	if (state->taken == 0 || !state->ops->locate(scan, state->taken - 1, &entry))
 		return;
 	if (state->dead == NULL)
 	{

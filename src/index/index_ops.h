@@ -118,6 +118,7 @@ typedef struct IndexOps
 	 * any of them, as when a split gets in its way.  The keys only say where to look.
 	 */
 	PoolStatus (*drop)(PoolIndex *index, const IndexEntry *entries, uint32_t count);
+	bool drops_alone; /* drop() must not overlap itself, tidy(), sweep() or walk() */
 
 	/*
 	 * Looks for this very entry, the way that a query for its key would.  So it misses an entry

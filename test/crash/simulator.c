@@ -264,8 +264,6 @@ drop(int percent)
 {
 	RowId last = run.last_row;
 
-	if (run.subject->ops->drop == NULL)
-		return;
 	for (RowId row = 1; row <= last; row++)
 		if (run.rows[row].fate == PRESENT && row_is_swept(row, percent))
 			run.rows[row].fate = EITHER;

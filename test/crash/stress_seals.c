@@ -77,7 +77,7 @@ drop_rows(void *argument)
 {
 	Thread *thread = argument;
 
-	if (run.subject->ops->drop != NULL && run.round % 3 != 0)
+	if (!run.subject->ops->drops_alone && run.round % 3 != 0)
 		CHECK_OK(&thread->pool,
 				 subject_drop(run.subject, &thread->index, run.settled, SWEPT_PERCENT));
 	return NULL;

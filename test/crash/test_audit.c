@@ -44,8 +44,6 @@ TEST(drop_removes_most_of_its_rows_and_no_other)
 		Pool pool;
 		PoolIndex index = {.pool = &pool};
 
-		if (subjects[i]->ops->drop == NULL)
-			continue;
 		printf("# %s\n", subjects[i]->name);
 		roster_build(&roster, subjects[i], &index, (RowId) subjects[i]->rows * 4);
 		for (int percent = 50; percent <= 100; percent += 50)

@@ -95,8 +95,7 @@ use_damaged(const Roster *roster, PoolIndex *index)
 	IN_EPOCH(index->pool, subject->ops->walk(index, add_to_digest, &digest));
 	for (RowId row = 1; row <= INSERTS; row++)
 		insert_row(subject, index, roster->last_row + row);
-	if (subject->ops->drop != NULL)
-		subject_drop(subject, index, roster->last_row, DROPPED_PERCENT);
+	subject_drop(subject, index, roster->last_row, DROPPED_PERCENT);
 	subject_sweep(subject, index, roster->last_row, LATER_SWEPT_PERCENT);
 	verify_and_digest(subject, index, &digest);
 }

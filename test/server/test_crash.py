@@ -217,7 +217,7 @@ def kill_at_change(cluster, db, path, changes, statement):
 
 @pytest.mark.skipif(shutil.which("gdb") is None, reason="needs gdb")
 def test_kill_between_the_stores_of_a_split(make_cluster, soak):
-    """b3tree sets that word just before the store that commits a split, and clears it after."""
+    """b3tree counts that word up just before the store that commits a split, and again after."""
     cluster, db = start_server(make_cluster)
     [table] = create_tables(db, [subject for subject in SUBJECTS if subject.name == "text"], 0)
     for changes in range(1, 61 if soak else 3):

@@ -22,7 +22,7 @@ from harness.process import give_to_server
 from harness.replication import await_replay, promote
 
 # Entries in writers' lists stay.
-DROPPING = [s for s in SUBJECTS if s.name not in ("futures", "vector")]
+DROPPING = [s for s in SUBJECTS if s.name != "futures"]
 DROPPING_METHODS = [subject for subject in METHODS if subject in DROPPING]
 
 

@@ -11,6 +11,8 @@
 const IndexOps sstree_ops = {
 	.kind = INDEX_SSTREE,
 	.insert = ss_insert,
+	.drop = ss_drop,
+	.drops_alone = true,
 	.contains = ss_contains,
 	.walk = ss_walk,
 	.tidy = ss_tidy,

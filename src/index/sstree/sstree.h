@@ -177,6 +177,17 @@ typedef struct SstreeScan
 	bool finished;
 } SstreeScan;
 
+/*
+ * IndexOps.drop() also takes an entry that has this as its body, the flag set, and as its prefix
+ * the rank that a scan for this query gave it.
+ */
+typedef struct SstreePlace
+{
+	SstreeMetric metric;
+	uint32_t query_size;
+	uint64_t query[];
+} SstreePlace;
+
 /* A round keeps to its miss_rate only if it wants at least so many neighbours. */
 #define SSTREE_CALIBRATED_NEIGHBORS 10
 

@@ -54,6 +54,7 @@ typedef struct NeighborScan
 
 	bool has_started;
 	ScanKeys keys;
+	SstreePlace *place; /* for dead neighbours; made when first needed */
 	uint32 round_size;
 	SstreeNeighbor *results; /* the batch, and the rest of its round */
 	uint32 batch_count;
@@ -189,6 +190,7 @@ start(IndexScanDesc scan, NeighborScan *state)
 	if (state->pacer != NULL)
 		meet_pacer(scan, state);
 	state->round_size = calibrated_round_size(state->round_size, state->keys.search.miss_rate);
+	state->place = NULL;
 	state->has_started = true;
 
 	/* sstree returns no column, so an index-only scan is one that wants none, as for count(*). */
@@ -285,6 +287,27 @@ accept_entry(IndexScanDesc scan, uint32 position)
 	return table_index_fetch_tuple_check(scan->heapRelation, &tid, scan->xs_snapshot, NULL);
 }
 
+/* To find a neighbour again that is at no finite distance would be to read the whole index. */
+static bool
+locate_entry(IndexScanDesc scan, uint32 position, IndexEntry *entry)
+{
+	NeighborScan *state = scan->opaque;
+	const SstreeScan *search = &state->keys.search;
+	const SstreeNeighbor *neighbor = &state->results[position];
+	uint32 size = sizeof(SstreePlace) + MAXALIGN(search->query_size);
+
+	if (search->query_size == 0 || neighbor->rank >= SSTREE_RANK_INFINITE)
+		return false;
+	if (state->place == NULL)
+	{
+		state->place = MemoryContextAllocZero(state->scan_memory, size);
+		*state->place = (SstreePlace){search->metric, search->query_size};
+		memcpy(state->place->query, search->query, search->query_size);
+	}
+	*entry = (IndexEntry){neighbor->row, neighbor->rank, true, size, state->place};
+	return true;
+}
+
 static void
 add_to_bitmap(void *context, const IndexEntry *entry)
 {
@@ -324,5 +347,6 @@ const ScanOps sstree_scan_ops = {
 	.restart = restart,
 	.next_batch = next_batch,
 	.accept = accept_entry,
+	.locate = locate_entry,
 	.fill_bitmap = fill_bitmap,
 };
