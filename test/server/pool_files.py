@@ -84,7 +84,7 @@ def sstree_sizes(db, index):
     [(path,)] = db.execute("SELECT pool_path FROM pmaccel_index_status(%s::regclass)", [index])
     manifest = read_word(Path(path), ROOTS) % 2**48
     count = read_word(Path(path), manifest + 24) % 2**32
-    return [read_word(Path(path), manifest + 48 + 80 * tree + 48) for tree in range(count)]
+    return [read_word(Path(path), manifest + 48 + 112 * tree + 48) for tree in range(count)]
 
 
 def files_of_database(cluster, oid):
