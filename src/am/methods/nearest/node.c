@@ -194,6 +194,7 @@ start(NearestState *state)
 	state->rival.bound = evaluate_limit(state);
 	state->pacer.miss_rate = state->rival.bound > 0 ? 1 - sstree_recall : 0;
 	state->pacer.expected = (double) state->rival.bound / state->share;
+	state->pacer.progress = 0;
 	if (state->held == NULL && state->rival.plan != NULL)
 		state->held = tuplestore_begin_heap(false, false, work_mem);
 	state->phase = PHASE_GATHERING;
@@ -230,6 +231,8 @@ hold(NearestState *state, TupleTableSlot *row)
 		return true;
 	}
 	tuplestore_puttupleslot(state->held, row);
+	if (state->rival.bound > 0)
+		state->pacer.progress += 1 / (double) state->rival.bound;
 	if (tuplestore_tuple_count(state->held) != state->rival.bound)
 		return false;
 	state->outer_has_ended = true;

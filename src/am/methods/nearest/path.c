@@ -25,6 +25,9 @@
 
 #define LEAST_RECALL 0.5
 
+/* The share of the rows that a first round takes to pass a filter without statistics. */
+#define GUESSED_SHARE 0.5
+
 static create_upper_paths_hook_type next_hook;
 
 /* Has this backend planned a search that would have had the node at a lower pmaccel.knn_recall? */
@@ -64,10 +67,33 @@ typedef struct Scans
 	int count;
 	double entries;
 	bool have_filter; /* beside a limit on the distance, at which they stop by themselves */
+	bool have_guess;  /* a filter whose estimate is only a default */
 } Scans;
 
+static bool
+has_statistics(PlannerInfo *root, const RelOptInfo *table, Node *condition)
+{
+	List *operands = list_make1(condition);
+	bool found = false;
+	ListCell *cell;
+
+	if (IsA(condition, OpExpr))
+		operands = ((OpExpr *) condition)->args;
+	else if (IsA(condition, ScalarArrayOpExpr))
+		operands = ((ScalarArrayOpExpr *) condition)->args;
+	foreach(cell, operands)
+	{
+		VariableStatData variable;
+
+		examine_variable(root, lfirst(cell), (int) table->relid, &variable);
+		found |= HeapTupleIsValid(variable.statsTuple);
+		ReleaseVariableStats(variable);
+	}
+	return found;
+}
+
 static Scans
-describe_scans(Path *path)
+describe_scans(PlannerInfo *root, Path *path)
 {
 	Scans scans = {0};
 	ListCell *cell;
@@ -75,6 +101,7 @@ describe_scans(Path *path)
 	foreach(cell, add_ordered_scans(NIL, path))
 	{
 		const IndexPath *scan = lfirst(cell);
+		ListCell *condition;
 
 		if (!index_is_sstree(scan->indexinfo))
 			continue;
@@ -82,6 +109,9 @@ describe_scans(Path *path)
 		scans.entries += scan->indexinfo->tuples;
 		scans.have_filter |=
 			list_length(scan->indexinfo->indrestrictinfo) > list_length(scan->indexclauses);
+		foreach(condition, scan->indexinfo->indrestrictinfo)
+			scans.have_guess |= !has_statistics(
+				root, scan->indexinfo->rel, (Node *) lfirst_node(RestrictInfo, condition)->clause);
 	}
 	return scans;
 }
@@ -239,7 +269,7 @@ make_path(PlannerInfo *root, Path *ordered, Path *rival, List *limit, double sha
 	path->path.parallel_aware = path->path.parallel_safe = false;
 	path->methods = &path_methods;
 	path->custom_paths = rival != NULL ? list_make2(outer, rival) : list_make1(outer);
-	path->custom_private = list_make3(keys, limit, makeFloat(psprintf("%g", share)));
+	path->custom_private = list_make3(keys, limit, makeFloat(psprintf("%e", share)));
 	if (!needs_projection)
 		return &path->path;
 	return &create_projection_path(root, ordered->parent, &path->path, ordered->pathtarget)->path;
@@ -248,10 +278,11 @@ make_path(PlannerInfo *root, Path *ordered, Path *rival, List *limit, double sha
 static Path *
 supervise(PlannerInfo *root, RelOptInfo *input, Path *ordered)
 {
-	Scans scans = describe_scans(ordered);
+	Scans scans = describe_scans(root, ordered);
 	bool has_join = bms_membership(root->all_baserels) == BMS_MULTIPLE;
 	Path *rival = NULL;
 	List *limit;
+	double share;
 
 	if (scans.count == 0)
 		return ordered;
@@ -263,8 +294,9 @@ supervise(PlannerInfo *root, RelOptInfo *input, Path *ordered)
 		has_exact_plans |= limit != NIL;
 		return ordered;
 	}
-	return make_path(root, ordered, rival, limit,
-					 Min(ordered->rows / Max(scans.entries, 1) * scans.count, 1));
+	share = scans.have_guess ? GUESSED_SHARE
+							 : Min(ordered->rows / Max(scans.entries, 1) * scans.count, 1);
+	return make_path(root, ordered, rival, limit, share);
 }
 
 /* A scan that is ended early must not feed an aggregate, which might fail on part of a group. */

@@ -27,6 +27,11 @@
 #define DISTANCE_BYTES_PER_NS 8.0
 #define LAUNCHING_WORKERS_NS 1e6
 
+/* Scanning a page of a table that a CPU's cache may hold, and of a larger one. */
+#define CACHED_PAGES ((64 << 20) / BLCKSZ)
+#define CACHED_PAGE_NS 200.0
+#define UNCACHED_PAGE_NS 600.0
+
 /* An index is counted this far beyond what is asked, to spare most later counts. */
 #define COUNTING_MARGIN 1.25
 
@@ -62,8 +67,10 @@ table_work(Relation table)
 {
 	const FormData_pg_class *entry = table->rd_rel;
 	double density = entry->relpages > 0 ? Max(entry->reltuples, 0) / (double) entry->relpages : 0;
+	BlockNumber pages = RelationGetNumberOfBlocks(table);
+	double page_work = pages > CACHED_PAGES ? UNCACHED_PAGE_NS : CACHED_PAGE_NS;
 
-	return RelationGetNumberOfBlocks(table) * (BUFFER_HIT_NS + density * SCANNED_ROW_NS);
+	return pages * (page_work + density * SCANNED_ROW_NS);
 }
 
 /* Counts no further than is needed to reach "enough".  To count an sstree would be a search. */

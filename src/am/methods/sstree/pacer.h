@@ -14,6 +14,7 @@ typedef struct Pacer
 {
 	double miss_rate; /* see SstreeScan */
 	double expected;  /* entries that a scan will have to return, by the planner; zero if unknown */
+	double progress;  /* the share of the LIMIT that has been found; zero without one */
 	uint32 vector_size; /* the scan sets this */
 
 	/*

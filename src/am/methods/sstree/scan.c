@@ -35,13 +35,17 @@
 /* A first round wants this many times what is expected, which nearly always covers chance. */
 #define EXPECTATION_MARGIN 1.6
 
-/* In case the planner is wrong, a first round spends at most this share more for its neighbours. */
-#define MOST_FIRST_ROUND_SURCHARGE 0.25
+/* A round that follows a guess spends at most this many times as much on its neighbours as on
+ * codes. */
+#define MOST_SURCHARGE 2.5
 
-/* What a pacer is told, in nanoseconds.  A neighbour costs a few whole vectors, and three heaps. */
+/*
+ * What a pacer is told, in nanoseconds.  Each neighbour up to a round's last, returned before or
+ * not, costs a few whole vectors, the details of many more, and three heaps.
+ */
 #define STREAMED_BYTES_PER_NS 25.0
 #define NEIGHBOR_NS 300.0
-#define NEIGHBOR_BYTES_PER_NS 3.0
+#define NEIGHBOR_BYTES_PER_NS 0.5
 #define FETCHED_ROW_NS 200.0
 
 typedef struct NeighborScan
@@ -135,10 +139,27 @@ first_round_size(const NeighborScan *state)
 	return state->keys.search.query != NULL ? FIRST_ROUND_IN_BALL : FIRST_ROUND_WITHOUT_KEYS;
 }
 
-static uint32
-affordable_size(const NeighborScan *state, double work)
+static double
+affordable_size(const NeighborScan *state)
 {
-	return (uint32) Min(work / state->neighbor_work, round_size_limit());
+	double size = MOST_SURCHARGE * state->round_work / state->neighbor_work;
+
+	return Min(size + DEFAULT_DEMAND + SPARE_NEIGHBORS, round_size_limit());
+}
+
+/*
+ * Each round streams the same codes again, so a paced one wants all that the LIMIT should still
+ * take, at the rate at which rows have passed so far.
+ */
+static uint32
+later_round_size(const NeighborScan *state)
+{
+	double progress = state->pacer->progress;
+	double returned = (double) state->returned;
+	double most = Max(state->round_size, affordable_size(state));
+	double needed = progress > 0 ? returned * (1 / progress - 1) : most;
+
+	return (uint32) Min(most, 2 * EXPECTATION_MARGIN * needed + returned / 2 + DEFAULT_DEMAND);
 }
 
 static void
@@ -159,11 +180,9 @@ meet_pacer(IndexScanDesc scan, NeighborScan *state)
 	handle_end(handle, scan->indexRelation, sstree_estimate(&handle->index, &work));
 	state->round_work = (double) work.first_round_bytes / STREAMED_BYTES_PER_NS;
 	state->neighbor_work = NEIGHBOR_NS + pacer->vector_size / NEIGHBOR_BYTES_PER_NS;
-	state->round_size =
-		Max(Min(state->round_size,
-				affordable_size(state, state->round_work) + DEFAULT_DEMAND + SPARE_NEIGHBORS),
-			Min(EXPECTATION_MARGIN * pacer->expected,
-				affordable_size(state, MOST_FIRST_ROUND_SURCHARGE * state->round_work)));
+	if (pacer->expected > 0)
+		state->round_size =
+			(uint32) Min(EXPECTATION_MARGIN * pacer->expected, affordable_size(state));
 }
 
 /* Ends the scan if it may not. */
@@ -207,7 +226,10 @@ run_round(IndexScanDesc scan, NeighborScan *state)
 	MemoryContext caller;
 	uint32 count;
 
-	if (!may_spend(state, state->round_work + state->round_size * state->neighbor_work))
+	if (state->pacer != NULL && state->returned > 0)
+		state->round_size = later_round_size(state);
+	if (!may_spend(state, state->round_work + (double) (state->returned + state->round_size) *
+												  state->neighbor_work))
 		return;
 	MemoryContextReset(state->round_memory);
 	caller = MemoryContextSwitchTo(state->round_memory);
@@ -219,11 +241,7 @@ run_round(IndexScanDesc scan, NeighborScan *state)
 		state->ties = ties_begin(driver->handle, scan->indexRelation, &state->keys, &from);
 	else
 		state->rest_count = count;
-
-	/* Each round streams the same codes again, so the next spends as much on its neighbours. */
 	state->round_size = next_round_size(state->round_size);
-	if (state->pacer != NULL)
-		state->round_size = Max(state->round_size, affordable_size(state, state->round_work));
 	MemoryContextSwitchTo(caller);
 }
 

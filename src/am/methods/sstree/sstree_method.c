@@ -11,6 +11,7 @@
 #include "am/methods/sstree/alter.h"
 #include "am/methods/sstree/paths.h"
 #include "am/methods/sstree/round.h"
+#include "am/methods/sstree/shrink.h"
 #include "am/methods/sstree/sort_key.h"
 #include "am/methods/sstree/sstree_method.h"
 #include "am/methods/sstree/validate.h"
@@ -96,6 +97,7 @@ describe(IndexAmRoutine *routine)
 	routine->amcanorderbyop = true;
 	routine->amoptionalkey = true;
 	routine->amusemaintenanceworkmem = true;
+	routine->amvacuumcleanup = sstree_vacuum_cleanup;
 	routine->amcostestimate = sstree_estimate_cost;
 	routine->amoptions = parse_options;
 	routine->amvalidate = sstree_validate;
