@@ -31,6 +31,16 @@ def _vectors(name: str, more_measures: str, *rows: Row) -> Section:
     return Section(name.lower(), command, FEW_VECTORS, (*rows, *SEARCH_ROWS), label=name)
 
 
+def _text(rows: int, *targets: Row) -> Section:
+    """Only the size that has targets is measured in full."""
+    measures = "" if targets else " --measure build,join"
+    command = f"scripts/bench T --rows {rows}{measures} --postgres 18"
+    label = f"{rows:,} rows"
+    return Section(
+        f"text-{rows // 1000}k", command, FEW_VECTORS, targets or [Row("join")], label=label
+    )
+
+
 def _variant(name: str, label: str, rows: Sequence[Row] = ()) -> Section:
     rows = rows or [Row(work, NO_SLOWER) for work in ("build", "insert", "join, per key")]
     return Section(name, f"scripts/bench K --variant {name}", FEW_KEYS, rows, label=label)
@@ -166,7 +176,7 @@ SECTIONS = (
     _vectors("V1", ",traversals", Row("join", 100, "Faiss flat"), Row("pmaccel_knn", 20)),
     _vectors("V2", "", Row("join", 25, "Faiss flat")),
     _vectors("V3", ",cube", Row("join", 20, "cube with GiST")),
-    _vectors("V4", "", Row("join", 3, "Faiss flat")),
+    _vectors("V4", "", Row("join", 3, "Faiss flat"), Row("pmaccel_knn", NO_SLOWER)),
     Section(
         "hnsw",
         "scripts/bench V2 --measure hnsw --postgres 18",
@@ -255,12 +265,17 @@ SECTIONS = (
         Claim("time, beside the sparse hash table"),
     ),
     Section("writers", "scripts/bench S --measure writers", FEW_POINTS, (Row("? writers"),)),
-    Section(
-        "text",
-        "scripts/bench text --measure join,batch,hnsw --postgres 18",
-        FEW_VECTORS,
-        (Row("join", peer="Faiss flat"), Row("join", peer="HNSW *")),
-        label="text",
+    _text(50_000),
+    _text(150_000),
+    _text(
+        500_000,
+        Row("build, CPU time", 20),
+        Row("join", NO_SLOWER, ours="sstree, exact"),
+        Row("join", 3, ours="sstree (knn_recall *"),
+        Row("bytes that *", 1 / 3),
+        Row("*, iterative scan", NO_SLOWER),
+        Row("filter *", 1 / 1.5, "no vector index"),
+        Row("threshold", 1 / 2),
     ),
     Section("plans", "scripts/bench D --measure everyday-plans", FEW_KEYS, (Row("*"),)),
     Section(

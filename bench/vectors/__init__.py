@@ -1,4 +1,4 @@
-"""Workloads V1 to V4 and text: exact nearest neighbours through SQL, beside their peers."""
+"""Workloads V1 to V4, text and T: exact nearest neighbours through SQL, beside their peers."""
 
 import contextlib
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from functools import partial
 
 from bench.method import Options
 from bench.report import Report
-from bench.vectors import data, measures, peers
+from bench.vectors import data, measures, peers, retrieval
 from bench.vectors.workload import Workload
 from bench.writes import Lineup, measure_writes
 from harness import Cluster
@@ -57,4 +57,4 @@ def _run(name: str, cluster: Cluster, report: Report, options: Options) -> None:
 WORKLOADS: dict[str, tuple[Callable[[Cluster, Report, Options], None], list[str]]] = {
     name: (partial(_run, name), ["build", *measures.WAYS, *QUERIES, *_peers(name)])
     for name in CHOICES
-}
+} | {"T": (retrieval.run_all, retrieval.MEASURE_NAMES)}

@@ -28,10 +28,10 @@ FASHION = Path("/usr/share/datasets/fashion-mnist")
 IMAGE_PIXELS = 28 * 28
 IMAGE_FILE_HEADER = 16
 
-DEFINITIONS = 50_000
+PASSAGES = 50_000
 EMBEDDINGS = BUILD_ROOT / "embeddings"
-# One core embeds a piece in about half a minute.
-PIECE = 5100
+# One core embeds a piece in several seconds.
+PIECE = 3000
 
 Vectors = NDArray[np.float32]
 
@@ -93,21 +93,19 @@ def fashion(options: Options) -> Dataset:
     return Dataset("Fashion-MNIST", _images("train")[: options.rows], queries)
 
 
-def _embedded(first: int) -> Vectors:
+def _embedded(count: int) -> Vectors:
     """The model needs packages that nothing else does, so they are installed only now."""
-    path = EMBEDDINGS / f"gcide-{first}.npy"
-    if not path.exists():
-        print(f"  Embedding definitions {first:,} to {first + PIECE:,}", flush=True)
+    paths = [EMBEDDINGS / f"passages-{first}.npy" for first in range(0, count, PIECE)]
+    if not all(path.exists() for path in paths):
+        print(f"  Embedding {count:,} passages, which are then kept in {EMBEDDINGS}", flush=True)
         EMBEDDINGS.mkdir(parents=True, exist_ok=True)
         requirements = REPOSITORY / "requirements/embeddings.txt"
         run([sys.executable, "-m", "pip", "install", "-q", "-r", requirements])
-        script = Path(__file__).with_name("embeddings.py")
-        run([sys.executable, "-P", script, path, str(first), str(PIECE)])
-    return np.asarray(np.load(path), np.float32)
+        run([sys.executable, "-P", Path(__file__).with_name("embeddings.py"), str(PIECE), *paths])
+    return np.vstack([np.load(path) for path in paths])[:count]
 
 
 def text(options: Options) -> Dataset:
-    count = (options.rows or DEFINITIONS) + QUERIES
-    vectors = np.vstack([_embedded(first) for first in range(0, count, PIECE)])[:count]
+    vectors = _embedded((options.rows or PASSAGES) + QUERIES)
     shuffled = np.random.default_rng(options.seed).permutation(vectors)
-    return _split("GCIDE definitions through all-MiniLM-L6-v2, by cosine", shuffled, by_cosine=True)
+    return _split("passages through all-MiniLM-L6-v2, by cosine", shuffled, by_cosine=True)

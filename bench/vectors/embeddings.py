@@ -1,4 +1,4 @@
-"""Embeds definitions from the GNU Collaborative International Dictionary of English.
+"""Embeds passages of the GNU Collaborative International Dictionary of English and of WordNet.
 
 The model is sentence-transformers/all-MiniLM-L6-v2, in its ONNX form. The vectors are cached in
 pieces, so that a run that is interrupted loses little.
@@ -16,24 +16,24 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
-DICTIONARY = Path("/usr/share/dictd/gcide.dict.dz")
+DICTIONARIES = [Path(f"/usr/share/dictd/{name}.dict.dz") for name in ("gcide", "wn")]
 BATCH = 32
-LEAST_WORDS = 5
+PASSAGE_WORDS = 10
 
-# A definition is indented by three spaces, and runs on to the tag that names its source.
-DEFINITION = re.compile(r"^ {3}(?:\d+\. )?([A-Z].*(?:\n {3,6}[^\s\[].*)*)\n +\[", re.MULTILINE)
+# Sources, etymologies and synonyms are in brackets, and pronunciations between backslashes.
+ASIDE = re.compile(r"\[[^\[\]]*\]|\\[^\\\n]*\\")
+WORD = re.compile(r"[A-Za-z]+(?:['-][A-Za-z]+)*")
 
 
-def definitions(count: int) -> list[str]:
-    """Different ones, drawn from the whole dictionary; the same on every run."""
-    text = gzip.decompress(DICTIONARY.read_bytes()).decode("latin-1")
-    found = {" ".join(re.sub(r"[{}]", "", match).split()) for match in DEFINITION.findall(text)}
-    usable = sorted(
-        entry
-        for entry in found
-        if entry.count(" ") + 1 >= LEAST_WORDS and not entry.startswith(("Syn", "Note:", "Usage:"))
-    )
-    return [usable[i] for i in np.random.default_rng(0).permutation(len(usable))[:count]]
+def passages() -> list[str]:
+    """Runs of ten words that do not overlap, each once, in a random order that never changes."""
+    found: dict[str, None] = {}
+    for path in DICTIONARIES:
+        words = WORD.findall(ASIDE.sub(" ", gzip.decompress(path.read_bytes()).decode("latin-1")))
+        for end in range(PASSAGE_WORDS, len(words), PASSAGE_WORDS):
+            found[" ".join(words[end - PASSAGE_WORDS : end]).lower()] = None
+    in_order = list(found)
+    return [in_order[i] for i in np.random.default_rng(0).permutation(len(in_order))]
 
 
 class Model:
@@ -71,16 +71,18 @@ class Model:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path, help="where the vectors go")
-    parser.add_argument("first", type=int, help="number of the first definition")
-    parser.add_argument("count", type=int)
+    parser.add_argument("piece", type=int, help="passages in a file")
+    parser.add_argument("files", type=Path, nargs="+", help="the pieces; those that exist are kept")
     arguments = parser.parse_args()
-    texts = definitions(arguments.first + arguments.count)[arguments.first :]
-    if len(texts) < arguments.count:
-        parser.error("the dictionary does not have that many definitions")
-    draft = arguments.file.with_suffix(".draft.npy")
-    np.save(draft, Model().embed(texts))
-    draft.rename(arguments.file)
+    texts, model = passages(), Model()
+    if len(texts) < arguments.piece * len(arguments.files):
+        parser.error(f"the dictionaries have only {len(texts):,} passages")
+    for number, file in enumerate(arguments.files):
+        if not file.exists():
+            first = number * arguments.piece
+            draft = file.with_suffix(".draft.npy")
+            np.save(draft, model.embed(texts[first : first + arguments.piece]))
+            draft.rename(file)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """sstree beside other indexes in the same server: cube with GiST, and pgvector's HNSW."""
 
+from collections.abc import Callable
+
 from bench.method import connect, timed
 from bench.vectors import tables
 from bench.vectors.workload import CREATE_INDEX, INDEX, JOIN, NEIGHBOURS, OURS, Side, Workload
-from harness import Connection, HarnessError
+from harness import Connection
 
 HNSW_RECALL = 0.99
 MOST_EF_SEARCH = 1000
@@ -11,7 +13,7 @@ MOST_EF_SEARCH = 1000
 PEER_BUILDS = 1
 
 
-def _has_extension(connection: Connection, name: str) -> bool:
+def has_extension(connection: Connection, name: str) -> bool:
     query = "SELECT FROM pg_available_extensions WHERE name = %s"
     return connection.execute(query, [name]).rowcount > 0
 
@@ -49,29 +51,36 @@ def cube(workload: Workload) -> None:
         workload.compare(name, workload.join_side(peer), {(JOIN, OURS): workload.join_side(ours)})
 
 
-def _tune_hnsw(workload: Workload, connection: Connection, side: Side) -> str:
-    """Sets the least hnsw.ef_search that reaches the recall, and describes it."""
+def least_ef_search(connection: Connection, measure: Callable[[], float]) -> tuple[int, float]:
+    """Sets the least hnsw.ef_search at which the measured recall is enough, or else the most."""
 
     def recall(ef_search: int) -> float:
         connection.execute(f"SET hnsw.ef_search = {ef_search}")
-        return workload.oracle.recall(side.search()[1], NEIGHBOURS, "HNSW")
+        return measure()
 
     too_few, enough = NEIGHBOURS - 1, 2 * NEIGHBOURS
-    while recall(enough) < HNSW_RECALL:
+    while (reached := recall(enough)) < HNSW_RECALL:
         if enough == MOST_EF_SEARCH:
-            raise HarnessError(f"HNSW does not reach a recall of {HNSW_RECALL}")
+            return enough, reached
         too_few, enough = enough, min(2 * enough, MOST_EF_SEARCH)
     # To within a twentieth.
     while enough - too_few > max(1, enough // 20):
         middle = (too_few + enough) // 2
         too_few, enough = (middle, enough) if recall(middle) < HNSW_RECALL else (too_few, middle)
-    return f"HNSW (ef_search {enough}, recall {recall(enough):.3f})"
+    return enough, recall(enough)
+
+
+def _tune_hnsw(workload: Workload, connection: Connection, side: Side) -> str:
+    ef_search, recall = least_ef_search(
+        connection, lambda: workload.oracle.recall(side.search()[1], NEIGHBOURS, "HNSW")
+    )
+    return f"HNSW (ef_search {ef_search}, recall {recall:.3f})"
 
 
 def hnsw(workload: Workload) -> None:
     """With pgvector's default m and ef_construction."""
     with connect(workload.cluster) as ours:
-        if not _has_extension(ours, "vector"):
+        if not has_extension(ours, "vector"):
             workload.report.fact("HNSW", "left out for lack of pgvector; use --postgres 18")
             return
         ours.execute("CREATE EXTENSION IF NOT EXISTS pmaccel_vector CASCADE")
