@@ -156,6 +156,12 @@ SECTIONS = (
         ),
     ),
     Section(
+        "duckdb",
+        "scripts/bench G --measure duckdb --rounds 9",
+        FEW_GROUPED,
+        (Row("G?, *", NO_SLOWER, "DuckDB"),),
+    ),
+    Section(
         "everyday",
         "scripts/bench D --measure everyday,everyday-peers",
         FEW_KEYS,
@@ -171,7 +177,7 @@ SECTIONS = (
         "tpch",
         "scripts/bench TPC-H",
         FEW_KEYS,
-        (Row("query 1, *", 2, may_be_absent=True), Row("query *", NO_SLOWER)),
+        (Row("query 1, *", 2), Row("query *", NO_SLOWER)),
     ),
     _vectors("V1", ",traversals", Row("join", 100, "Faiss flat"), Row("pmaccel_knn", 20)),
     _vectors("V2", "", Row("join", 25, "Faiss flat")),
@@ -280,9 +286,9 @@ SECTIONS = (
     Section("plans", "scripts/bench D --measure everyday-plans", FEW_KEYS, (Row("*"),)),
     Section(
         "groups-other",
-        "scripts/bench G --measure zipf,parallel,duckdb --rounds 2",
+        "scripts/bench G --measure zipf,parallel --rounds 2",
         FEW_GROUPED,
-        (Row("Zipf, *"), Row("G1 in parallel, *"), Row("G?, *", NO_SLOWER, "DuckDB")),
+        (Row("Zipf, *"), Row("G1 in parallel, *")),
     ),
     Section(
         "tenfold",

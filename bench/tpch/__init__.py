@@ -19,7 +19,7 @@ SPEED_SCALE = 1
 ROWS_PER_SCALE = 6_000_000
 WORK_MEMS = ("4MB", "64MB")
 # Where grouping is a small part of a query, the sides are close.
-ROUNDS = 11
+ROUNDS = 7
 PLANNING_TURNS = 30
 
 

@@ -27,7 +27,8 @@ typedef struct NodeState
 	CustomScanState base;
 	FastGrouper *fast; /* NULL if the other is used */
 	Grouper grouper;
-	bool is_done;                /* this scan has returned its last group */
+	int *picked;  /* the scan tuple's column for each of the result, if no other is computed */
+	bool is_done; /* this scan has returned its last group */
 	bool expects_rescan;         /* a rescan with the same input is likely */
 	bool keeps_groups;           /* the grouper can probably be rewound */
 	Bitmapset *input_parameters; /* those that keys, arguments and FILTER clauses depend on */
@@ -89,6 +90,24 @@ find_input_parameters(Node *expression, void *context)
 	return expression_tree_walker(expression, find_input_parameters, node);
 }
 
+/* Returns NULL unless the target list is all plain columns. */
+static int *
+find_picked_columns(List *target_list)
+{
+	int *picked = palloc(list_length(target_list) * sizeof(int));
+	ListCell *cell;
+
+	foreach(cell, target_list)
+	{
+		Expr *expression = lfirst_node(TargetEntry, cell)->expr;
+
+		if (!IsA(expression, Var))
+			return NULL;
+		picked[foreach_current_index(cell)] = ((Var *) expression)->varattno - 1;
+	}
+	return picked;
+}
+
 static void
 begin_node(CustomScanState *base, EState *estate, int flags)
 {
@@ -114,6 +133,7 @@ begin_node(CustomScanState *base, EState *estate, int flags)
 	else
 		grouper_init(&node->grouper, base);
 	estate->es_jit_flags = jit_flags;
+	node->picked = find_picked_columns(plan->scan.plan.targetlist);
 
 	/* The child's columns that the output does not read are never filled in. */
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
@@ -140,6 +160,44 @@ read_child(NodeState *node)
 		cbt_keep_groups(tree_of_groups(node));
 }
 
+/* The next two are ExecClearTuple() and ExecStoreVirtualTuple(), without a call for each group. */
+static inline void
+clear_virtual(TupleTableSlot *slot)
+{
+	Assert(TTS_IS_VIRTUAL(slot));
+	if (unlikely(TTS_SHOULDFREE(slot)))
+		ExecClearTuple(slot);
+}
+
+static inline TupleTableSlot *
+store_virtual(TupleTableSlot *slot)
+{
+	slot->tts_flags &= ~TTS_FLAG_EMPTY;
+	slot->tts_nvalid = (AttrNumber) slot->tts_tupleDescriptor->natts;
+	return slot;
+}
+
+/* Copying the columns takes a fraction of the time that ExecProject() needs to interpret as much.
+ */
+static inline TupleTableSlot *
+project(NodeState *node, TupleTableSlot *slot)
+{
+	ProjectionInfo *projection = node->base.ss.ps.ps_ProjInfo;
+	TupleTableSlot *result = node->base.ss.ps.ps_ResultTupleSlot;
+
+	if (projection == NULL)
+		return slot;
+	if (node->picked == NULL)
+		return ExecProject(projection);
+	clear_virtual(result);
+	for (int i = 0, count = result->tts_tupleDescriptor->natts; i < count; i++)
+	{
+		result->tts_values[i] = slot->tts_values[node->picked[i]];
+		result->tts_isnull[i] = slot->tts_isnull[node->picked[i]];
+	}
+	return store_virtual(result);
+}
+
 static TupleTableSlot *
 next_tuple(CustomScanState *base)
 {
@@ -160,16 +218,16 @@ next_tuple(CustomScanState *base)
 		CHECK_FOR_INTERRUPTS();
 		if (!context->ecxt_per_tuple_memory->isReset)
 			ResetExprContext(context);
-		ExecClearTuple(slot);
+		clear_virtual(slot);
 		outer = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 		found =
 			node->fast != NULL ? fast_next(node->fast, slot) : grouper_next(&node->grouper, slot);
 		MemoryContextSwitchTo(outer);
 		if (!found)
 			break;
-		context->ecxt_scantuple = ExecStoreVirtualTuple(slot);
+		context->ecxt_scantuple = store_virtual(slot);
 		if (ExecQual(state->qual, context))
-			return state->ps_ProjInfo != NULL ? ExecProject(state->ps_ProjInfo) : slot;
+			return project(node, slot);
 		InstrCountFiltered1(state, 1);
 	}
 	if (!node->keeps_groups)

@@ -143,7 +143,7 @@ cbt_reserve_bodies(Cbt *tree, size_t size)
 										 : clamp_size(needed * 2, needed, limit);
 
 		tree->batch.bodies =
-			tree->host->allocate(tree->host->context, tree->batch.bodies, capacity);
+			tree->host->allocate(tree->host->context, tree->batch.bodies, capacity + SHORT_BODY);
 		tree->bodies_capacity = capacity;
 	}
 	return tree->batch.bodies + tree->bodies_used;

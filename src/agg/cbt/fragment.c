@@ -25,7 +25,10 @@ gather_bodies(const CbtBatch *batch, const uint32_t *records, uint32_t count, ch
 	{
 		uint32_t size = cbt_body_size(batch, records[i]);
 
-		memcpy(out, cbt_body(batch, records[i]), size);
+		if (size <= SHORT_BODY)
+			memcpy(out, cbt_body(batch, records[i]), SHORT_BODY);
+		else
+			memcpy(out, cbt_body(batch, records[i]), size);
 		out += size;
 	}
 }
@@ -45,7 +48,7 @@ compress_bodies(Cbt *tree, const uint32_t *records, uint32_t count, size_t size,
 		gather_bodies(&tree->batch, records, count, out);
 		return size;
 	}
-	plain = cbt_reserve_scratch(tree, &tree->fragment_bodies, size);
+	plain = cbt_reserve_scratch(tree, &tree->fragment_bodies, size + SHORT_BODY);
 	gather_bodies(&tree->batch, records, count, plain);
 	stored = LZ4_compress_default(plain, out, (int) size,
 								  (int) (size - 1 - size / LZ4_LEAST_SAVING_DIVISOR));
@@ -73,6 +76,7 @@ measure_fragment(const Cbt *tree, uint32_t from, uint32_t to, size_t *body_bytes
 		if (i > 0 && *body_bytes + size > tree->limits.fragment_bodies)
 			return i;
 		__builtin_prefetch(cbt_body(&tree->batch, record));
+		__builtin_prefetch(cbt_body(&tree->batch, record) + SHORT_BODY - 1);
 		*body_bytes += size;
 	}
 	return count;
@@ -91,8 +95,8 @@ cbt_compress(Cbt *tree, uint32_t from, uint32_t to)
 	const uint32_t *records = tree->sorted.records + from;
 	const uint64_t *hashes = tree->sorted.hashes + from;
 	size_t columns = 1 + (size_t) tree->shape.words + cbt_has_bodies(tree);
-	size_t bound =
-		sizeof(CbtFragment) + columns * packed_column_bound(count) + body_bytes + PACKING_SLACK;
+	size_t bound = sizeof(CbtFragment) + columns * packed_column_bound(count) + body_bytes +
+				   SHORT_BODY + PACKING_SLACK;
 	CbtFragment *fragment = (CbtFragment *) cbt_reserve_scratch(tree, &tree->fragment, bound);
 	char *out = (char *) (fragment + 1);
 	uint64_t values[MAX_FRAGMENT_RECORDS];

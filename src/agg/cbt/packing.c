@@ -14,6 +14,10 @@
 /* A wider value could straddle nine bytes, so it is stored whole. */
 #define MAX_PACKED_WIDTH 56
 #define RUN_END_WIDTH 10
+#define AT_ONCE 4
+
+/* The loops are compiled into each of the variants at the end of this file. */
+#define INLINED static inline __attribute__((always_inline))
 
 _Static_assert(MAX_FRAGMENT_RECORDS < 1 << RUN_END_WIDTH, "a run's end must fit its width");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "bits are packed a word at a time");
@@ -40,30 +44,49 @@ packed_column_bound(uint32_t count)
 	return sizeof(Packing) + count * sizeof(uint64_t) + 1;
 }
 
-static char *
+/* "pending" has the "filled" bits of the byte at "out" that have been put so far. */
+INLINED char *
+put_bits(char *out, uint64_t *pending, unsigned *filled, uint64_t bits, unsigned width)
+{
+	unsigned total = *filled + width;
+
+	*pending |= bits << *filled;
+	memcpy(out, pending, sizeof(*pending));
+	*pending >>= total & ~7U;
+	*filled = total % 8;
+	return out + total / 8;
+}
+
+INLINED char *
 pack_bits(char *out, const uint64_t *values, uint32_t count, Packing packing)
 {
 	char *end = out + packed_size(count, packing.width);
 	uint64_t pending = 0;
 	unsigned filled = 0;
+	uint32_t i = 0;
 
 	if (packing.width > MAX_PACKED_WIDTH)
 		memcpy(out, values, count * sizeof(uint64_t));
 	if (packing.width > MAX_PACKED_WIDTH || packing.width == 0)
 		return end;
-	for (uint32_t i = 0; i < count; i++)
+
+	/* Each step of the last loop waits for the one before, so put narrow values together first. */
+	for (; packing.width <= MAX_PACKED_WIDTH / AT_ONCE && i + AT_ONCE <= count; i += AT_ONCE)
 	{
-		pending |= (values[i] - packing.base) >> packing.shift << filled;
-		filled += packing.width;
-		memcpy(out, &pending, sizeof(pending));
-		out += filled / 8;
-		pending >>= filled & ~7U;
-		filled %= 8;
+		uint64_t several = 0;
+
+#pragma GCC unroll 4
+		for (unsigned j = 0; j < AT_ONCE; j++)
+			several |= (values[i + j] - packing.base) >> packing.shift << j * packing.width;
+		out = put_bits(out, &pending, &filled, several, AT_ONCE * packing.width);
 	}
+	for (; i < count; i++)
+		out = put_bits(out, &pending, &filled, (values[i] - packing.base) >> packing.shift,
+					   packing.width);
 	return end;
 }
 
-static void
+INLINED void
 unpack_bits(const char *in, uint32_t from, uint32_t to, uint64_t *values, Packing packing)
 {
 	uint64_t mask;
@@ -80,8 +103,10 @@ unpack_bits(const char *in, uint32_t from, uint32_t to, uint64_t *values, Packin
 		return;
 	}
 	mask = ((uint64_t) 1 << packing.width) - 1;
-	for (size_t bit = (size_t) from * packing.width; from < to; from++, bit += packing.width)
+#pragma GCC unroll 4
+	for (size_t i = from; i < to; i++)
 	{
+		size_t bit = i * packing.width;
 		uint64_t word;
 
 		memcpy(&word, in + bit / 8, sizeof(word));
@@ -89,7 +114,7 @@ unpack_bits(const char *in, uint32_t from, uint32_t to, uint64_t *values, Packin
 	}
 }
 
-static inline __attribute__((always_inline)) Packing
+INLINED Packing
 choose_packing(const uint64_t *values, uint32_t count)
 {
 	int64_t least = (int64_t) values[0];
@@ -120,21 +145,8 @@ choose_packing(const uint64_t *values, uint32_t count)
 	return packing;
 }
 
-#if defined(__x86_64__) && !defined(__clang__)
-/* The same code, where the compiler may compare four words at once. */
-static __attribute__((target("avx2"), optimize("O3"))) Packing
-choose_packing_with_avx2(const uint64_t *values, uint32_t count)
-{
-	return choose_packing(values, count);
-}
-
-#define choose_packing(values, count)                                                              \
-	(__builtin_cpu_supports("avx2") ? choose_packing_with_avx2(values, count)                      \
-									: choose_packing(values, count))
-#endif
-
-char *
-pack_column(char *out, uint64_t *values, uint32_t count)
+INLINED char *
+pack(char *out, uint64_t *values, uint32_t count)
 {
 	Packing packing = choose_packing(values, count);
 	uint64_t ends[MAX_FRAGMENT_RECORDS];
@@ -154,8 +166,8 @@ pack_column(char *out, uint64_t *values, uint32_t count)
 	return pack_bits(out, ends, run + 1, run_end_packing);
 }
 
-const char *
-unpack_column(const char *in, uint32_t count, uint32_t from, uint32_t to, uint64_t *values)
+INLINED const char *
+unpack(const char *in, uint32_t count, uint32_t from, uint32_t to, uint64_t *values)
 {
 	uint64_t run_values[MAX_FRAGMENT_RECORDS];
 	uint64_t ends[MAX_FRAGMENT_RECORDS];
@@ -175,4 +187,38 @@ unpack_column(const char *in, uint32_t count, uint32_t from, uint32_t to, uint64
 		for (; from < to && from < ends[run]; from++)
 			*values++ = run_values[run];
 	return in + packed_size(packing.runs, RUN_END_WIDTH);
+}
+
+/* The same code, where the compiler may take four words at once, and shift by any register. */
+#if defined(__x86_64__) && !defined(__clang__)
+#define FOR_AVX2 static __attribute__((target("avx2,bmi2"), optimize("O3")))
+#define has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+#else
+#define FOR_AVX2 static
+#define has_avx2() false
+#endif
+
+FOR_AVX2 char *
+pack_with_avx2(char *out, uint64_t *values, uint32_t count)
+{
+	return pack(out, values, count);
+}
+
+FOR_AVX2 const char *
+unpack_with_avx2(const char *in, uint32_t count, uint32_t from, uint32_t to, uint64_t *values)
+{
+	return unpack(in, count, from, to, values);
+}
+
+char *
+pack_column(char *out, uint64_t *values, uint32_t count)
+{
+	return has_avx2() ? pack_with_avx2(out, values, count) : pack(out, values, count);
+}
+
+const char *
+unpack_column(const char *in, uint32_t count, uint32_t from, uint32_t to, uint64_t *values)
+{
+	return has_avx2() ? unpack_with_avx2(in, count, from, to, values)
+					  : unpack(in, count, from, to, values);
 }

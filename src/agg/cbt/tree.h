@@ -15,6 +15,11 @@
  * decodes few records that belong to its sibling.
  */
 #define MAX_FRAGMENT_RECORDS 512
+/*
+ * A body of up to so many bytes is copied as if it had that many, which takes no call and no branch
+ * on its size.  Every buffer of bodies has that much room to spare.
+ */
+#define SHORT_BODY 32
 
 /*
  * Where a fragment is.  Zero means none.  An odd value is twice its offset in the file plus one,

@@ -22,8 +22,8 @@
 /* The table pays if it finds one row in so many.  The tree spends more on records with bodies. */
 #define PAYING_SHARE 3
 #define PAYING_SHARE_WITH_BODIES 6
-/* Then the table is used for one root in 16, to see whether that has changed. */
-#define PAUSE 15
+/* Then the table is used for one root in 32, to see whether that has changed. */
+#define PAUSE 31
 
 static inline uint32
 tag_of(uint64 hash)

@@ -108,6 +108,40 @@ body_size(const Store *store, int row)
 	return size;
 }
 
+/*
+ * The usual body is one short text, which has the form that a body wants.  This takes such rows for
+ * as long as they come, and returns how many; see append_bodies().
+ */
+static int
+append_short_bodies(Store *store, int first, int count, size_t room)
+{
+	const Vector *vector = store->fields[store->only_varlena];
+	uint32 sizes[VECTOR_ROWS];
+	size_t total = 0;
+	int taken = 0;
+	char *out;
+
+	for (; taken < count && total < room; taken++)
+	{
+		const char *value = DatumGetPointer(vector->values[first + taken]);
+
+		if (vector->nulls[first + taken])
+			sizes[taken] = 0;
+		else if (VARATT_IS_1B(value) && !VARATT_IS_1B_E(value))
+			sizes[taken] = VARSIZE_1B(value);
+		else
+			break;
+		total += sizes[taken];
+	}
+	if (taken == 0)
+		return 0;
+	out = cbt_set_bodies(store->tree, store->batch->count, taken, sizes);
+	for (int i = 0; i < taken && total > 0; out += sizes[i++])
+		if (sizes[i] > 0)
+			memcpy(out, DatumGetPointer(vector->values[first + i]), sizes[i]);
+	return taken;
+}
+
 /* Gives new records their bodies.  Returns how many rows it took, which is at least one. */
 static int
 append_bodies(Store *store, int first, int count, size_t room)
@@ -118,6 +152,8 @@ append_bodies(Store *store, int first, int count, size_t room)
 	int taken = 0;
 	char *out;
 
+	if (store->only_varlena >= 0 && (taken = append_short_bodies(store, first, count, room)) > 0)
+		return taken;
 	do
 	{
 		size_t size = body_size(store, first + taken);

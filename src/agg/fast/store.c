@@ -72,6 +72,22 @@ set_up_masks(Store *store)
 	}
 }
 
+static int
+find_only_varlena(const Layout *layout)
+{
+	int found = -1;
+
+	for (int i = 0; i < layout->field_count; i++)
+	{
+		if (layout->fields[i].by_value)
+			continue;
+		if (found >= 0 || layout->fields[i].length != -1)
+			return -1;
+		found = i;
+	}
+	return found;
+}
+
 void
 store_init(Store *store, bool merges, int lane_count, CbtShape shape)
 {
@@ -81,6 +97,7 @@ store_init(Store *store, bool merges, int lane_count, CbtShape shape)
 	store->shape = shape;
 	store->shape.words = layout->words;
 	store->shape.usual_body = layout->has_bodies ? Max(shape.usual_body, 1) : 0;
+	store->only_varlena = find_only_varlena(layout);
 	set_up_masks(store);
 	store->fields = palloc0(layout->field_count * sizeof(Vector *));
 	store->staged.stride = STAGED_STRIDE;

@@ -42,6 +42,7 @@ typedef struct Store
 	int column_count;
 	int state_count;
 	State *states;
+	int only_varlena;   /* the field, if it is all that a body holds; otherwise -1 */
 	bool merges;        /* otherwise each row stays a record of its own */
 	uint64 *seen_masks; /* for each flag column, the State.seen flags in it */
 	uint64 *key_masks;  /* for each column, the bits that belong to the keys */

@@ -23,6 +23,8 @@
 #define STORED_HASH_MASK (~(uint64) 0 << 24)
 /* Stands for NULL in a hash.  Any word would do that is unlikely as a key. */
 #define NULL_WORD UINT64CONST(0x9e3779b97f4a7c15)
+/* Any word would do that has about as many ones as zeros. */
+#define SECOND_SEED UINT64CONST(0xbf58476d1ce4e5b9)
 
 static bool
 is_deterministic(Oid collation)
@@ -109,27 +111,37 @@ load_few_bytes(const char *bytes, size_t size)
 	return (uint64) last << 32 | first;
 }
 
+/* Both halves of a product of 128 bits, as in Wang Yi's wyhash. */
+static inline uint64
+fold(uint64 a, uint64 b, uint64 seed)
+{
+	uint128 product = (uint128) (a ^ GOLDEN_WORD) * (b ^ seed);
+
+	return (uint64) (product >> 64) ^ (uint64) product ^ seed;
+}
+
 /*
  * Hashes a string faster than mix_bytes(), whose results pools store and so cannot change.  It
- * mixes two words independently, and reads the last bytes as whole words that overlap earlier ones.
+ * reads the last 8 to 32 bytes as four words that may overlap, so that their number needs no
+ * branch.
  */
 static inline uint64
 hash_string(uint64 hash, const char *bytes, size_t size)
 {
 	const size_t word = sizeof(uint64);
-	uint64 left = hash + size;
-	uint64 right = hash ^ NULL_WORD;
+	uint64 left;
+	uint64 right;
 
 	if (size < word)
-		return mix_word(left * GOLDEN_WORD ^ load_few_bytes(bytes, size));
-	for (size_t done = 0; done + 2 * word < size; done += 2 * word)
-	{
-		left = mix_word(left ^ load_word(bytes + done));
-		right = mix_word(right ^ load_word(bytes + done + word));
-	}
-	left ^= load_word(bytes + Max(size, 2 * word) - 2 * word);
-	right ^= load_word(bytes + size - word);
-	return mix_word(mix_word(left) + right);
+		return mix_word((hash + size) * GOLDEN_WORD ^ load_few_bytes(bytes, size));
+	left = (hash + size) * GOLDEN_WORD;
+	right = left ^ SECOND_SEED;
+	for (; size > 4 * word; size -= 2 * word, bytes += 2 * word)
+		left = fold(load_word(bytes), load_word(bytes + word), left);
+	left = fold(load_word(bytes), load_word(bytes + Min(word, size - word)), left);
+	right = fold(load_word(bytes + Max(size, 2 * word) - 2 * word), load_word(bytes + size - word),
+				 right);
+	return mix_word(left + right);
 }
 
 static inline uint64
