@@ -182,6 +182,8 @@ def test_a_batch_under_row_security_uses_no_approximate_index(db):
     create(db, "vector(32)")
     load(db, [literal(v, "vector") for v in np.random.default_rng(4).random((2000, 32))])
     db.execute("CREATE INDEX rough ON t USING ivfflat (v) WITH (lists = 60); ANALYZE t")
+    # All of sstree's cost is CPU time, so it now loses however far a worker has merged its trees.
+    db.execute("SET cpu_operator_cost = 1")
     require_index(db, f"SELECT id FROM t ORDER BY v <-> '{[0.5] * 32}' LIMIT 100", "rough")
     batch = "SELECT tid, distance FROM pmaccel_knn('t_v', array_fill(0.5, '{32}'), 100)"
     exact = db.execute(batch).fetchall()
