@@ -219,12 +219,13 @@ insert_until_refused(const Subject *subject, PoolIndex *index, RowId *last_row)
 	return inserted;
 }
 
+/* Every pack of an sstree takes whole pages.  In a smaller pool, a few empty ones would fill it. */
 static void
 refill_full_pool(const Subject *subject, bool crashes)
 {
 	Pool pool;
 	PoolIndex index = {.pool = &pool, .shape = subject->shape};
-	RowId last_row = (RowId) subject->rows * 5;
+	RowId last_row = (RowId) subject->rows * 10;
 
 	build_rows(subject, &index, last_row);
 	CHECK_OK(&pool, pool_close_trimmed(&pool));
