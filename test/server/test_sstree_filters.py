@@ -120,6 +120,33 @@ def test_the_sort_may_use_parallel_workers(db):
 
 
 @pytest.mark.usefixtures("items")
+def test_the_sort_is_no_path_that_the_planner_has_freed(db):
+    """The cheapest plan is a Gather Merge, which loses to one that knows of the LIMIT."""
+    db.execute("""
+        CREATE FUNCTION dear(int) RETURNS int IMMUTABLE PARALLEL SAFE COST 1000
+        LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
+        SET min_parallel_table_scan_size = 0; SET max_parallel_workers_per_gather = 1;
+        SET parallel_tuple_cost = 1""")
+    switches, nodes = race(db, f"SELECT dear(id) FROM t WHERE dear(id) = 5 {ORDER} LIMIT 3")
+    assert switches == 1
+    assert nodes["Gather"]["Actual Rows"] == 1
+
+
+@pytest.mark.usefixtures("items")
+def test_both_children_hash_a_subquery_again_for_each_outer_row(db):
+    """A one-time filter leaves the sort's work uncertain, so the children take turns at once."""
+    db.execute("CREATE TABLE seen AS SELECT generate_series(0, 3) AS k; ANALYZE seen")
+    query = f"""
+        SELECT n.id FROM generate_series(0, 3) reader, LATERAL (
+            SELECT id FROM t
+            WHERE current_user <> '' AND id % 4 NOT IN (SELECT k FROM seen WHERE k = reader)
+            {ORDER} LIMIT 10) n"""
+    assert "hashed SubPlan" in plan_text(db, query)
+    assert race(db, query)[0] == 0
+    assert race(db, query.replace("id % 4", f"{RARE} AND id / 5000"))[0] == 4
+
+
+@pytest.mark.usefixtures("items")
 def test_partitions_share_one_race(db):
     db.execute("""
         ALTER TABLE t RENAME TO whole; DROP INDEX t_v;
@@ -215,5 +242,9 @@ def test_a_lower_recall_is_met_on_average(db):
     db.execute("SET enable_seqscan = off")
     require_index(db, unlimited, "t_v")
     assert db.execute(unlimited).rowcount == 30_000
+    assert db.execute(f"{unlimited} LIMIT 99999").rowcount == 30_000
+    counting = f"{unlimited} LIMIT 1".replace("id", "count(*) OVER ()", 1)
+    require_index(db, counting, "t_v")
+    assert db.execute(counting).fetchall() == [(30_000,)]
     db.execute("RESET pmaccel.knn_recall")
     assert set(db.execute("EXECUTE near")) == exact

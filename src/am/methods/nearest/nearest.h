@@ -20,6 +20,7 @@ enum
 	PRIVATE_KEYS,    /* for each ORDER BY key, an OID list of the items below */
 	PRIVATE_LIMIT,   /* NIL, or the expressions of LIMIT and of OFFSET, which may be NULL */
 	PRIVATE_SHARE,   /* a Float: the share of the index's entries that should pass the filter */
+	PRIVATE_EARLY,   /* a Float: the greatest limit under which a scan may stop early */
 	PRIVATE_COLUMNS, /* the outer child's, as a target list of Vars */
 };
 

@@ -43,6 +43,7 @@ typedef struct NearestState
 	SortSupport comparators;
 	List *limit; /* PRIVATE_LIMIT, as ExprStates */
 	double share;
+	double early_limit; /* PRIVATE_EARLY */
 
 	Pacer pacer;
 	Rival rival;
@@ -161,8 +162,10 @@ begin(CustomScanState *node, EState *executor, int flags)
 	read_keys(state, list_nth(plan->custom_private, PRIVATE_KEYS));
 	state->limit = ExecInitExprList(list_nth(plan->custom_private, PRIVATE_LIMIT), &node->ss.ps);
 	state->share = floatVal(list_nth(plan->custom_private, PRIVATE_SHARE));
+	state->early_limit = floatVal(list_nth(plan->custom_private, PRIVATE_EARLY));
 	state->rival = (Rival){
 		.plan = innerPlanState(node), .keys = &state->keys, .context = node->ss.ps.ps_ExprContext};
+	rival_share_subplans(&state->rival, outerPlanState(node));
 	state->pacer.may_spend = innerPlanState(node) != NULL ? may_spend : NULL;
 	attach_pacer(&state->pacer, outerPlanState(node));
 }
@@ -191,9 +194,12 @@ evaluate_limit(NearestState *state)
 static void
 start(NearestState *state)
 {
-	state->rival.bound = evaluate_limit(state);
-	state->pacer.miss_rate = state->rival.bound > 0 ? 1 - sstree_recall : 0;
-	state->pacer.expected = (double) state->rival.bound / state->share;
+	int64 bound = evaluate_limit(state);
+
+	state->rival.bound = bound;
+	state->pacer.miss_rate =
+		bound > 0 && (double) bound <= state->early_limit ? 1 - sstree_recall : 0;
+	state->pacer.expected = (double) bound / state->share;
 	state->pacer.progress = 0;
 	if (state->held == NULL && state->rival.plan != NULL)
 		state->held = tuplestore_begin_heap(false, false, work_mem);
@@ -331,7 +337,7 @@ explain(CustomScanState *node, List *ancestors, ExplainState *output)
 {
 	const NearestState *state = (NearestState *) node;
 
-	if (state->limit != NIL && sstree_recall < 1)
+	if (state->limit != NIL && state->early_limit > 0 && sstree_recall < 1)
 		ExplainPropertyFloat("Target Recall", NULL, sstree_recall, 3, output);
 	if (output->analyze && state->rival.plan != NULL)
 		ExplainPropertyInteger("Switches to Sort", NULL, state->switches, output);

@@ -28,6 +28,12 @@
 /* The share of the rows that a first round takes to pass a filter without statistics. */
 #define GUESSED_SHARE 0.5
 
+/*
+ * The rows that an early stop has missed never come.  So it is allowed only if at most this share
+ * of the rows is wanted, and not below a window function, which may count them all.
+ */
+#define MOST_EARLY_SHARE 0.5
+
 static create_upper_paths_hook_type next_hook;
 
 /* Has this backend planned a search that would have had the node at a lower pmaccel.knn_recall? */
@@ -146,14 +152,14 @@ can_scan_twice(const RangeTblEntry *entry)
  * return some rows of each, which a window function would number in two ways.
  */
 static bool
-can_race(PlannerInfo *root, const RelOptInfo *input, bool has_limit)
+can_race(PlannerInfo *root, const Path *rival, bool has_limit)
 {
 	Query conditions = *root->parse;
 
 	conditions.targetList = NIL;
 	if (!enable_sort || (conditions.hasWindowFuncs && !has_limit) ||
 		contain_volatile_functions((Node *) &conditions) ||
-		contain_volatile_functions((Node *) input->cheapest_total_path->pathtarget->exprs))
+		contain_volatile_functions((Node *) rival->pathtarget->exprs))
 		return false;
 	for (int i = 1; i < root->simple_rel_array_size; i++)
 		if (root->simple_rel_array[i] != NULL && !can_scan_twice(root->simple_rte_array[i]))
@@ -180,9 +186,24 @@ gather_if_cheaper(PlannerInfo *root, RelOptInfo *input, Path *serial)
 	return &create_gather_path(root, input, partial, partial->pathtarget, NULL, &rows)->path;
 }
 
-/* NULL if settings such as enable_seqscan have left no plan but those with an order. */
+/*
+ * create_ordered_paths() gives an input path that needs no sort to add_path(), which frees it if it
+ * loses there.  It stays in the input's list, and may be its cheapest.  Its memory may since have
+ * been wiped, or been used for a path of the output.
+ */
+static bool
+is_still_a_path(PlannerInfo *root, const RelOptInfo *input, const RelOptInfo *output, Path *path)
+{
+	return path->parent == input && (list_member_ptr(output->pathlist, path) ||
+									 !pathkeys_contained_in(root->sort_pathkeys, path->pathkeys));
+}
+
+/*
+ * NULL if settings such as enable_seqscan have left no plan but those with an order.  Call it
+ * before any path is made, which could take the place of a freed one.
+ */
 static Path *
-find_rival(PlannerInfo *root, RelOptInfo *input)
+find_rival(PlannerInfo *root, RelOptInfo *input, const RelOptInfo *output)
 {
 	Path *best = NULL;
 	ListCell *cell;
@@ -191,7 +212,8 @@ find_rival(PlannerInfo *root, RelOptInfo *input)
 	{
 		Path *path = lfirst(cell);
 
-		if (path->param_info == NULL && add_ordered_scans(NIL, path) == NIL &&
+		if (is_still_a_path(root, input, output, path) && path->param_info == NULL &&
+			add_ordered_scans(NIL, path) == NIL &&
 			(best == NULL || compare_path_costs(path, best, TOTAL_COST) < 0))
 			best = path;
 	}
@@ -252,6 +274,7 @@ make_path(PlannerInfo *root, Path *ordered, Path *rival, List *limit, double sha
 	bool needs_projection = !equal(target->exprs, ordered->pathtarget->exprs);
 	CustomPath *path = makeNode(CustomPath);
 	List *keys = describe_keys(root, target);
+	double early = root->parse->hasWindowFuncs ? 0 : MOST_EARLY_SHARE * ordered->rows;
 	Path *outer = ordered;
 
 	if (keys == NIL || (needs_projection && !IsA(ordered, ProjectionPath)))
@@ -269,26 +292,26 @@ make_path(PlannerInfo *root, Path *ordered, Path *rival, List *limit, double sha
 	path->path.parallel_aware = path->path.parallel_safe = false;
 	path->methods = &path_methods;
 	path->custom_paths = rival != NULL ? list_make2(outer, rival) : list_make1(outer);
-	path->custom_private = list_make3(keys, limit, makeFloat(psprintf("%e", share)));
+	path->custom_private =
+		list_make4(keys, limit, makeFloat(psprintf("%e", share)), makeFloat(psprintf("%e", early)));
 	if (!needs_projection)
 		return &path->path;
 	return &create_projection_path(root, ordered->parent, &path->path, ordered->pathtarget)->path;
 }
 
 static Path *
-supervise(PlannerInfo *root, RelOptInfo *input, Path *ordered)
+supervise(PlannerInfo *root, Path *ordered, Path *rival)
 {
 	Scans scans = describe_scans(root, ordered);
 	bool has_join = bms_membership(root->all_baserels) == BMS_MULTIPLE;
-	Path *rival = NULL;
 	List *limit;
 	double share;
 
 	if (scans.count == 0)
 		return ordered;
 	limit = find_limit(root->parse);
-	if ((scans.have_filter || has_join) && can_race(root, input, limit != NIL))
-		rival = find_rival(root, input);
+	if (rival != NULL && !((scans.have_filter || has_join) && can_race(root, rival, limit != NIL)))
+		rival = NULL;
 	if (rival == NULL && (limit == NIL || sstree_recall == 1))
 	{
 		has_exact_plans |= limit != NIL;
@@ -305,7 +328,9 @@ supervise_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 				void *extra)
 {
 	const Query *query = root->parse;
+	List *scans = NIL;
 	ListCell *cell;
+	Path *rival;
 
 	if (next_hook != NULL)
 		next_hook(root, stage, input, output, extra);
@@ -313,7 +338,12 @@ supervise_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 		query->groupingSets != NIL || query->hasTargetSRFs || query->setOperations != NULL)
 		return;
 	foreach(cell, output->pathlist)
-		lfirst(cell) = supervise(root, input, lfirst(cell));
+		scans = add_ordered_scans(scans, lfirst(cell));
+	if (scans == NIL)
+		return;
+	rival = find_rival(root, input, output);
+	foreach(cell, output->pathlist)
+		lfirst(cell) = supervise(root, lfirst(cell), rival);
 }
 
 /* The node reads the setting as it runs, so only the plans that lack it must be made again. */

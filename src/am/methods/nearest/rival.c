@@ -13,6 +13,7 @@
 #include "executor/execPartition.h"
 #include "executor/executor.h"
 #include "executor/nodeIndexscan.h"
+#include "nodes/nodeFuncs.h"
 
 #include "am/methods/nearest/rival.h"
 #include "am/methods/sstree/sstree_method.h"
@@ -44,6 +45,17 @@ typedef struct IndexCondition
 	IndexRuntimeKeyInfo *runtime_keys;
 	int runtime_key_count;
 } IndexCondition;
+
+/*
+ * Each child has a hash table of its own for "x IN (SELECT ...)", but both fill it from one plan. A
+ * table is filled again only if that plan's chgParam is set, and filling it clears that.  So the
+ * children must not see each other's chgParam, or the second would go on with a stale table.
+ */
+typedef struct SharedPlan
+{
+	PlanState *plan;
+	Bitmapset *changed; /* the chgParam of the child that is not running */
+} SharedPlan;
 
 double
 buffer_work(void)
@@ -202,8 +214,57 @@ begin_sort(Rival *rival)
 		tuplesort_set_bound(rival->sort, rival->bound);
 }
 
-bool
-rival_takes(Rival *rival, double work)
+/* What lies inside a subplan exists only once, hash tables included. */
+static bool
+find_shared_plans(PlanState *node, void *context)
+{
+	Rival *rival = context;
+	ListCell *cell;
+
+	if (list_member_ptr(node->state->es_subplanstates, node))
+		return false;
+	foreach(cell, node->subPlan)
+	{
+		const SubPlanState *use = lfirst(cell);
+
+		if (use->subplan->useHashTable)
+			rival->shared_plans = list_append_unique_ptr(rival->shared_plans, use->planstate);
+	}
+	return planstate_tree_walker(node, find_shared_plans, rival);
+}
+
+void
+rival_share_subplans(Rival *rival, PlanState *other)
+{
+	ListCell *cell;
+
+	find_shared_plans(other, rival);
+	foreach(cell, rival->shared_plans)
+	{
+		SharedPlan *shared_plan = palloc0(sizeof(SharedPlan));
+
+		shared_plan->plan = lfirst(cell);
+		lfirst(cell) = shared_plan;
+	}
+}
+
+static void
+swap_changes(const Rival *rival)
+{
+	ListCell *cell;
+
+	foreach(cell, rival->shared_plans)
+	{
+		SharedPlan *shared_plan = lfirst(cell);
+		Bitmapset *changed = shared_plan->plan->chgParam;
+
+		shared_plan->plan->chgParam = shared_plan->changed;
+		shared_plan->changed = changed;
+	}
+}
+
+static bool
+outlasts(Rival *rival, double work)
 {
 	if (work > rival->certain && !rival->is_counted)
 	{
@@ -230,6 +291,17 @@ rival_takes(Rival *rival, double work)
 		rival->done += buffer_work() - before + FETCHED_ROW_NS + ranking_work(rival);
 	}
 	return true;
+}
+
+bool
+rival_takes(Rival *rival, double work)
+{
+	bool takes;
+
+	swap_changes(rival);
+	takes = outlasts(rival, work);
+	swap_changes(rival);
+	return takes;
 }
 
 bool

@@ -25,6 +25,7 @@ typedef struct Rival
 	ExprContext *context; /* for the keys of index scans; reset by a rescan */
 	int64 bound;          /* so many rows are wanted at most; zero if that is not known */
 	uint32 vector_size;
+	List *shared_plans; /* see rival_share_subplans() */
 
 	Tuplesortstate *sort; /* NULL until the plan has been started */
 	double done;
@@ -34,6 +35,9 @@ typedef struct Rival
 
 /* What this process has done with buffers so far. */
 extern double buffer_work(void);
+
+/* Call this once, with the other child, whose conditions may use the rival's subplans. */
+extern void rival_share_subplans(Rival *rival, PlanState *other);
 
 /*
  * Does the whole plan take at least this much work?  It runs as far as is needed to tell.  If not,
