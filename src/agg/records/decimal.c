@@ -125,11 +125,11 @@ decimal_from_numeric(Datum numeric, Decimal *decimal)
 }
 
 /* Removes the last places of a number and returns them.  Division of 128 bits is slow. */
-static inline uint16
+static inline uint64
 take_places(uint128 *number, uint64 power)
 {
 	uint128 rest = *number == (uint64) *number ? (uint64) *number / power : *number / power;
-	uint16 places = (uint16) (*number - rest * power);
+	uint64 places = (uint64) (*number - rest * power);
 
 	*number = rest;
 	return places;
@@ -152,7 +152,12 @@ decimal_to_numeric(Decimal decimal)
 		digits[count++] = (uint16) (take_places(&rest, narrow_powers_of_ten[odd_places]) *
 									narrow_powers_of_ten[PLACES_PER_DIGIT - odd_places]);
 	while (rest > 0)
-		digits[count++] = take_places(&rest, BASE);
+	{
+		uint64 part = take_places(&rest, narrow_powers_of_ten[NARROW_DIGITS * PLACES_PER_DIGIT]);
+
+		for (int i = 0; i < NARROW_DIGITS && (part > 0 || rest > 0); i++, part /= BASE)
+			digits[count++] = (uint16) (part % BASE);
+	}
 	weight = count == 0 ? 0 : count - 1 - (decimal.scale + PLACES_PER_DIGIT - 1) / PLACES_PER_DIGIT;
 	while (zeros < count && digits[zeros] == 0)
 		zeros++;
@@ -173,6 +178,7 @@ vector_decode(Vector *vector, int length, int count)
 {
 	Decimals *decimals = vector->decimals;
 
+	decimals->are_decoded = length < 0;
 	for (int i = 0; i < count; i++)
 	{
 		const char *numeric = DatumGetPointer(vector->values[i]);
@@ -192,7 +198,7 @@ vector_decode(Vector *vector, int length, int count)
 Datum
 vector_numeric(const Vector *vector, int row)
 {
-	if (vector->decimals->scales[row] == SCALE_TOO_WIDE)
+	if (vector->decimals->are_decoded || vector->decimals->scales[row] == SCALE_TOO_WIDE)
 		return vector->values[row];
 	return decimal_to_numeric(vector_decimal(vector, row));
 }

@@ -17,6 +17,7 @@ typedef struct Decimals
 {
 	int128 digits[VECTOR_ROWS];
 	int8 scales[VECTOR_ROWS];
+	bool are_decoded; /* from numerics, so that Vector.values has every row as one */
 } Decimals;
 
 typedef struct Vector
