@@ -2,8 +2,8 @@
 
 import psycopg
 import pytest
-from cbt_plans import analyzed_nodes, compare_everywhere, compare_fast, force, use_mode
-from collations import CREATE_COLLATIONS, case_of
+from cbt_plans import analyzed_nodes, compare, compare_everywhere, compare_fast, force, use_mode
+from collations import CREATE_COLLATIONS, case_of, needs_icu
 from seeds import seeded_random
 
 SPREADS = ("var_pop", "var_samp", "variance", "stddev_pop", "stddev_samp", "stddev")
@@ -177,3 +177,22 @@ def test_cbt_raises_the_stock_errors(db, aggregate, message):
         use_mode(db, mode)
         with pytest.raises(psycopg.DataError, match=message):
             db.execute(query)
+
+
+@needs_icu
+def test_cbt_obeys_a_loose_collation_of_names(db):
+    """The hash function of the type does not, so the stock plan here has to sort."""
+    db.execute(f"""
+        {CREATE_COLLATIONS}
+        CREATE DOMAIN label AS name COLLATE loose;
+        CREATE TYPE pair AS (gone int, n label); ALTER TYPE pair DROP ATTRIBUTE gone;
+        CREATE TYPE span AS RANGE (subtype = name, collation = loose);
+        CREATE TABLE t AS SELECT ('{{a,A,b,B}}'::text[])[i % 4 + 1]::label AS n
+            FROM generate_series(1, 400) AS i;
+        SET enable_hashagg = off""")
+    assert len(compare(db, "SELECT count(*) FROM t GROUP BY n")) == 2
+    assert len(compare(db, "SELECT array_agg(1 ORDER BY n) FROM t GROUP BY n")) == 2
+    use_mode(db, "force")
+    for value in ("n", "ARRAY[n]", "ROW(n)::pair", "span(n, 'z')", "multirange(span(n, 'z'))"):
+        assert db.execute(f"SELECT count(DISTINCT {value}) FROM t").fetchone() == (2,), value
+    compare_fast(db, 'SELECT count(DISTINCT ARRAY[n COLLATE "C"]) FROM t')

@@ -7,10 +7,13 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/typcache.h"
 
 #include "agg/records/catalog.h"
 #include "agg/records/keys.h"
@@ -61,6 +64,35 @@ key_kind(Oid operator, Oid collation)
 	}
 }
 
+bool
+is_hashed_wrongly(Oid type, Oid collation)
+{
+	TupleDesc row_type;
+	bool is_wrong = false;
+
+	check_stack_depth();
+	type = getBaseType(type);
+	if (type == NAMEOID)
+		return OidIsValid(collation) && !is_deterministic(collation);
+	if (OidIsValid(get_element_type(type)))
+		return is_hashed_wrongly(get_element_type(type), collation);
+	if (type_is_multirange(type))
+		type = get_multirange_range(type);
+	if (type_is_range(type))
+		return is_hashed_wrongly(get_range_subtype(type), get_range_collation(type));
+	if (get_typtype(type) != TYPTYPE_COMPOSITE)
+		return false;
+	row_type = lookup_rowtype_tupdesc(type, -1);
+	for (int i = 0; i < row_type->natts && !is_wrong; i++)
+	{
+		Form_pg_attribute field = TupleDescAttr(row_type, i);
+
+		is_wrong = !field->attisdropped && is_hashed_wrongly(field->atttypid, field->attcollation);
+	}
+	ReleaseTupleDesc(row_type);
+	return is_wrong;
+}
+
 void
 keys_init(Keys *keys, Layout *layout, List *expressions, List *operators, List *collations)
 {
@@ -80,7 +112,9 @@ keys_init(Keys *keys, Layout *layout, List *expressions, List *operators, List *
 			elog(ERROR, "could not find hash function for hash operator %u", equality);
 		require_execute(get_opcode(equality), GetUserId(), OBJECT_FUNCTION);
 		fmgr_info(get_opcode(equality), &key->equal);
-		fmgr_info(hash_function, &key->hash);
+		key->hashes_as_text =
+			hash_function == F_HASHNAME && is_hashed_wrongly(type, key->collation);
+		fmgr_info(key->hashes_as_text ? F_HASHTEXT : hash_function, &key->hash);
 		keys->in_hash = keys->count == 1 && key->kind == KEY_BITS;
 		layout_add_field(layout, type, keys->in_hash);
 	}
@@ -161,6 +195,8 @@ hash_value(Key *key, Datum value, uint64 hash)
 {
 	if (key->kind == KEY_BITS)
 		return mix_word(hash ^ sign_extended(value, key->length));
+	if (key->hashes_as_text)
+		value = CStringGetTextDatum(NameStr(*DatumGetName(value)));
 	if (key->kind == KEY_OTHER)
 		return mix_word(hash ^
 						DatumGetUInt32(FunctionCall1Coll(&key->hash, key->collation, value)));

@@ -26,6 +26,7 @@ typedef struct Key
 	Oid collation;
 	FmgrInfo equal;
 	FmgrInfo hash;
+	bool hashes_as_text; /* see is_hashed_wrongly() */
 } Key;
 
 typedef struct Keys
@@ -42,6 +43,13 @@ typedef struct Keys
 } Keys;
 
 extern KeyKind key_kind(Oid operator, Oid collation);
+
+/*
+ * Whether the type's hash function may part values that are equal.  hashname() ignores a
+ * nondeterministic collation, which nameeq() obeys.  We hash such a name as text, but cannot do so
+ * for one within an array, a range or a row.
+ */
+extern bool is_hashed_wrongly(Oid type, Oid collation);
 
 /* Adds the keys to an empty layout. */
 extern void keys_init(Keys *keys, Layout *layout, List *expressions, List *operators,

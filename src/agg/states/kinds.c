@@ -9,6 +9,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "agg/records/keys.h"
 #include "agg/states/state.h"
 
 static StateKind
@@ -171,13 +172,15 @@ is_fast_percentile(const Aggref *aggref)
 		   percentile_ordering(aggref, &ordering);
 }
 
+/* The stock plan sorts the values, so hashing them must neither fail nor part equal ones. */
 static bool
 can_hash_distinct(const Aggref *aggref)
 {
 	Node *argument = (Node *) linitial_node(TargetEntry, aggref->args)->expr;
 
 	return linitial_node(SortGroupClause, aggref->aggdistinct)->hashable &&
-		   (OidIsValid(exprCollation(argument)) || !type_is_collatable(exprType(argument)));
+		   (OidIsValid(exprCollation(argument)) || !type_is_collatable(exprType(argument))) &&
+		   !is_hashed_wrongly(exprType(argument), exprCollation(argument));
 }
 
 FastPath
