@@ -7,6 +7,7 @@ from cbt_plans import (
     analyzed_nodes,
     compare,
     compare_everywhere,
+    force,
     printed_rows,
     stock_rows,
     use_mode,
@@ -86,6 +87,23 @@ def test_cbt_removes_the_duplicates_of_a_union(db, t):
             db.execute(settings)
             assert compare(db, query)
         db.execute("RESET ALL")
+
+
+@pytest.mark.parametrize(
+    "outer",
+    [
+        "SELECT sum(x) FROM (({}) UNION ALL SELECT id::float8 FROM t) AS u (x)",
+        "({}) UNION SELECT id::float8 FROM t",
+        "({}) EXCEPT SELECT a FROM t",
+        "SELECT a FROM t INTERSECT ({})",
+        "WITH RECURSIVE r (x) AS (SELECT 1.0 UNION ({})) TABLE r",
+    ],
+)
+def test_cbt_leaves_a_union_its_conversions(db, t, outer):
+    """The planner makes a hashed UNION compute what the set operation above needs of it."""
+    db.execute("SET enable_sort = off")
+    force(db, union := "SELECT a FROM t UNION SELECT id FROM t")
+    assert printed_rows(db, outer.format(union)) == stock_rows(db, outer.format(union))
 
 
 def test_cbt_takes_no_sets_that_would_need_far_more_space_than_a_sort(db):

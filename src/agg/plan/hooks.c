@@ -174,8 +174,13 @@ offer_union(Offer *offer)
 	Path *input = input_of_union(stock);
 	List *clauses = input != NULL ? clauses_of_union(input->pathtarget) : NIL;
 
-	if (clauses == NIL || !is_worth_offering(input, clauses) ||
-		!describe(offer, input, clauses, NIL))
+	/*
+	 * A set operation above may want the rows converted, or marked with a flag.  The planner has
+	 * then put that in the target of a stock Agg, and our node would return them as they were.
+	 */
+	if (clauses == NIL || !equal(stock->pathtarget->exprs, input->pathtarget->exprs))
+		return;
+	if (!is_worth_offering(input, clauses) || !describe(offer, input, clauses, NIL))
 		return;
 	if (IsA(input, GatherPath))
 		offer->partial_input = ((GatherPath *) input)->subpath;
