@@ -1,5 +1,9 @@
 """Parallel plans in which all processes share one CBT Aggregate."""
 
+import os
+import select
+import struct
+
 import psycopg
 import pytest
 from cbt_plans import NODE, SHARED, analyzed_nodes, compare, force, printed_rows, stock_rows
@@ -63,7 +67,44 @@ def test_cbt_keeps_its_exports_when_the_gather_is_rescanned(db, t, work_mem):
     compare(db, query, "Stage: Shared")
     db.execute("SET max_parallel_workers = 0")
     [node] = analyzed_nodes(db, query)
-    assert (node["Actual Loops"], node["Plans"][0]["Actual Loops"]) == (4, 1)
+    assert (node["Actual Loops"], node["Plans"][0]["Actual Loops"]) == (4, 2)
+
+
+def test_cbt_exports_nothing_without_workers(db, t):
+    """What is exported past its share of memory shows as the files of a file set."""
+    files = []
+    db.add_notice_handler(lambda notice: files.append(notice.message_primary))
+    db.execute("SET work_mem = '64kB'; SET log_temp_files = 0; SET client_min_messages = log")
+    for workers in (0, 2):
+        db.execute(f"SET max_parallel_workers = {workers}")
+        force(db, GROUPS, "Stage: Shared")
+        files.clear()
+        [gather, *_] = plan_nodes(db, GROUPS, "ANALYZE")
+        assert files
+        assert any("fileset" in name for name in files) == (gather["Workers Launched"] > 0)
+
+
+def bind(db, portal, query):
+    """Starts a portal without running it, for which libpq has no call.  Needs a transaction."""
+    messages = {b"P": f"\0{query}\0\0\0", b"B": portal + "\0" * 8, b"S": ""}
+    for kind, body in messages.items():
+        os.write(db.fileno(), kind + struct.pack("!i", 4 + len(body)) + body.encode())
+    reply = b""
+    while not reply[:-1].endswith(b"Z\0\0\0\5"):
+        select.select([db.fileno()], [], [])
+        reply += os.read(db.fileno(), 1024)
+
+
+@pytest.mark.parametrize(("before", "after"), [("64kB", "4MB"), ("4MB", "64kB")])
+def test_cbt_is_shared_though_work_mem_changes_before_workers_start(db, t, before, after):
+    query = "SELECT id, count(DISTINCT s) FROM t GROUP BY id"
+    expected = stock_rows(db, query)
+    db.execute(f"SET work_mem = '{before}'")
+    force(db, query, "Stage: Shared")
+    with db.transaction():
+        bind(db, "bound", query)
+        db.execute(f"SET work_mem = '{after}'")
+        assert printed_rows(db, "FETCH ALL bound") == expected
 
 
 def test_cbt_shares_the_work_again_when_its_input_changes(db, t):

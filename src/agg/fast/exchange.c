@@ -243,7 +243,7 @@ import_from(Exchange *exchange, Store *store, dsa_area *area, int process, uint6
 	}
 }
 
-/* Every process must come to the same number, so it depends only on the exports and the plan. */
+/* Every process must come to the same number, so it depends only on what they all share. */
 static uint32
 count_ranges(const Exchange *exchange, const Store *store, double records)
 {

@@ -83,7 +83,8 @@ typedef struct FastGrouper
 	int returned_count;
 	MemoryContext gathered_values;
 
-	SharedGrouper *shared; /* NULL unless other processes share the work */
+	SharedGrouper *shared;               /* NULL unless other processes may share the work */
+	const ParallelContext *first_launch; /* set in the leader, until the Gather is rescanned */
 } FastGrouper;
 
 /* setup.c */
@@ -121,6 +122,9 @@ extern void fast_create_shared(FastGrouper *fast, void *memory, ParallelContext 
 extern void fast_attach_shared(FastGrouper *fast, void *memory);
 extern void fast_restart_shared(FastGrouper *fast, bool has_same_input);
 extern void fast_leave_shared(FastGrouper *fast);
+
+/* The two after this are called only if it is true. */
+extern bool fast_shares_work(const FastGrouper *fast);
 
 extern void fast_fill_shared(FastGrouper *fast);
 

@@ -103,7 +103,7 @@ fast_fill(FastGrouper *fast)
 	store_begin(&fast->groups);
 	foreach(cell, fast->sides)
 		store_begin(&((Side *) lfirst(cell))->store);
-	if (fast->shared != NULL)
+	if (fast_shares_work(fast))
 	{
 		fast_fill_shared(fast);
 		return;

@@ -41,7 +41,7 @@ gather_groups(FastGrouper *fast)
 
 	while (fast->series.count == 0)
 		if (!store_read(&fast->groups, &fast->series) &&
-			(fast->shared == NULL || !fast_import_groups(fast)))
+			(!fast_shares_work(fast) || !fast_import_groups(fast)))
 			return false;
 	count = (int) Min(fast->series.count, VECTOR_ROWS);
 	reset_if_used(fast->gathered_values);

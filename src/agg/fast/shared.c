@@ -27,6 +27,7 @@ struct SharedGrouper
 	SharedFileSet files;
 	dsm_handle segment;
 	int processes;
+	size_t store_memory; /* the leader's limit for each Store */
 };
 
 static SharedExchange *
@@ -86,14 +87,24 @@ fast_create_shared(FastGrouper *fast, void *memory, ParallelContext *parallel)
 	shared->processes = parallel->nworkers + 1;
 	for (int i = 0; i <= list_length(fast->sides); i++)
 		exchange_create(exchange_at(shared, i), shared->processes);
+	shared->store_memory = fast->groups.shape.memory_limit;
 	link_exchanges(fast, shared);
+	fast->first_launch = parallel;
 }
 
+/*
+ * The limit decides the size of the pieces and the number of ranges, on which all must agree.  But
+ * work_mem may have changed since the leader set up its node, as by a reload after a client's Bind.
+ */
 void
 fast_attach_shared(FastGrouper *fast, void *memory)
 {
 	SharedGrouper *shared = memory;
+	ListCell *cell;
 
+	fast->groups.shape.memory_limit = shared->store_memory;
+	foreach(cell, fast->sides)
+		((Side *) lfirst(cell))->store.shape.memory_limit = shared->store_memory;
 	SharedFileSetAttach(&shared->files, dsm_find_mapping(shared->segment));
 	link_exchanges(fast, shared);
 }
@@ -106,6 +117,7 @@ fast_restart_shared(FastGrouper *fast, bool has_same_input)
 
 	if (shared == NULL)
 		return;
+	fast->first_launch = NULL;
 	exchange_leave(&fast->exchange);
 	if (has_same_input && BarrierPhase(&shared->barrier) >= last_phase(fast))
 	{
@@ -123,6 +135,18 @@ fast_leave_shared(FastGrouper *fast)
 {
 	exchange_leave(&fast->exchange);
 	fast->shared = NULL;
+}
+
+/*
+ * An export takes a segment of shared memory, however small it is.  A leader that got no workers
+ * does without, so that a busy server needs such segments for no more queries than it has workers.
+ * After a rescan it does export, since further rescans can then use that.
+ */
+bool
+fast_shares_work(const FastGrouper *fast)
+{
+	return fast->shared != NULL &&
+		   (fast->first_launch == NULL || fast->first_launch->nworkers_launched > 0);
 }
 
 void
