@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "lib/qunique.h"
+#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
 #include "am/methods/ordered/conditions.h"
@@ -12,6 +13,10 @@
 
 /* A key may become a lower limit, an upper limit and a call of its operator. */
 #define MAX_CONDITIONS_PER_KEY 3
+
+/* Shorter lists are searched as fast, and the table of a longer one would not stay in the cache. */
+#define LEAST_HASHED_LIST 16
+#define MOST_HASHED_LIST 2048
 
 void
 conditions_init(Conditions *conditions, const KeyLayout *layout)
@@ -108,6 +113,29 @@ sort_order(const void *a, const void *b, void *type)
 	return operand_compare(type, *(const Operand *) a, *(const Operand *) b);
 }
 
+/* The slot that has the word, or else a free one.  Free slots hold the list's first word. */
+static inline Operand *
+find_slot(const Condition *list, uint64 word)
+{
+	uint64 slot = (word * UINT64CONST(0x9E3779B97F4A7C15)) >> (64 - list->table_order);
+
+	while (list->table[slot] != word && list->table[slot] != list->operands[0])
+		slot = (slot + 1) & ((1U << list->table_order) - 1);
+	return &list->table[slot];
+}
+
+/* The table is at most an eighth full, so that few searches go on to a second slot. */
+static void
+add_table(Condition *list)
+{
+	list->table_order = (int) pg_ceil_log2_32(list->count) + 3;
+	list->table = palloc(sizeof(Operand) << list->table_order);
+	for (int i = 0; i < 1 << list->table_order; i++)
+		list->table[i] = list->operands[0];
+	for (int i = 1; i < list->count; i++)
+		*find_slot(list, list->operands[i]) = list->operands[i];
+}
+
 static void
 add_comparison_with_any(Conditions *conditions, ScanKey key, const OperandType *type,
 						const Datum *arguments, int count)
@@ -126,6 +154,11 @@ add_comparison_with_any(Conditions *conditions, ScanKey key, const OperandType *
 			(int) qunique_arg(operands, count, sizeof(Operand), sort_order, (void *) type);
 	else if (condition->test < TEST_EQUAL)
 		condition->operands += count - 1;
+
+	/* A scan seldom tests its entries if it has only one column to search. */
+	if (condition->count >= LEAST_HASHED_LIST && condition->count <= MOST_HASHED_LIST &&
+		kind_is_word(type->column->kind) && conditions->layout->key_count > 1)
+		add_table(condition);
 }
 
 static void
@@ -278,12 +311,15 @@ conditions_set(Conditions *conditions, ScanKey keys, int key_count)
 	}
 }
 
-/* Which half comes next cannot be predicted, so this does not branch on it. */
 static inline bool
 lists_word(const Condition *list, uint64 word)
 {
 	const Operand *first = list->operands;
 
+	if (list->table != NULL)
+		return *find_slot(list, word) == word;
+
+	/* Which half comes next cannot be predicted, so this does not branch on it. */
 	for (int left = list->count, half; (half = left / 2) > 0; left -= half)
 		first += half & -(int) (first[half] <= word);
 	return *first == word;

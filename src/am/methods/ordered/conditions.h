@@ -43,6 +43,8 @@ typedef struct Condition
 	int count;
 	Operand *operands;
 	Operand lone_operand;
+	Operand *table; /* the same as a hash table, for some lists of words; else NULL */
+	int table_order;
 	bool is_implied; /* by the bounds of the scan */
 
 	bool is_in_limits; /* for TEST_ROW: the limits that were derived from it say all that it does */

@@ -84,6 +84,8 @@ shorten_list(Condition *list, const Condition *other)
 		if (other->test == TEST_EQUAL ? condition_lists(other, condition_operand(list, i))
 									  : limit_admits(other, condition_operand(list, i)))
 			list->operands[kept++] = list->operands[i];
+	if (kept < list->count)
+		list->table = NULL;
 	list->count = kept;
 	return true;
 }
