@@ -2,7 +2,7 @@
 
 import psycopg
 import pytest
-from cbt_plans import analyzed_nodes, compare, compare_everywhere, compare_fast, force, use_mode
+from cbt_plans import analyzed_nodes, compare_everywhere, compare_fast, force, use_mode
 from collations import CREATE_COLLATIONS, case_of, needs_icu
 from seeds import seeded_random
 
@@ -190,9 +190,9 @@ def test_cbt_obeys_a_loose_collation_of_names(db):
         CREATE TABLE t AS SELECT ('{{a,A,b,B}}'::text[])[i % 4 + 1]::label AS n
             FROM generate_series(1, 400) AS i;
         SET enable_hashagg = off""")
-    assert len(compare(db, "SELECT count(*) FROM t GROUP BY n")) == 2
-    assert len(compare(db, "SELECT array_agg(1 ORDER BY n) FROM t GROUP BY n")) == 2
     use_mode(db, "force")
     for value in ("n", "ARRAY[n]", "ROW(n)::pair", "span(n, 'z')", "multirange(span(n, 'z'))"):
         assert db.execute(f"SELECT count(DISTINCT {value}) FROM t").fetchone() == (2,), value
+        for aggregate in ("count(*)", "array_agg(1 ORDER BY n)"):
+            assert db.execute(f"SELECT {aggregate} FROM t GROUP BY {value}").rowcount == 2, value
     compare_fast(db, 'SELECT count(DISTINCT ARRAY[n COLLATE "C"]) FROM t')

@@ -7,6 +7,7 @@
 #include "optimizer/optimizer.h"
 
 #include "agg/plan/path.h"
+#include "agg/records/keys.h"
 #include "common/compat.h"
 
 static Expr *
@@ -104,7 +105,7 @@ complete_grouping(PlannerInfo *root, Grouping *grouping)
 	{
 		Expr *key = find_key(input->pathtarget, lfirst(cell));
 
-		if (key == NULL)
+		if (key == NULL || is_hashed_wrongly(exprType((Node *) key), exprCollation((Node *) key)))
 			return false;
 		grouping->keys = lappend(grouping->keys, key);
 	}

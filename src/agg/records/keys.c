@@ -9,7 +9,6 @@
 
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -112,9 +111,7 @@ keys_init(Keys *keys, Layout *layout, List *expressions, List *operators, List *
 			elog(ERROR, "could not find hash function for hash operator %u", equality);
 		require_execute(get_opcode(equality), GetUserId(), OBJECT_FUNCTION);
 		fmgr_info(get_opcode(equality), &key->equal);
-		key->hashes_as_text =
-			hash_function == F_HASHNAME && is_hashed_wrongly(type, key->collation);
-		fmgr_info(key->hashes_as_text ? F_HASHTEXT : hash_function, &key->hash);
+		fmgr_info(hash_function, &key->hash);
 		keys->in_hash = keys->count == 1 && key->kind == KEY_BITS;
 		layout_add_field(layout, type, keys->in_hash);
 	}
@@ -195,8 +192,6 @@ hash_value(Key *key, Datum value, uint64 hash)
 {
 	if (key->kind == KEY_BITS)
 		return mix_word(hash ^ sign_extended(value, key->length));
-	if (key->hashes_as_text)
-		value = CStringGetTextDatum(NameStr(*DatumGetName(value)));
 	if (key->kind == KEY_OTHER)
 		return mix_word(hash ^
 						DatumGetUInt32(FunctionCall1Coll(&key->hash, key->collation, value)));

@@ -26,7 +26,6 @@ typedef struct Key
 	Oid collation;
 	FmgrInfo equal;
 	FmgrInfo hash;
-	bool hashes_as_text; /* see is_hashed_wrongly() */
 } Key;
 
 typedef struct Keys
@@ -46,8 +45,7 @@ extern KeyKind key_kind(Oid operator, Oid collation);
 
 /*
  * Whether the type's hash function may part values that are equal.  hashname() ignores a
- * nondeterministic collation, which nameeq() obeys.  We hash such a name as text, but cannot do so
- * for one within an array, a range or a row.
+ * nondeterministic collation, which nameeq() obeys.  We leave such a key to the stock plan.
  */
 extern bool is_hashed_wrongly(Oid type, Oid collation);
 
