@@ -61,6 +61,25 @@ def test_cbt_makes_constant_keys_and_twins_null_as_the_stock_plan_does(db, t):
             assert printed_rows(db, query) == expected, query
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "DISTINCT 'total'::text, a, count(*) FROM t GROUP BY GROUPING SETS ((1, 2), (2))",
+        "DISTINCT x, y FROM (SELECT a AS x, a AS y FROM t) AS r GROUP BY CUBE (x, y)",
+        "DISTINCT a + 1, successor(a) FROM t GROUP BY CUBE (1, 2)",
+        "a + 1, successor(a) FROM t GROUP BY a + 1, ROLLUP (a)",
+        "successor(a), a + 1 FROM t GROUP BY a, ROLLUP (a + 1)",
+        "a + 1 FROM t GROUP BY a + 1, ROLLUP (a) HAVING successor(a) > 2 OR count(*) > 500",
+    ],
+)
+def test_cbt_does_not_confuse_columns_that_sets_make_null_with_their_doubles(db, t, query):
+    """The planner inlines the function, which then looks just like the key."""
+    db.execute("CREATE FUNCTION successor(int) RETURNS int LANGUAGE sql IMMUTABLE RETURN $1 + 1")
+    expected = stock_rows(db, f"SELECT {query}")
+    use_mode(db, "force")
+    assert printed_rows(db, f"SELECT {query}") == expected
+
+
 def test_cbt_gives_each_empty_set_a_row_without_input(db, t):
     query = "SELECT a, count(*), sum(n), count(DISTINCT b) FROM t WHERE n < 0 GROUP BY "
     assert len(compare_everywhere(db, query + "GROUPING SETS (a, (), ())")) == 2

@@ -106,7 +106,8 @@ offer_group_by(Offer *offer, GroupPathExtraData *extra)
 	offer->whole.target = offer->output->reltarget;
 	offer->whole.having = (List *) extra->havingQual;
 	if (!is_worth_offering(input, clauses) ||
-		!describe(offer, input, clauses, root->parse->groupingSets))
+		!describe(offer, input, clauses, root->parse->groupingSets) ||
+		has_key_in_two_forms(root, &offer->whole))
 		return;
 	estimate_groups(offer);
 	offer_grouping(offer);
@@ -119,6 +120,12 @@ offer_distinct(Offer *offer)
 	Path *input = offer->input->cheapest_total_path;
 	List *clauses = distinct_clauses(offer->root);
 
+	/*
+	 * Grouping sets may have made a constant null, or just one of two equal expressions.  But
+	 * set_plan_references() would give us the constant itself, or the first of those columns twice.
+	 */
+	if (query->groupingSets != NIL)
+		return;
 	if (query->hasDistinctOn || clauses == NIL || !is_worth_offering(input, clauses) ||
 		!describe(offer, input, clauses, NIL))
 		return;
@@ -126,8 +133,7 @@ offer_distinct(Offer *offer)
 	/*
 	 * Like create_final_distinct_paths(), suppose that rows which are already grouped are distinct.
 	 */
-	if (query->groupClause != NIL || query->groupingSets != NIL || query->hasAggs ||
-		offer->root->hasHavingQual)
+	if (query->groupClause != NIL || query->hasAggs || offer->root->hasHavingQual)
 		offer->whole.groups = offer->whole.likely_groups = input->rows;
 	else
 		estimate_groups(offer);

@@ -82,6 +82,9 @@ extern List *keys_of_set(List *keys, List *set);
 /* plan.c */
 extern const CustomPathMethods cbt_path_methods;
 
+/* If so, no plan can be made of this GROUP BY. */
+extern bool has_key_in_two_forms(PlannerInfo *root, const Grouping *grouping);
+
 /*
  * Counts the nodes planned in this process.  plan_query() walks a finished plan with
  * finish_cbt_plans() only if this has grown.

@@ -82,8 +82,10 @@ typedef struct Labels
 	PlannerInfo *root;
 	List *keys;
 	List *forms;
+	Bitmapset *found; /* the keys that have been met */
 } Labels;
 
+/* A tree walker that stops at a key which it has already met in another form. */
 static bool
 find_forms(Node *node, void *context)
 {
@@ -96,12 +98,30 @@ find_forms(Node *node, void *context)
 	unmarked = without_grouping_marks(labels->root, node);
 	foreach(cell, labels->keys)
 	{
+		int number = foreach_current_index(cell);
+
 		if (!equal(lfirst(cell), unmarked))
 			continue;
-		lfirst(list_nth_cell(labels->forms, foreach_current_index(cell))) = node;
+		if (bms_is_member(number, labels->found))
+			return !equal(node, list_nth(labels->forms, number));
+		labels->found = bms_add_member(labels->found, number);
+		lfirst(list_nth_cell(labels->forms, number)) = node;
 		return false;
 	}
 	return expression_tree_walker(node, find_forms, labels);
+}
+
+/*
+ * The planner may simplify an expression of one key into the double of another, with other marks
+ * than that key has.  Our scan tuple has one column for the key, which cannot match both.
+ */
+bool
+has_key_in_two_forms(PlannerInfo *root, const Grouping *grouping)
+{
+	Labels labels = {root, grouping->keys, list_copy(grouping->keys), NULL};
+
+	return root->parse->groupingSets != NIL &&
+		   find_forms((Node *) list_make2(grouping->target->exprs, grouping->having), &labels);
 }
 
 /*
@@ -163,7 +183,7 @@ make_plan(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List *targe
 	if (root->parse->groupingSets != NIL)
 	{
 		List *keys = list_nth(path->custom_private, PATH_KEYS);
-		Labels labels = {root, keys, list_copy(keys)};
+		Labels labels = {root, keys, list_copy(keys), NULL};
 
 		find_forms((Node *) list_make2(target, plan->scan.plan.qual), &labels);
 		columns = (List *) with_marked_keys((Node *) columns, &labels);
