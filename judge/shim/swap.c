@@ -59,9 +59,12 @@ is_reserved(const IndexStmt *index, Oid table)
 {
 	if (!index->unique)
 		return false;
-	if (!unique_parity && (index->isconstraint || get_rel_relispartition(table) ||
-						   get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE))
+	if (!unique_parity && index->isconstraint)
 		return true;
+#if PG_VERSION_NUM < 180000
+	if (get_rel_relispartition(table) || get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE)
+		return true;
+#endif
 	return is_listed(reserved_names, index);
 }
 
@@ -184,10 +187,9 @@ _PG_init(void) /* NOLINT(bugprone-reserved-identifier) */
 							   &reserved_names, "", PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomStringVariable("judge.clustered_names", "Tables that will be clustered.", NULL,
 							   &clustered_names, "", PGC_SIGHUP, 0, NULL, NULL, NULL);
-	DefineCustomBoolVariable(
-		"judge.unique_parity",
-		"Whether to swap the unique indexes of constraints and of partitioned tables too.", NULL,
-		&unique_parity, false, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("judge.unique_parity",
+							 "Whether to swap the unique indexes of constraints too.", NULL,
+							 &unique_parity, false, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	next_hook = ProcessUtility_hook != NULL ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = swap_method;
 	usage_init();
