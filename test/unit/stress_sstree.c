@@ -3,6 +3,7 @@
  * check that they meet every lasting entry exactly once.
  */
 #include <pthread.h>
+#include <sched.h>
 
 #include "sstree_vectors.h"
 
@@ -41,6 +42,13 @@ write_rows(Worker *worker)
 		CHECK_OK(&worker->pool, sstree_ops.insert(&worker->index, &entry));
 		written[worker->number] = row;
 		pool_pause(&worker->pool);
+
+		/* On a busy machine, the writers could otherwise end before any reader has gone round. */
+		while (row > last_row / 2 && scans <= READERS)
+		{
+			sched_yield();
+			pool_pause(&worker->pool);
+		}
 	}
 	writers_left--;
 }
@@ -125,6 +133,8 @@ TEST(readers_run_through_packing_and_sweeping)
 	for (size_t i = 0; i < LENGTH(threads); i++)
 		pthread_join(threads[i], NULL);
 	CHECK_OK(&pool, test_verify(&sstree_ops, &index, count_lasting, &lasting, &leaked));
-	CHECK(lasting == last_row / 7 * 2 && leaked == 0 && scans > READERS);
+	CHECK(lasting == last_row / 7 * 2);
+	CHECK(leaked == 0);
+	CHECK(scans > READERS);
 	pool_close(&pool);
 }
