@@ -247,13 +247,19 @@ insert_some(int count)
 }
 
 static void
+doom_rows(RowId last, int percent)
+{
+	for (RowId row = 1; row <= last; row++)
+		if (run.rows[row].fate == PRESENT && row_is_swept(row, percent))
+			run.rows[row].fate = EITHER;
+}
+
+static void
 sweep(int percent)
 {
 	RowId last = run.last_row;
 
-	for (RowId row = 1; row <= last; row++)
-		if (run.rows[row].fate == PRESENT && row_is_swept(row, percent))
-			run.rows[row].fate = EITHER;
+	doom_rows(last, percent);
 	CHECK_OK(&run.pools[0], subject_sweep(run.subject, &run.indexes[0], last, percent));
 	settle_rows(last, ABSENT);
 }
@@ -264,9 +270,7 @@ drop(int percent)
 {
 	RowId last = run.last_row;
 
-	for (RowId row = 1; row <= last; row++)
-		if (run.rows[row].fate == PRESENT && row_is_swept(row, percent))
-			run.rows[row].fate = EITHER;
+	doom_rows(last, percent);
 	CHECK_OK(&run.pools[0], subject_drop(run.subject, &run.indexes[0], last, percent));
 	for (RowId row = 1; row <= last; row++)
 	{

@@ -10,6 +10,7 @@
 #include "am/methods/ordered/conditions.h"
 #include "am/methods/ordered/pattern.h"
 #include "am/methods/scan_key.h"
+#include "pmem/hash.h"
 
 /* A key may become a lower limit, an upper limit and a call of its operator. */
 #define MAX_CONDITIONS_PER_KEY 3
@@ -117,7 +118,7 @@ sort_order(const void *a, const void *b, void *type)
 static inline Operand *
 find_slot(const Condition *list, uint64 word)
 {
-	uint64 slot = (word * UINT64CONST(0x9E3779B97F4A7C15)) >> (64 - list->table_order);
+	uint64 slot = (word * GOLDEN_WORD) >> (64 - list->table_order);
 
 	while (list->table[slot] != word && list->table[slot] != list->operands[0])
 		slot = (slot + 1) & ((1U << list->table_order) - 1);
