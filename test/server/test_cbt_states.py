@@ -196,3 +196,6 @@ def test_cbt_obeys_a_loose_collation_of_names(db):
         for aggregate in ("count(*)", "array_agg(1 ORDER BY n)"):
             assert db.execute(f"SELECT {aggregate} FROM t GROUP BY {value}").rowcount == 2, value
     compare_fast(db, 'SELECT count(DISTINCT ARRAY[n COLLATE "C"]) FROM t')
+    for value in ("ROW(length(n), 1)", "ARRAY[ROW(length(n), 1)]"):
+        assert db.execute(f"SELECT count(DISTINCT {value}) FROM t").fetchone() == (1,), value
+        assert db.execute(f"SELECT count(*) FROM t GROUP BY {value}").fetchall() == [(400,)], value

@@ -7,8 +7,8 @@
 #include "optimizer/optimizer.h"
 
 #include "agg/plan/path.h"
-#include "agg/records/keys.h"
 #include "common/compat.h"
+#include "common/equality.h"
 
 static Expr *
 find_key(const PathTarget *input, const SortGroupClause *clause)
@@ -105,7 +105,8 @@ complete_grouping(PlannerInfo *root, Grouping *grouping)
 	{
 		Expr *key = find_key(input->pathtarget, lfirst(cell));
 
-		if (key == NULL || is_hashed_wrongly(exprType((Node *) key), exprCollation((Node *) key)))
+		if (key == NULL ||
+			type_hash_splits_equal_values(exprType((Node *) key), exprCollation((Node *) key)))
 			return false;
 		grouping->keys = lappend(grouping->keys, key);
 	}

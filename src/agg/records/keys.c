@@ -7,12 +7,10 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/typcache.h"
 
 #include "agg/records/catalog.h"
 #include "agg/records/keys.h"
@@ -61,35 +59,6 @@ key_kind(Oid operator, Oid collation)
 		default:
 			return KEY_OTHER;
 	}
-}
-
-bool
-is_hashed_wrongly(Oid type, Oid collation)
-{
-	TupleDesc row_type;
-	bool is_wrong = false;
-
-	check_stack_depth();
-	type = getBaseType(type);
-	if (type == NAMEOID)
-		return OidIsValid(collation) && !is_deterministic(collation);
-	if (OidIsValid(get_element_type(type)))
-		return is_hashed_wrongly(get_element_type(type), collation);
-	if (type_is_multirange(type))
-		type = get_multirange_range(type);
-	if (type_is_range(type))
-		return is_hashed_wrongly(get_range_subtype(type), get_range_collation(type));
-	if (get_typtype(type) != TYPTYPE_COMPOSITE)
-		return false;
-	row_type = lookup_rowtype_tupdesc(type, -1);
-	for (int i = 0; i < row_type->natts && !is_wrong; i++)
-	{
-		Form_pg_attribute field = TupleDescAttr(row_type, i);
-
-		is_wrong = !field->attisdropped && is_hashed_wrongly(field->atttypid, field->attcollation);
-	}
-	ReleaseTupleDesc(row_type);
-	return is_wrong;
 }
 
 void

@@ -43,12 +43,6 @@ typedef struct Keys
 
 extern KeyKind key_kind(Oid operator, Oid collation);
 
-/*
- * Whether the type's hash function may part values that are equal.  hashname() ignores a
- * nondeterministic collation, which nameeq() obeys.  We leave such a key to the stock plan.
- */
-extern bool is_hashed_wrongly(Oid type, Oid collation);
-
 /* Adds the keys to an empty layout. */
 extern void keys_init(Keys *keys, Layout *layout, List *expressions, List *operators,
 					  List *collations);

@@ -11,6 +11,7 @@
 
 #include "agg/records/keys.h"
 #include "agg/states/state.h"
+#include "common/equality.h"
 
 static StateKind
 kind_of_extreme(Oid function)
@@ -180,7 +181,7 @@ can_hash_distinct(const Aggref *aggref)
 
 	return linitial_node(SortGroupClause, aggref->aggdistinct)->hashable &&
 		   (OidIsValid(exprCollation(argument)) || !type_is_collatable(exprType(argument))) &&
-		   !is_hashed_wrongly(exprType(argument), exprCollation(argument));
+		   !type_hash_splits_equal_values(exprType(argument), exprCollation(argument));
 }
 
 FastPath

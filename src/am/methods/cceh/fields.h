@@ -18,7 +18,7 @@
 #include "fmgr.h"
 #include "utils/rel.h"
 
-#include "am/methods/equality.h"
+#include "common/equality.h"
 #include "index/cceh/cceh.h"
 
 /* Equality has btree's strategy number, which PostgreSQL assumes of a replica identity index. */

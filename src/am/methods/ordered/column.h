@@ -14,7 +14,7 @@
 #include "utils/rel.h"
 #include "utils/sortsupport.h"
 
-#include "am/methods/equality.h"
+#include "common/equality.h"
 #include "am/sort/byte_prefix.h"
 
 /* The operator classes have btree's first five strategies and its comparison function. */

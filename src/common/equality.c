@@ -16,7 +16,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
-#include "am/methods/equality.h"
+#include "common/equality.h"
 #include "pmem/hash.h"
 
 static bool
@@ -237,6 +237,10 @@ hash_splits(Oid type, Oid collation, bool is_in_range)
 	const TypeCacheEntry *defaults = default_operations(type);
 
 	check_stack_depth();
+
+	/* The parts of an anonymous record or of an anyarray are not known here. */
+	if (defaults->typtype == TYPTYPE_PSEUDO)
+		return false;
 	switch (get_opcode(defaults->eq_opr))
 	{
 		case F_TEXTEQ:

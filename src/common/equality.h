@@ -1,7 +1,7 @@
 /*
  * Hashing that agrees with an equality operator, for the keys on which PostgreSQL's own hash
  * functions do not.  A unique b3tree index chooses a key's lock by it, and cceh stores it for
- * those keys.
+ * those keys.  CBT Aggregate leaves them to the stock plan.
  *
  * PostgreSQL can give two equal values different hashes in three ways:
  *
