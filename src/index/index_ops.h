@@ -24,7 +24,8 @@ typedef enum IndexKind
 	INDEX_SSTREE = 2,
 	INDEX_CCEH = 3,
 	INDEX_BUCKETHASH = 4,
-	INDEX_FBRTREE = 5
+	INDEX_FBRTREE = 5,
+	INDEX_WBTREE = 6
 } IndexKind;
 
 /*
@@ -68,6 +69,7 @@ typedef struct PoolIndex
 	const void *shape;       /* the structure's own description of its keys; not stored */
 	bool wants_tidy;         /* set by insert(), or by recover() for what needs new blocks */
 	WorkerNeed wants_worker; /* set by insert(), or by tidy() if work is left */
+	uint32_t writer_delay;   /* set by insert(): microseconds to sleep, if another is in tidy() */
 	uint64_t tidy_budget;    /* about how many bytes tidy() may rewrite */
 	bool tidy_is_unfinished; /* set by tidy(), if it leaves work that is beyond an insert's means */
 	uint64_t tidy_awaits_room; /* set with it, if that work must wait for so much pool_room() */
