@@ -1,24 +1,31 @@
 /*
- * cceh's Method and its handler function, through which PostgreSQL and the adapter reach the rest
- * of this folder.  Its index option and the validation of its operator classes are here too.
+ * cceh's Method and its handler function, through which PostgreSQL and the adapter reach it.  Its
+ * index option and its bulk build are here too.  The rest is shared with wbtree, in ../hashed.
  */
 #include "postgres.h"
 
 #include "access/reloptions.h"
-#include "catalog/objectaddress.h"
-#include "catalog/pg_opclass.h"
-#include "catalog/pg_type.h"
-#include "utils/lsyscache.h"
 
-#include "am/methods/cceh/callbacks.h"
 #include "am/methods/cceh/cceh_method.h"
-#include "am/methods/cceh/fields.h"
+#include "am/methods/hashed/fields.h"
+#include "am/methods/hashed/unique_build.h"
 #include "am/routine.h"
-#include "common/compat.h"
 
 #define MIN_FILL_PERCENT 10
 
 PG_FUNCTION_INFO_V1(pmaccel_cceh_handler);
+
+typedef struct CcehOptions
+{
+	int32 varlena_header;
+	int fillfactor;
+} CcehOptions;
+
+typedef struct Load
+{
+	CcehBuilder *builder;
+	UniqueBuild *unique; /* or NULL */
+} Load;
 
 static relopt_kind option_kind;
 
@@ -40,60 +47,57 @@ parse_options(Datum options, bool validate)
 	return build_reloptions(options, validate, option_kind, sizeof(CcehOptions), &fillfactor, 1);
 }
 
-static bool
-has_signature(Oid function, int argument_count, Oid result)
+static void
+estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup, Cost *total,
+			  Selectivity *selectivity, double *correlation, double *pages)
 {
-	return get_func_nargs(function) == argument_count && get_func_rettype(function) == result;
-}
-
-/* What the class lacks, or NULL. */
-static const char *
-find_lack(Oid family, Oid type)
-{
-	Oid narrow = get_opfamily_proc(family, type, type, CCEH_HASH32_PROC);
-	Oid wide = get_opfamily_proc(family, type, type, CCEH_HASH64_PROC);
-
-	if (!OidIsValid(get_opfamily_member(family, type, type, CCEH_EQUAL_STRATEGY)))
-		return "an equality operator with strategy 3";
-	if (!OidIsValid(narrow) || !has_signature(narrow, 1, INT4OID))
-		return "a hash function that returns integer";
-	if (OidIsValid(wide) && !has_signature(wide, 2, INT8OID))
-		return "a seed or a bigint result in its second hash function";
-	return NULL;
-}
-
-static bool
-validate_class(Oid class)
-{
-	ObjectAddress address = {.classId = OperatorClassRelationId, .objectId = class};
-	const char *lack = find_lack(get_opclass_family(class), get_opclass_input_type(class));
-
-	if (lack != NULL)
-		ereport(INFO, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-				errmsg("%s lacks %s", getObjectDescription(&address, false), lack));
-	return lack == NULL;
-}
-
-static bool
-can_return(Relation index, int column)
-{
-	return fields_are_packed(index);
+	hashed_cost(root, path, loop_count, startup, total, selectivity, correlation, pages);
 }
 
 static void
 describe(IndexAmRoutine *routine)
 {
-	routine->amstrategies = CCEH_EQUAL_STRATEGY;
-	routine->amsupport = CCEH_HASH64_PROC;
-	routine->amcanunique = true;
-	routine->amcanmulticol = true;
-	routine->amsearcharray = true;
-	routine->amsearchnulls = true;
-	routine->amcanreturn = can_return;
-	routine->amcostestimate = cceh_cost;
+	hashed_describe(routine);
+	routine->amcostestimate = estimate_cost;
 	routine->amoptions = parse_options;
-	routine->amvalidate = validate_class;
-	declare_btree_strategies(routine);
+}
+
+static void *
+make_shape(Relation index)
+{
+	static const HashedStructure structure = {.read = cceh_read, .prefetch = cceh_prefetch};
+	FieldLayout *layout = fields_make_layout(index, &structure);
+
+	layout->shape.cceh.segment_size = CCEH_SEGMENT_SIZE;
+	return layout;
+}
+
+static void *
+load_begin(PoolIndex *target, Relation index, const IndexInfo *info, uint64 count)
+{
+	const CcehOptions *options = (const CcehOptions *) index->rd_options;
+	int fill_percent = options != NULL ? options->fillfactor : CCEH_DEFAULT_FILL_PERCENT;
+	Load *load = palloc(sizeof(Load));
+
+	load->builder = cceh_build_begin(target, count, fill_percent);
+	load->unique = unique_build_begin(target, index, info);
+	return load;
+}
+
+static PoolStatus
+load_add(void *state, const IndexEntry *entry, bool alive)
+{
+	Load *load = state;
+
+	if (load->unique != NULL && alive)
+		unique_build_add(load->unique, entry);
+	return cceh_build_add(load->builder, entry);
+}
+
+static PoolStatus
+load_finish(void *state)
+{
+	return cceh_build_finish(((Load *) state)->builder);
 }
 
 const Method cceh_method = {
@@ -101,15 +105,15 @@ const Method cceh_method = {
 	.ops = &cceh_ops,
 	.init = add_options,
 	.describe = describe,
-	.make_shape = fields_make_layout,
+	.make_shape = make_shape,
 	.encode = fields_encode,
 	.sort_order = order_by_prefix,
-	.build_begin = cceh_load_begin,
-	.build_add = cceh_load_add,
-	.build_finish = cceh_load_finish,
-	.scan_ops = &cceh_scan_ops,
-	.check_predicate_locks = cceh_check_predicate_locks,
-	.unique_keys = &cceh_unique_keys,
+	.build_begin = load_begin,
+	.build_add = load_add,
+	.build_finish = load_finish,
+	.scan_ops = &hashed_scan_ops,
+	.check_predicate_locks = hashed_check_predicate_locks,
+	.unique_keys = &hashed_unique_keys,
 };
 
 Datum

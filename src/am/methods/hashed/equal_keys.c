@@ -1,5 +1,6 @@
 /*
- * cceh's UniqueKeys: finds the rows whose key equals that of an insertion.  Called by am/unique.c.
+ * The UniqueKeys of cceh and wbtree: finds the rows whose key equals that of an insertion.  Called
+ * by am/unique.c.
  *
  * An equal hash proves an equal key only if the key is packed (fields.h).  For any other, the row's
  * key must be computed and compared, which may run user code and so must not happen under the key's
@@ -12,8 +13,8 @@
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
-#include "am/methods/cceh/callbacks.h"
-#include "am/methods/cceh/row_key.h"
+#include "am/methods/hashed/hashed.h"
+#include "am/methods/hashed/row_key.h"
 #include "am/pools/handle.h"
 #include "am/unique.h"
 
@@ -63,7 +64,7 @@ find_or_add_candidate(UniqueSearch *search, RowId row, HeapTuple tuple)
 }
 
 static PoolStatus
-examine_entry(UniqueSearch *search, const CcehKey *key)
+examine_entry(UniqueSearch *search, const HashKey *key)
 {
 	const Insertion *insertion = search->insertion;
 	const FieldLayout *layout = insertion->handle->index.shape;
@@ -91,13 +92,14 @@ static PoolStatus
 find_conflict(UniqueSearch *search)
 {
 	const Insertion *insertion = search->insertion;
-	CcehCursor cursor = cceh_cursor_on(insertion->entry.prefix);
-	CcehBatch batch;
+	const FieldLayout *layout = insertion->handle->index.shape;
+	HashCursor cursor = cceh_cursor_on(insertion->entry.prefix);
+	HashBatch batch;
 
 	Assert(handle_in_epoch(insertion->handle));
 	while (!cursor.is_done && !search->has_conflict)
 	{
-		POOL_TRY(cceh_read(&insertion->handle->index, &cursor, &batch));
+		POOL_TRY(layout->structure->read(&insertion->handle->index, &cursor, &batch));
 		for (uint32 i = 0; i < batch.count && !search->has_conflict; i++)
 			POOL_TRY(examine_entry(search, &batch.keys[i]));
 	}
@@ -132,5 +134,5 @@ hash_of_key(const Insertion *insertion)
 	return insertion->entry.prefix;
 }
 
-const UniqueKeys cceh_unique_keys = {
+const UniqueKeys hashed_unique_keys = {
 	.hash = hash_of_key, .find_conflict = find_conflict, .settle_doubts = compare_candidates};

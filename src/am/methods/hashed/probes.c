@@ -10,7 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "am/methods/cceh/probes.h"
+#include "am/methods/hashed/probes.h"
 #include "am/methods/scan_key.h"
 
 #define ST_SORT sort_words
@@ -43,7 +43,8 @@ probes_begin(Probes *probes, const FieldLayout *layout, int key_count)
 {
 	probes->layout = layout;
 	probes->is_word_lookup = false;
-	probes->memory = AllocSetContextCreate(CurrentMemoryContext, "cceh scan", ALLOCSET_SMALL_SIZES);
+	probes->memory =
+		AllocSetContextCreate(CurrentMemoryContext, "hashed scan", ALLOCSET_SMALL_SIZES);
 	probes->types = palloc0(key_count * sizeof(ArgumentType));
 }
 

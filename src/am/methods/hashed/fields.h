@@ -1,5 +1,5 @@
 /*
- * Turns the values of a cceh key into its hash, for inserts, builds and probes.c.
+ * Turns the values of a cceh or wbtree key into its hash, for inserts, builds and probes.c.
  *
  * Each value first becomes a "field" of up to 64 bits, which is the same for equal values.  If a
  * key's fields are its values' own bits and together fit one word, the key is "packed".  Its hash
@@ -10,23 +10,23 @@
  * -0 or an unusual NaN, which take the field of the float that they equal.  Only the table knows
  * which.
  */
-#ifndef PMACCEL_CCEH_FIELDS_H
-#define PMACCEL_CCEH_FIELDS_H
+#ifndef PMACCEL_HASHED_FIELDS_H
+#define PMACCEL_HASHED_FIELDS_H
 
 #include "access/itup.h"
 #include "access/stratnum.h"
 #include "fmgr.h"
 #include "utils/rel.h"
 
+#include "am/methods/hashed/hashed.h"
 #include "common/equality.h"
-#include "index/cceh/cceh.h"
 
 /* Equality has btree's strategy number, which PostgreSQL assumes of a replica identity index. */
-#define CCEH_EQUAL_STRATEGY BTEqualStrategyNumber
+#define HASHED_EQUAL_STRATEGY BTEqualStrategyNumber
 
 /* The support functions of a hash index.  A column uses the 64-bit one if its class has it. */
-#define CCEH_HASH32_PROC 1
-#define CCEH_HASH64_PROC 2
+#define HASHED_HASH32_PROC 1
+#define HASHED_HASH64_PROC 2
 
 /*
  * A column's kind follows from its equality function and not from its type, so any operator class
@@ -65,7 +65,11 @@ typedef struct FieldColumn
 
 typedef struct FieldLayout
 {
-	CcehShape shape; /* first, so that it can be cast */
+	union
+	{
+		CcehShape cceh;
+	} shape; /* first, so that it can be cast */
+	const HashedStructure *structure;
 	bool is_packed;
 	bool has_floats;
 	uint16 tuple_size;
@@ -73,7 +77,8 @@ typedef struct FieldLayout
 	FieldColumn columns[FLEXIBLE_ARRAY_MEMBER];
 } FieldLayout;
 
-extern void *fields_make_layout(Relation index);
+/* For Method.make_shape, which then fills in the shape. */
+extern FieldLayout *fields_make_layout(Relation index, const HashedStructure *structure);
 
 /* Needs only the catalogs. */
 extern bool fields_are_packed(Relation index);

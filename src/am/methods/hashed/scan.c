@@ -1,8 +1,8 @@
 /*
- * cceh's part of a scan, called by the scan driver (am/scan.h).
+ * The part of a scan that is cceh's or wbtree's, called by the scan driver (am/scan.h).
  *
  * probes.c turns the scan keys into a list of hashes, or into a filter for one pass over the whole
- * index.  The scan's position is a CcehCursor, made of a hash and a row, which no split moves.  An
+ * index.  The scan's position is a HashCursor, made of a hash and a row, which no split moves.  An
  * entry holds only a hash unless its key is packed (fields.h), so most rows need a recheck.
  */
 #include "postgres.h"
@@ -12,43 +12,43 @@
 #include "utils/memutils.h"
 
 #include "am/insert.h"
-#include "am/methods/cceh/callbacks.h"
-#include "am/methods/cceh/probes.h"
-#include "am/methods/cceh/row_key.h"
+#include "am/methods/hashed/hashed.h"
+#include "am/methods/hashed/probes.h"
+#include "am/methods/hashed/row_key.h"
 #include "am/repair/readiness.h"
 #include "am/scan.h"
 
-/* With a list of hashes, the bucket so many ahead is prefetched. */
+/* With a list of hashes, the one so many ahead is prefetched. */
 #define PREFETCH_DISTANCE 4
 
-typedef struct CcehScan
+typedef struct HashedScan
 {
 	ScanDriver driver;
 	int64 searches_begun;
 	int64 search_count;
-	CcehCursor cursor;
+	HashCursor cursor;
 	PackedTuple tuple;
 	MemoryContext row_memory; /* for a key read from the table; made when first needed */
 	Probes probes;
-	CcehBatch batch;
-} CcehScan;
+	HashBatch batch;
+} HashedScan;
 
 static void
 begin(IndexScanDesc scan)
 {
-	CcehScan *state = scan->opaque;
+	HashedScan *state = scan->opaque;
 
 	state->tuple = (PackedTuple){.words = {0}};
 	state->row_memory = NULL;
 	probes_begin(&state->probes, state->driver.handle->index.shape, scan->numberOfKeys);
 	state->driver.batch.first_row = &state->batch.keys[0].tail;
-	state->driver.batch.stride = sizeof(CcehKey);
+	state->driver.batch.stride = sizeof(HashKey);
 }
 
 static void
 restart(IndexScanDesc scan)
 {
-	CcehScan *state = scan->opaque;
+	HashedScan *state = scan->opaque;
 
 	probes_set(&state->probes, scan->keyData, scan->numberOfKeys);
 	state->searches_begun = 0;
@@ -60,7 +60,7 @@ restart(IndexScanDesc scan)
 static void
 end(IndexScanDesc scan)
 {
-	CcehScan *state = scan->opaque;
+	HashedScan *state = scan->opaque;
 
 	probes_end(&state->probes);
 	if (state->row_memory != NULL)
@@ -75,14 +75,14 @@ lock_number(uint64 hash)
 }
 
 void
-cceh_check_predicate_locks(const Insertion *insertion)
+hashed_check_predicate_locks(const Insertion *insertion)
 {
 	CheckForSerializableConflictIn(insertion->index, NULL, lock_number(insertion->entry.prefix));
 }
 
 /* Points the cursor at the next hash, or at the whole index. */
 static inline void
-begin_search(IndexScanDesc scan, CcehScan *state)
+begin_search(IndexScanDesc scan, HashedScan *state)
 {
 	const Probes *probes = &state->probes;
 
@@ -103,9 +103,9 @@ begin_search(IndexScanDesc scan, CcehScan *state)
 
 /* Drops the entries that cannot match, and tells the driver of the others. */
 static inline void
-filter_batch(CcehScan *state)
+filter_batch(HashedScan *state)
 {
-	CcehKey *keys = state->batch.keys;
+	HashKey *keys = state->batch.keys;
 	bool needs_recheck = state->probes.plain_needs_recheck;
 	uint32 kept = 0;
 
@@ -126,8 +126,9 @@ filter_batch(CcehScan *state)
 static void
 next_batch(IndexScanDesc scan)
 {
-	CcehScan *state = scan->opaque;
+	HashedScan *state = scan->opaque;
 	IndexHandle *handle = state->driver.handle;
+	const HashedStructure *structure = state->probes.layout->structure;
 	int64 ahead;
 
 	if (state->cursor.is_done)
@@ -135,9 +136,9 @@ next_batch(IndexScanDesc scan)
 	ahead = state->searches_begun + PREFETCH_DISTANCE - 1;
 	handle_begin_read(handle, scan->indexRelation);
 	if (ahead < state->search_count)
-		cceh_prefetch(&handle->index, state->probes.hashes.words[ahead]);
+		structure->prefetch(&handle->index, state->probes.hashes.words[ahead]);
 	handle_end(handle, scan->indexRelation,
-			   cceh_read(&handle->index, &state->cursor, &state->batch));
+			   structure->read(&handle->index, &state->cursor, &state->batch));
 	filter_batch(state);
 	state->driver.batch.is_last =
 		state->cursor.is_done && state->searches_begun == state->search_count;
@@ -166,15 +167,15 @@ meets_conditions(IndexScanDesc scan, const RowKey *key)
 static pg_noinline bool
 consult_table(IndexScanDesc scan, RowId row)
 {
-	CcehScan *state = scan->opaque;
+	HashedScan *state = scan->opaque;
 	bool matches = false;
 	MemoryContext caller;
 	HeapTuple tuple;
 	RowKey key;
 
 	if (state->row_memory == NULL)
-		state->row_memory =
-			AllocSetContextCreate(GetMemoryChunkContext(state), "cceh row", ALLOCSET_DEFAULT_SIZES);
+		state->row_memory = AllocSetContextCreate(GetMemoryChunkContext(state), "hashed row",
+												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContextReset(state->row_memory);
 	caller = MemoryContextSwitchTo(state->row_memory);
 	tuple = row_key_fetch(scan->heapRelation, row, scan->xs_snapshot);
@@ -198,9 +199,9 @@ consult_table(IndexScanDesc scan, RowId row)
 static bool
 accept_entry(IndexScanDesc scan, uint32 position)
 {
-	CcehScan *state = scan->opaque;
+	HashedScan *state = scan->opaque;
 	const FieldLayout *layout = state->probes.layout;
-	const CcehKey *key = &state->batch.keys[position];
+	const HashKey *key = &state->batch.keys[position];
 
 	if (scan->xs_recheck)
 	{
@@ -221,25 +222,26 @@ accept_entry(IndexScanDesc scan, uint32 position)
 static bool
 locate_entry(IndexScanDesc scan, uint32 position, IndexEntry *entry)
 {
-	*entry = b3_entry_of(&((CcehScan *) scan->opaque)->batch.keys[position]);
+	*entry = b3_entry_of(&((HashedScan *) scan->opaque)->batch.keys[position]);
 	return true;
 }
 
 static bool
 is_still_there(IndexScanDesc scan, uint32 position)
 {
-	CcehScan *state = scan->opaque;
+	HashedScan *state = scan->opaque;
 	IndexHandle *handle = state->driver.handle;
+	IndexEntry entry = b3_entry_of(&state->batch.keys[position]);
 	bool is_there = false;
 
 	handle_begin_read(handle, scan->indexRelation);
 	handle_end(handle, scan->indexRelation,
-			   cceh_contains(&handle->index, &state->batch.keys[position], &is_there));
+			   handle->method->ops->contains(&handle->index, &entry, &is_there));
 	return is_there;
 }
 
-const ScanOps cceh_scan_ops = {
-	.state_size = sizeof(CcehScan),
+const ScanOps hashed_scan_ops = {
+	.state_size = sizeof(HashedScan),
 	.begin = begin,
 	.end = end,
 	.restart = restart,

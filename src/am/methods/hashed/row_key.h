@@ -1,13 +1,13 @@
 /*
- * Reads a row's key from the table, where a cceh entry has only its hash.  Scans, builds and the
+ * Reads a row's key from the table, where an entry has only its hash.  Scans, builds and the
  * check for duplicates use it.
  */
-#ifndef PMACCEL_CCEH_ROW_KEY_H
-#define PMACCEL_CCEH_ROW_KEY_H
+#ifndef PMACCEL_HASHED_ROW_KEY_H
+#define PMACCEL_HASHED_ROW_KEY_H
 
 #include "utils/snapshot.h"
 
-#include "am/methods/cceh/fields.h"
+#include "am/methods/hashed/fields.h"
 #include "am/pools/method.h"
 
 typedef struct RowKey

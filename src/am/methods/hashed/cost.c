@@ -1,6 +1,7 @@
 /*
- * cceh's amcostestimate.  A lookup is priced like one in a hash index.  If some column has no
- * condition, the hash is not known, and the scan is priced as a pass over the whole index.
+ * The planner's estimate for cceh and wbtree.  A lookup is priced like one in a hash index.  If
+ * some column has no condition, the hash is not known, and the scan is priced as a pass over the
+ * whole index.
  */
 #include "postgres.h"
 
@@ -9,8 +10,8 @@
 #include "optimizer/optimizer.h"
 #include "utils/selfuncs.h"
 
-#include "am/methods/cceh/callbacks.h"
-#include "am/methods/cceh/fields.h"
+#include "am/methods/hashed/hashed.h"
+#include "am/methods/hashed/fields.h"
 #include "am/methods/ordered/cost.h"
 
 static bool
@@ -58,8 +59,8 @@ share_passing_filter(PlannerInfo *root, const IndexPath *path)
 }
 
 void
-cceh_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup, Cost *total,
-		  Selectivity *selectivity, double *correlation, double *pages)
+hashed_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup, Cost *total,
+			Selectivity *selectivity, double *correlation, double *pages)
 {
 	const IndexOptInfo *index = path->indexinfo;
 	GenericCosts generic = {0};

@@ -9,7 +9,7 @@
 #include "storage/bufmgr.h"
 #include "utils/datum.h"
 
-#include "am/methods/cceh/row_key.h"
+#include "am/methods/hashed/row_key.h"
 
 HeapTuple
 row_key_fetch(Relation heap, RowId row, Snapshot snapshot)

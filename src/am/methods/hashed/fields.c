@@ -1,6 +1,6 @@
 /*
- * Describes the columns of a cceh index, and computes hashes; see fields.h.  Hashes are stored in
- * pools, so a change to one is a change of the pool format.
+ * Describes the columns of an index, and computes hashes; see fields.h.  Hashes are stored in logs,
+ * so no release may change one.
  */
 #include "postgres.h"
 
@@ -11,7 +11,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
-#include "am/methods/cceh/fields.h"
+#include "am/methods/hashed/fields.h"
 
 #ifdef WORDS_BIGENDIAN
 #error "a field's bytes are taken to be the low ones of a word"
@@ -54,14 +54,14 @@ static Oid
 equality_function(Relation index, int number)
 {
 	Oid type = index->rd_opcintype[number];
-	Oid equals = get_opfamily_member(index->rd_opfamily[number], type, type, CCEH_EQUAL_STRATEGY);
+	Oid equals = get_opfamily_member(index->rd_opfamily[number], type, type, HASHED_EQUAL_STRATEGY);
 
 	if (!OidIsValid(equals))
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-			errmsg("operator class of column %d of index \"%s\" lacks operator %d", number + 1,
-				   RelationGetRelationName(index), CCEH_EQUAL_STRATEGY),
-			errhint("A cceh operator class has its equality as operator %d.", CCEH_EQUAL_STRATEGY));
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("operator class of column %d of index \"%s\" lacks operator %d", number + 1,
+					   RelationGetRelationName(index), HASHED_EQUAL_STRATEGY),
+				errhint("A %s operator class has its equality as operator %d.",
+						method_of(index)->name, HASHED_EQUAL_STRATEGY));
 	return get_opcode(equals);
 }
 
@@ -131,10 +131,10 @@ describe_column(FieldColumn *column, Relation index, int number)
 	 * trailing spaces, which equality ignores.  The 32-bit one is right.
 	 */
 	if (!column->is_nondeterministic &&
-		OidIsValid(index_getprocid(index, attribute_number, CCEH_HASH64_PROC)))
-		column->hash_proc = CCEH_HASH64_PROC;
+		OidIsValid(index_getprocid(index, attribute_number, HASHED_HASH64_PROC)))
+		column->hash_proc = HASHED_HASH64_PROC;
 	else
-		column->hash_proc = CCEH_HASH32_PROC;
+		column->hash_proc = HASHED_HASH32_PROC;
 	fmgr_info_copy(&column->hash, index_getprocinfo(index, attribute_number, column->hash_proc),
 				   CurrentMemoryContext);
 	if (hashes_a_container(column->hash.fn_oid) &&
@@ -166,13 +166,13 @@ pack_columns(FieldLayout *layout, Relation index)
 	layout->tuple_size = (uint16) MAXALIGN(offset);
 }
 
-void *
-fields_make_layout(Relation index)
+FieldLayout *
+fields_make_layout(Relation index, const HashedStructure *structure)
 {
 	int count = IndexRelationGetNumberOfKeyAttributes(index);
 	FieldLayout *layout = palloc0(offsetof(FieldLayout, columns) + count * sizeof(FieldColumn));
 
-	layout->shape.segment_size = CCEH_SEGMENT_SIZE;
+	layout->structure = structure;
 	layout->column_count = count;
 	layout->is_packed = fields_are_packed(index);
 	for (int i = 0; i < count; i++)
@@ -194,7 +194,7 @@ field_by_function(const FieldColumn *column, FmgrInfo *function, Datum value)
 	if (unlikely(column->is_nondeterministic) && function->fn_oid == F_HASHNAME)
 		return DatumGetUInt32(DirectFunctionCall1Coll(
 			hashtext, column->collation, CStringGetTextDatum(NameStr(*DatumGetName(value)))));
-	if (column->hash_proc == CCEH_HASH32_PROC)
+	if (column->hash_proc == HASHED_HASH32_PROC)
 		return DatumGetUInt32(FunctionCall1Coll(function, column->collation, value));
 	return DatumGetUInt64(FunctionCall2Coll(function, column->collation, value, Int64GetDatum(0)));
 }

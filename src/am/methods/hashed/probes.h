@@ -1,15 +1,15 @@
 /*
- * What a scan's keys ask of a cceh index.  scan.c calls probes_set() at each rescan.
+ * What a scan's keys ask of a cceh or wbtree index.  scan.c calls probes_set() at each rescan.
  *
  * If every column has an equality or IS NULL condition, the result is a list of hashes to look up.
  * Otherwise it is a filter for one pass over the whole index.
  */
-#ifndef PMACCEL_CCEH_PROBES_H
-#define PMACCEL_CCEH_PROBES_H
+#ifndef PMACCEL_HASHED_PROBES_H
+#define PMACCEL_HASHED_PROBES_H
 
 #include "access/skey.h"
 
-#include "am/methods/cceh/fields.h"
+#include "am/methods/hashed/fields.h"
 
 /* Ascending and distinct. */
 typedef struct WordList
@@ -46,7 +46,7 @@ extern bool probes_pass_filter(const Probes *probes, uint64 hash);
 
 /* Of the entries that were read, may this one match? */
 static inline bool
-probes_want(const Probes *probes, const CcehKey *key)
+probes_want(const Probes *probes, const HashKey *key)
 {
 	return (b3_flag(key) ? probes->wants_flagged : probes->wants_plain) &&
 		   (!probes->reads_all || probes_pass_filter(probes, key->prefix));
