@@ -114,7 +114,7 @@ def run_installcheck(half: str) -> Outcome:
     installation = Installation.build()
     diffs = installation.extension.directory / diffs_name
     diffs.unlink(missing_ok=True)
-    with Cluster(installation, {"fsync": False}).start() as cluster:
+    with Cluster(installation, {"fsync": False, "autovacuum": False}).start() as cluster:
         result = installation.extension.make(
             "-s",
             "installcheck",

@@ -24,6 +24,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # For choose_seed(), which has no access to pytest's options.
     os.environ["PMACCEL_SOAK"] = "1" if config.getoption("--soak") else "0"
+    # At a moment that no seed fixes, it would change plans and keep dead rows with its snapshots.
+    TEST_SETTINGS["autovacuum"] = config.getoption("--soak")
 
 
 def pytest_collection_modifyitems(config, items):

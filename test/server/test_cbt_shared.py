@@ -70,18 +70,20 @@ def test_cbt_keeps_its_exports_when_the_gather_is_rescanned(db, t, work_mem):
     assert (node["Actual Loops"], node["Plans"][0]["Actual Loops"]) == (4, 2)
 
 
-def test_cbt_exports_nothing_without_workers(db, t):
-    """What is exported past its share of memory shows as the files of a file set."""
-    files = []
-    db.add_notice_handler(lambda notice: files.append(notice.message_primary))
-    db.execute("SET work_mem = '64kB'; SET log_temp_files = 0; SET client_min_messages = log")
+def test_cbt_exports_nothing_without_workers(db, t, shared_cluster):
+    """What is exported past its share of memory shows as the files of a file set.
+
+    The last process to leave removes and logs them, and a worker can no longer tell the client.
+    """
+    db.execute("SET work_mem = '64kB'; SET log_temp_files = 0")
     for workers in (0, 2):
         db.execute(f"SET max_parallel_workers = {workers}")
         force(db, GROUPS, "Stage: Shared")
-        files.clear()
+        since = len(shared_cluster.log())
         [gather, *_] = plan_nodes(db, GROUPS, "ANALYZE")
-        assert files
-        assert any("fileset" in name for name in files) == (gather["Workers Launched"] > 0)
+        log = shared_cluster.log()[since:]
+        assert "temporary file" in log
+        assert ("fileset" in log) == (gather["Workers Launched"] > 0)
 
 
 def bind(db, portal, query):

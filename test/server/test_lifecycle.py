@@ -344,7 +344,7 @@ def test_a_worker_gets_out_of_the_way_of_drop_database(make_cluster):
 
 def test_a_worker_gets_out_of_the_way_of_a_command(db, connect, shared_cluster):
     db.execute(GATE_FUNCTION)
-    # The worker looks for waiters every few thousand entries.
+    # The worker looks for waiters every few thousand entries, if some milliseconds have passed.
     table = create_gated(db, rows=9000)
     db.execute(CLOSE_GATE)
     pool_path(db, table).unlink()
@@ -353,7 +353,7 @@ def test_a_worker_gets_out_of_the_way_of_a_command(db, connect, shared_cluster):
     command = in_background(table.run, connect(), "ALTER TABLE {table} ADD extra int")
     await_waiter(db, "relation")
     since = len(shared_cluster.log())
-    db.execute(OPEN_GATE)
+    db.execute(f"SELECT pg_sleep(0.02); {OPEN_GATE}")
     command.result()
     assert f'putting off work on index "{table.index}"' in shared_cluster.log()[since:]
     table.await_ready(db)

@@ -86,6 +86,8 @@ def test_the_first_write_to_a_sealed_pool_syncs_nothing(make_cluster):
     cluster, db = start_server(make_cluster, {"pmaccel.clean_after": 1})
     tables = create_tables(db, METHODS)
     await_clean(db, tables)
+    # Whoever begins a segment of WAL syncs that too.
+    db.execute("SELECT pg_switch_wal(); SELECT pg_logical_emit_message(true, '', '')")
     cluster.configure({"fsync": True})
     wait_until(lambda: scalar(db, "SHOW fsync") == "on", "the reload")
     command = ["strace", "-e", "trace=/sync", "-p", str(db.info.backend_pid)]
