@@ -18,7 +18,6 @@
 #include "am/log/metapage.h"
 #include "am/pools/handle.h"
 #include "am/repair/readiness.h"
-#include "am/repair/tidy.h"
 #include "am/unique.h"
 #include "am/workers/tidier.h"
 
@@ -154,10 +153,8 @@ adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Rel
 
 	/* Only now, since a scan that locked after an earlier check could have missed our entry. */
 	insertion_check_predicate_locks(&insertion);
-	if (unlikely(handle->index.wants_tidy))
-		tidy_briefly(handle, index, statement->bytes);
-	if (unlikely(handle->index.wants_worker != WORKER_UNNEEDED))
-		tidier_call(handle, index);
+	if (unlikely(tidier_is_wanted(handle)))
+		tidier_keep_up(handle, index, statement->bytes);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(statement->row_memory);
 	return is_unique;

@@ -50,7 +50,7 @@ tidy_within(IndexHandle *handle, uint64 budget)
  * Where no worker can come, a statement may rewrite as much as it has itself inserted.  A bulk load
  * then merges its own rows, and still takes a time that does not depend on the size of the index.
  */
-void
+bool
 tidy_briefly(IndexHandle *handle, Relation index, uint64 statement_bytes)
 {
 	bool has_worker = worker_can_come(index);
@@ -59,7 +59,7 @@ tidy_briefly(IndexHandle *handle, Relation index, uint64 statement_bytes)
 	/* Whoever has the lock is at work on the pool already, and a later insert will ask again. */
 	handle->index.wants_tidy = false;
 	if (maintenance_is_reserved(index) || !maintenance_try_lock(index))
-		return;
+		return false;
 	if (handle_try_begin_open(handle, index))
 	{
 		handle_note_write(handle);
@@ -68,6 +68,7 @@ tidy_briefly(IndexHandle *handle, Relation index, uint64 statement_bytes)
 	maintenance_unlock(index);
 	if (has_worker && handle->index.tidy_is_unfinished && handle->index.tidy_awaits_room == 0)
 		launcher_request_visit(false);
+	return true;
 }
 
 void

@@ -9,9 +9,9 @@
 
 /*
  * For an insert whose structure asked for it.  "statement_bytes" is the size of the entries that
- * the statement has added to this index.
+ * the statement has added to this index.  Returns false if another process is at work on the pool.
  */
-extern void tidy_briefly(IndexHandle *handle, Relation index, uint64 statement_bytes);
+extern bool tidy_briefly(IndexHandle *handle, Relation index, uint64 statement_bytes);
 
 /*
  * For workers and VACUUM, which must hold the maintenance lock.  It does nothing unless the pool is

@@ -1,9 +1,10 @@
 /*
- * The tidier: a worker that moves entries from the writers' lists of an fbrtree into the tree.
+ * The tidier: a worker that moves entries into a tree from where writers have left them, which is
+ * in the lists of an fbrtree or the root buffers of a wbtree.
  *
- * A writer calls tidier_call(), which lists the index in a slot of shared memory, and starts that
- * slot's worker if there is none.  Correctness never depends on the worker: searches read the lists
- * too, and a writer whose list fills empties it itself.
+ * A writer calls tidier_keep_up(), which lists the index in a slot of shared memory, and starts
+ * that slot's worker if there is none.  Correctness never depends on the worker: searches read the
+ * lists and buffers too, and a writer that finds too much left there moves it itself.
  */
 #include "postgres.h"
 
@@ -12,6 +13,7 @@
 #include "storage/ipc.h"
 #include "utils/guc.h"
 #include "utils/timestamp.h"
+#include "utils/wait_event.h"
 
 #include "am/pools/maintenance_lock.h"
 #include "am/repair/tidy.h"
@@ -90,8 +92,9 @@ find_slot(int node)
 	return vacant;
 }
 
-void
-tidier_call(IndexHandle *handle, Relation index)
+/* Passes on PoolIndex.wants_worker, and clears it.  Does nothing if no worker can be had. */
+static void
+call_worker(IndexHandle *handle, Relation index)
 {
 	bool urgent = handle->index.wants_worker == WORKER_NOW;
 	bool starts = false;
@@ -125,6 +128,28 @@ tidier_call(IndexHandle *handle, Relation index)
 	}
 	else if (urgent && latch != NULL)
 		SetLatch(latch);
+}
+
+/*
+ * A writer that has tidied has been slowed already.  It sleeps only while another process tidies,
+ * and then briefly and often, so that no single insert takes long.
+ */
+void
+tidier_keep_up(IndexHandle *handle, Relation index, uint64 statement_bytes)
+{
+	uint32 delay_us = handle->index.writer_delay;
+
+	Assert(!handle_in_epoch(NULL));
+	handle->index.writer_delay = 0;
+	if (handle->index.wants_tidy && tidy_briefly(handle, index, statement_bytes))
+		delay_us = 0;
+	if (handle->index.wants_worker != WORKER_UNNEEDED)
+		call_worker(handle, index);
+	if (delay_us == 0)
+		return;
+	pgstat_report_wait_start(PG_WAIT_EXTENSION);
+	pg_usleep(delay_us);
+	pgstat_report_wait_end();
 }
 
 static void

@@ -47,11 +47,12 @@ parse_options(Datum options, bool validate)
 	return build_reloptions(options, validate, option_kind, sizeof(CcehOptions), &fillfactor, 1);
 }
 
+/* method_of() tells the methods apart by this function, so each needs its own. */
 static void
 estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup, Cost *total,
 			  Selectivity *selectivity, double *correlation, double *pages)
 {
-	hashed_cost(root, path, loop_count, startup, total, selectivity, correlation, pages);
+	(void) hashed_cost(root, path, loop_count, startup, total, selectivity, correlation, pages);
 }
 
 static void
@@ -62,10 +63,18 @@ describe(IndexAmRoutine *routine)
 	routine->amoptions = parse_options;
 }
 
+static PoolStatus
+read_batch(const PoolIndex *index, HashCursor *cursor, HashBatch *batch)
+{
+	POOL_TRY(cceh_read(index, cursor, &batch->small));
+	batch->count = batch->small.count;
+	return POOL_OK;
+}
+
 static void *
 make_shape(Relation index)
 {
-	static const HashedStructure structure = {.read = cceh_read, .prefetch = cceh_prefetch};
+	static const HashedStructure structure = {.read = read_batch, .prefetch = cceh_prefetch};
 	FieldLayout *layout = fields_make_layout(index, &structure);
 
 	layout->shape.cceh.segment_size = CCEH_SEGMENT_SIZE;

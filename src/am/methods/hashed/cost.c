@@ -58,7 +58,7 @@ share_passing_filter(PlannerInfo *root, const IndexPath *path)
 								  (int) info->rel->relid, JOIN_INNER, NULL);
 }
 
-void
+double
 hashed_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup, Cost *total,
 			Selectivity *selectivity, double *correlation, double *pages)
 {
@@ -77,7 +77,7 @@ hashed_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup
 				 (generic.indexTotalCost - *startup - entries_cost) * PAGE_COST_SHARE;
 		*selectivity = generic.indexSelectivity;
 		*pages = generic.numIndexPages;
-		return;
+		return generic.num_sa_scans;
 	}
 	*selectivity =
 		index->hypothetical ? generic.indexSelectivity : share_passing_filter(root, path);
@@ -85,4 +85,5 @@ hashed_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup
 	entries_cost = index->tuples * cpu_operator_cost +
 				   *selectivity * index->rel->tuples * cpu_index_tuple_cost;
 	*total = *startup + entries_cost + *pages * seq_page_cost * PAGE_COST_SHARE;
+	return 1;
 }

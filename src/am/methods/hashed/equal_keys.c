@@ -97,12 +97,14 @@ find_conflict(UniqueSearch *search)
 	HashBatch batch;
 
 	Assert(handle_in_epoch(insertion->handle));
+	hash_batch_begin(&batch);
 	while (!cursor.is_done && !search->has_conflict)
 	{
 		POOL_TRY(layout->structure->read(&insertion->handle->index, &cursor, &batch));
 		for (uint32 i = 0; i < batch.count && !search->has_conflict; i++)
 			POOL_TRY(examine_entry(search, &batch.keys[i]));
 	}
+	hash_batch_end(&batch);
 	return POOL_OK;
 }
 

@@ -20,6 +20,7 @@
 
 #include "am/methods/hashed/hashed.h"
 #include "common/equality.h"
+#include "index/wbtree/wbtree.h"
 
 /* Equality has btree's strategy number, which PostgreSQL assumes of a replica identity index. */
 #define HASHED_EQUAL_STRATEGY BTEqualStrategyNumber
@@ -68,6 +69,7 @@ typedef struct FieldLayout
 	union
 	{
 		CcehShape cceh;
+		WbShape wbtree;
 	} shape; /* first, so that it can be cast */
 	const HashedStructure *structure;
 	bool is_packed;

@@ -7,13 +7,8 @@
 
 #include "nodes/pathnodes.h"
 
+#include "am/methods/hashed/batch.h"
 #include "am/pools/method.h"
-#include "index/cceh/cceh.h"
-
-/* An entry, a scan's position and a batch of entries have the forms that cceh.h describes. */
-typedef CcehKey HashKey;
-typedef CcehCursor HashCursor;
-typedef CcehBatch HashBatch;
 
 /* How scans and checks for duplicates reach a structure.  Both functions run in an epoch. */
 typedef struct HashedStructure
@@ -21,7 +16,7 @@ typedef struct HashedStructure
 	/* Copies the cursor's next entries, perhaps none, and moves it past them. */
 	PoolStatus (*read)(const PoolIndex *index, HashCursor *cursor, HashBatch *batch);
 
-	/* Starts to bring into the CPU's cache what a lookup of the hash will need first. */
+	/* Optional: starts to bring into the CPU's cache what a lookup of the hash will need first. */
 	void (*prefetch)(const PoolIndex *index, uint64_t hash);
 } HashedStructure;
 
@@ -34,8 +29,9 @@ extern const struct ScanOps hashed_scan_ops;
 
 extern void hashed_check_predicate_locks(const struct Insertion *insertion);
 
-/* For amcostestimate, whose arguments these are. */
-extern void hashed_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup,
-						Cost *total, Selectivity *selectivity, double *correlation, double *pages);
+/* For amcostestimate, whose arguments these are.  Returns how many searches the scan begins. */
+extern double hashed_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup,
+						  Cost *total, Selectivity *selectivity, double *correlation,
+						  double *pages);
 
 #endif

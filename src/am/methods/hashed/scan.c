@@ -41,7 +41,7 @@ begin(IndexScanDesc scan)
 	state->tuple = (PackedTuple){.words = {0}};
 	state->row_memory = NULL;
 	probes_begin(&state->probes, state->driver.handle->index.shape, scan->numberOfKeys);
-	state->driver.batch.first_row = &state->batch.keys[0].tail;
+	hash_batch_begin(&state->batch);
 	state->driver.batch.stride = sizeof(HashKey);
 }
 
@@ -54,6 +54,7 @@ restart(IndexScanDesc scan)
 	state->searches_begun = 0;
 	state->search_count = state->probes.reads_all ? 1 : state->probes.hashes.count;
 	state->cursor.is_done = true;
+	state->batch.last_room = 0;
 	state->driver.batch.is_last = state->search_count == 0;
 }
 
@@ -63,6 +64,7 @@ end(IndexScanDesc scan)
 	HashedScan *state = scan->opaque;
 
 	probes_end(&state->probes);
+	hash_batch_end(&state->batch);
 	if (state->row_memory != NULL)
 		MemoryContextDelete(state->row_memory);
 }
@@ -118,6 +120,7 @@ filter_batch(HashedScan *state)
 			keys[kept] = keys[i];
 		kept++;
 	}
+	state->driver.batch.first_row = &keys[0].tail;
 	state->driver.batch.count = kept;
 	state->driver.batch.needs_recheck = needs_recheck;
 	state->driver.batch.needs_accept = needs_recheck;
@@ -135,7 +138,7 @@ next_batch(IndexScanDesc scan)
 		begin_search(scan, state);
 	ahead = state->searches_begun + PREFETCH_DISTANCE - 1;
 	handle_begin_read(handle, scan->indexRelation);
-	if (ahead < state->search_count)
+	if (ahead < state->search_count && structure->prefetch != NULL)
 		structure->prefetch(&handle->index, state->probes.hashes.words[ahead]);
 	handle_end(handle, scan->indexRelation,
 			   structure->read(&handle->index, &state->cursor, &state->batch));
