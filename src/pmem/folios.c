@@ -42,7 +42,7 @@ count_faults(void)
 	struct rusage usage = {0};
 
 	(void) getrusage(RUSAGE_THREAD, &usage);
-	return (FaultCounts){.all = usage.ru_minflt + usage.ru_majflt, .from_disk = usage.ru_majflt};
+	return (FaultCounts){.all = usage.ru_minflt + usage.ru_majflt, .from_disk = usage.ru_majflt, .blocks_read = usage.ru_inblock};
 }
 
 /* Maps the page.  A writer may be changing it, but the value is not used. */
@@ -78,6 +78,7 @@ folios_begin_watch(Pool *pool, int fd)
 	pool->folios.is_needed = pool->medium == POOL_MEDIUM_FILE &&
 							 (fstatfs(fd, &facts) != 0 || facts.f_type != TMPFS_MAGIC);
 	pool->folios.steps_left = STEPS_PER_COUNT;
+	pool->folios.reads_disk = pool->folios.is_needed;
 	folios_suspect(pool, FOLIO_GLANCE);
 }
 
@@ -106,6 +107,8 @@ weigh_faults(Pool *pool)
 	bool is_suspicious = now.from_disk != watch->faults.from_disk ||
 						 (!watch->has_written && now.all - watch->faults.all >= SUSPICIOUS_FAULTS);
 
+	watch->reads_disk = now.from_disk != watch->faults.from_disk || now.blocks_read != watch->faults.blocks_read;
+	watch->faults.blocks_read = now.blocks_read;
 	if (is_suspicious)
 		folios_suspect(pool, FOLIO_GLANCE);
 	if (is_suspicious || watch->has_written)

@@ -38,6 +38,7 @@ typedef struct FaultCounts
 {
 	long all;
 	long from_disk;
+	long blocks_read; /* from disk, by faults or otherwise */
 } FaultCounts;
 
 /* One process's state for one pool. */
@@ -49,6 +50,7 @@ typedef struct FolioWatch
 	uint32_t steps_left;           /* until the next count of page faults */
 	uint32_t sighting;             /* the last PoolLive.large_folio_seen that we acted on */
 	bool has_written;              /* since the last count; the host sets this */
+	bool reads_disk;               /* as of the last count; pool_fetch() is then worth its price */
 	FaultCounts faults;            /* those that are accounted for */
 	uint32_t recent[FOLIO_MEMORY]; /* blocks just tried, such as the root's */
 } FolioWatch;

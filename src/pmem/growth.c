@@ -65,7 +65,7 @@ pool_map_growth(Pool *pool)
 }
 
 void *
-pool_at_slowly(Pool *pool, PoolOffset offset, uint64_t size)
+pool_at_slowly(Pool *pool, PoolOffset offset, uint64_t size, bool splits_folios)
 {
 	if (offset < POOL_HEADER_SIZE ||
 		(offset + size > pool->mapped && offset + size > pool_header(pool)->space.size))
@@ -77,9 +77,9 @@ pool_at_slowly(Pool *pool, PoolOffset offset, uint64_t size)
 		return NULL;
 	if (pool_header(pool)->live.unchecked > 0 && seal_check_range(pool, offset, size) != POOL_OK)
 		return NULL;
-	if (pool->folios.wariness > 0)
+	if (pool->folios.wariness > 0 && splits_folios)
 		folios_split_at(pool, offset, size);
-	else if (pool_header(pool)->live.unchecked == 0)
+	else if (pool->folios.wariness == 0 && pool_header(pool)->live.unchecked == 0)
 		pool->reach = pool->mapped;
 	return pool->base + offset;
 }
@@ -195,4 +195,16 @@ pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size)
 		(void) madvise(pool->base + pool->prepared, step, MADV_WILLNEED);
 		pool->prepared += step;
 	}
+}
+
+void
+pool_fetch(Pool *pool, PoolOffset offset, uint64_t size)
+{
+	uint64_t end = offset + size;
+
+	if (!pool->folios.is_needed || end > pool->mapped)
+		return;
+	for (offset -= offset % memory_page_size(); offset < end; offset += PREPARE_STEP)
+		(void) madvise(pool->base + offset,
+					   end - offset < PREPARE_STEP ? end - offset : PREPARE_STEP, MADV_WILLNEED);
 }

@@ -150,6 +150,12 @@ extern PoolStatus pool_map_growth(Pool *pool);
 /* Call before first touching a range that has never been used.  It ignores an unmapped one. */
 extern void pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size);
 
+/*
+ * Starts to read whatever of a range is not in memory, and no more.  A page fault would read far
+ * around its page.  This takes a system call, and ignores an unmapped range.
+ */
+extern void pool_fetch(Pool *pool, PoolOffset offset, uint64_t size);
+
 /* Writes everything, or the header alone, through to the device. */
 extern PoolStatus pool_sync(Pool *pool);
 extern PoolStatus pool_sync_header(Pool *pool);
@@ -183,7 +189,7 @@ pool_failure(const Pool *pool)
 /* Is this the status of a call that failed because the file could not grow? */
 extern bool pool_is_out_of_space(const Pool *pool, PoolStatus status);
 
-extern void *pool_at_slowly(Pool *pool, PoolOffset offset, uint64_t size);
+extern void *pool_at_slowly(Pool *pool, PoolOffset offset, uint64_t size, bool splits_folios);
 
 /* These give up earlier mappings: all of them, or a small piece of one. */
 extern void pool_drop_outgrown(Pool *pool);
@@ -201,7 +207,19 @@ pool_at(Pool *pool, PoolOffset offset, uint64_t size)
 {
 	if (LIKELY(offset >= POOL_HEADER_SIZE && offset + size <= pool->reach))
 		return pool->base + offset;
-	return pool_at_slowly(pool, offset, size);
+	return pool_at_slowly(pool, offset, size, true);
+}
+
+/*
+ * The same for a range that is written once and then only read.  A large folio does no harm there,
+ * and the attempt to split one would read the neighbouring pages.
+ */
+static inline const void *
+pool_at_unchanging(Pool *pool, PoolOffset offset, uint64_t size)
+{
+	if (LIKELY(offset >= POOL_HEADER_SIZE && offset + size <= pool->reach))
+		return pool->base + offset;
+	return pool_at_slowly(pool, offset, size, false);
 }
 
 static inline uint32_t

@@ -24,6 +24,9 @@ typedef struct Subject
 	/* These run in an epoch.  build() may reorder the entries. */
 	PoolStatus (*build)(PoolIndex *index, IndexEntry *entries, size_t count);
 	PoolStatus (*search)(PoolIndex *index, const IndexEntry *entry, bool *found);
+
+	/* Its drop() leaves most entries on purpose.  The structure's own tests say which. */
+	bool drops_sparingly;
 } Subject;
 
 #define MAX_SUBJECTS 32
@@ -34,7 +37,7 @@ extern int subject_count;
 #define SUBJECT(id, ...)                                                                           \
 	__attribute__((constructor)) static void register_##id(void)                                   \
 	{                                                                                              \
-		static const Subject subject = {#id, __VA_ARGS__};                                         \
+		static const Subject subject = {.name = #id, __VA_ARGS__};                                 \
 		subjects[subject_count++] = &subject;                                                      \
 	}
 

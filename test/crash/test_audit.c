@@ -62,7 +62,8 @@ TEST(drop_removes_most_of_its_rows_and_no_other)
 				CHECK(is_spared ? roster.is_in[row] : before.is_in[row] || !roster.is_in[row]);
 				spared += is_spared;
 			}
-			CHECK(count_rows(&roster) - spared <= (count_rows(&before) - spared) / 4);
+			CHECK(subjects[i]->drops_sparingly ||
+				  count_rows(&roster) - spared <= (count_rows(&before) - spared) / 4);
 			CHECK_ROSTER(roster_check(&roster, &index));
 		}
 		pool_close(&pool);

@@ -13,8 +13,8 @@ key_equal_to_row(const void *shape, RowId row, uint64_t *body)
 	return (IndexEntry){.row = row, .prefix = row};
 }
 
-static const Subject serial_buckethash = {"serial",         &buckethash_ops, NULL,          100,
-										  key_equal_to_row, bh_test_build,   bh_test_search};
+static const Subject serial_buckethash = {
+	.name = "serial", &buckethash_ops, NULL, 100, key_equal_to_row, bh_test_build, bh_test_search};
 
 /* Opens a fresh sample, and gives its digest. */
 static uint64_t

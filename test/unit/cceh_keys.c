@@ -63,13 +63,19 @@ compare_entries(const void *a, const void *b)
 	return (left.tail > right.tail) - (left.tail < right.tail);
 }
 
+void
+hashed_sort(IndexEntry *entries, size_t count)
+{
+	if (count > 0)
+		qsort(entries, count, sizeof(IndexEntry), compare_entries);
+}
+
 PoolStatus
 hashed_build(PoolIndex *index, IndexEntry *entries, size_t count)
 {
 	CcehBuilder *builder = cceh_build_begin(index, count, CCEH_DEFAULT_FILL_PERCENT);
 
-	if (count > 0)
-		qsort(entries, count, sizeof(IndexEntry), compare_entries);
+	hashed_sort(entries, count);
 	for (size_t i = 0; i < count; i++)
 		CHECK_OK(index->pool, cceh_build_add(builder, &entries[i]));
 	return cceh_build_finish(builder);

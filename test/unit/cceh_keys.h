@@ -20,6 +20,9 @@ extern const HashForm hashes_colliding; /* in their high bits, in their low ones
 
 extern IndexEntry hashed_entry(const void *form, RowId row, uint64_t *body);
 
+/* By hash, flag and row. */
+extern void hashed_sort(IndexEntry *entries, size_t count);
+
 /* Sorts the entries, and builds from them. */
 extern PoolStatus hashed_build(PoolIndex *index, IndexEntry *entries, size_t count);
 

@@ -13,16 +13,19 @@
 typedef struct WbShape
 {
 	uint32_t buffer_size; /* of a root buffer in a large tree: a power of two, 1 kB to 1 MB */
-	uint32_t node_keys;   /* a node with so many entries in its lists is full */
+	uint32_t node_keys;   /* a node with so many entries in its lists is full; at least 32 */
 	uint8_t fanout;       /* 4 to WB_MAX_FANOUT */
-	uint8_t extent_shift; /* lists are stored in blocks of 2^this entries; at least 6 */
+	uint8_t extent_shift; /* lists are stored in blocks of 2^this kB */
 } WbShape;
 
 #define WB_MAX_FANOUT 16
 
 /* A spill or a split then moves about 1 MB, which takes a millisecond or two. */
-#define WB_DEFAULT_SHAPE                                                                           \
-	((WbShape){.buffer_size = 1U << 20, .node_keys = 55000, .fanout = 16, .extent_shift = 13})
+#define WB_DEFAULT_FIELDS                                                                          \
+	{                                                                                              \
+		.buffer_size = 1U << 20, .node_keys = 55000, .fanout = 16, .extent_shift = 7               \
+	}
+#define WB_DEFAULT_SHAPE ((WbShape) WB_DEFAULT_FIELDS)
 
 /* An entry.  Keys are ordered by hash and then by tail, and no two in a tree are equal. */
 typedef struct WbKey

@@ -1,0 +1,42 @@
+/*
+ * The members of wbtree_ops, and what they need of each other.
+ */
+#ifndef PMACCEL_WBTREE_OPERATIONS_H
+#define PMACCEL_WBTREE_OPERATIONS_H
+
+#include "index/wbtree/change.h"
+
+extern PoolStatus wb_insert(PoolIndex *index, const IndexEntry *entry);
+extern PoolStatus wb_drop(PoolIndex *index, const IndexEntry *entries, uint32_t count);
+extern PoolStatus wb_walk(PoolIndex *index, EntryVisitor visit, void *context);
+extern PoolStatus wb_tidy(PoolIndex *index);
+extern PoolStatus wb_sweep(PoolIndex *index, IndexSweep *sweep);
+extern PoolStatus wb_recover(PoolIndex *index, PoolMarks *marks);
+extern PoolStatus wb_verify(PoolIndex *index, PoolMarks *marks, EntryVisitor visit, void *context);
+
+/* Looks for a live entry in the lists of a version.  If there is one, gives its run and position. */
+extern PoolStatus wb_find_in_lists(Pool *pool, const WbNode *top, WbKey key, WbRun *run,
+								   uint32_t *position, bool *found);
+
+/* How far spills and splits have got. */
+typedef struct WbProgress
+{
+	uint64_t newest;  /* the number of the newest root buffer, or zero */
+	uint64_t backlog; /* the full ones */
+	bool has_work;
+} WbProgress;
+
+extern PoolStatus wb_progress(Pool *pool, const WbShape *shape, WbProgress *progress);
+
+/* Does the spill or split that is most needed; there must be one.  Adds to "bytes_written". */
+extern PoolStatus wb_tidy_step(const PoolIndex *index, BlockPurpose purpose,
+							   uint64_t *bytes_written);
+
+/* On a full disk, a sweep has only the spare room in which to rewrite its first leaves. */
+static inline void
+wb_ask_for_spare(const PoolIndex *index)
+{
+	pool_ask_for_spare(index->pool, 4 * sizeof(WbKey) * wb_shape(index)->node_keys);
+}
+
+#endif

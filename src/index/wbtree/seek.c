@@ -1,0 +1,117 @@
+/*
+ * Finds a key's place in a list: first its group, by the offset index, and then the entry.
+ *
+ * Both searches begin where the key would be if the hashes were spread quite evenly.  That is
+ * seldom more than a cache line away, and the searches are right wherever they begin.
+ */
+#include "index/wbtree/run.h"
+
+/* Below "count", which must not be zero. */
+static inline uint32_t
+interpolate(uint64_t hash, uint64_t least, uint64_t most, uint32_t count)
+{
+	uint32_t guess;
+
+	if (hash <= least || hash >= most)
+		return hash <= least ? 0 : count - 1;
+	guess = (uint32_t) ((double) (hash - least) / (double) (most - least) * count);
+	return guess < count ? guess : count - 1;
+}
+
+/* The number of groups whose first hash is below this one.  It gallops away from the guess. */
+static inline uint32_t
+groups_below(const WbRun *run, uint64_t hash, uint32_t guess)
+{
+	const uint64_t *hashes = run->first_hashes;
+	uint32_t groups = wb_run_groups(run->head);
+	uint32_t low = guess;
+	uint32_t high = guess;
+
+	for (uint32_t step = 1; low > 0 && hashes[low - 1] >= hash; step *= 2)
+	{
+		high = low - 1;
+		low = low > step ? low - step : 0;
+	}
+	for (uint32_t step = 1; high < groups && hashes[high] < hash; step *= 2)
+	{
+		low = high + 1;
+		high = groups - high > step ? high + step : groups;
+	}
+	while (low < high)
+	{
+		uint32_t middle = low + (high - low) / 2;
+
+		if (hashes[middle] < hash)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static inline PoolStatus
+seek_in_group(const WbRun *run, uint32_t group, WbKey key, uint32_t *position)
+{
+	const WbRunHead *head = run->head;
+	uint32_t start = group * WB_GROUP_KEYS;
+	uint32_t count = wb_stretch(start, head->count);
+	uint64_t most = start + count < head->count ? run->first_hashes[group + 1] : head->greatest.hash;
+	uint32_t place = interpolate(key.hash, run->first_hashes[group], most, count);
+	const WbKey *keys;
+
+	if (UNLIKELY(run->pool->folios.reads_disk))
+		wb_run_fetch(run, start, start + 1);
+	keys = wb_run_at(run, start);
+	if (keys == NULL)
+		return pool_failure(run->pool);
+	while (place > 0 && !wb_precedes(wb_stored_key(&keys[place - 1]), key))
+		place--;
+	while (place < count && wb_precedes(wb_stored_key(&keys[place]), key))
+		place++;
+	*position = start + place;
+	return POOL_OK;
+}
+
+/*
+ * The groups from "*group" on begin with the key's hash or a greater one.  Moves past those that
+ * begin with a lesser tail of that hash, as when one key has many rows.
+ */
+static PoolStatus
+pass_lesser_tails(const WbRun *run, WbKey key, uint32_t *group)
+{
+	uint32_t high = key.hash == UINT64_MAX ? wb_run_groups(run->head)
+										   : groups_below(run, key.hash + 1, *group);
+
+	while (*group < high)
+	{
+		uint32_t middle = *group + (high - *group) / 2;
+		WbKey first;
+
+		POOL_TRY(wb_run_key(run, middle * WB_GROUP_KEYS, &first));
+		if (wb_precedes(first, key))
+			*group = middle + 1;
+		else
+			high = middle;
+	}
+	return POOL_OK;
+}
+
+PoolStatus
+wb_run_seek(const WbRun *run, WbKey key, uint32_t *position)
+{
+	const WbRunHead *head = run->head;
+	uint32_t group;
+
+	*position = wb_precedes(head->greatest, key) ? run->end : run->first;
+	if (*position == run->end || !wb_precedes(head->least, key))
+		return POOL_OK;
+	group = groups_below(run, key.hash,
+						 interpolate(key.hash, head->least.hash, head->greatest.hash, wb_run_groups(head)));
+	if (key.tail != 0)
+		POOL_TRY(pass_lesser_tails(run, key, &group));
+	if (group > 0)
+		POOL_TRY(seek_in_group(run, group - 1, key, position));
+	if (*position < run->first || *position > run->end)
+		*position = *position < run->first ? run->first : run->end;
+	return POOL_OK;
+}
