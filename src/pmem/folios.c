@@ -42,7 +42,9 @@ count_faults(void)
 	struct rusage usage = {0};
 
 	(void) getrusage(RUSAGE_THREAD, &usage);
-	return (FaultCounts){.all = usage.ru_minflt + usage.ru_majflt, .from_disk = usage.ru_majflt, .blocks_read = usage.ru_inblock};
+	return (FaultCounts){.all = usage.ru_minflt + usage.ru_majflt,
+						 .from_disk = usage.ru_majflt,
+						 .blocks_read = usage.ru_inblock};
 }
 
 /* Maps the page.  A writer may be changing it, but the value is not used. */
@@ -107,7 +109,8 @@ weigh_faults(Pool *pool)
 	bool is_suspicious = now.from_disk != watch->faults.from_disk ||
 						 (!watch->has_written && now.all - watch->faults.all >= SUSPICIOUS_FAULTS);
 
-	watch->reads_disk = now.from_disk != watch->faults.from_disk || now.blocks_read != watch->faults.blocks_read;
+	watch->reads_disk =
+		now.from_disk != watch->faults.from_disk || now.blocks_read != watch->faults.blocks_read;
 	watch->faults.blocks_read = now.blocks_read;
 	if (is_suspicious)
 		folios_suspect(pool, FOLIO_GLANCE);

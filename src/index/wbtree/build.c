@@ -55,7 +55,8 @@ close_leaf(WbBuilder *builder)
 	WbRun run;
 
 	leaf->list_count = 1;
-	POOL_TRY(wb_run_write(builder->index, BLOCK_ADDS, 0, builder->keys, builder->count, leaf->lists));
+	POOL_TRY(
+		wb_run_write(builder->index, BLOCK_ADDS, 0, builder->keys, builder->count, leaf->lists));
 	POOL_TRY(wb_run_open(builder->index->pool, leaf->lists, &run));
 	builder->totals.entries += builder->count;
 	builder->totals.summary_bytes += wb_run_summary_size(&run);
@@ -71,7 +72,8 @@ wbtree_build_add(WbBuilder *builder, const IndexEntry *entry)
 	if (!wb_precedes(builder->last, key))
 		return pool_fail(builder->index->pool, POOL_REJECTED, "a build's entries are out of order");
 	builder->keys[builder->count++] = builder->last = key;
-	return builder->count < wb_filled_leaf_keys(wb_shape(builder->index)) ? POOL_OK : close_leaf(builder);
+	return builder->count < wb_filled_leaf_keys(wb_shape(builder->index)) ? POOL_OK
+																		  : close_leaf(builder);
 }
 
 static PoolStatus

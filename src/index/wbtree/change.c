@@ -70,7 +70,8 @@ gather_list(const WbRun *run, WbMerge *merge)
 
 		if (stored == NULL)
 			return pool_failure(run->pool);
-		merge->count += wb_copy_live(stored, wb_stretch(at, run->end), merge->gathered + merge->count);
+		merge->count +=
+			wb_copy_live(stored, wb_stretch(at, run->end), merge->gathered + merge->count);
 	}
 	return POOL_OK;
 }

@@ -22,7 +22,8 @@ STORED_SIZE(WbFilterLine, CACHE_LINE);
 static inline uint32_t
 wb_filter_lines(uint32_t hashes)
 {
-	return (uint32_t) ((uint64_t) hashes * WB_FILTER_BITS_PER_HASH / (UINT64_C(8) * CACHE_LINE)) + 1;
+	return (uint32_t) ((uint64_t) hashes * WB_FILTER_BITS_PER_HASH / (UINT64_C(8) * CACHE_LINE)) +
+		   1;
 }
 
 /* The hashes of a run share their high bits, so those alone must not choose the line. */

@@ -4,7 +4,8 @@
  *
  *   one full buffer       a worker should come; but a small tree is not worth a worker
  *   two                   no worker keeps up, so the writers should take a step now and then
- *   more than four        writers who cannot take a step should sleep, the longer the more there are
+ *   more than four        writers who cannot take a step should sleep, the longer the more there
+ * are
  */
 #include "index/wbtree/operations.h"
 

@@ -211,7 +211,8 @@ wb_merge_sort(WbMerge *merge)
 		sorted[places[(keys[i].hash - buckets.least) >> buckets.shift]++] = keys[i];
 
 	/* Each place is now the end of its bucket. */
-	for (uint32_t bucket = 0, start = 0; has_crowd && bucket < buckets.count; start = places[bucket++])
+	for (uint32_t bucket = 0, start = 0; has_crowd && bucket < buckets.count;
+		 start = places[bucket++])
 		if (places[bucket] - start > INSERTION_SORT_LIMIT)
 			wb_sort_part(sorted + start, places[bucket] - start, 0, UINT32_MAX);
 	insertion_sort(sorted, count);

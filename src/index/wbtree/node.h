@@ -23,13 +23,14 @@ typedef enum WbNeed
 {
 	WB_NEEDS_NOTHING,
 	WB_NEEDS_WORK_BELOW,
-	WB_IS_DUE,      /* the node itself should spill or split */
-	WB_IS_OVERFULL  /* and must, before its parent spills again */
+	WB_IS_DUE,     /* the node itself should spill or split */
+	WB_IS_OVERFULL /* and must, before its parent spills again */
 } WbNeed;
 
 typedef struct WbChild
 {
-	WbKey least; /* that the subtree may hold; ignored in the first child, which has no such bound */
+	WbKey
+		least; /* that the subtree may hold; ignored in the first child, which has no such bound */
 	uint32_t unit;
 	uint32_t need; /* wb_node_need() of the child */
 } WbChild;
@@ -94,7 +95,8 @@ extern WbNeed wb_node_need(const WbShape *shape, const WbNode *node);
 /* The first of the children whose need is greatest.  The node must have children. */
 extern uint32_t wb_neediest_slot(const WbNode *node);
 
-/* Writes a private node to a new block, and fills in all of "child" but its key.  It does not fence. */
+/* Writes a private node to a new block, and fills in all of "child" but its key.  It does not
+ * fence. */
 extern PoolStatus wb_node_write(const PoolIndex *index, BlockPurpose purpose, const WbNode *node,
 								WbChild *child);
 

@@ -14,7 +14,8 @@ extern PoolStatus wb_sweep(PoolIndex *index, IndexSweep *sweep);
 extern PoolStatus wb_recover(PoolIndex *index, PoolMarks *marks);
 extern PoolStatus wb_verify(PoolIndex *index, PoolMarks *marks, EntryVisitor visit, void *context);
 
-/* Looks for a live entry in the lists of a version.  If there is one, gives its run and position. */
+/* Looks for a live entry in the lists of a version.  If there is one, gives its run and position.
+ */
 extern PoolStatus wb_find_in_lists(Pool *pool, const WbNode *top, WbKey key, WbRun *run,
 								   uint32_t *position, bool *found);
 

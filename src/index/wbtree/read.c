@@ -54,7 +54,8 @@ search_list(Search *search, const WbList *list)
 	POOL_TRY(wb_run_seek(&run, search->least, &position));
 
 	/* The offset index can show that a group has nothing for us, which may spare a read. */
-	while (position < run.end && run.first_hashes[position / WB_GROUP_KEYS] <= search->greatest.hash)
+	while (position < run.end &&
+		   run.first_hashes[position / WB_GROUP_KEYS] <= search->greatest.hash)
 	{
 		const WbKey *stored = wb_run_at(&run, position);
 		uint32_t count = wb_stretch(position, run.end);
@@ -190,7 +191,8 @@ wb_find_in_lists(Pool *pool, const WbNode *top, WbKey key, WbRun *run, uint32_t 
 				 bool *found)
 {
 	*found = false;
-	for (const WbNode *node = top; node != NULL; node = wb_child_node(pool, node, wb_slot_of(node, key)))
+	for (const WbNode *node = top; node != NULL;
+		 node = wb_child_node(pool, node, wb_slot_of(node, key)))
 	{
 		for (uint32_t i = 0; i < node->list_count && !*found; i++)
 			POOL_TRY(find_in_list(pool, &node->lists[i], key, run, position, found));

@@ -50,10 +50,10 @@ wb_run_summary_size(const WbRun *run)
 static bool
 is_list_of(const WbList *list, const WbRunHead *head)
 {
-	return head->count <= WB_MAX_RUN_KEYS &&
-		   head->extent_shift <= MAX_EXTENT_SHIFT && head->filter_lines > 0 &&
-		   head->filter_lines <= head->count && list->filter_lines == head->filter_lines &&
-		   list->count > 0 && (uint64_t) list->first + list->count <= head->count;
+	return head->count <= WB_MAX_RUN_KEYS && head->extent_shift <= MAX_EXTENT_SHIFT &&
+		   head->filter_lines > 0 && head->filter_lines <= head->count &&
+		   list->filter_lines == head->filter_lines && list->count > 0 &&
+		   (uint64_t) list->first + list->count <= head->count;
 }
 
 PoolStatus
@@ -187,7 +187,8 @@ wb_run_write(const PoolIndex *index, BlockPurpose purpose, uint32_t level, const
 
 		if (status == POOL_OK)
 			continue;
-		POOL_TRY(free_blocks(&(WbRun){.pool = pool, .head = &head, .extents = extents, .unit = unit}, i));
+		POOL_TRY(free_blocks(
+			&(WbRun){.pool = pool, .head = &head, .extents = extents, .unit = unit}, i));
 		return status;
 	}
 	write_summary(summary, &head, keys);

@@ -55,7 +55,8 @@ seek_in_group(const WbRun *run, uint32_t group, WbKey key, uint32_t *position)
 	const WbRunHead *head = run->head;
 	uint32_t start = group * WB_GROUP_KEYS;
 	uint32_t count = wb_stretch(start, head->count);
-	uint64_t most = start + count < head->count ? run->first_hashes[group + 1] : head->greatest.hash;
+	uint64_t most =
+		start + count < head->count ? run->first_hashes[group + 1] : head->greatest.hash;
 	uint32_t place = interpolate(key.hash, run->first_hashes[group], most, count);
 	const WbKey *keys;
 
@@ -79,8 +80,8 @@ seek_in_group(const WbRun *run, uint32_t group, WbKey key, uint32_t *position)
 static PoolStatus
 pass_lesser_tails(const WbRun *run, WbKey key, uint32_t *group)
 {
-	uint32_t high = key.hash == UINT64_MAX ? wb_run_groups(run->head)
-										   : groups_below(run, key.hash + 1, *group);
+	uint32_t high =
+		key.hash == UINT64_MAX ? wb_run_groups(run->head) : groups_below(run, key.hash + 1, *group);
 
 	while (*group < high)
 	{
@@ -105,8 +106,9 @@ wb_run_seek(const WbRun *run, WbKey key, uint32_t *position)
 	*position = wb_precedes(head->greatest, key) ? run->end : run->first;
 	if (*position == run->end || !wb_precedes(head->least, key))
 		return POOL_OK;
-	group = groups_below(run, key.hash,
-						 interpolate(key.hash, head->least.hash, head->greatest.hash, wb_run_groups(head)));
+	group = groups_below(
+		run, key.hash,
+		interpolate(key.hash, head->least.hash, head->greatest.hash, wb_run_groups(head)));
 	if (key.tail != 0)
 		POOL_TRY(pass_lesser_tails(run, key, &group));
 	if (group > 0)

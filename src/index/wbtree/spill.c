@@ -43,7 +43,8 @@ deal_to_children(WbChange *change, const WbKey *keys, uint32_t count)
 	{
 		list.count = count - list.first;
 		if (slot + 1 < node->child_count)
-			list.count = wb_keys_before(keys + list.first, list.count, node->children[slot + 1].least);
+			list.count =
+				wb_keys_before(keys + list.first, list.count, node->children[slot + 1].least);
 		POOL_TRY(give_list(change, node, slot, &list));
 	}
 	return POOL_OK;

@@ -5,8 +5,8 @@
  * is dead and the pool has room.  Dead entries above the leaves go with their node's next spill.
  *
  * No tidy() runs beside a sweep, so the sweep itself spills what inserts add meanwhile.  That loses
- * no entry from its sight.  It begins with the root buffers, and then takes the ranges of the leaves
- * in order, each in all the lists on its path.  A spill only moves an entry down its path.
+ * no entry from its sight.  It begins with the root buffers, and then takes the ranges of the
+ * leaves in order, each in all the lists on its path.  A spill only moves an entry down its path.
  */
 #include "index/wbtree/operations.h"
 
@@ -62,8 +62,8 @@ sweep_buffer(void *context, const WbBuffer *buffer)
 	uint32_t count = wb_buffer_count(buffer);
 
 	for (uint32_t at = 0; at < count; at += wb_stretch(at, count))
-		POOL_TRY(sweep_entries(sweeper, &buffer->keys[at], wb_buffer_offset(buffer, &buffer->keys[at]),
-							   wb_stretch(at, count)));
+		POOL_TRY(sweep_entries(sweeper, &buffer->keys[at],
+							   wb_buffer_offset(buffer, &buffer->keys[at]), wb_stretch(at, count)));
 	sweep_pause(sweeper->sweep, sweeper->pool);
 	return POOL_OK;
 }
@@ -115,7 +115,8 @@ fits_with_sibling(Sweeper *sweeper, uint64_t live, bool *fits)
 	*fits = false;
 	if (path->slots[path->depth] == 0)
 		return POOL_OK;
-	sibling = wb_child_node(sweeper->pool, &path->nodes[path->depth - 1], path->slots[path->depth] - 1);
+	sibling =
+		wb_child_node(sweeper->pool, &path->nodes[path->depth - 1], path->slots[path->depth] - 1);
 	if (sibling == NULL)
 		return pool_failure(sweeper->pool);
 	*fits = wb_node_keys(sibling) + live <= wb_filled_leaf_keys(sweeper->change.shape);

@@ -61,7 +61,8 @@ descend_and_step(WbChange *change, bool spills_buffer)
 	for (;;)
 	{
 		const WbNode *node = wb_path_end(path);
-		bool is_due = path->depth == 0 ? spills_buffer : wb_node_need(change->shape, node) >= WB_IS_DUE;
+		bool is_due =
+			path->depth == 0 ? spills_buffer : wb_node_need(change->shape, node) >= WB_IS_DUE;
 		uint32_t slot = wb_neediest_slot(node);
 		uint32_t need = node->child_count > 0 ? node->children[slot].need : WB_NEEDS_NOTHING;
 

@@ -43,17 +43,21 @@ verify_buffer(const Marker *marker, const WbBuffer *buffer)
 	POOL_TRY(require(marker, count <= buffer->capacity, buffer->unit, "too many entries"));
 	for (uint32_t i = 0; i < count; i++)
 	{
-		POOL_TRY(require(marker, has_row(&buffer->keys[i]), buffer->unit, "an entry without a row"));
+		POOL_TRY(
+			require(marker, has_row(&buffer->keys[i]), buffer->unit, "an entry without a row"));
 		unchained += !wb_is_dead(&buffer->keys[i]);
 	}
-	for (_Atomic WbLink *chain = buffer->chains; chain < buffer->chains + buffer->chain_count; chain++)
+	for (_Atomic WbLink *chain = buffer->chains; chain < buffer->chains + buffer->chain_count;
+		 chain++)
 	{
 		WbLink link = *chain;
 
-		for (uint32_t bound = count; link != 0; link = (WbLink) (buffer->keys[bound].tail >> WB_LINK_SHIFT))
+		for (uint32_t bound = count; link != 0;
+			 link = (WbLink) (buffer->keys[bound].tail >> WB_LINK_SHIFT))
 		{
-			POOL_TRY(require(marker, link <= bound && wb_chain_of(buffer, buffer->keys[link - 1].hash) == chain,
-							 buffer->unit, "a wrong link in a chain"));
+			POOL_TRY(require(
+				marker, link <= bound && wb_chain_of(buffer, buffer->keys[link - 1].hash) == chain,
+				buffer->unit, "a wrong link in a chain"));
 			bound = link - 1U;
 			unchained -= !wb_is_dead(&buffer->keys[bound]);
 		}
@@ -91,7 +95,9 @@ verify_group(const Marker *marker, const WbRun *run, uint32_t start, WbKey *last
 		WbFilterLine pattern = wb_filter_pattern(key.hash);
 		uint32_t line = wb_filter_line_of(key.hash, run->head->filter_lines);
 
-		POOL_TRY(require(marker, has_row(&key) && (start + i == 0 ? wb_equal(*last, key) : wb_precedes(*last, key)),
+		POOL_TRY(require(marker,
+						 has_row(&key) &&
+							 (start + i == 0 ? wb_equal(*last, key) : wb_precedes(*last, key)),
 						 run->unit, "entries out of order"));
 		POOL_TRY(require(marker, wb_filter_passes(&filter[line], &pattern), run->unit,
 						 "a filter that hides an entry"));
@@ -121,8 +127,9 @@ verify_list(const Marker *marker, const WbRun *run, WbPath *path)
 
 	POOL_TRY(wb_run_key(run, run->first, &first));
 	POOL_TRY(wb_run_key(run, run->end - 1, &last));
-	return require(marker, run->head->level == wb_path_end(path)->level && !wb_precedes(first, range.least) &&
-					   wb_precedes(last, range.bound),
+	return require(marker,
+				   run->head->level == wb_path_end(path)->level &&
+					   !wb_precedes(first, range.least) && wb_precedes(last, range.bound),
 				   path->units[path->depth], "a list that belongs to another node");
 }
 
@@ -151,11 +158,14 @@ verify_node(const Marker *marker, WbPath *path)
 	uint32_t unit = path->units[path->depth];
 	WbRange range = wb_path_range(path);
 
-	POOL_TRY(require(marker, wb_precedes(range.least, range.bound) && range.least.tail <= WB_LAST_TAIL,
+	POOL_TRY(require(marker,
+					 wb_precedes(range.least, range.bound) && range.least.tail <= WB_LAST_TAIL,
 					 unit, "an impossible range"));
 	if (path->depth == 0)
-		return require(marker, node->list_count == 0 && node->age == 0, unit, "lists, but is the top");
-	return require(marker, path->nodes[path->depth - 1].children[path->slots[path->depth]].need ==
+		return require(marker, node->list_count == 0 && node->age == 0, unit,
+					   "lists, but is the top");
+	return require(marker,
+				   path->nodes[path->depth - 1].children[path->slots[path->depth]].need ==
 					   wb_node_need(wb_shape(marker->index), node),
 				   unit, "another need than its parent says");
 }
@@ -188,7 +198,8 @@ mark_all(const PoolIndex *index, PoolMarks *marks, bool verifies)
 	status = wb_visit_nodes(index->pool, mark_node, &marker);
 	marks_end(&marker.runs);
 	POOL_TRY(status);
-	return require(&marker, marker.found.entries == marker.claimed.entries &&
+	return require(&marker,
+				   marker.found.entries == marker.claimed.entries &&
 					   marker.found.summary_bytes == marker.claimed.summary_bytes,
 				   (uint32_t) pool_root(index->pool, WB_ROOT_TOP), "wrong totals");
 }
