@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 
 #include "agg/plan/hooks.h"
+#include "am/backlog.h"
 #include "am/hooks/lifecycle.h"
 #include "am/hooks/on_conflict.h"
 #include "am/log/batch.h"
@@ -54,6 +55,7 @@ _PG_init(void)
 	lifecycle_init();
 	on_conflict_init();
 	scan_hold_init();
+	backlog_init();
 	planner_init();
 	b3tree_row_paths_init();
 	b3tree_row_members_init();

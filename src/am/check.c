@@ -219,6 +219,7 @@ run_check(Relation heap, Relation index, bool checks_uniqueness)
 		.max_capacity = (size_t) maintenance_work_mem * 1024 / sizeof(SeenEntry),
 	};
 
+	handle_settle(check.handle);
 	maintenance_lock(index);
 	if (trust_require_afresh(check.handle, index) != VERDICT_READY)
 		make_ready(check.handle, index);

@@ -5,7 +5,7 @@
  * The entry goes into the pool, and then into the log, both in one epoch.  So an entry that the
  * pool refuses is never logged, and whoever has drained the pool finds in the log all that it has
  * of live rows.  While the pool is not ready, the log alone gets the entry, and the writer does not
- * wait.
+ * wait.  A statement that adds many rows may take these steps for many at a time; see backlog.h.
  */
 #include "postgres.h"
 
@@ -14,6 +14,7 @@
 #include "storage/predicate.h"
 #include "utils/memutils.h"
 
+#include "am/backlog.h"
 #include "am/insert.h"
 #include "am/log/metapage.h"
 #include "am/pools/handle.h"
@@ -21,12 +22,17 @@
 #include "am/unique.h"
 #include "am/workers/tidier.h"
 
+/* A statement with fewer rows would gain less from a backlog than it takes to make one. */
+#define ROWS_BEFORE_BACKLOG 16
+
 /* What one statement keeps for one index, in IndexInfo.ii_AmCache. */
 typedef struct StatementState
 {
 	MemoryContext row_memory;
+	uint64 rows;
 	uint64 bytes; /* of the entries that it has added */
 	LogWriter writer;
+	Backlog *backlog; /* or NULL */
 } StatementState;
 
 /*
@@ -34,30 +40,38 @@ typedef struct StatementState
  * no pool compares the key now, or else every later load of the log would.
  */
 static void
-require_comparable(const Insertion *insertion)
+require_comparable(const IndexHandle *handle, const IndexEntry *entries, uint32 count)
 {
 	SortOrder room;
-	const SortOrder *order = handle_sort_order(insertion->handle, &room);
+	const SortOrder *order = handle_sort_order(handle, &room);
 
-	if (order != NULL)
-		sorts_before(order, &insertion->entry, &insertion->entry);
+	for (uint32 i = 0; order != NULL && i < count; i++)
+		sorts_before(order, &entries[i], &entries[i]);
 }
 
-PoolStatus
-insertion_apply(Insertion *insertion)
+static inline PoolStatus
+apply_entries(const Insertion *insertion, const IndexEntry *entries, uint32 count)
 {
 	IndexHandle *handle = insertion->handle;
+	const IndexOps *ops = handle->method->ops;
 
 	Assert(handle_in_epoch(handle));
 	if (likely(handle->mode >= MODE_JOINING))
 	{
 		handle_note_write(handle);
-		POOL_TRY(handle->method->ops->insert(&handle->index, &insertion->entry));
+		POOL_TRY(count == 1 ? ops->insert(&handle->index, entries)
+							: ops->insert_many(&handle->index, entries, count));
 	}
 	else
-		require_comparable(insertion);
-	log_write(insertion->writer, insertion->index, &insertion->entry);
+		require_comparable(handle, entries, count);
+	log_write(insertion->writer, insertion->index, entries, count);
 	return POOL_OK;
+}
+
+PoolStatus
+insertion_apply(Insertion *insertion)
+{
+	return apply_entries(insertion, &insertion->entry, 1);
 }
 
 /* Only a pool that has all entries can tell whether a body of another size is allowed. */
@@ -90,12 +104,19 @@ begin_insertion(const Insertion *insertion)
 	}
 }
 
-void
-insertion_run(Insertion *insertion)
+static void
+run_entries(const Insertion *insertion, const IndexEntry *entries, uint32 count)
 {
 	do
 		begin_insertion(insertion);
-	while (!handle_try_end(insertion->handle, insertion->index, insertion_apply(insertion)));
+	while (!handle_try_end(insertion->handle, insertion->index,
+						   apply_entries(insertion, entries, count)));
+}
+
+void
+insertion_run(Insertion *insertion)
+{
+	run_entries(insertion, &insertion->entry, 1);
 }
 
 void
@@ -128,6 +149,18 @@ state_of_statement(IndexHandle *handle, IndexInfo *info)
 	return state;
 }
 
+static void
+add_backlog(void *context, Relation index, const IndexEntry *entries, uint32 count)
+{
+	StatementState *statement = context;
+	Insertion insertion = {
+		.handle = handle_get(index), .index = index, .writer = &statement->writer};
+
+	run_entries(&insertion, entries, count);
+	if (tidier_is_wanted(insertion.handle))
+		tidier_keep_up(insertion.handle, index, statement->bytes);
+}
+
 bool
 adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Relation heap,
 			   IndexUniqueCheck check, bool unchanged, IndexInfo *info)
@@ -146,9 +179,12 @@ adapter_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Rel
 	handle_encode(handle, index, values, isnull, tid, &insertion.entry);
 	statement->bytes += sizeof(RowId) + insertion.entry.size;
 	log_writer_prepare(&statement->writer, index);
+	if (unlikely(++statement->rows == ROWS_BEFORE_BACKLOG))
+		statement->backlog = backlog_begin(index, info, add_backlog, statement);
 	if (check != UNIQUE_CHECK_NO)
 		is_unique = unique_insert(&insertion, check);
-	else
+	else if (statement->backlog == NULL ||
+			 !backlog_add(statement->backlog, index, &insertion.entry))
 		insertion_run(&insertion);
 
 	/* Only now, since a scan that locked after an earlier check could have missed our entry. */

@@ -116,6 +116,12 @@ typedef struct IndexOps
 	PoolStatus (*insert)(PoolIndex *index, const IndexEntry *entry);
 
 	/*
+	 * Optional: insert() for each of several entries, but faster, because their waits for memory
+	 * overlap.  A failure may leave some of them in.
+	 */
+	PoolStatus (*insert_many)(PoolIndex *index, const IndexEntry *entries, uint32_t count);
+
+	/*
 	 * Removes the entries of up to MAX_DROPPED_AT_ONCE rows, as far as that is cheap.  It may leave
 	 * any of them, as when a split gets in its way.  The keys only say where to look.
 	 */

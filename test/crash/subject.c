@@ -37,7 +37,24 @@ PoolStatus
 subject_insert(const Subject *subject, PoolIndex *index, const IndexEntry *entry)
 {
 	enter_to_write(index->pool);
+
+	/* So that insert_many() meets damage and power cuts too. */
+	if (subject->ops->insert_many != NULL && entry->row % 2 == 0)
+		return test_leave(index->pool, subject->ops->insert_many(index, entry, 1));
 	return test_leave(index->pool, subject->ops->insert(index, entry));
+}
+
+PoolStatus
+subject_insert_many(const Subject *subject, PoolIndex *index, RowId first_row, uint32_t count)
+{
+	static uint64_t bodies[INSERTED_AT_ONCE][SUBJECT_BODY_WORDS];
+	IndexEntry entries[INSERTED_AT_ONCE];
+
+	CHECK(count <= INSERTED_AT_ONCE);
+	for (uint32_t i = 0; i < count; i++)
+		entries[i] = subject->entry(subject->shape, first_row + i, bodies[i]);
+	enter_to_write(index->pool);
+	return test_leave(index->pool, subject->ops->insert_many(index, entries, count));
 }
 
 PoolStatus

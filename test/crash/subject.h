@@ -8,6 +8,7 @@
 #include "support.h"
 
 #define SUBJECT_BODY_WORDS 512
+#define INSERTED_AT_ONCE 100
 
 typedef struct Subject
 {
@@ -44,6 +45,8 @@ extern int subject_count;
 /* Each of these runs one operation as the adapter would, epoch and all. */
 extern PoolStatus subject_build(const Subject *subject, PoolIndex *index, RowId last_row);
 extern PoolStatus subject_insert(const Subject *subject, PoolIndex *index, const IndexEntry *entry);
+extern PoolStatus subject_insert_many(const Subject *subject, PoolIndex *index, RowId first_row,
+									  uint32_t count);
 extern PoolStatus subject_tidy(const Subject *subject, PoolIndex *index);
 extern PoolStatus subject_search(const Subject *subject, PoolIndex *index, RowId row, bool *found);
 extern PoolStatus subject_contains(const Subject *subject, PoolIndex *index, RowId row,

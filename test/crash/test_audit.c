@@ -108,6 +108,31 @@ TEST(contains_refuses_another_key_of_the_same_row)
 	}
 }
 
+/* In a small structure, the entries of one call split the pages that the others have found. */
+TEST(many_entries_go_in_at_once)
+{
+	for (int i = 0; i < subject_count; i++)
+	{
+		Pool pool;
+		PoolIndex index = {.pool = &pool};
+
+		if (subjects[i]->ops->insert_many == NULL)
+			continue;
+		printf("# %s\n", subjects[i]->name);
+		roster_build(&roster, subjects[i], &index, 0);
+		while (roster.last_row < 2 * (RowId) subjects[i]->rows)
+		{
+			uint32_t count = (uint32_t) random_below(INSERTED_AT_ONCE + 1);
+
+			CHECK_OK(&pool, subject_insert_many(subjects[i], &index, roster.last_row + 1, count));
+			memset(roster.is_in + roster.last_row + 1, true, count);
+			roster.last_row += count;
+		}
+		CHECK_ROSTER(roster_check(&roster, &index));
+		pool_close(&pool);
+	}
+}
+
 /* A second process, which inserts while the walk is at an entry or has paused. */
 static struct
 {

@@ -204,32 +204,43 @@ log_writer_prepare(LogWriter *writer, Relation index)
 }
 
 static void
-write_singly(Relation index, const IndexEntry *entry)
+write_at_once(Relation index, const IndexEntry *entries, uint32 count, uint32 size)
 {
-	Chunk chunk = chunk_begin(CHUNK_ENTRIES, palloc(chunk_size_for(entry)), chunk_size_for(entry));
+	Chunk chunk = chunk_begin(CHUNK_ENTRIES, palloc(size), size);
 
-	chunk_add(&chunk, entry, true);
+	for (uint32 i = 0; i < count; i++)
+		chunk_add(&chunk, &entries[i], true);
 	log_append(index, LOG_TAIL, &chunk);
 	pfree(chunk.bytes);
 }
 
 void
-log_write(LogWriter *writer, Relation index, const IndexEntry *entry)
+log_write(LogWriter *writer, Relation index, const IndexEntry *entries, uint32 count)
 {
+	uint32 size = 0;
+	uint32 largest = 0;
 	Batch *batch;
 	LWLock *lock;
 
-	if (writer->batch == NULL || chunk_size_for(entry) > BATCH_SIZE)
+	for (uint32 i = 0; i < count; i++)
 	{
-		write_singly(index, entry);
+		size += chunk_size_for(&entries[i]);
+		largest = Max(largest, chunk_size_for(&entries[i]));
+	}
+	if (writer->batch == NULL || largest > BATCH_SIZE)
+	{
+		write_at_once(index, entries, count, size);
 		writer->unbatched++;
 		return;
 	}
 	batch = writer->batch->batch;
 	lock = lock_batch(batch);
-	if (!chunk_has_room(&batch->chunk, entry))
-		log_append(index, LOG_TAIL, &batch->chunk);
-	chunk_add(&batch->chunk, entry, true);
+	for (uint32 i = 0; i < count; i++)
+	{
+		if (!chunk_has_room(&batch->chunk, &entries[i]))
+			log_append(index, LOG_TAIL, &batch->chunk);
+		chunk_add(&batch->chunk, &entries[i], true);
+	}
 	LWLockRelease(lock);
 }
 

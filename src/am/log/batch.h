@@ -20,7 +20,7 @@
 typedef struct LogWriter
 {
 	MemoryContextCallback at_end;
-	uint32 unbatched;       /* entries that it has logged singly */
+	uint32 unbatched;       /* chunks that it has logged without a batch */
 	struct OwnBatch *batch; /* or NULL */
 } LogWriter;
 
@@ -32,7 +32,9 @@ extern void log_writer_begin(LogWriter *writer, MemoryContext statement);
 
 /* Call before each entry, outside any epoch.  It takes a batch once that will pay. */
 extern void log_writer_prepare(LogWriter *writer, Relation index);
-extern void log_write(LogWriter *writer, Relation index, const IndexEntry *entry);
+
+/* The entries must fit one chunk. */
+extern void log_write(LogWriter *writer, Relation index, const IndexEntry *entries, uint32 count);
 
 /* Logs what the batches of all processes hold for an index. */
 extern void log_batches_flush(Relation index);

@@ -17,6 +17,12 @@
 #include "am/pools/pool_notes.h"
 #include "common/shared.h"
 
+/* Entries that a running statement has yet to add to the index; see am/backlog.h. */
+typedef struct Deferred
+{
+	void (*settle)(struct Deferred *deferred);
+} Deferred;
+
 struct IndexHandle
 {
 	PoolName name; /* the hash key */
@@ -31,6 +37,7 @@ struct IndexHandle
 	uint64 releases_followed; /* LogState.releases, as of the last follow_log() */
 	File temporary_file;      /* the pool of a temporary index, or zero */
 	bool building;            /* this backend is building the pool, and has mapped the draft */
+	Deferred *deferred;       /* or NULL */
 	MemoryContext memory;
 };
 
@@ -108,6 +115,14 @@ extern void handle_begin(IndexHandle *handle, Relation index);
  * pmaccel.clean_after counts, and applies pmaccel.always_flush.
  */
 extern void handle_note_write(IndexHandle *handle);
+
+/* Call outside any epoch, before reading the index. */
+static inline void
+handle_settle(IndexHandle *handle)
+{
+	if (unlikely(handle->deferred != NULL))
+		handle->deferred->settle(handle->deferred);
+}
 
 /* Is the pool as this backend last found it, and was it ready then? */
 static inline bool

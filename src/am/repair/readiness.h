@@ -25,10 +25,11 @@ make_current(IndexHandle *handle, Relation index)
 		make_ready(handle, index);
 }
 
-/* Enters an epoch on a ready pool.  Leave it with handle_end(). */
+/* Enters an epoch on a ready pool that has all this backend's entries.  Leave by handle_end(). */
 static inline void
 handle_begin_read(IndexHandle *handle, Relation index)
 {
+	handle_settle(handle);
 	while (unlikely(!handle_try_begin(handle, index)))
 		make_ready(handle, index);
 }

@@ -6,6 +6,7 @@
 const IndexOps b3tree_ops = {
 	.kind = INDEX_B3TREE,
 	.insert = b3tree_insert,
+	.insert_many = b3tree_insert_many,
 	.drop = b3tree_drop,
 	.contains = b3tree_contains,
 	.walk = b3tree_walk,

@@ -34,6 +34,13 @@ extern PoolStatus path_find(const Tree *tree, const B3Place *place, int level, P
  */
 extern PoolStatus path_find_for_insert(const Tree *tree, const B3Place *place, Path *path);
 
+/* About as many misses as a core can have under way. */
+#define B3_INSERTS_TOGETHER 32
+
+/* The same for several places, whose waits for memory overlap. */
+extern PoolStatus paths_find_for_inserts(const Tree *tree, const B3Place *places, uint32_t count,
+										 Path *paths);
+
 /* The separator after the path's page of a level, unless that page is the last. */
 extern PoolStatus path_bound(const Tree *tree, const Path *path, int level, B3Key *bound,
 							 bool *bounded);

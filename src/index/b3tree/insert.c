@@ -134,14 +134,14 @@ typedef struct Attempt
 	Trail *trail;
 	uint64_t commits;
 	bool done;
-	Path path;
+	Path *path;
 } Attempt;
 
 static PoolStatus
 insert_locked(Attempt *attempt)
 {
 	const Tree *tree = attempt->tree;
-	const Path *path = &attempt->path;
+	const Path *path = attempt->path;
 	Page *leaf = path->steps[0].page;
 	uint32_t used = page_used(tree, leaf);
 	Hook hook;
@@ -185,41 +185,109 @@ insert_on_trail(const Tree *tree, Trail *trail, const B3Place *place, const B3Ke
 	return fits;
 }
 
+static ALWAYS_INLINE PoolStatus
+find_leaf(Attempt *attempt)
+{
+	const Tree *tree = attempt->tree;
+	const Page *leaf;
+	uint32_t used;
+
+	attempt->commits = commits_seen(tree);
+	POOL_TRY(path_find_for_insert(tree, attempt->place, attempt->path));
+	leaf = attempt->path->steps[0].page;
+	used = page_used(tree, leaf);
+	leaf_prefetch_nodes(leaf, run_head(leaf)->end, used);
+	__builtin_prefetch((const char *) leaf + used, 1);
+	return POOL_OK;
+}
+
+/* A path that was found earlier in this epoch may be stale, as any may by the time of the lock. */
+static PoolStatus
+insert_key(Attempt *attempt, bool has_path)
+{
+	const Tree *tree = attempt->tree;
+	Trail *trail = attempt->trail;
+	Link retired = 0;
+
+	if (b3_body_size(attempt->key->body) > B3_MAX_BODY(tree->page_size))
+		return pool_fail(tree->pool, POOL_REJECTED, "the key is too long for a page");
+	attempt->done = trail->lives > 0 && insert_on_trail(tree, trail, attempt->place, attempt->key);
+	trail->hits = trail->hits << 1 | attempt->done;
+	for (; !attempt->done; has_path = false)
+	{
+		const PathStep *leaf = &attempt->path->steps[0];
+		PoolStatus status;
+
+		if (!has_path)
+			POOL_TRY(find_leaf(attempt));
+		await_durable_links(tree);
+		pool_lock(tree->pool, POOL_LOCK_PAGE, link_offset(leaf->link));
+		status = insert_locked(attempt);
+		pool_unlock(tree->pool, POOL_LOCK_PAGE, link_offset(leaf->link));
+		POOL_TRY(status);
+		if (!attempt->done)
+			POOL_TRY(path_note_retired(tree, attempt->path, 0, &retired));
+	}
+	return POOL_OK;
+}
+
 PoolStatus
 b3tree_insert(PoolIndex *index, const IndexEntry *entry)
 {
 	Tree tree = tree_of(index);
 	B3Key key = b3_key_of(entry);
 	B3Place place = b3_place_after(tree.shape, &key);
-	Link retired = 0;
-	Attempt attempt;
+	Path path;
+	Attempt attempt = {
+		.tree = &tree, .key = &key, .place = &place, .trail = trail_of(index), .path = &path};
 
 	CORE_ASSERT(pool_is_entered(index->pool));
-	if (entry->size > B3_MAX_BODY(tree.page_size))
-		return pool_fail(tree.pool, POOL_REJECTED, "the key is too long for a page");
-	attempt.tree = &tree;
-	attempt.key = &key;
-	attempt.place = &place;
-	attempt.trail = trail_of(index);
-	attempt.done = attempt.trail->lives > 0 && insert_on_trail(&tree, attempt.trail, &place, &key);
-	while (!attempt.done)
-	{
-		const PathStep *leaf = &attempt.path.steps[0];
-		PoolStatus status;
-		uint32_t used;
+	return insert_key(&attempt, false);
+}
 
-		attempt.commits = commits_seen(&tree);
-		POOL_TRY(path_find_for_insert(&tree, &place, &attempt.path));
-		used = page_used(&tree, leaf->page);
-		leaf_prefetch_nodes(leaf->page, run_head(leaf->page)->end, used);
-		__builtin_prefetch((const char *) leaf->page + used, 1);
-		await_durable_links(&tree);
-		pool_lock(tree.pool, POOL_LOCK_PAGE, link_offset(leaf->link));
-		status = insert_locked(&attempt);
-		pool_unlock(tree.pool, POOL_LOCK_PAGE, link_offset(leaf->link));
-		POOL_TRY(status);
-		if (!attempt.done)
-			POOL_TRY(path_note_retired(&tree, &attempt.path, 0, &retired));
+/* Where most keys follow the trail, a descent for each would be wasted. */
+static PoolStatus
+insert_together(PoolIndex *index, const IndexEntry *entries, uint32_t count)
+{
+	Tree tree = tree_of(index);
+	Trail *trail = trail_of(index);
+	bool descends = __builtin_popcount(trail->hits) < TRAIL_WORTHWHILE_HITS;
+	uint64_t commits = commits_seen(&tree);
+	B3Place places[B3_INSERTS_TOGETHER];
+	B3Key keys[B3_INSERTS_TOGETHER];
+	Path paths[B3_INSERTS_TOGETHER];
+
+	for (uint32_t i = 0; i < count; i++)
+	{
+		keys[i] = b3_key_of(&entries[i]);
+		places[i] = b3_place_after(tree.shape, &keys[i]);
+	}
+	if (descends)
+		POOL_TRY(paths_find_for_inserts(&tree, places, count, paths));
+	for (uint32_t i = 0; i < count; i++)
+	{
+		Attempt attempt = {.tree = &tree,
+						   .key = &keys[i],
+						   .place = &places[i],
+						   .trail = trail,
+						   .commits = commits,
+						   .path = &paths[descends ? i : 0]};
+
+		POOL_TRY(insert_key(&attempt, descends));
+	}
+	return POOL_OK;
+}
+
+PoolStatus
+b3tree_insert_many(PoolIndex *index, const IndexEntry *entries, uint32_t count)
+{
+	CORE_ASSERT(pool_is_entered(index->pool));
+	for (uint32_t first = 0; first < count; first += B3_INSERTS_TOGETHER)
+	{
+		uint32_t left = count - first;
+
+		POOL_TRY(insert_together(index, entries + first,
+								 left < B3_INSERTS_TOGETHER ? left : B3_INSERTS_TOGETHER));
 	}
 	return POOL_OK;
 }

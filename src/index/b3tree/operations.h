@@ -7,6 +7,7 @@
 #include "index/b3tree/change.h"
 
 extern PoolStatus b3tree_insert(PoolIndex *index, const IndexEntry *entry);
+extern PoolStatus b3tree_insert_many(PoolIndex *index, const IndexEntry *entries, uint32_t count);
 extern PoolStatus b3tree_drop(PoolIndex *index, const IndexEntry *entries, uint32_t count);
 extern PoolStatus b3tree_contains(PoolIndex *index, const IndexEntry *entry, bool *found);
 extern PoolStatus b3tree_walk(PoolIndex *index, EntryVisitor visit, void *context);

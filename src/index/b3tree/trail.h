@@ -13,10 +13,14 @@
 /* A trail outlasts so many keys that go elsewhere. */
 #define TRAIL_LIVES 3
 
+/* With so many of Trail.hits set, the next keys will mostly need no descent. */
+#define TRAIL_WORTHWHILE_HITS 12
+
 /* Lies in PoolIndex.memo.  All zeros is no trail. */
 typedef struct Trail
 {
 	uint32_t lives;
+	uint32_t hits; /* a bit for each of the latest inserts: did it find its place on the trail? */
 
 	/* While these two hold, no page has been replaced, so the leaf is still in the tree. */
 	uint64_t identity;

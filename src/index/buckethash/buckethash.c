@@ -6,6 +6,7 @@
 const IndexOps buckethash_ops = {
 	.kind = INDEX_BUCKETHASH,
 	.insert = buckethash_insert,
+	.insert_many = buckethash_insert_many,
 	.drop = buckethash_drop,
 	.contains = buckethash_contains,
 	.walk = buckethash_walk,

@@ -9,6 +9,9 @@
 /* ...and splits it if they are this many.  Beyond that, searches grow long. */
 #define SPLIT_THRESHOLD (BH_BUCKET_SLOTS * 7 / 8)
 
+/* buckethash_insert_many() asks for the buckets of so many entries before it inserts any. */
+#define INSERTS_TOGETHER 16
+
 /*
  * A writer follows the list only from under a bucket's lock.  A split keeps that lock until its
  * link is durable, so nothing is ever written to a bucket that a power cut could unlink.
@@ -102,6 +105,27 @@ buckethash_insert(PoolIndex *index, const IndexEntry *entry)
 		status = insert_locked(pool, &view, place, &done);
 		bh_unlock(pool, &view);
 		POOL_TRY(status);
+	}
+	return POOL_OK;
+}
+
+PoolStatus
+buckethash_insert_many(PoolIndex *index, const IndexEntry *entries, uint32_t count)
+{
+	for (uint32_t first = 0; first < count; first += INSERTS_TOGETHER)
+	{
+		uint32_t end = count - first < INSERTS_TOGETHER ? count : first + INSERTS_TOGETHER;
+
+		for (uint32_t i = first; i < end; i++)
+		{
+			BhPlace place = bh_place_of(&entries[i]);
+			BhView view;
+
+			POOL_TRY(bh_look_up(index->pool, place, &view));
+			bh_prefetch(view.bucket, bh_home_line(bh_key(place)));
+		}
+		for (uint32_t i = first; i < end; i++)
+			POOL_TRY(buckethash_insert(index, &entries[i]));
 	}
 	return POOL_OK;
 }

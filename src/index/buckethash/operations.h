@@ -7,6 +7,8 @@
 #include "index/buckethash/tables.h"
 
 extern PoolStatus buckethash_insert(PoolIndex *index, const IndexEntry *entry);
+extern PoolStatus buckethash_insert_many(PoolIndex *index, const IndexEntry *entries,
+										 uint32_t count);
 extern PoolStatus buckethash_drop(PoolIndex *index, const IndexEntry *entries, uint32_t count);
 extern PoolStatus buckethash_contains(PoolIndex *index, const IndexEntry *entry, bool *found);
 extern PoolStatus buckethash_walk(PoolIndex *index, EntryVisitor visit, void *context);

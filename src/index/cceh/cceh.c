@@ -6,6 +6,7 @@
 const IndexOps cceh_ops = {
 	.kind = INDEX_CCEH,
 	.insert = cceh_insert,
+	.insert_many = cceh_insert_many,
 	.drop = cceh_drop,
 	.contains = cceh_contains_entry,
 	.walk = cceh_walk,

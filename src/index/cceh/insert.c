@@ -17,6 +17,10 @@
 #define SPILLS_PER_RETRY 64
 #define LINKS_PER_SPILL 16
 
+/* cceh_insert_many() asks for an entry's buckets so many entries ahead, and its link twice as many.
+ */
+#define INSERTS_AHEAD 8
+
 /* A locked segment. */
 typedef struct Target
 {
@@ -196,4 +200,30 @@ cceh_insert(PoolIndex *index, const IndexEntry *entry)
 			POOL_TRY(status);
 	}
 	return pool_fail(index->pool, POOL_DAMAGED, "a segment stays full however often it splits");
+}
+
+PoolStatus
+cceh_insert_many(PoolIndex *index, const IndexEntry *entries, uint32_t count)
+{
+	Table table = table_of(index);
+
+	POOL_TRY(table_load(&table));
+	for (uint32_t i = 0; i < count + 2 * INSERTS_AHEAD; i++)
+	{
+		uint32_t near = i - INSERTS_AHEAD;
+		SegmentLink link;
+		Segment *segment;
+
+		if (i < count)
+			__builtin_prefetch(&table.directory->links[position_of(entries[i].prefix) >>
+													   (POSITION_BITS - table.depth)]);
+		if (near < count)
+		{
+			POOL_TRY(segment_find(&table, position_of(entries[near].prefix), &link, &segment));
+			segment_prefetch(&table, segment, entries[near].prefix);
+		}
+		if (i >= 2 * INSERTS_AHEAD)
+			POOL_TRY(cceh_insert(index, &entries[i - 2 * INSERTS_AHEAD]));
+	}
+	return POOL_OK;
 }

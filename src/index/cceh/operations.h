@@ -8,6 +8,7 @@
 #include "index/cceh/spill.h"
 
 extern PoolStatus cceh_insert(PoolIndex *index, const IndexEntry *entry);
+extern PoolStatus cceh_insert_many(PoolIndex *index, const IndexEntry *entries, uint32_t count);
 extern PoolStatus cceh_drop(PoolIndex *index, const IndexEntry *entries, uint32_t count);
 extern PoolStatus cceh_contains_entry(PoolIndex *index, const IndexEntry *entry, bool *found);
 extern PoolStatus cceh_walk(PoolIndex *index, EntryVisitor visit, void *context);
