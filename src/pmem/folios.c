@@ -33,6 +33,10 @@
 #define STEPS_PER_COUNT 64
 #define SUSPICIOUS_FAULTS 8
 
+/* So many calls of pool_fetch() that were not needed cost about what one page fault from disk does.
+ */
+#define DISK_MEMORY (1024 / STEPS_PER_COUNT)
+
 /* After so long, another process's sighting is no reason to be wary. */
 #define SIGHTING_SECONDS 60
 
@@ -80,7 +84,7 @@ folios_begin_watch(Pool *pool, int fd)
 	pool->folios.is_needed = pool->medium == POOL_MEDIUM_FILE &&
 							 (fstatfs(fd, &facts) != 0 || facts.f_type != TMPFS_MAGIC);
 	pool->folios.steps_left = STEPS_PER_COUNT;
-	pool->folios.reads_disk = pool->folios.is_needed;
+	pool->folios.disk_memory = pool->folios.is_needed;
 	folios_suspect(pool, FOLIO_GLANCE);
 }
 
@@ -109,8 +113,10 @@ weigh_faults(Pool *pool)
 	bool is_suspicious = now.from_disk != watch->faults.from_disk ||
 						 (!watch->has_written && now.all - watch->faults.all >= SUSPICIOUS_FAULTS);
 
-	watch->reads_disk =
-		now.from_disk != watch->faults.from_disk || now.blocks_read != watch->faults.blocks_read;
+	if (now.from_disk != watch->faults.from_disk || now.blocks_read != watch->faults.blocks_read)
+		watch->disk_memory = watch->is_needed ? DISK_MEMORY : 0;
+	else if (watch->disk_memory > 0)
+		watch->disk_memory--;
 	watch->faults.blocks_read = now.blocks_read;
 	if (is_suspicious)
 		folios_suspect(pool, FOLIO_GLANCE);

@@ -44,14 +44,14 @@ typedef struct FaultCounts
 /* One process's state for one pool. */
 typedef struct FolioWatch
 {
-	bool is_needed;                /* false where nothing is written back */
-	uint32_t wariness;             /* the ranges left to try */
-	uint32_t repeats;              /* ranges in the blocks of "recent" */
-	uint32_t steps_left;           /* until the next count of page faults */
-	uint32_t sighting;             /* the last PoolLive.large_folio_seen that we acted on */
-	bool has_written;              /* since the last count; the host sets this */
-	bool reads_disk;               /* as of the last count; pool_fetch() is then worth its price */
-	FaultCounts faults;            /* those that are accounted for */
+	bool is_needed;       /* false where nothing is written back */
+	uint32_t wariness;    /* the ranges left to try */
+	uint32_t repeats;     /* ranges in the blocks of "recent" */
+	uint32_t steps_left;  /* until the next count of page faults */
+	uint32_t sighting;    /* the last PoolLive.large_folio_seen that we acted on */
+	bool has_written;     /* since the last count; the host sets this */
+	uint32_t disk_memory; /* counts left until we forget that the process has read a disk */
+	FaultCounts faults;   /* those that are accounted for */
 	uint32_t recent[FOLIO_MEMORY]; /* blocks just tried, such as the root's */
 } FolioWatch;
 

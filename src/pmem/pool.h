@@ -156,6 +156,13 @@ extern void pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size);
  */
 extern void pool_fetch(Pool *pool, PoolOffset offset, uint64_t size);
 
+/* Has this process read from a disk lately?  If so, pool_fetch() is worth its price for a page. */
+static inline bool
+pool_may_be_cold(const Pool *pool)
+{
+	return pool->folios.disk_memory > 0;
+}
+
 /* Writes everything, or the header alone, through to the device. */
 extern PoolStatus pool_sync(Pool *pool);
 extern PoolStatus pool_sync_header(Pool *pool);

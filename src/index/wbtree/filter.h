@@ -7,8 +7,8 @@
 
 #include "pmem/pool.h"
 
-/* One absent hash in 500 then passes.  The offset index brings a key's share up to 15 bits. */
-#define WB_FILTER_BITS_PER_HASH 14
+/* One absent hash in 350 then passes.  With the offset index, a key's share is 14 bits. */
+#define WB_FILTER_BITS_PER_HASH 13
 
 #define WB_FILTER_WORDS 8
 

@@ -7,6 +7,9 @@
  */
 #include "index/wbtree/operations.h"
 
+/* A search that goes on past so many entries of a list leaves the reading ahead to the kernel. */
+#define PEEKED_KEYS (4 * WB_GROUP_KEYS)
+
 /* Collects the least of the keys from "least" to "greatest". */
 typedef struct Search
 {
@@ -46,18 +49,21 @@ static PoolStatus
 search_list(Search *search, const WbList *list)
 {
 	uint32_t position;
+	uint32_t start;
 	WbRun run;
 
 	POOL_TRY(wb_run_open(search->pool, list, &run));
 	if (wb_precedes(search->greatest, run.head->least))
 		return POOL_OK;
-	POOL_TRY(wb_run_seek(&run, search->least, &position));
+	POOL_TRY(wb_run_seek(&run, search->least, &start));
+	position = start;
 
 	/* The offset index can show that a group has nothing for us, which may spare a read. */
 	while (position < run.end &&
 		   run.first_hashes[position / WB_GROUP_KEYS] <= search->greatest.hash)
 	{
-		const WbKey *stored = wb_run_at(&run, position);
+		const WbKey *stored = position - start < PEEKED_KEYS ? wb_run_peek(&run, position)
+															 : wb_run_at(&run, position);
 		uint32_t count = wb_stretch(position, run.end);
 
 		if (stored == NULL)
@@ -179,7 +185,7 @@ find_in_list(Pool *pool, const WbList *list, WbKey key, WbRun *run, uint32_t *po
 	POOL_TRY(wb_run_seek(run, key, position));
 	if (*position == run->end)
 		return POOL_OK;
-	stored = wb_run_at(run, *position);
+	stored = wb_run_peek(run, *position);
 	if (stored == NULL)
 		return pool_failure(pool);
 	*found = wb_equal(wb_stored_key(stored), key) && !wb_is_dead(stored);

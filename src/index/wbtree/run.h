@@ -61,6 +61,7 @@ typedef struct WbRun
 	uint32_t unit;
 	uint32_t first; /* of the list */
 	uint32_t end;
+	uint32_t fetched; /* the last group that wb_run_peek() fetched, plus one */
 } WbRun;
 
 extern PoolStatus wb_run_open(Pool *pool, const WbList *list, WbRun *run);
@@ -117,10 +118,25 @@ wb_run_at(const WbRun *run, uint32_t position)
 							  wb_stretch(position, UINT32_MAX) * sizeof(WbKey));
 }
 
-static inline PoolStatus
-wb_run_key(const WbRun *run, uint32_t position, WbKey *key)
+/* Starts to read entries from disk, from one position up to another. */
+extern void wb_run_fetch(const WbRun *run, uint32_t from, uint32_t end);
+
+/* As wb_run_at(), for one who wants no other group.  From a disk it reads only that page. */
+static inline const WbKey *
+wb_run_peek(WbRun *run, uint32_t position)
 {
-	const WbKey *stored = wb_run_at(run, position);
+	if (UNLIKELY(pool_may_be_cold(run->pool)) && run->fetched != position / WB_GROUP_KEYS + 1)
+	{
+		run->fetched = position / WB_GROUP_KEYS + 1;
+		wb_run_fetch(run, position, position + 1);
+	}
+	return wb_run_at(run, position);
+}
+
+static inline PoolStatus
+wb_run_key(WbRun *run, uint32_t position, WbKey *key)
+{
+	const WbKey *stored = wb_run_peek(run, position);
 
 	if (stored == NULL)
 		return pool_failure(run->pool);
@@ -132,9 +148,6 @@ wb_run_key(const WbRun *run, uint32_t position, WbKey *key)
  * Finds the list's first entry that does not precede the key, or else its end.  It reads one group,
  * unless the key's hash begins a group.
  */
-extern PoolStatus wb_run_seek(const WbRun *run, WbKey key, uint32_t *position);
-
-/* Starts to read the list's entries from disk, from one position up to another. */
-extern void wb_run_fetch(const WbRun *run, uint32_t from, uint32_t end);
+extern PoolStatus wb_run_seek(WbRun *run, WbKey key, uint32_t *position);
 
 #endif

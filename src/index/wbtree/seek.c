@@ -50,7 +50,7 @@ groups_below(const WbRun *run, uint64_t hash, uint32_t guess)
 }
 
 static inline PoolStatus
-seek_in_group(const WbRun *run, uint32_t group, WbKey key, uint32_t *position)
+seek_in_group(WbRun *run, uint32_t group, WbKey key, uint32_t *position)
 {
 	const WbRunHead *head = run->head;
 	uint32_t start = group * WB_GROUP_KEYS;
@@ -60,9 +60,7 @@ seek_in_group(const WbRun *run, uint32_t group, WbKey key, uint32_t *position)
 	uint32_t place = interpolate(key.hash, run->first_hashes[group], most, count);
 	const WbKey *keys;
 
-	if (UNLIKELY(run->pool->folios.reads_disk))
-		wb_run_fetch(run, start, start + 1);
-	keys = wb_run_at(run, start);
+	keys = wb_run_peek(run, start);
 	if (keys == NULL)
 		return pool_failure(run->pool);
 	while (place > 0 && !wb_precedes(wb_stored_key(&keys[place - 1]), key))
@@ -78,7 +76,7 @@ seek_in_group(const WbRun *run, uint32_t group, WbKey key, uint32_t *position)
  * begin with a lesser tail of that hash, as when one key has many rows.
  */
 static PoolStatus
-pass_lesser_tails(const WbRun *run, WbKey key, uint32_t *group)
+pass_lesser_tails(WbRun *run, WbKey key, uint32_t *group)
 {
 	uint32_t high =
 		key.hash == UINT64_MAX ? wb_run_groups(run->head) : groups_below(run, key.hash + 1, *group);
@@ -98,7 +96,7 @@ pass_lesser_tails(const WbRun *run, WbKey key, uint32_t *group)
 }
 
 PoolStatus
-wb_run_seek(const WbRun *run, WbKey key, uint32_t *position)
+wb_run_seek(WbRun *run, WbKey key, uint32_t *position)
 {
 	const WbRunHead *head = run->head;
 	uint32_t group;

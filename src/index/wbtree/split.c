@@ -43,7 +43,6 @@ choose_leaf_separator(Pool *pool, const WbNode *leaf, WbKey *separator)
 		if (leaf->lists[i].count > longest->count)
 			longest = &leaf->lists[i];
 	POOL_TRY(wb_run_open(pool, longest, &run));
-	wb_run_fetch(&run, run.first + longest->count / 2, run.first + longest->count / 2 + 1);
 	return wb_run_key(&run, run.first + longest->count / 2, separator);
 }
 

@@ -119,7 +119,7 @@ verify_run(const Marker *marker, const WbRun *run)
 }
 
 static PoolStatus
-verify_list(const Marker *marker, const WbRun *run, WbPath *path)
+verify_list(const Marker *marker, WbRun *run, WbPath *path)
 {
 	WbRange range = wb_path_range(path);
 	WbKey first;
