@@ -128,8 +128,8 @@ find_bare_separator(void *found, const B3Key *key, uint32_t offset, bool dead, L
 /* Such a separator is in order with both its neighbours, but not with the entry after them. */
 TEST(a_row_in_a_separator_without_a_body_is_noticed)
 {
-	const Subject pairs = {"pairs",       &b3tree_ops, &pair_form, 1000,
-						   reversed_pair, test_build,  test_search};
+	const Subject pairs = {
+		.name = "pairs", &b3tree_ops, &pair_form, 1000, reversed_pair, test_build, test_search};
 	Pool pool;
 	PoolIndex index = {.pool = &pool, .shape = pairs.shape};
 	Tree tree = tree_of(&index);
@@ -170,8 +170,8 @@ mark_node_dead(void *page, const B3Key *key, uint32_t offset, bool dead, Link le
  */
 TEST(dead_bits_in_inner_pages_do_not_mislead_a_merge)
 {
-	const Subject words = {"words",    &b3tree_ops, &word_form, 20000,
-						   test_entry, test_build,  test_search};
+	const Subject words = {
+		.name = "words", &b3tree_ops, &word_form, 20000, test_entry, test_build, test_search};
 	const RowId rows = (RowId) words.rows;
 	const int swept_percent = 60;
 	Pool pool;
