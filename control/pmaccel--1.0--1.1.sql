@@ -15,6 +15,46 @@ WHERE c.relkind OPERATOR(pg_catalog.=) 'i'
   AND h.probin OPERATOR(pg_catalog.=) 'MODULE_PATHNAME'
   AND s.state IS NOT NULL;
 
+CREATE FUNCTION pmaccel_wbtree_handler(internal) RETURNS index_am_handler
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+COMMENT ON FUNCTION pmaccel_wbtree_handler(internal) IS 'handler of wbtree';
+
+CREATE ACCESS METHOD wbtree TYPE INDEX HANDLER pmaccel_wbtree_handler;
+COMMENT ON ACCESS METHOD wbtree IS 'write-optimized equality index in a pool';
+
+-- As for cceh, a twin of each built-in family of hash.
+SELECT @extschema@.pmaccel_copy_operator_family(f.oid, 'wbtree'::pg_catalog.name)
+FROM pg_catalog.pg_opfamily f JOIN pg_catalog.pg_am m ON m.oid OPERATOR(pg_catalog.=) f.opfmethod
+WHERE m.amname OPERATOR(pg_catalog.=) 'hash' AND f.oid OPERATOR(pg_catalog.<) 16384::pg_catalog.oid
+ORDER BY f.oid;
+
+CREATE OR REPLACE FUNCTION pmaccel_add_operator_classes(type regtype DEFAULT NULL,
+                                                        method name DEFAULT 'b3tree')
+RETURNS integer LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    model name := CASE WHEN method = 'b3tree' THEN 'btree'
+                       WHEN method IN ('cceh', 'wbtree') THEN 'hash' END;
+    families oid[] := ARRAY(SELECT DISTINCT opcfamily
+                            FROM pg_opclass JOIN pg_am m ON m.oid = opcmethod
+                            WHERE amname = model AND opcintype = coalesce(type, opcintype)
+                            ORDER BY 1);
+BEGIN
+    IF model IS NULL THEN
+        RAISE EXCEPTION 'cannot add operator classes to method "%"', method
+            USING ERRCODE = 'invalid_parameter_value',
+                  HINT = 'The method must be b3tree, cceh or wbtree.';
+    END IF;
+    IF families = '{}' THEN
+        RAISE EXCEPTION 'type % has no % operator class of its own', type, model
+            USING ERRCODE = 'undefined_object',
+                  HINT = 'Domains, enums, arrays, ranges and composite types need none.';
+    END IF;
+    RETURN (SELECT sum(@extschema@.pmaccel_copy_operator_family(f, method)) FROM unnest(families) f);
+END
+$$;
+COMMENT ON FUNCTION pmaccel_add_operator_classes(regtype, name) IS
+    'gives b3tree the operator classes of btree, or cceh or wbtree those of hash';
+
 -- pmaccel_advice, and the functions behind it.  Their search path has only pg_catalog, so each name
 -- that they print comes with its schema, and the statements work on any path.
 
@@ -26,7 +66,7 @@ BEGIN
     RETURN ours.oid
     FROM pg_opclass theirs, pg_opclass ours JOIN pg_am m ON m.oid = ours.opcmethod
     WHERE theirs.oid = original AND m.amname = method AND ours.opcintype = theirs.opcintype
-      AND (method NOT IN ('b3tree', 'cceh')
+      AND (method NOT IN ('b3tree', 'cceh', 'wbtree')
            OR (ours.opcname, ours.opcnamespace) = (theirs.opcname, theirs.opcnamespace))
       AND NOT EXISTS (SELECT amopopr FROM pg_amop
                       WHERE amopfamily = theirs.opcfamily AND amoplefttype = theirs.opcintype
@@ -83,7 +123,7 @@ BEGIN
             THEN 'on PostgreSQL 16 and 17, a subscription may need it to find rows'
         END,
         (SELECT format('%s has no operator class like %I', method, opcname) || CASE
-                WHEN method IN ('b3tree', 'cceh') THEN
+                WHEN method IN ('b3tree', 'cceh', 'wbtree') THEN
                     format(', until a superuser runs pmaccel_add_operator_classes(%L, %L)',
                            opcintype::regtype, method)
                 ELSE coalesce(
@@ -131,7 +171,7 @@ BEGIN
         CASE WHEN i.indnullsnotdistinct THEN 'NULLS NOT DISTINCT' END,
         (SELECT 'WITH (' || string_agg(format('%s = %L', option_name, option_value), ', ') || ')'
          FROM pg_options_to_table(old.reloptions)
-         WHERE option_name IN ('fillfactor', 'deduplicate_items')),
+         WHERE option_name IN ('fillfactor', 'deduplicate_items') AND method <> 'wbtree'),
         (SELECT format('TABLESPACE %I', spcname) FROM pg_tablespace WHERE oid = old.reltablespace),
         'WHERE ' || pg_get_expr(i.indpred, i.indrelid));
 END
@@ -193,6 +233,15 @@ END
 $$;
 COMMENT ON FUNCTION pmaccel_advised_statements(oid, text) IS 'helper of pmaccel_advice';
 
+-- Is the index, with all its partitions, larger than the memory that the planner counts on?
+CREATE FUNCTION pmaccel_advised_as_large(index oid) RETURNS boolean
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT sum(greatest(relpages, 0)) > (SELECT setting::bigint FROM pg_settings
+                                         WHERE name = 'effective_cache_size')
+    FROM pg_class WHERE oid IN (SELECT index UNION SELECT relid FROM pg_partition_tree(index))
+$$;
+COMMENT ON FUNCTION pmaccel_advised_as_large(oid) IS 'helper of pmaccel_advice';
+
 CREATE FUNCTION pmaccel_index_advice(index regclass, OUT replacement text, OUT statements text[],
                                      OUT reason text, OUT caveat text)
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
@@ -201,6 +250,8 @@ DECLARE
     old pg_class := (SELECT c FROM pg_class c WHERE oid = index);
     theirs name := (SELECT amname FROM pg_am WHERE oid = old.relam);
     ours text := CASE WHEN theirs = 'btree' THEN 'b3tree'
+                      WHEN theirs = 'hash' AND @extschema@.pmaccel_advised_as_large(index::oid)
+                          THEN 'wbtree'
                       WHEN theirs = 'hash' THEN 'cceh'
                       WHEN theirs IN ('gist', 'spgist') THEN 'fbrtree'
                       WHEN theirs IN ('hnsw', 'ivfflat') THEN 'sstree' END;
@@ -228,6 +279,19 @@ BEGIN
              THEN 'some statements lock the table for a moment' END,
         CASE WHEN i.indisunique AND is_before_18
              THEN 'no foreign key can refer to it, and the planner removes no join by it' END,
+        -- wbtree cannot replace a btree outright, since it serves no range and no ORDER BY.
+        (SELECT 'its keys are scattered and outgrow memory: if queries only test equality, '
+                || 'wbtree writes much less'
+         FROM pg_class t JOIN pg_attribute a ON (a.attrelid, a.attnum) = (t.oid, i.indkey[0])
+         JOIN pg_namespace n ON n.oid = t.relnamespace
+         JOIN pg_stats s ON (s.schemaname, s.tablename, s.attname) = (nspname, relname, a.attname)
+         WHERE t.oid = i.indrelid AND ours = 'b3tree' AND i.indnatts = 1
+           AND abs(s.correlation) < 0.2 AND s.n_distinct < 0
+           AND @extschema@.pmaccel_advised_as_large(index::oid)
+           AND EXISTS (SELECT FROM pg_opclass theirs, pg_opclass c
+                       JOIN pg_am m ON m.oid = c.opcmethod
+                       WHERE theirs.oid = i.indclass[0] AND c.opcintype = theirs.opcintype
+                         AND amname = 'wbtree') LIMIT 1),
         (SELECT 'subnet conditions no longer search it' FROM pg_opclass
          WHERE oid = ANY (i.indclass) AND opcintype = 'inet'::regtype AND ours = 'b3tree'
            AND is_before_18 LIMIT 1)), '');

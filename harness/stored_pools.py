@@ -34,13 +34,13 @@ def create_tables(cluster: Cluster, folder: Path) -> dict[str, dict[str, Path]]:
 
 def change_tables(connection: Connection) -> None:
     """Insert, update, delete and vacuum, enough to split nodes and to empty some."""
-    for table in ("large", "small"):
+    for table in ("large", "small", "spilled"):
         [(top,)] = connection.execute(f"SELECT max(n) FROM {table}")
         connection.execute(f"INSERT INTO {table} SELECT generate_series({top + 1}, {top * 3 // 2})")
         connection.execute(f"UPDATE {table} SET n = n + 1 WHERE n % 13 = 0")
         connection.execute(f"DELETE FROM {table} WHERE n % 17 = 1")
     connection.execute("DELETE FROM large WHERE b3tree_word > 1500 AND n < 5000")
-    connection.execute("VACUUM large, small")
+    connection.execute("VACUUM large, small, spilled")
 
 
 def verify_indexes(connection: Connection) -> None:

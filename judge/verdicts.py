@@ -8,7 +8,7 @@ from pathlib import Path
 from judge.outputs import Difference, Lines
 
 KNOWN_FILE = Path(__file__).with_name("known.toml")
-OUR_METHOD = re.compile(r"\b(b3tree|cceh|buckethash|fbrtree|sstree)\b")
+OUR_METHOD = re.compile(r"\b(b3tree|cceh|buckethash|fbrtree|sstree|wbtree)\b")
 ANY_METHOD = re.compile(rf"{OUR_METHOD.pattern}|\b(btree|hash|spgist|gist)\b")
 MESSAGE = re.compile(r"(ERROR|FATAL|PANIC|WARNING):")
 PLAN_HEADING = re.compile(r"\s*(QUERY PLAN|\w*explain\w*)\s*")

@@ -21,6 +21,7 @@
 #include "am/methods/nearest/nearest.h"
 #include "am/methods/postgis/paths.h"
 #include "am/methods/sstree/sstree_method.h"
+#include "am/methods/wbtree/wbtree_method.h"
 #include "am/planner.h"
 #include "am/pools/method.h"
 #include "am/pools/run.h"
@@ -42,6 +43,7 @@ _PG_init(void)
 	method_register(&cceh_method);
 	method_register(&fbrtree_method);
 	method_register(&sstree_method);
+	method_register(&wbtree_method);
 
 	/* No error here, or pg_upgrade and DROP INDEX would fail too.  Use of an index raises it. */
 	if (!process_shared_preload_libraries_in_progress)

@@ -1,18 +1,21 @@
-"""What the tests of cceh share: the comparison with a sequential scan, and colliding classes."""
+"""What the tests of cceh and wbtree share: comparing with a sequential scan, and collisions."""
 
+import pytest
 from scans import steer
 
 from harness.plans import require_index
 
 SCANS = ("Index Scan", "Bitmap Index Scan")
 ALL_SCANS = (*SCANS, "Index Only Scan")
+by_method = pytest.mark.parametrize("method", ["cceh", "wbtree"])
 
 # Text, equal if its bytes are, whose hash is only its length. No split can part such keys.
 COLLIDING_CLASS = """
     CREATE FUNCTION length_hash(text) RETURNS int IMMUTABLE STRICT LANGUAGE internal AS 'textlen';
     CREATE OPERATOR CLASS colliding_ops FOR TYPE text USING hash
     AS OPERATOR 1 =, OPERATOR 1 = (text, name), FUNCTION 1 length_hash(text);
-    SELECT pmaccel_add_operator_classes('text', 'cceh');
+    SELECT pmaccel_add_operator_classes('text', 'cceh'),
+           pmaccel_add_operator_classes('text', 'wbtree');
 """
 
 

@@ -53,12 +53,18 @@ SUBJECTS = [
     Subject("bucket", "buckethash", "bigint", "{n} * 7919 % 1009 - 500", ORDERED_QUERIES),
     Subject("hashed", "cceh", "bigint", "{n} * 7919 % 1009", EQUAL_QUERIES),
     Subject("hashed_text", "cceh", "text", "md5({n}::text)", EQUAL_QUERIES, "({k}, tag)", True),
+    Subject("buffered", "wbtree", "bigint", "{n} * 7919 % 47", EQUAL_QUERIES),
+    Subject("buffered_uuid", "wbtree", "uuid", "md5({n}::text)", EQUAL_QUERIES, unique=True),
     Subject("point", "fbrtree", "point", PLACE, SPATIAL_QUERIES),
     Subject("futures", "fbrtree", "point", PLACE, SPATIAL_QUERIES, "({k}) WITH (futures = on)"),
     Subject("vector", "sstree", "real[]", "ARRAY[{n} % 101, {n} % 37, sin({n})]", NEAREST_QUERIES),
 ]
 # The first subject of each method, for tests to which the form of the key makes no difference.
 METHODS = list({subject.method: subject for subject in reversed(SUBJECTS)}.values())
+
+
+def in_release_1(subjects):
+    return [subject for subject in subjects if subject.method != "wbtree"]
 
 
 def scalar(db, query, parameters=None):

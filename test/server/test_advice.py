@@ -100,6 +100,23 @@ def test_all_but_the_method_stays(make_cluster):
         db.execute("SELECT pmaccel_check(index) FROM pmaccel_indexes")
 
 
+def test_wbtree_is_advised_for_scattered_keys_that_outgrow_memory(db):
+    db.execute("""
+        CREATE TABLE t AS SELECT n, md5(n::text)::uuid AS k FROM generate_series(1, 5000) n;
+        CREATE INDEX hashed ON t USING hash (k) WITH (fillfactor = 60);
+        CREATE INDEX scattered ON t (k); CREATE INDEX ascending ON t (n); ANALYZE t""")
+    query = """SELECT index::text, replacement, strpos(caveat, 'wbtree') > 0
+        FROM pmaccel_advice ORDER BY 1"""
+    small = [("ascending", "b3tree", None), ("hashed", "cceh", None), ("scattered", "b3tree", None)]
+    assert db.execute(query).fetchall() == small
+    db.execute("SET effective_cache_size = '64kB'")
+    large = [small[0], ("hashed", "wbtree", None), ("scattered", "b3tree", True)]
+    assert db.execute(query).fetchall() == large
+    follow_all_advice(db)
+    assert methods(db) == {index: method for index, method, _ in large}
+    db.execute("SELECT pmaccel_check('hashed')")
+
+
 def test_writes_go_on_while_the_statements_wait_for_a_writer(db, connect):
     db.execute("CREATE TABLE t (id int); CREATE INDEX i ON t (id)")
     slow, other = connect(), connect(options="-c lock_timeout=30s")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import psycopg
 import pytest
 from b3tree_values import KINDS, SETUP, Kind, Source, kind_of_type, natural
-from cceh_support import ALL_SCANS, COLLIDING_CLASS, SCANS, check, compare
+from cceh_support import ALL_SCANS, COLLIDING_CLASS, SCANS, by_method, check, compare
 from collations import HAS_ICU, available
 from pool_files import pool_bytes
 from psycopg.sql import Literal
@@ -36,6 +36,7 @@ NULL_TWINS = {"int2": "-23131", "int4": "-1515870811", "int8": "-651061555542690
 @pytest.fixture
 def source(db):
     db.execute(f"{SETUP}; SELECT pmaccel_add_operator_classes('citext', 'cceh')")
+    db.execute("SELECT pmaccel_add_operator_classes('citext', 'wbtree')")
     db.execute("SET client_min_messages = error")
     return Source(seeded_random(), "America/New_York", room=20_000)
 
@@ -56,12 +57,12 @@ def collate(kind):
     return f"COLLATE {kind.collation}" if kind.collation else ""
 
 
-def fill(db, kinds, make_rows):
+def fill(db, method, kinds, make_rows):
     """Makes table t with columns k0, k1 and so on. Half is built, half inserted, some vacuumed."""
     columns = ", ".join(f"k{i} {kind.type} {collate(kind)}" for i, kind in enumerate(kinds))
     keys = ", ".join(f"k{i} {kind.opclass}" for i, kind in enumerate(kinds))
     db.execute(f"DROP TABLE IF EXISTS t; CREATE UNLOGGED TABLE t ({columns}, n serial)")
-    for then in (f"CREATE INDEX t_k ON t USING cceh ({keys})", "DELETE FROM t WHERE n % 9 = 0"):
+    for then in (f"CREATE INDEX t_k ON t USING {method} ({keys})", "DELETE FROM t WHERE n % 9 = 0"):
         rows = ", ".join(f"({', '.join(map(literal, row))})" for row in make_rows())
         db.execute(f"INSERT INTO t VALUES {rows}; {then}")
     db.execute("VACUUM t")
@@ -83,10 +84,16 @@ def shown(column, kind):
     return f"{kind.type}send({column})" if kind.type.startswith("float") else f"{column}::text"
 
 
-def test_each_type_alone(db, source):
+@by_method
+def test_each_type_alone(db, source, method):
     for kind in HASHED_KINDS:
         print(kind.name)
-        fill(db, [kind], lambda kind=kind: [[value] for value in some_values(kind, source, 60)])
+        fill(
+            db,
+            method,
+            [kind],
+            lambda kind=kind: [[value] for value in some_values(kind, source, 60)],
+        )
         conditions = ["k0 IS NOT NULL", "k0 IS NULL"] if kind.type != "pair" else []
         if kind.type != "bool":
             conditions += conditions_on("k0", kind, source)
@@ -100,19 +107,22 @@ def test_each_type_alone(db, source):
 
 
 @pytest.mark.parametrize(
-    ("types", "is_packed"),
+    ("method", "types", "is_packed"),
     [
-        (("int4", "int4"), True),
-        (("int2", "float4", '"char"'), True),
-        (('"char"', "macaddr"), True),
-        (("int8", "float8"), False),
-        (("text", "numeric", "int2"), False),
+        ("cceh", ("int4", "int4"), True),
+        ("cceh", ("int2", "float4", '"char"'), True),
+        ("cceh", ('"char"', "macaddr"), True),
+        ("cceh", ("int8", "float8"), False),
+        ("cceh", ("text", "numeric", "int2"), False),
+        ("wbtree", ("int2", "float4"), True),
+        ("wbtree", ("text", "uuid", "int2"), False),
     ],
 )
-def test_conditions_on_any_of_several_columns(db, source, types, is_packed):
+def test_conditions_on_any_of_several_columns(db, source, method, types, is_packed):
     kinds = [kind_of_type(name) for name in types]
     fill(
         db,
+        method,
         kinds,
         lambda: itertools.product(*(edges(kind)[:5] + edges(kind)[-2:] for kind in kinds)),
     )
@@ -192,10 +202,11 @@ def test_one_key_many_times_takes_room_in_proportion(db, soak):
     assert pool_bytes(db, "t_k") < 20 * rows
 
 
-def test_colliding_hashes_give_no_wrong_row(db):
+@by_method
+def test_colliding_hashes_give_no_wrong_row(db, method):
     db.execute(f"""{COLLIDING_CLASS};
         CREATE TABLE t AS SELECT n::text AS k, n % 3 AS j FROM generate_series(1, 1500) n;
-        CREATE INDEX t_k ON t USING cceh (k colliding_ops, j);
+        CREATE INDEX t_k ON t USING {method} (k colliding_ops, j);
         INSERT INTO t SELECT n, 0 FROM generate_series(1, 1500) n""")
     conditions = [
         "k = '123' AND j = 0",

@@ -1,11 +1,11 @@
-"""cceh under constraints, beside other sessions, and in the planner's eyes."""
+"""cceh and wbtree under constraints, beside other sessions, and in the planner's eyes."""
 
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
-from cceh_support import COLLIDING_CLASS, check, compare
+from cceh_support import COLLIDING_CLASS, by_method, check, compare
 from pool_files import pool_bytes
 from psycopg.errors import ExclusionViolation, UniqueViolation
 from scans import index_nodes, plan_nodes, steer
@@ -24,7 +24,7 @@ KEY_FORMS = {
 by_key_form = pytest.mark.parametrize("form", KEY_FORMS)
 
 
-def create_table(db, form):
+def create_table(db, form, method="cceh"):
     """Returns the statement that makes the unique index."""
     column, key = KEY_FORMS[form]
     # The function's exception block would release any lock that the caller held.
@@ -34,12 +34,13 @@ def create_table(db, form):
         CREATE TABLE t (k {column}, n int);
         INSERT INTO t SELECT n, n FROM generate_series(1, 200) n;
         INSERT INTO t VALUES (NULL, 0), (NULL, 0)""")
-    return f"CREATE UNIQUE INDEX t_k ON t USING cceh ({key})"
+    return f"CREATE UNIQUE INDEX t_k ON t USING {method} ({key})"
 
 
 @by_key_form
-def test_a_unique_index_refuses_only_equal_live_keys(db, form):
-    create_index = create_table(db, form)
+@by_method
+def test_a_unique_index_refuses_only_equal_live_keys(db, form, method):
+    create_index = create_table(db, form, method)
     with db.transaction(force_rollback=True):
         db.execute("INSERT INTO t VALUES (150, 0)")
         with pytest.raises(UniqueViolation, match=r"=\(150\) is duplicated"), db.transaction():
@@ -80,17 +81,19 @@ def test_of_racing_inserts_of_a_key_one_wins(db, connect, form):
     check(db, "t_k")
 
 
-def test_an_exclusion_constraint_tells_colliding_keys_apart(db):
+@by_method
+def test_an_exclusion_constraint_tells_colliding_keys_apart(db, method):
     db.execute(f"""{COLLIDING_CLASS};
-        CREATE TABLE t (k text, EXCLUDE USING cceh (k colliding_ops WITH =) DEFERRABLE);
+        CREATE TABLE t (k text, EXCLUDE USING {method} (k colliding_ops WITH =) DEFERRABLE);
         INSERT INTO t VALUES ('a'), ('b'), (NULL), (NULL);
         UPDATE t SET k = translate(k, 'ab', 'ba')""")
     with pytest.raises(ExclusionViolation):
         db.execute("INSERT INTO t VALUES ('b')")
 
 
-def test_on_conflict_and_from_postgresql_18_foreign_keys(db):
-    db.execute(create_table(db, "colliding"))
+@by_method
+def test_on_conflict_and_from_postgresql_18_foreign_keys(db, method):
+    db.execute(create_table(db, "colliding", method))
     upsert = "INSERT INTO t VALUES ('7', 0), ('x', 0) ON CONFLICT (k) DO UPDATE SET n = -1"
     db.execute(upsert)
     assert db.execute("SELECT k, n FROM t WHERE n < 0 OR k = 'x' ORDER BY k").fetchall() == [
@@ -170,10 +173,13 @@ def test_a_subscriber_changes_the_right_one_of_colliding_rows(make_cluster):
 
 
 @pytest.mark.parametrize("condition", ["a = 0 AND b = 0", "a = 0", "a IN (0, 1) AND b IN (0, 2)"])
-def test_a_cursor_outlives_splits_vacuum_and_a_rebuild(shared_cluster, db, connect, condition):
+@by_method
+def test_a_cursor_outlives_splits_vacuum_and_a_rebuild(
+    shared_cluster, db, connect, condition, method
+):
     rows = "SELECT n % 2 AS a, n % 4 * (n % 1000) / 2 AS b, n FROM generate_series({}, {}) n"
     db.execute(f"""CREATE TABLE t AS {rows.format(1, 2000)};
-        CREATE INDEX t_k ON t USING cceh (a, b);
+        CREATE INDEX t_k ON t USING {method} (a, b);
         INSERT INTO t {rows.format(2001, 6000)}; DELETE FROM t WHERE n % 5 = 0""")
     query = f"SELECT n FROM t WHERE {condition}"
     steer(db, "Seq Scan")

@@ -5,7 +5,7 @@ import pytest
 from backend_memory import MEGABYTE, peak_growth
 from subjects import scalar
 
-pytestmark = pytest.mark.parametrize("method", ["b3tree", "cceh"])
+pytestmark = pytest.mark.parametrize("method", ["b3tree", "cceh", "wbtree"])
 
 
 def make_unique(db, definition, flags=""):

@@ -21,8 +21,8 @@ from harness import wait_until
 from harness.process import give_to_server
 from harness.replication import await_replay, promote
 
-# Entries in writers' lists stay.
-DROPPING = [s for s in SUBJECTS if s.name != "futures"]
+# Entries in writers' lists stay, and so do those in a wbtree's lists whose keys have no other.
+DROPPING = [s for s in SUBJECTS if s.name not in ("futures", "buffered_uuid")]
 DROPPING_METHODS = [subject for subject in METHODS if subject in DROPPING]
 
 
@@ -72,7 +72,7 @@ def test_a_scan_drops_what_it_finds_dead(db):
         table.verify(db)
 
 
-@pytest.mark.parametrize("method", ["b3tree", "cceh", "buckethash"])
+@pytest.mark.parametrize("method", ["b3tree", "cceh", "buckethash", "wbtree"])
 def test_a_queue_stays_short_without_vacuum(db, method):
     db.execute(f"""CREATE TABLE jobs (n int, queue int, is_done bool);
         CREATE INDEX queued ON jobs USING {method} (queue) WHERE NOT is_done""")
@@ -104,7 +104,7 @@ def test_a_scan_that_stops_early_drops_what_it_has_passed(db):
     assert node["Actual Rows"] == 99
 
 
-@pytest.mark.parametrize("method", ["b3tree", "cceh"])
+@pytest.mark.parametrize("method", ["b3tree", "cceh", "wbtree"])
 def test_a_unique_check_drops_the_earlier_rows_of_its_key(db, method):
     db.execute(f"CREATE TABLE t (k int); CREATE UNIQUE INDEX t_k ON t USING {method} (k)")
     steer(db, "Seq Scan")
@@ -115,7 +115,7 @@ def test_a_unique_check_drops_the_earlier_rows_of_its_key(db, method):
     assert 1 <= node["Actual Rows"] <= 3
 
 
-@pytest.mark.parametrize("method", ["b3tree", "cceh", "buckethash"])
+@pytest.mark.parametrize("method", ["b3tree", "cceh", "buckethash", "wbtree"])
 @pytest.mark.parametrize("scan", ["Index Scan", "Index Only Scan"])
 def test_an_open_cursor_does_not_drop_the_heir_of_a_dead_row(make_cluster, method, scan):
     cluster, db = start_server(make_cluster, NO_WORKERS)

@@ -14,7 +14,14 @@ PAGE = "docs/reference.md"
 OURS = """{0} o JOIN pg_depend d ON d.objid = o.oid AND d.classid = '{0}'::regclass
     JOIN pg_extension e ON e.oid = d.refobjid AND d.deptype = 'e' AND e.extname LIKE 'pmaccel%%'"""
 CONTEXTS = {"postmaster": "restart", "sighup": "reload", "superuser": "superuser", "user": "anyone"}
-COLUMNS = {"b3tree": "n", "cceh": "n", "buckethash": "n", "fbrtree": "p", "sstree": "v"}
+COLUMNS = {
+    "b3tree": "n",
+    "cceh": "n",
+    "buckethash": "n",
+    "fbrtree": "p",
+    "sstree": "v",
+    "wbtree": "n",
+}
 FIRST_NORMAL_OID = 16384
 # Types, and parts of our names, that a server has only with another extension.
 NEEDS = {"vector": "vector", "geometry": "postgis", "geography": "postgis", "postgis": "postgis"}
@@ -119,7 +126,9 @@ def test_operators(db):
     assert symbols == set(column(db, f"SELECT oprname FROM {OURS.format('pg_operator')}"))
 
 
-@pytest.mark.parametrize(("method", "model"), [("b3tree", "btree"), ("cceh", "hash")])
+@pytest.mark.parametrize(
+    ("method", "model"), [("b3tree", "btree"), ("cceh", "hash"), ("wbtree", "hash")]
+)
 def test_each_built_in_class_has_its_twin(db, method, model):
     query = """SELECT opcname, opcintype, opcdefault FROM pg_opclass c
         JOIN pg_am m ON m.oid = opcmethod WHERE amname = %s AND (c.oid < %s) = %s ORDER BY 1"""
@@ -143,7 +152,7 @@ def test_the_other_operator_classes(db):
     classes = db.execute(f"""
         SELECT amname, opcname, opcintype, opcdefault, {members.format("s")}, {members.format("o")}
         FROM {OURS.format("pg_opclass")} JOIN pg_am m ON m.oid = opcmethod
-        WHERE amname NOT IN ('b3tree', 'cceh')""")
+        WHERE amname NOT IN ('b3tree', 'cceh', 'wbtree')""")
     assert documented == {row[:3]: row[3:] for row in classes}
 
 

@@ -10,7 +10,7 @@ from subjects import scalar
 
 from harness import wait_until
 
-by_method = pytest.mark.parametrize("method", ["b3tree", "cceh"])
+by_method = pytest.mark.parametrize("method", ["b3tree", "cceh", "wbtree"])
 # More rows than a backend scouts for before it looks whether the database needs that.
 PAST_THE_CENSUS = 1100
 

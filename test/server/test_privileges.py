@@ -150,6 +150,7 @@ def test_the_functions_are_marked_for_what_they_do(db):
         ("pmaccel_swap_indexes", "v", False, "u"),
         ("pmaccel_index_advice", "s", True, "u"),
         ("pmaccel_advised_class", "s", True, "u"),
+        ("pmaccel_advised_as_large", "s", True, "u"),
         ("pmaccel_advised_obstacle", "s", True, "u"),
         ("pmaccel_advised_definition", "s", True, "u"),
         ("pmaccel_advised_statements", "s", True, "u"),

@@ -10,6 +10,7 @@ from subjects import scalar
         ("b3tree", "int", False),
         ("buckethash", "int", False),
         ("cceh", "int", False),
+        ("wbtree", "int", False),
         ("fbrtree", "circle", True),
         ("sstree", "real[]", True),
     ],

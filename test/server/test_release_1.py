@@ -6,7 +6,16 @@ import functools
 import pytest
 from replicas import REPLICATION, start_standby, verify_all
 from servers import new_server, start_again
-from subjects import METHODS, answer, churn, create_tables, expect_opened_by, scalar
+from subjects import (
+    METHODS,
+    SUBJECTS,
+    answer,
+    churn,
+    create_tables,
+    expect_opened_by,
+    in_release_1,
+    scalar,
+)
 
 from harness import Installation
 from harness.build import BUILD_ROOT, REPOSITORY
@@ -32,8 +41,8 @@ def test_a_rolling_upgrade(make_cluster, installation, release_1, ending):
     make_old = functools.partial(make_cluster, installation=release_1)
     primary = new_server(make_old, REPLICATION).start()
     db = primary.connect()
-    tables = create_tables(db)
-    unlogged = create_tables(db, METHODS, prefix="unlogged", kind="UNLOGGED")
+    tables = create_tables(db, in_release_1(SUBJECTS))
+    unlogged = create_tables(db, in_release_1(METHODS), prefix="unlogged", kind="UNLOGGED")
     standby, reader = start_standby(make_old, primary)
     assert scalar(db, "SELECT extversion FROM pg_extension WHERE extname = 'pmaccel'") == "1.0"
 

@@ -24,6 +24,7 @@ UNORDERED = [
     ("b3tree", "k", "ARRAY[{}]"),
     ("cceh", "k", "{}::bigint"),
     ("cceh", "tenant, k", "md5({}::text)"),
+    ("wbtree", "k", "md5({}::text)::uuid"),
 ]
 
 

@@ -24,7 +24,7 @@ SCHEMA = Path(__file__).with_name("sqlsmith")
 STATEMENTS_IN_A_ROUND = 1000
 SOAK_SECONDS = 3600
 NODE = "CBT Aggregate"
-METHODS = {"b3tree", "cceh", "buckethash", "fbrtree", "sstree"}
+METHODS = {"b3tree", "cceh", "buckethash", "fbrtree", "sstree", "wbtree"}
 # A scan that ran, with a condition or an ordering. The plans are read as text, because PostgreSQL
 # writes invalid JSON for a MERGE into a partitioned table.
 INDEX_SEARCH = re.compile(

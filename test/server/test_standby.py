@@ -204,7 +204,11 @@ def test_replay_needs_no_library(make_cluster):
 @pytest.mark.parametrize("settings", [{}, NO_WORKERS], ids=["swept", "not swept"])
 def test_an_index_only_cursor_returns_no_row_that_replay_has_vacuumed(make_cluster, settings):
     _, db, _, reader = start_pair(make_cluster, settings)
-    subjects = [subject for subject in SUBJECTS if subject.name not in ("vector", "hashed_text")]
+    subjects = [
+        subject
+        for subject in SUBJECTS
+        if subject.name not in ("vector", "hashed_text", "buffered_uuid")
+    ]
     tables = create_tables(db, subjects)
     steer(reader, "Index Only Scan")
     for table in tables:

@@ -1,7 +1,7 @@
 """A database with the extensions at 1.0 works with this library, and updates to a fresh install."""
 
 from servers import offers_extension
-from subjects import churn, create_tables, scalar
+from subjects import SUBJECTS, churn, create_tables, in_release_1, scalar
 
 # Each catalog's rows for the members of our extensions, with names in place of OIDs. An operator
 # family's operators and support functions are not members themselves.
@@ -67,7 +67,7 @@ def test_an_updated_database_equals_a_fresh_one(db):
 
 def test_the_library_works_before_and_after_the_update(db):
     names = install(db, "VERSION '1.0'")
-    tables = create_tables(db, rows=300)
+    tables = create_tables(db, in_release_1(SUBJECTS), rows=300)
     db.execute("""
         CREATE TABLE items AS SELECT ARRAY[n, 0]::real[] AS v FROM generate_series(1, 9) n;
         CREATE INDEX items_v ON items USING sstree (v);

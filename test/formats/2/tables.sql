@@ -36,6 +36,13 @@ CREATE TABLE small (
     sstree_point point GENERATED ALWAYS AS (point(n * 37 % 101, n % 89)) STORED
 );
 
+-- Enough rows for several lists in a node of wbtree.
+CREATE TABLE spilled (
+    n int,
+    wbtree_word bigint GENERATED ALWAYS AS (nullif(least(n * 7919 % 5003, 4000), 7)) STORED
+);
+
+INSERT INTO spilled SELECT generate_series(1, 1000);
 INSERT INTO large SELECT generate_series(1, 3000);
 INSERT INTO small SELECT generate_series(1, 60);
 
@@ -65,6 +72,7 @@ CREATE INDEX buckethash_date ON small USING buckethash (buckethash_date);
 CREATE INDEX fbrtree_box ON small USING fbrtree (fbrtree_box);
 CREATE INDEX fbrtree_circle ON small USING fbrtree (fbrtree_circle);
 CREATE INDEX sstree_point ON small USING sstree (sstree_point);
+CREATE INDEX wbtree_word ON spilled USING wbtree (wbtree_word);
 
 -- Splits, then free space, then entries that still wait in lists and buffers.
 INSERT INTO large SELECT generate_series(3001, 5000);
@@ -72,6 +80,10 @@ DELETE FROM large WHERE b3tree_word BETWEEN -2000 AND -1000;
 VACUUM large;
 INSERT INTO large SELECT generate_series(5001, 5200);
 INSERT INTO small SELECT generate_series(61, 80);
+INSERT INTO spilled SELECT generate_series(1001, 3000);
+DELETE FROM spilled WHERE n % 10 = 0;
+VACUUM spilled;
+INSERT INTO spilled SELECT generate_series(3001, 3100);
 
 CREATE TABLE searches (index text, query text);
 INSERT INTO searches
@@ -84,6 +96,7 @@ FROM (VALUES
     ('large', 'fbrtree_point', '<@ box ''(10,10),(70,60)'''),
     ('large', 'fbrtree_futures', '<@ box ''(10,10),(70,60)'''),
     ('large', 'sstree_array', '<-> ''{50,40,0}'' < 30'),
+    ('spilled', 'wbtree_word', '= ANY (ARRAY(SELECT generate_series(0::bigint, 4000, 40)))'),
     ('small', 'b3tree_bool', '> false'),
     ('small', 'b3tree_int2', '> -5'),
     ('small', 'b3tree_oid', '> 20'),

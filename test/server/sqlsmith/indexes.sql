@@ -6,11 +6,12 @@ CREATE INDEX ON ordered USING b3tree (big) WHERE k < 50;
 CREATE INDEX ON ordered USING b3tree (lower(label) text_pattern_ops);
 CREATE INDEX ON ordered USING b3tree (amount, ratio NULLS FIRST, token);
 
-CREATE UNIQUE INDEX ON hashed USING cceh (id);
+CREATE UNIQUE INDEX ON hashed USING wbtree (id);
+CREATE UNIQUE INDEX ON hashed USING cceh (id, k);
 CREATE INDEX ON hashed USING cceh (k) WHERE k IS NOT NULL;
 CREATE INDEX ON hashed USING cceh (label, k);
 CREATE INDEX ON hashed USING cceh ((id % 10));
-CREATE INDEX ON hashed USING cceh (amount);
+CREATE INDEX ON hashed USING wbtree (amount);
 CREATE INDEX ON hashed USING cceh (tags);
 
 CREATE INDEX ON bucketed USING buckethash (id);
