@@ -71,6 +71,7 @@ class Suite:
             # The hooks of the library that comes last are called first.
             "shared_preload_libraries": "pmaccel, judge",
             "pmaccel.cbt": "force",
+            "pmaccel.batch_join": "force",
             **shim_settings(round_name, "".join(self.scripts.values()), self._installation.major),
         }
         with Cluster(self._installation, {**COMMON_SETTINGS, **ours, **settings}) as cluster:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 LOG_LINE = re.compile(r"LOG:  judge: (\w+) (\d+) (.+)")
-NODE = "CBT Aggregate"
+NODES = ("CBT Aggregate", "Batched Index Join")
 COLUMNS = ("swapped", "scanned", "scans", "checked")
 
 
@@ -18,7 +18,7 @@ class Usage:
             "scans": _by_name("scanned", notes),
             "checked": Counter(checked_methods),
         }
-        self._nodes = _by_name("ran", notes)[NODE]
+        self._nodes = _by_name("ran", notes)
 
     def count(self, column: str, method: str) -> int:
         return self._counts[column][method]
@@ -27,7 +27,7 @@ class Usage:
         rows: list[tuple[object, ...]] = [("", *COLUMNS)]
         rows += [(name, *(self._counts[column][name] for column in COLUMNS)) for name in methods]
         lines = ["{:<12}{:>9}{:>9}{:>9}{:>9}".format(*row) for row in rows]
-        return [*lines, f"{self._nodes} {NODE} nodes ran"]
+        return [*lines, *(f"{self._nodes[node]} {node} nodes ran" for node in NODES)]
 
     def gaps(self, methods: Iterable[str]) -> list[str]:
         """What went unused, so that equal answers say nothing about it."""
@@ -39,7 +39,7 @@ class Usage:
         ]
         if not self._counts["checked"]:
             found.append("no index was left to check")
-        return found if self._nodes else [*found, f"no {NODE} node ran"]
+        return found + [f"no {node} node ran" for node in NODES if not self._nodes[node]]
 
 
 def _by_name(wanted: str, notes: Iterable[tuple[str, str, str]]) -> Counter[str]:

@@ -11,6 +11,7 @@
 #include "am/backlog.h"
 #include "am/hooks/lifecycle.h"
 #include "am/hooks/on_conflict.h"
+#include "am/join/join.h"
 #include "am/log/batch.h"
 #include "am/methods/b3tree/b3tree_method.h"
 #include "am/methods/b3tree/row_members.h"
@@ -50,6 +51,7 @@ _PG_init(void)
 		return;
 	aggregate_hooks_init();
 	nearest_init();
+	batch_join_init();
 	settings_init();
 	shared_init();
 	log_batches_init();

@@ -11,18 +11,19 @@
 #include "am/replay_guard.h"
 
 /* It takes no lock, since the count is one aligned word, and only ever grows. */
-static bool
-no_release_has_come(const ReplayGuard *guard)
+uint64
+replay_guard_releases(ReplayGuard *guard, Relation index)
 {
+	if (!BufferIsValid(guard->metapage))
+		guard->metapage = ReadBuffer(index, LOG_METAPAGE);
 	pg_read_barrier();
-	return ((const volatile LogState *) metapage_state(guard->metapage))->releases ==
-		   guard->releases;
+	return ((const volatile LogState *) metapage_state(guard->metapage))->releases;
 }
 
 void
 replay_guard_renew(ReplayGuard *guard, IndexHandle *handle, Relation index)
 {
-	if (no_release_has_come(guard))
+	if (replay_guard_releases(guard, index) == guard->releases)
 		return;
 	make_current(handle, index);
 	guard->is_needed = handle->mode == MODE_FOLLOWING;
@@ -34,10 +35,8 @@ replay_guard_passes(ReplayGuard *guard, IndexScanDesc scan, RowId row)
 {
 	ItemPointerData tid;
 
-	if (!BufferIsValid(guard->metapage))
-		guard->metapage = ReadBuffer(scan->indexRelation, LOG_METAPAGE);
 	if (VM_ALL_VISIBLE(scan->heapRelation, row_block(row), &guard->visibility_map) &&
-		no_release_has_come(guard))
+		replay_guard_releases(guard, scan->indexRelation) == guard->releases)
 		return true;
 	row_to_tid(row, &tid);
 	return table_index_fetch_tuple_check(scan->heapRelation, &tid, scan->xs_snapshot, NULL);

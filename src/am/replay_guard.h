@@ -31,6 +31,9 @@ replay_guard_begin(ReplayGuard *guard, const IndexHandle *handle)
 						   .releases = handle->releases_followed};
 }
 
+/* How many releases the log has now.  It is read after any earlier look at the visibility map. */
+extern uint64 replay_guard_releases(ReplayGuard *guard, Relation index);
+
 /* For a scan that starts over: catches up with any new release, to spare it the table. */
 extern void replay_guard_renew(ReplayGuard *guard, IndexHandle *handle, Relation index);
 

@@ -43,6 +43,16 @@ drop_dead_entries(IndexScanDesc scan, ScanDriver *state)
 		dead_entries_drop(state->dead, state->handle, scan);
 }
 
+void
+scan_catch_up(IndexScanDesc scan)
+{
+	ScanDriver *state = scan->opaque;
+
+	drop_dead_entries(scan, state);
+	if (unlikely(BufferIsValid(state->guard.metapage)))
+		replay_guard_renew(&state->guard, state->handle, scan->indexRelation);
+}
+
 static void
 rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orders, int order_count)
 {
@@ -52,10 +62,8 @@ rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orders, int orde
 		scan->keyData[i] = keys[i];
 	for (int i = 0; orders != NULL && i < scan->numberOfOrderBys; i++)
 		scan->orderByData[i] = orders[i];
-	drop_dead_entries(scan, state);
+	scan_catch_up(scan);
 	scan_drop_batch(state);
-	if (unlikely(BufferIsValid(state->guard.metapage)))
-		replay_guard_renew(&state->guard, state->handle, scan->indexRelation);
 	state->ops->restart(scan);
 }
 
@@ -123,7 +131,6 @@ require_possible_rows(IndexScanDesc scan, const ScanBatch batch)
 		scan_require_possible_row(scan, row_at(&batch, i));
 }
 
-/* Replaces the batch by the next that has entries.  Returns false at the end of the scan. */
 static pg_attribute_always_inline bool
 next_batch(IndexScanDesc scan, ScanDriver *state)
 {
@@ -141,6 +148,12 @@ next_batch(IndexScanDesc scan, ScanDriver *state)
 	} while (batch->count == 0);
 	require_possible_rows(scan, *batch);
 	return true;
+}
+
+bool
+scan_next_batch(IndexScanDesc scan)
+{
+	return next_batch(scan, scan->opaque);
 }
 
 /*
@@ -232,20 +245,27 @@ turn_round(IndexScanDesc scan, ScanDriver *state)
 	scan_drop_batch(state);
 }
 
+void
+scan_note_dead(IndexScanDesc scan, const IndexEntry *entry, uint32 sweeps)
+{
+	ScanDriver *state = scan->opaque;
+
+	if (state->dead == NULL)
+	{
+		state->dead = MemoryContextAlloc(GetMemoryChunkContext(state), sizeof(DeadEntries));
+		state->dead->count = state->dead->body_used = 0;
+	}
+	dead_entries_note(state->dead, state->handle, scan, entry, sweeps);
+}
+
 /* The executor has found that no transaction can see the row that we returned last. */
 static pg_noinline void
 note_dead_entry(IndexScanDesc scan, ScanDriver *state)
 {
 	IndexEntry entry;
 
-	if (state->taken == 0 || !state->ops->locate(scan, state->taken - 1, &entry))
-		return;
-	if (state->dead == NULL)
-	{
-		state->dead = MemoryContextAlloc(GetMemoryChunkContext(state), sizeof(DeadEntries));
-		state->dead->count = state->dead->body_used = 0;
-	}
-	dead_entries_note(state->dead, state->handle, scan, &entry, state->batch.sweeps);
+	if (state->taken > 0 && state->ops->locate(scan, state->taken - 1, &entry))
+		scan_note_dead(scan, &entry, state->batch.sweeps);
 }
 
 static pg_noinline bool

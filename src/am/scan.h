@@ -120,6 +120,19 @@ typedef struct ScanOps
 /* Sets the scan callbacks of an access method's routine. */
 extern void scan_describe(IndexAmRoutine *routine);
 
+/*
+ * These three are for Batched Index Join, which takes the driver's batches in place of amgettuple.
+ * The first does what a rescan does for the driver: it drops the dead entries that were noted, and
+ * on a standby catches up with VACUUM.
+ */
+extern void scan_catch_up(IndexScanDesc scan);
+
+/* Replaces the batch by the next that has entries.  Returns false at the end of the scan. */
+extern bool scan_next_batch(IndexScanDesc scan);
+
+/* "sweeps" is sweeps_finished() from before the entry was copied. */
+extern void scan_note_dead(IndexScanDesc scan, const IndexEntry *entry, uint32 sweeps);
+
 /* For scan_require_possible_row(). */
 extern void scan_raise_impossible_row(IndexScanDesc scan) __attribute__((noreturn, cold));
 

@@ -195,6 +195,24 @@ refresh_attribute(TupleDesc columns, int number)
 	index_beginscan(heap, index, snapshot, keys, 0)
 #endif
 
+/* Has EXPLAIN count that scan's descents after all, for an Index Scan or an Index Only Scan. */
+#if PG_VERSION_NUM >= 180000
+#define count_searches_in_node(scan, node)                                                         \
+	((scan)->instrument = IsA(node, IndexScanState)                                                \
+							  ? &((IndexScanState *) (node))->iss_Instrument                       \
+							  : &((IndexOnlyScanState *) (node))->ioss_Instrument)
+#else
+#define count_searches_in_node(scan, node) ((void) 0)
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define set_main_fork_tag(tag, relation, block)                                                    \
+	InitBufferTag(&(tag), &(relation)->rd_locator, MAIN_FORKNUM, block)
+#else
+#define set_main_fork_tag(tag, relation, block)                                                    \
+	INIT_BUFFERTAG(tag, (relation)->rd_node, MAIN_FORKNUM, block)
+#endif
+
 /* Counts a descent of the index, for pg_stat_all_indexes and EXPLAIN. */
 #if PG_VERSION_NUM >= 180000
 #define count_index_search(scan)                                                                   \

@@ -52,4 +52,5 @@ def test_a_run_that_uses_too_little_fails():
     assert Usage(log, ["b3tree"]).gaps(["b3tree", "cceh"]) == [
         "no cceh index was scanned",
         "no CBT Aggregate node ran",
+        "no Batched Index Join node ran",
     ]

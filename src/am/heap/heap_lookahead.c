@@ -5,10 +5,8 @@
  */
 #include "postgres.h"
 
-#include "storage/buf_internals.h"
-#include "storage/bufmgr.h"
-
 #include "am/heap/heap_lookahead.h"
+#include "am/heap/row_prefetch.h"
 
 /* A smaller table is likely to be in the CPU's cache, and the extra buffer lookup would not pay. */
 #define MIN_TABLE_PAGES ((8 << 20) / BLCKSZ)
@@ -30,37 +28,15 @@ find_buffer(HeapLookahead *lookahead, Relation heap, RowId row)
 	return buffer;
 }
 
-/* These two must be inlined: GCC drops a call of a function that does nothing but prefetch. */
-static pg_attribute_always_inline const char *
-ask_for_page(Buffer buffer, RowId row)
-{
-	Page page = BufferGetPage(buffer);
-
-	if (!BufferIsLocal(buffer))
-		__builtin_prefetch(GetBufferDescriptor(buffer - 1), 1);
-	__builtin_prefetch(page);
-	__builtin_prefetch(PageGetItemId(page, row_offset(row)));
-	return page;
-}
-
-/* The page is not pinned and may be another by now, which only wastes the prefetch. */
-static pg_attribute_always_inline void
-ask_for_tuple(const char *page, RowId row)
-{
-	ItemIdData item = *PageGetItemId((Page) page, row_offset(row));
-
-	__builtin_prefetch(page + ItemIdGetOffset(&item) % BLCKSZ);
-}
-
 void
 heap_look_ahead(HeapLookahead *lookahead, Relation heap, RowId row)
 {
 	Buffer buffer;
 
 	if (lookahead->page != NULL)
-		ask_for_tuple(lookahead->page, lookahead->row);
+		prefetch_tuple_of_row(lookahead->page, lookahead->row);
 	buffer = find_buffer(lookahead, heap, row);
-	lookahead->page = BufferIsValid(buffer) ? ask_for_page(buffer, row) : NULL;
+	lookahead->page = BufferIsValid(buffer) ? prefetch_page_of_row(buffer, row) : NULL;
 }
 
 /* A lookup takes a lock, which waits for earlier loads.  So all the lookups come first. */
@@ -75,8 +51,8 @@ heap_look_ahead_group(HeapLookahead *lookahead, Relation heap, const RowId *rows
 		buffers[i] = find_buffer(lookahead, heap, rows[i]);
 	for (int i = 0; i < count; i++)
 		if (BufferIsValid(buffers[i]))
-			ask_for_page(buffers[i], rows[i]);
+			prefetch_page_of_row(buffers[i], rows[i]);
 	for (int i = 0; i < count; i++)
 		if (BufferIsValid(buffers[i]))
-			ask_for_tuple(BufferGetPage(buffers[i]), rows[i]);
+			prefetch_tuple_of_row(BufferGetPage(buffers[i]), rows[i]);
 }

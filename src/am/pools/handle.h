@@ -10,6 +10,7 @@
 #ifndef PMACCEL_HANDLE_H
 #define PMACCEL_HANDLE_H
 
+#include "datatype/timestamp.h"
 #include "storage/fd.h"
 
 #include "am/pools/method.h"
@@ -38,6 +39,8 @@ struct IndexHandle
 	File temporary_file;      /* the pool of a temporary index, or zero */
 	bool building;            /* this backend is building the pool, and has mapped the draft */
 	Deferred *deferred;       /* or NULL */
+	double share_in_memory;   /* of the pool, as the planner last found it */
+	TimestampTz sampled_at;   /* the start of the statement that asked */
 	MemoryContext memory;
 };
 

@@ -64,6 +64,9 @@ typedef struct Method
 	/* The method's part of a scan.  See am/scan.h. */
 	const struct ScanOps *scan_ops;
 
+	/* Optional: lets Batched Index Join search the index.  See am/methods/lookup_ops.h. */
+	const struct LookupOps *lookup_ops;
+
 	/*
 	 * For a method whose scans take predicate locks of their own, and not one on the whole index:
 	 * calls CheckForSerializableConflictIn() for each lock that would cover the new key.

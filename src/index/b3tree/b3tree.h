@@ -8,7 +8,7 @@
 #ifndef PMACCEL_B3TREE_H
 #define PMACCEL_B3TREE_H
 
-#include "index/index_ops.h"
+#include "index/lookup.h"
 
 /* A tree uses this root and the first live word, so it can share a pool with another structure. */
 #define B3_ROOT 0
@@ -154,6 +154,8 @@ typedef struct B3Batch
 /* Copies the first entries between two places, or the last ones in reverse.  Takes no lock. */
 extern PoolStatus b3tree_read(const PoolIndex *index, const B3Place *lower, const B3Place *upper,
 							  bool backward, B3Batch *batch);
+
+extern LookUpWords b3tree_look_up;
 
 /*
  * A bulk build into an empty pool.  Keys must come in order.  A plain tree stores every entry

@@ -7,7 +7,7 @@
 #ifndef PMACCEL_BUCKETHASH_H
 #define PMACCEL_BUCKETHASH_H
 
-#include "index/index_ops.h"
+#include "index/lookup.h"
 
 /*
  * An entry as one number, or a place between entries: the key, above a tail of flag and row.  No
@@ -77,6 +77,8 @@ typedef struct BhBatch
  * start past that bucket.  The range must not be empty.  Takes no lock.
  */
 extern PoolStatus buckethash_read(const PoolIndex *index, BhRange *range, BhBatch *batch);
+
+extern LookUpWords buckethash_look_up;
 
 /* A bulk build into an empty pool.  Entries must come in order. */
 typedef struct BhBuilder

@@ -61,6 +61,9 @@ typedef struct CcehBatch
 /* Copies the cursor's next entries, perhaps none, and moves it past them.  Takes no lock. */
 extern PoolStatus cceh_read(const PoolIndex *index, CcehCursor *cursor, CcehBatch *batch);
 
+/* It is unsure of a hash that has an entry with the other flag. */
+extern LookUpWords cceh_look_up;
+
 extern PoolStatus cceh_contains(const PoolIndex *index, const CcehKey *key, bool *found);
 
 /* Starts to bring a hash's bucket into the cache. */

@@ -125,6 +125,7 @@ const Method b3tree_method = {
 	.build_add = b3tree_load_add,
 	.build_finish = b3tree_load_finish,
 	.scan_ops = &b3tree_scan_ops,
+	.lookup_ops = &b3tree_lookup_ops,
 	.check_predicate_locks = key_locks_check,
 	.unique_keys = &b3tree_unique_keys,
 };

@@ -11,6 +11,8 @@
 #define BATCH_GROWTH 6
 #define LARGEST_BATCH 1024
 
+StaticAssertDecl(LIST_LOOKUP_ENTRIES <= LARGEST_BATCH, "a group of lookups fits a batch");
+
 /* A wide batch starts this small, and grows by so much for as long as it pays. */
 #define TRIAL_WIDTH 16
 #define WIDTH_GROWTH 4
@@ -229,9 +231,20 @@ read_next_range(IndexScanDesc scan, B3Scan *state, Position *next)
 static pg_noinline PoolStatus
 read_among_ranges(IndexScanDesc scan, B3Scan *state, Position *next)
 {
-	MemoryContext caller = enter_test_memory(state);
-	PoolStatus status = read_next_range(scan, state, next);
+	const Condition *list = ranges_long_word_list(&state->ranges, LEAST_LOOKED_UP_LIST);
+	bool has_read = false;
+	MemoryContext caller;
+	PoolStatus status;
 
+	if (list != NULL && !state->driver.backward && !state->locks_batches)
+	{
+		use_later_keys(state, state->batch.limit);
+		POOL_TRY(lists_read(scan, state, list, next, &has_read));
+	}
+	if (has_read)
+		return POOL_OK;
+	caller = enter_test_memory(state);
+	status = read_next_range(scan, state, next);
 	leave_test_memory(state, caller);
 	return status;
 }

@@ -9,8 +9,8 @@
 #ifndef PMACCEL_B3TREE_BATCHES_H
 #define PMACCEL_B3TREE_BATCHES_H
 
+#include "am/methods/list_lookup.h"
 #include "am/methods/ordered/key_locks.h"
-#include "am/scan.h"
 
 /* Most scans end within a first, small batch. */
 #define FIRST_BATCH 32
@@ -49,6 +49,7 @@ typedef struct B3Scan
 	Conditions conditions;
 	Ranges ranges;
 	Pacing pacing;
+	ListPace list_pace;
 	bool locks_batches; /* under SERIALIZABLE, unless all ranges were locked at the start */
 	Cover locked;
 
@@ -85,6 +86,7 @@ batches_restart(B3Scan *state)
 	state->batch.keys = state->first_keys;
 	state->batch.limit = FIRST_BATCH;
 	state->pacing = (Pacing){0, RANGES_BEFORE_FIRST_TRIAL, RANGES_BEFORE_FIRST_TRIAL};
+	state->list_pace = FIRST_LIST_PACE;
 }
 
 /*
@@ -92,6 +94,10 @@ batches_restart(B3Scan *state)
  * and the lock on the position if that is shared.
  */
 extern PoolStatus batches_read(IndexScanDesc scan, B3Scan *state, Position *next);
+
+/* For batches_read(), in a forward scan.  The batch must have room for LIST_LOOKUP_ENTRIES. */
+extern PoolStatus lists_read(IndexScanDesc scan, B3Scan *state, const Condition *list,
+							 Position *next, bool *has_read);
 
 /* Then this drops the entries that do not match.  It needs the epoch, but not the lock. */
 extern void batches_filter(IndexScanDesc scan, B3Scan *state);

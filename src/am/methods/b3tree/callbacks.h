@@ -27,6 +27,7 @@ extern void b3tree_estimate_cost(PlannerInfo *root, IndexPath *path, double loop
 
 extern const struct UniqueKeys b3tree_unique_keys;
 
+extern const struct LookupOps b3tree_lookup_ops;
 extern const struct ScanOps b3tree_scan_ops;
 extern void b3tree_describe_scans(IndexAmRoutine *routine);
 

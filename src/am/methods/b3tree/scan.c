@@ -10,6 +10,7 @@
 
 #include "am/methods/b3tree/batches.h"
 #include "am/methods/b3tree/callbacks.h"
+#include "am/methods/ordered/aim.h"
 #include "am/repair/readiness.h"
 
 #define BATCH_BODY_ROOM 8192
@@ -178,6 +179,29 @@ turn(IndexScanDesc scan)
 	else
 		state->next.kind = POSITION_START;
 }
+
+static Aim
+aim(IndexScanDesc scan, const ScanKeyData *keys, uint64 *word, bool *flag)
+{
+	return ordered_aim(&((B3Scan *) scan->opaque)->conditions, keys, scan->numberOfKeys, word,
+					   flag);
+}
+
+static IndexTuple
+tuple_of(IndexScanDesc scan, const IndexEntry *entry)
+{
+	B3Scan *state = scan->opaque;
+	B3Key key = b3_key_of(entry);
+
+	return keys_tuple(state->layout, &key, &state->tuple);
+}
+
+const LookupOps b3tree_lookup_ops = {
+	.look_up = b3tree_look_up,
+	.aim = aim,
+	.expected_aim = ordered_expected_aim,
+	.tuple_of = tuple_of,
+};
 
 const ScanOps b3tree_scan_ops = {
 	.state_size = sizeof(B3Scan),

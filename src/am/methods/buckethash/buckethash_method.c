@@ -95,6 +95,7 @@ const Method buckethash_method = {
 	.build_add = buckethash_load_add,
 	.build_finish = buckethash_load_finish,
 	.scan_ops = &buckethash_scan_ops,
+	.lookup_ops = &buckethash_lookup_ops,
 	.check_predicate_locks = key_locks_check,
 };
 

@@ -18,6 +18,7 @@ extern void *buckethash_load_begin(PoolIndex *target, Relation index, const Inde
 extern PoolStatus buckethash_load_add(void *builder, const IndexEntry *entry, bool alive);
 extern PoolStatus buckethash_load_finish(void *builder);
 
+extern const struct LookupOps buckethash_lookup_ops;
 extern const struct ScanOps buckethash_scan_ops;
 
 #endif

@@ -11,6 +11,8 @@
 #include "utils/memutils.h"
 
 #include "am/methods/buckethash/callbacks.h"
+#include "am/methods/list_lookup.h"
+#include "am/methods/ordered/aim.h"
 #include "am/methods/ordered/key_locks.h"
 #include "am/repair/readiness.h"
 #include "am/scan.h"
@@ -28,6 +30,7 @@ typedef struct BhScan
 	Ranges ranges;
 	bool has_range; /* the present one is yet to be begun */
 	BhRange unread; /* the rest of the last range begun */
+	ListPace list_pace;
 	TupleRoom tuple;
 	BhBatch batch;
 } BhScan;
@@ -55,6 +58,7 @@ restart(IndexScanDesc scan)
 	if (state->has_range && !state->ranges.rules.is_single)
 		ranges_begin(&state->ranges, false);
 	state->unread = (BhRange){0, 0};
+	state->list_pace = FIRST_LIST_PACE;
 	state->driver.batch.is_last = !state->has_range;
 }
 
@@ -125,12 +129,40 @@ read_bucket(IndexScanDesc scan, IndexHandle *handle, BhRange *range, BhBatch *ba
 	handle_end(handle, scan->indexRelation, buckethash_read(&handle->index, range, batch));
 }
 
+StaticAssertDecl(LIST_LOOKUP_ENTRIES <= BH_BUCKET_SLOTS, "a group of lookups fits a batch");
+
+/* Makes a batch of the next values of a long list.  Returns false if the next needs a search. */
+static pg_noinline bool
+read_from_list(IndexScanDesc scan, BhScan *state)
+{
+	const Condition *list = ranges_long_word_list(&state->ranges, LEAST_LOOKED_UP_LIST);
+	int first = state->ranges.rules.columns->choice;
+	IndexHandle *handle = state->driver.handle;
+	B3Key entries[LIST_LOOKUP_ENTRIES];
+	ListGroup group = {.entries = entries};
+
+	if (list == NULL || IsolationIsSerializable())
+		return false;
+	group.words = &list->operands[first];
+	group.count = list_lookup_width(&state->list_pace, list->count - first);
+	if (group.count == 0)
+		return false;
+	handle_begin_read(handle, scan->indexRelation);
+	handle_end(handle, scan->indexRelation, list_look_up(scan, &state->list_pace, &group));
+	for (uint32 i = 0; i < group.settled; i++)
+		state->has_range = ranges_next(&state->ranges);
+	for (uint32 i = 0; i < group.entry_count; i++)
+		state->batch.entries[i] = bh_place(entries[i].prefix, entries[i].tail);
+	state->driver.batch.count = group.entry_count;
+	return group.settled > 0;
+}
+
 static void
 next_batch(IndexScanDesc scan)
 {
 	BhScan *state = scan->opaque;
 
-	if (is_empty(state->unread))
+	if (is_empty(state->unread) && (state->ranges.rules.is_single || !read_from_list(scan, state)))
 		begin_range(scan, state);
 	if (!is_empty(state->unread))
 	{
@@ -171,6 +203,29 @@ is_still_there(IndexScanDesc scan, uint32 position)
 	read_bucket(scan, state->driver.handle, &only, &found);
 	return found.count > 0;
 }
+
+static Aim
+aim(IndexScanDesc scan, const ScanKeyData *keys, uint64 *word, bool *flag)
+{
+	return ordered_aim(&((BhScan *) scan->opaque)->conditions, keys, scan->numberOfKeys, word,
+					   flag);
+}
+
+static IndexTuple
+tuple_of(IndexScanDesc scan, const IndexEntry *entry)
+{
+	BhScan *state = scan->opaque;
+	B3Key key = b3_key_of(entry);
+
+	return keys_tuple(state->conditions.layout, &key, &state->tuple);
+}
+
+const LookupOps buckethash_lookup_ops = {
+	.look_up = buckethash_look_up,
+	.aim = aim,
+	.expected_aim = ordered_expected_aim,
+	.tuple_of = tuple_of,
+};
 
 const ScanOps buckethash_scan_ops = {
 	.state_size = sizeof(BhScan),

@@ -109,6 +109,13 @@ load_finish(void *state)
 	return cceh_build_finish(((Load *) state)->builder);
 }
 
+static const LookupOps lookup_ops = {
+	.look_up = cceh_look_up,
+	.aim = hashed_aim,
+	.expected_aim = hashed_expected_aim,
+	.tuple_of = hashed_tuple_of,
+};
+
 const Method cceh_method = {
 	.name = "cceh",
 	.ops = &cceh_ops,
@@ -121,6 +128,7 @@ const Method cceh_method = {
 	.build_add = load_add,
 	.build_finish = load_finish,
 	.scan_ops = &hashed_scan_ops,
+	.lookup_ops = &lookup_ops,
 	.check_predicate_locks = hashed_check_predicate_locks,
 	.unique_keys = &hashed_unique_keys,
 };

@@ -14,6 +14,7 @@
 #include "utils/selfuncs.h"
 
 #include "am/methods/fbrtree/callbacks.h"
+#include "am/methods/page_cost.h"
 
 /*
  * gistcostestimate() charges 50 operators for each page on the way down.  A descent here pins no
@@ -21,8 +22,8 @@
  */
 #define DESCENT_OPERATORS 50
 
-/* Of GiST's cost for reading as many pages and entries.  A pool is read where it is mapped. */
-#define READ_COST_SHARE 0.5
+/* Of GiST's cost for testing as many entries.  We call no function for each. */
+#define ENTRY_COST_SHARE 0.5
 
 /*
  * The planner offers all of "ORDER BY p <-> a, p <-> b" to the index.  Told that the path gives
@@ -111,12 +112,19 @@ fbrtree_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startu
 {
 	double entries = Max(path->indexinfo->tuples, 1);
 	GenericCosts costs = {0};
+	int tests;
 
 	keep_first_order(path);
 	genericcostestimate(root, path, loop_count, &costs);
+	tests = list_length(get_quals_from_indexclauses(path->indexclauses)) +
+			list_length(path->indexorderbys);
 	*startup = costs.indexStartupCost + (log(entries) + DESCENT_OPERATORS) * cpu_operator_cost +
 			   share_fetched_early(root, path) * costs.numIndexTuples * costs.spc_random_page_cost;
-	*total = *startup + (costs.indexTotalCost - costs.indexStartupCost) * READ_COST_SHARE;
+	*total = *startup +
+			 scattered_pages_cost(root, path->indexinfo, costs.numIndexPages, costs.num_sa_scans,
+								  loop_count) +
+			 costs.numIndexTuples * costs.num_sa_scans * ENTRY_COST_SHARE *
+				 (cpu_index_tuple_cost + cpu_operator_cost * tests);
 	*selectivity = costs.indexSelectivity;
 	*correlation = costs.indexCorrelation;
 	*pages = costs.numIndexPages;

@@ -12,7 +12,7 @@
 
 #include "am/methods/hashed/hashed.h"
 #include "am/methods/hashed/fields.h"
-#include "am/methods/ordered/cost.h"
+#include "am/methods/page_cost.h"
 
 static bool
 names_values(const RestrictInfo *condition)
@@ -34,6 +34,14 @@ covers_every_column(const IndexPath *path)
 		covered += clause->indexcol == covered && names_values(linitial(clause->indexquals));
 	}
 	return covered == path->indexinfo->nkeycolumns;
+}
+
+Aim
+hashed_expected_aim(const void *shape, const IndexPath *path)
+{
+	if (!covers_every_column(path))
+		return AIM_NONE;
+	return ((const FieldLayout *) shape)->is_packed ? AIM_EXACT : AIM_RECHECK;
 }
 
 /* The share of rows that a pass cannot rule out, which must then be fetched. */
@@ -74,7 +82,8 @@ hashed_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup
 		entries_cost = generic.numIndexTuples * generic.num_sa_scans *
 					   (cpu_index_tuple_cost + cpu_operator_cost * list_length(path->indexclauses));
 		*total = *startup + entries_cost +
-				 (generic.indexTotalCost - *startup - entries_cost) * PAGE_COST_SHARE;
+				 scattered_pages_cost(root, index, generic.numIndexPages, generic.num_sa_scans,
+									  loop_count);
 		*selectivity = generic.indexSelectivity;
 		*pages = generic.numIndexPages;
 		return generic.num_sa_scans;
@@ -84,6 +93,6 @@ hashed_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup
 	*pages = index->pages;
 	entries_cost = index->tuples * cpu_operator_cost +
 				   *selectivity * index->rel->tuples * cpu_index_tuple_cost;
-	*total = *startup + entries_cost + *pages * seq_page_cost * PAGE_COST_SHARE;
+	*total = *startup + entries_cost + whole_pool_cost(index);
 	return 1;
 }

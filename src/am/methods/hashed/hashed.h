@@ -8,6 +8,7 @@
 #include "nodes/pathnodes.h"
 
 #include "am/methods/hashed/batch.h"
+#include "am/methods/lookup_ops.h"
 #include "am/pools/method.h"
 
 /* How scans and checks for duplicates reach a structure.  Both functions run in an epoch. */
@@ -26,6 +27,11 @@ extern void hashed_describe(IndexAmRoutine *routine);
 extern const struct UniqueKeys hashed_unique_keys;
 
 extern const struct ScanOps hashed_scan_ops;
+
+/* The parts of a LookupOps that do not depend on the structure. */
+extern Aim hashed_aim(IndexScanDesc scan, const ScanKeyData *keys, uint64 *word, bool *flag);
+extern Aim hashed_expected_aim(const void *shape, const IndexPath *path);
+extern IndexTuple hashed_tuple_of(IndexScanDesc scan, const IndexEntry *entry);
 
 extern void hashed_check_predicate_locks(const struct Insertion *insertion);
 

@@ -15,6 +15,7 @@
 #include "am/methods/hashed/hashed.h"
 #include "am/methods/hashed/probes.h"
 #include "am/methods/hashed/row_key.h"
+#include "am/methods/list_lookup.h"
 #include "am/repair/readiness.h"
 #include "am/scan.h"
 
@@ -27,6 +28,7 @@ typedef struct HashedScan
 	int64 searches_begun;
 	int64 search_count;
 	HashCursor cursor;
+	ListPace list_pace;
 	PackedTuple tuple;
 	MemoryContext row_memory; /* for a key read from the table; made when first needed */
 	Probes probes;
@@ -54,6 +56,7 @@ restart(IndexScanDesc scan)
 	state->searches_begun = 0;
 	state->search_count = state->probes.reads_all ? 1 : state->probes.hashes.count;
 	state->cursor.is_done = true;
+	state->list_pace = FIRST_LIST_PACE;
 	state->batch.last_room = 0;
 	state->driver.batch.is_last = state->search_count == 0;
 }
@@ -126,10 +129,30 @@ filter_batch(HashedScan *state)
 	state->driver.batch.needs_accept = needs_recheck;
 }
 
-static void
-next_batch(IndexScanDesc scan)
+/* Reads the entries of the next hashes of a long list.  Returns false if the next needs a search.
+ */
+static pg_noinline bool
+read_from_list(IndexScanDesc scan, HashedScan *state)
 {
-	HashedScan *state = scan->opaque;
+	IndexHandle *handle = state->driver.handle;
+	ListGroup group = {.words = &state->probes.hashes.words[state->searches_begun],
+					   .entries = state->batch.keys};
+
+	if (handle->method->lookup_ops == NULL || IsolationIsSerializable())
+		return false;
+	group.count = list_lookup_width(&state->list_pace, state->search_count - state->searches_begun);
+	if (group.count == 0)
+		return false;
+	handle_begin_read(handle, scan->indexRelation);
+	handle_end(handle, scan->indexRelation, list_look_up(scan, &state->list_pace, &group));
+	state->searches_begun += group.settled;
+	state->batch.count = group.entry_count;
+	return group.settled > 0;
+}
+
+static inline void
+read_from_cursor(IndexScanDesc scan, HashedScan *state)
+{
 	IndexHandle *handle = state->driver.handle;
 	const HashedStructure *structure = state->probes.layout->structure;
 	int64 ahead;
@@ -142,6 +165,16 @@ next_batch(IndexScanDesc scan)
 		structure->prefetch(&handle->index, state->probes.hashes.words[ahead]);
 	handle_end(handle, scan->indexRelation,
 			   structure->read(&handle->index, &state->cursor, &state->batch));
+}
+
+static void
+next_batch(IndexScanDesc scan)
+{
+	HashedScan *state = scan->opaque;
+
+	if (state->search_count < LEAST_LOOKED_UP_LIST || !state->cursor.is_done ||
+		!read_from_list(scan, state))
+		read_from_cursor(scan, state);
 	filter_batch(state);
 	state->driver.batch.is_last =
 		state->cursor.is_done && state->searches_begun == state->search_count;
@@ -241,6 +274,30 @@ is_still_there(IndexScanDesc scan, uint32 position)
 	handle_end(handle, scan->indexRelation,
 			   handle->method->ops->contains(&handle->index, &entry, &is_there));
 	return is_there;
+}
+
+/* accept_entry() would go to the table for the tuple of a key that is not packed. */
+Aim
+hashed_aim(IndexScanDesc scan, const ScanKeyData *keys, uint64 *word, bool *flag)
+{
+	Probes *probes = &((HashedScan *) scan->opaque)->probes;
+
+	probes_set(probes, keys, scan->numberOfKeys);
+	if (probes->reads_all || probes->hashes.count != 1 || !probes->wants_plain)
+		return AIM_NONE;
+	*word = probes->hashes.words[0];
+	*flag = false;
+	if (!probes->plain_needs_recheck)
+		return AIM_EXACT;
+	return scan->xs_want_itup && !probes->layout->is_packed ? AIM_NEAR : AIM_RECHECK;
+}
+
+IndexTuple
+hashed_tuple_of(IndexScanDesc scan, const IndexEntry *entry)
+{
+	HashedScan *state = scan->opaque;
+
+	return fields_unpack(state->probes.layout, entry->prefix, &state->tuple);
 }
 
 const ScanOps hashed_scan_ops = {

@@ -8,11 +8,11 @@
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
-#include "utils/spccache.h"
 
 #include "am/methods/ordered/column.h"
 #include "am/methods/ordered/cost.h"
 #include "am/methods/ordered/pattern.h"
+#include "am/methods/page_cost.h"
 #include "common/compat.h"
 #include "common/statistics.h"
 
@@ -81,18 +81,6 @@ index_correlation(PlannerInfo *root, const IndexOptInfo *index)
 	return index->nkeycolumns > 1 ? correlation * MULTICOLUMN_CORRELATION_SHARE : correlation;
 }
 
-/* Repeated scans find some of their pages cached. */
-static Cost
-page_cost(PlannerInfo *root, const IndexOptInfo *index, double pages, double scans, double loops)
-{
-	double random_cost;
-
-	get_tablespace_page_costs(index->reltablespace, &random_cost, NULL);
-	if (scans > 1)
-		pages = index_pages_fetched(pages * scans, index->pages, index->pages, root) / loops;
-	return pages * random_cost * PAGE_COST_SHARE;
-}
-
 typedef struct Estimate
 {
 	PlannerInfo *root;
@@ -123,7 +111,7 @@ consider_bounds(Estimate *estimate, const Bounds *bounds)
 	double pages = ceil(Min(1, entries / estimate->indexed) * index->pages);
 	Cost cost =
 		(bounds->ranges - 1) * estimate->descent +
-		page_cost(estimate->root, index, pages, bounds->ranges * estimate->loops, estimate->loops) +
+		scattered_pages_cost(estimate->root, index, pages, bounds->ranges, estimate->loops) +
 		entries * bounds->ranges * (cpu_index_tuple_cost + cpu_operator_cost * tests);
 
 	if (cost < estimate->cost)

@@ -7,12 +7,6 @@
 
 #include "nodes/pathnodes.h"
 
-/*
- * Our share of PostgreSQL's cost for a page.  A pool is read where it is mapped, with no system
- * call and no copy, but the page may still have to come from disk.
- */
-#define PAGE_COST_SHARE 0.5
-
 /* What it takes to get to the first entry, in units of cpu_operator_cost. */
 typedef struct SearchEffort
 {

@@ -108,6 +108,19 @@ ranges_get(Ranges *ranges, B3Place places[2])
 	places[UPPER] = range_end_place(layout, &ranges->ends[UPPER]);
 }
 
+/* The scan's one condition, if that is a list of so many values for an index of one word column. */
+static inline const Condition *
+ranges_long_word_list(const Ranges *ranges, int least_values)
+{
+	const Rules *rules = &ranges->rules;
+	const Condition *list = rules->columns->list;
+
+	return rules->layout->form == FORM_WORD && !rules->needs_filter && list != NULL &&
+				   list->count >= least_values
+			   ? list
+			   : NULL;
+}
+
 /* Makes an end of all the values of a stored key.  They may point into its body or the room. */
 extern void range_end_of_key(const Rules *rules, const B3Key *key, TupleRoom *room, RangeEnd *end);
 

@@ -1,0 +1,19 @@
+/*
+ * The costs of a Batched Index Join, for path.c.  We price only the inner scan anew, and leave the
+ * loop, with its semi-joins and unique keys, to final_cost_nestloop().
+ */
+#ifndef PMACCEL_JOIN_COST_H
+#define PMACCEL_JOIN_COST_H
+
+#include "am/methods/lookup_ops.h"
+
+/* A copy of an index scan, with what it costs for each row of the outer path in a batch. */
+extern Path *batched_inner_path(PlannerInfo *root, const IndexPath *scan, Aim aim,
+								const Path *outer);
+
+/* Under a LIMIT the first rows are not batched.  Raises the join's startup cost by what they lose.
+ */
+extern void charge_for_first_rows(Path *join, const Path *outer, const Path *stock_inner,
+								  const Path *batched_inner);
+
+#endif

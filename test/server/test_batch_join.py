@@ -1,0 +1,252 @@
+"""Batched Index Join behaves as the nested loop that it stands in for."""
+
+import psycopg
+import pytest
+from batch_joins import (
+    FORCE,
+    METHODS,
+    analyzed,
+    create_pair,
+    join_nodes,
+    parts,
+    require_stock_answer,
+)
+from replicas import REPLICATION, start_standby
+from scans import parallel_plans, plan_nodes
+from servers import NO_WORKERS, await_waiter, in_background, start_server
+from subjects import scalar
+
+from harness.replication import await_replay
+
+JOIN = "FROM probes p JOIN items i USING (k)"
+
+
+@pytest.fixture
+def pair(db):
+    create_pair(db, "b3tree")
+
+
+def outer_rows_read(db, query):
+    return parts(analyzed(db, query))[1]["Actual Rows"]
+
+
+@pytest.mark.usefixtures("pair")
+def test_a_limit_reads_little_ahead(db):
+    assert analyzed(db, f"SELECT v {JOIN}")["Batches"] == 4
+    assert analyzed(db, f"SELECT sum(v) {JOIN} WHERE 1 / n < 2 LIMIT 1")["Batches"] == 4
+    assert outer_rows_read(db, f"SELECT v {JOIN} LIMIT 100") == 100
+    assert 500 <= outer_rows_read(db, f"SELECT v {JOIN} LIMIT 500") < 570
+    assert analyzed(db, f"SELECT v {JOIN} LIMIT 900")["Batches"] < 200
+
+
+@pytest.mark.usefixtures("pair")
+@pytest.mark.parametrize(
+    "source",
+    [
+        f"{JOIN} WHERE 1 / (501 - n) < 2",
+        "FROM probes p JOIN items i ON i.k = p.k + 0 / (501 - n)",
+        "FROM (SELECT k, 1 / (501 - n) AS x FROM probes OFFSET 0) p JOIN items i USING (k)",
+    ],
+)
+def test_no_error_from_a_row_that_is_not_reached(db, source):
+    query = f"SELECT * {source}"
+    assert outer_rows_read(db, f"{query} LIMIT 500") == 500
+    assert scalar(db, f"SELECT EXISTS ({query} OFFSET 499)")
+    assert scalar(
+        db, f"WITH joined AS MATERIALIZED ({query}) SELECT 1 FROM joined OFFSET 499 LIMIT 1"
+    )
+    db.execute(f"DO 'DECLARE first record; BEGIN SELECT * INTO first {source}; END'")
+    with db.transaction():
+        db.execute(f"DECLARE rows CURSOR FOR {query}")
+        assert db.execute("FETCH 500 FROM rows").rowcount == 500
+    with pytest.raises(psycopg.errors.DivisionByZero):
+        db.execute(query)
+
+
+@pytest.mark.usefixtures("pair")
+def test_volatile_functions_are_called_as_ever(db):
+    db.execute("CREATE SEQUENCE calls")
+    assert not join_nodes(db, f"SELECT v {JOIN} WHERE n + 0 * nextval('calls') > 0")
+    assert not join_nodes(db, f"SELECT v {JOIN} WHERE (SELECT n + 0 * nextval('calls')) > 0")
+    query = f"SELECT n, nextval('calls') {JOIN}"
+    assert join_nodes(db, query)
+    assert db.execute(query).fetchall() == [(n, n) for n in range(1, 1001)]
+
+
+@pytest.mark.usefixtures("pair")
+def test_no_row_is_locked_before_its_turn(db, connect):
+    query = "SELECT v FROM (SELECT * FROM probes FOR UPDATE) p JOIN items i USING (k) LIMIT 300"
+    with db.transaction():
+        analyzed(db, query)
+        assert connect().execute("SELECT FROM probes FOR UPDATE SKIP LOCKED").rowcount == 700
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "statement",
+    [
+        f"SELECT k, v {JOIN} WHERE v > 0 FOR UPDATE OF i",
+        "UPDATE items i SET v = v + 0 FROM probes p WHERE i.k = p.k AND v > 0 RETURNING i.k, v",
+    ],
+    ids=["lock", "update"],
+)
+def test_a_row_that_changes_meanwhile_is_tested_again(db, connect, method, statement):
+    create_pair(db, method)
+    assert join_nodes(db, statement)
+    other = connect()
+    with other.transaction():
+        other.execute("""
+            UPDATE items SET v = 77777 WHERE k = 30; UPDATE items SET v = 0 WHERE k = 33;
+            UPDATE items SET k = 1 WHERE k = 36; DELETE FROM items WHERE k = 39""")
+        waiter = in_background(db.execute, statement)
+        await_waiter(connect(), "transactionid")
+    expected = {k: k for k in range(3, 3001, 3) if k not in (33, 36, 39)} | {30: 77777}
+    assert sorted(waiter.result().fetchall()) == sorted(expected.items())
+
+
+@pytest.mark.usefixtures("pair")
+def test_row_security_comes_before_a_leaky_function(db):
+    seen = []
+    db.add_notice_handler(lambda notice: seen.append(int(notice.message_primary)))
+    query = f"SELECT count(*) {JOIN} WHERE leak(v)"
+    with db.transaction(force_rollback=True):
+        db.execute("""
+            CREATE FUNCTION leak(v int) RETURNS bool STABLE COST 0.0001 LANGUAGE plpgsql
+                AS 'BEGIN RAISE NOTICE ''%'', v; RETURN true; END';
+            ALTER TABLE items ENABLE ROW LEVEL SECURITY;
+            CREATE POLICY even ON items USING (v % 2 = 0);
+            SET LOCAL ROLE pg_read_all_data""")
+        assert join_nodes(db, query)
+        assert scalar(db, query) == 500
+    assert seen == list(range(6, 3001, 6))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_serializable_sees_a_phantom(db, connect, method):
+    """The plan was made under another isolation level."""
+    create_pair(db, method)
+    db.execute(f"PREPARE joined AS SELECT count(*) {JOIN}")
+    assert join_nodes(db, "EXECUTE joined")
+    other = connect()
+    db.execute("BEGIN ISOLATION LEVEL SERIALIZABLE")
+    assert not join_nodes(db, f"SELECT count(*) {JOIN}")
+    assert analyzed(db, "EXECUTE joined")["Batches"] == 0
+    db.execute("INSERT INTO probes VALUES (0, 0)")
+    with pytest.raises(psycopg.errors.SerializationFailure):
+        other.execute("""BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT count(*) FROM probes;
+            INSERT INTO items VALUES (300, 0); COMMIT""")
+        db.execute("COMMIT")
+
+
+@pytest.mark.usefixtures("pair")
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT x, (SELECT sum(v) {JOIN} WHERE n % 7 = x) FROM generate_series(0, 7) x",
+        f"SELECT x, (SELECT sum(v) {JOIN} WHERE v % 7 = x) FROM generate_series(0, 7) x",
+        f"""SELECT x, (SELECT sum(v) {JOIN} WHERE v NOT IN (SELECT generate_series(1, 100 * x)))
+            FROM generate_series(0, 7) x""",
+        f"""SELECT x, (SELECT v {JOIN} WHERE n > x OFFSET 200 LIMIT 1)
+            FROM generate_series(0, 7) x""",
+        f"SELECT p, i, i.tableoid {JOIN} WHERE v > (SELECT avg(n) FROM probes q WHERE q.n = p.n)",
+        f"SELECT j.v, s.c {JOIN} LEFT JOIN (SELECT *, 1 AS c FROM items) s ON s.k = i.v * 2"
+        " LEFT JOIN items j ON j.k = s.k + s.c",
+        "SELECT v FROM items WHERE k IN (SELECT k / 10 FROM probes)",
+        "SELECT (r).f1 FROM (SELECT k, (n, k) r FROM probes OFFSET 0) p JOIN items USING (k)",
+    ],
+)
+def test_rescans_subqueries_and_whole_rows(db, query):
+    assert join_nodes(db, query, "VERBOSE")
+    require_stock_answer(db, query)
+
+
+@pytest.mark.usefixtures("pair")
+def test_a_scroll_cursor(db):
+    with db.transaction():
+        assert join_nodes(db, f"DECLARE rows SCROLL CURSOR FOR SELECT v {JOIN}")
+        db.execute(f"DECLARE rows SCROLL CURSOR FOR SELECT v {JOIN}")
+        assert scalar(db, "FETCH ABSOLUTE 700 FROM rows") == 2100
+        assert scalar(db, "FETCH PRIOR FROM rows") == 2097
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_in_parallel(db, method):
+    create_pair(db, method, outer_rows=5000)
+    query = f"SELECT n, v {JOIN}"
+    with parallel_plans(db):
+        assert plan_nodes(db, query)[0]["Node Type"] == "Gather"
+        assert parts(join_nodes(db, query)[0])[1]["Parallel Aware"]
+        assert len(require_stock_answer(db, query)) == 1333
+
+
+def test_wide_outer_rows_make_small_batches(db):
+    create_pair(db, "b3tree", outer_rows=200)
+    wide = "(SELECT k, repeat(n::text, 50000) AS filler FROM probes OFFSET 0) p"
+    query = f"SELECT sum(length(filler) + v) FROM {wide} JOIN items USING (k)"
+    assert analyzed(db, query)["Batches"] > 50
+    require_stock_answer(db, query)
+
+
+def counters(db):
+    return db.execute("""
+        SELECT pg_stat_get_xact_numscans(i), pg_stat_get_xact_tuples_returned(i),
+               pg_stat_get_xact_tuples_fetched(i)
+        FROM (SELECT 'items_k'::regclass) s (i)""").fetchone()
+
+
+def counted(db, query):
+    """The index's scans, entries returned and rows fetched."""
+    with db.transaction():
+        assert join_nodes(db, query)
+        before = counters(db)
+        db.execute(query)
+        return tuple(now - then for now, then in zip(counters(db), before, strict=True))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_statistics_and_dead_entries(make_cluster, method):
+    """A server of its own, since a snapshot in any other session could keep rows alive."""
+    _, db = start_server(make_cluster, NO_WORKERS)
+    create_pair(db, method, inner_rows=1500)
+    # To price a merge join, the planner would read the ends of the index.
+    db.execute("SET enable_mergejoin = off")
+    assert counted(db, f"SELECT v {JOIN}") == (1000, 500, 500)
+    assert counted(db, f"SELECT k {JOIN}") == (1000, 500, 0)
+    db.execute("ALTER TABLE items SET (fillfactor = 10)")
+    db.execute("DELETE FROM items WHERE k > 300")
+    assert counted(db, f"SELECT v {JOIN}") == (1000, 500, 100)
+    assert counted(db, f"SELECT v {JOIN}") == (1000, 100, 100)
+    db.execute("SELECT pmaccel_check('items_k')")
+
+
+@pytest.mark.parametrize("on_standby", [False, True], ids=["primary", "standby"])
+@pytest.mark.parametrize("method", METHODS)
+def test_an_index_only_join_returns_no_row_that_was_vacuumed(make_cluster, method, on_standby):
+    """It pauses in a batch whose later rows were looked up, but are not yet in a window."""
+    primary, db = start_server(make_cluster, REPLICATION | NO_WORKERS)
+    db.execute(f"""
+        CREATE TABLE probes AS SELECT generate_series(1, 200)::bigint AS k;
+        CREATE TABLE items AS SELECT k FROM probes, generate_series(1, 5) ORDER BY k;
+        CREATE INDEX items_k ON items USING {method} (k);
+        CREATE FUNCTION pause(k bigint) RETURNS bigint STABLE LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN k; END'""")
+    db.execute("VACUUM ANALYZE items, probes")
+    db.execute("DELETE FROM items WHERE k > 100")
+    server, reader = primary, primary.connect()
+    if on_standby:
+        server, reader = start_standby(make_cluster, primary, NO_WORKERS)
+        await_replay(db, reader)
+        reader.execute("SELECT pmaccel_ensure_ready('items_k')")
+    reader.execute(FORCE)
+    query = "SELECT count(pause(p.k)) FROM probes p JOIN items i USING (k)"
+    assert parts(join_nodes(reader, query)[0])[2]["Node Type"] == "Index Only Scan"
+    holder = server.connect()
+    holder.execute("SELECT pg_advisory_lock(1)")
+    count = in_background(scalar, reader, query)
+    await_waiter(holder, "advisory")
+    db.execute("VACUUM (INDEX_CLEANUP on, TRUNCATE off) items")
+    assert scalar(db, "SELECT relallvisible = relpages FROM pg_class WHERE relname = 'items'")
+    if on_standby:
+        await_replay(db, holder)
+    holder.execute("SELECT pg_advisory_unlock(1)")
+    assert count.result() == 500
