@@ -46,6 +46,32 @@ choose_leaf_separator(Pool *pool, const WbNode *leaf, WbKey *separator)
 	return wb_run_key(&run, run.first + longest->count / 2, separator);
 }
 
+static uint64_t
+distance(uint64_t a, uint64_t b)
+{
+	return a < b ? b - a : a - b;
+}
+
+/*
+ * How many children of the path's last node stay on the left.  With equal ranges the two sides fill
+ * in step, and so give up the runs that they share at about the same time.
+ */
+static uint8_t
+choose_left_children(WbPath *path)
+{
+	const WbNode *node = wb_path_end(path);
+	WbRange range = wb_path_range(path);
+	uint64_t middle = range.least.hash / 2 + range.bound.hash / 2;
+	uint8_t fewest = (uint8_t) ((node->child_count + 3) / 4);
+	uint8_t best = node->child_count / 2;
+
+	for (uint8_t slot = fewest; slot <= node->child_count - fewest; slot++)
+		if (distance(node->children[slot].least.hash, middle) <
+			distance(node->children[best].least.hash, middle))
+			best = slot;
+	return best;
+}
+
 static PoolStatus
 divide_lists(Pool *pool, const WbNode *node, WbKey separator, WbNode *left, WbNode *right)
 {
@@ -69,7 +95,7 @@ divide_lists(Pool *pool, const WbNode *node, WbKey separator, WbNode *left, WbNo
 	return POOL_OK;
 }
 
-/* An inner node gives each half of its children to one side, so it need not spill first. */
+/* An inner node divides its lists as it does its children, so it need not spill first. */
 PoolStatus
 wb_fast_split(WbChange *change)
 {
@@ -82,7 +108,7 @@ wb_fast_split(WbChange *change)
 		POOL_TRY(add_level(change));
 	node = wb_path_end(&change->path);
 	left = right = *node;
-	left.child_count /= 2;
+	left.child_count = choose_left_children(&change->path);
 	right.child_count -= left.child_count;
 	memcpy(right.children, node->children + left.child_count, right.child_count * sizeof(WbChild));
 	separator = right.children[0].least;
