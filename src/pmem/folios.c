@@ -33,8 +33,7 @@
 #define STEPS_PER_COUNT 64
 #define SUSPICIOUS_FAULTS 8
 
-/* So many calls of pool_fetch() that were not needed cost about what one page fault from disk does.
- */
+/* So many steps with a needless pool_fetch() cost about what one page fault from disk does. */
 #define DISK_MEMORY (1024 / STEPS_PER_COUNT)
 
 /* After so long, another process's sighting is no reason to be wary. */

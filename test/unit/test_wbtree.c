@@ -92,8 +92,7 @@ count_entry(void *count, const IndexEntry *entry)
 	++*(uint64_t *) count;
 }
 
-/* Gives the number of entries, which must be right ones, in order.  Zero stands for growing room.
- */
+/* Counts the entries, which must be right ones and in order.  A room of zero grows. */
 static uint64_t
 scan(WbCursor cursor, uint32_t fixed_room, int *calls)
 {
@@ -408,11 +407,18 @@ TEST(the_pool_stops_growing_when_the_table_does)
 	check_churn_is_bounded(&one_key);
 }
 
-TEST(drop_takes_entries_from_buffers_and_repeated_keys_from_lists)
+static bool
+has_empty_chain(RowId row)
 {
 	WbBuffer buffer;
 	uint32_t unit;
 
+	CHECK_OK(&pool, wb_buffer_newest(&pool, wb_top_node(&pool, &unit), &buffer));
+	return wb_chain_first(&buffer, wb_chain_of(&buffer, entry_of(row).prefix)) == NULL;
+}
+
+TEST(drop_takes_entries_from_buffers_and_repeated_keys_from_lists)
+{
 	build_tree(&wb_as_in_use, 1000);
 	insert_more(10);
 	drop(500);
@@ -423,8 +429,42 @@ TEST(drop_takes_entries_from_buffers_and_repeated_keys_from_lists)
 	insert_more(100);
 	for (RowId row = 1; row <= last_row; row++)
 		drop(row);
-	CHECK(rows_in() == 0);
-	CHECK_OK(&pool, wb_buffer_newest(&pool, wb_top_node(&pool, &unit), &buffer));
-	CHECK(wb_chain_first(&buffer, wb_chain_of(&buffer, entry_of(1).prefix)) == NULL);
+	CHECK(rows_in() == 0 && has_empty_chain(1));
+	insert_more(50);
+	CHECK(!has_empty_chain(1));
+	sweep_up_to(last_row, 100, NULL);
+	CHECK(has_empty_chain(1));
+	check_tree();
+}
+
+/* Returns how many went in. */
+static uint64_t
+insert_until_refused(void)
+{
+	for (RowId first = last_row;; is_in[++last_row] = true)
+	{
+		IndexEntry entry = entry_of(last_row + 1);
+		PoolStatus status = wbtree_ops.insert(&tree, &entry);
+
+		if (pool_is_out_of_space(&pool, status))
+			return last_row - first;
+		CHECK(status == POOL_OK && last_row < MAX_ROWS);
+		status = tree.wants_tidy ? wbtree_ops.tidy(&tree) : POOL_OK;
+		CHECK(status == POOL_OK || pool_is_out_of_space(&pool, status));
+		tree.wants_tidy = false;
+	}
+}
+
+/* The subjects in test/crash are too small to tell whether the spare room is enough. */
+TEST(a_sweep_frees_room_on_a_full_disk)
+{
+	uint64_t removed;
+
+	build_tree(&wb_as_in_use, 300000);
+	insert_more(300000);
+	test_limit_file_size(pool_header(&pool)->space.size);
+	insert_until_refused();
+	removed = sweep_up_to(last_row, 40, NULL).removed;
+	CHECK(insert_until_refused() >= removed / 2);
 	check_tree();
 }

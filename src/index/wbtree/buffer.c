@@ -157,8 +157,8 @@ wb_buffer_append(const WbBuffer *buffer, WbKey key)
  * A reader that is at the entry still finds the rest of the chain.  A sweep may be marking the
  * previous entry, so we flip only the bits of its link.
  */
-void
-wb_chain_unlink(_Atomic WbLink *chain, WbKey *previous, const WbKey *stored)
+static void
+unlink_entry(_Atomic WbLink *chain, WbKey *previous, const WbKey *stored)
 {
 	WbLink next = (WbLink) (wb_stored_tail(stored) >> WB_LINK_SHIFT);
 	WbLink old;
@@ -170,6 +170,24 @@ wb_chain_unlink(_Atomic WbLink *chain, WbKey *previous, const WbKey *stored)
 	}
 	old = (WbLink) (wb_stored_tail(previous) >> WB_LINK_SHIFT);
 	__atomic_fetch_xor(&previous->tail, (uint64_t) (old ^ next) << WB_LINK_SHIFT, __ATOMIC_SEQ_CST);
+}
+
+void
+wb_chains_prune(const WbBuffer *buffer, _Atomic WbLink *chains, uint32_t count)
+{
+	pool_lock(buffer->pool, POOL_LOCK_PAGE, 0);
+	for (_Atomic WbLink *chain = chains; chain < chains + count; chain++)
+	{
+		WbKey *previous = NULL;
+
+		for (WbKey *stored = wb_chain_first(buffer, chain); stored != NULL;
+			 stored = wb_chain_next(buffer, stored))
+			if (wb_is_dead(stored))
+				unlink_entry(chain, previous, stored);
+			else
+				previous = stored;
+	}
+	pool_unlock(buffer->pool, POOL_LOCK_PAGE, 0);
 }
 
 void

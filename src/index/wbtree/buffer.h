@@ -112,8 +112,11 @@ wb_chain_next(const WbBuffer *buffer, const WbKey *stored)
 extern PoolStatus wb_buffer_begin(uint32_t size, WbBuffer *newest);
 extern void wb_buffer_append(const WbBuffer *buffer, WbKey key);
 
-/* Takes the entry after "previous", or else the chain's first, out of its chain. */
-extern void wb_chain_unlink(_Atomic WbLink *chain, WbKey *previous, const WbKey *stored);
+/*
+ * Takes the dead entries out of some chains, or a key whose rows come and go would get slow to look
+ * up.  Call it with no lock held.
+ */
+extern void wb_chains_prune(const WbBuffer *buffer, _Atomic WbLink *chains, uint32_t count);
 
 /* For recovery. */
 extern void wb_buffer_relink(const WbBuffer *buffer);

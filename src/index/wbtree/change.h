@@ -45,8 +45,7 @@ extern PoolStatus wb_spill_node(WbChange *change);
 extern PoolStatus wb_fast_split(WbChange *change);
 extern PoolStatus wb_slow_split(WbChange *change);
 
-/* Rewrites the leaf as one list without its dead entries, perhaps together with its left sibling.
- */
+/* Rewrites the leaf without its dead entries, perhaps as one with its left sibling. */
 extern PoolStatus wb_collapse_leaf(WbChange *change, bool takes_sibling);
 
 /*

@@ -10,25 +10,24 @@
 #include "index/drop_set.h"
 #include "index/wbtree/operations.h"
 
-/* Dead entries also leave the chain, or a key that is updated often would get slow to look up. */
 static PoolStatus
 drop_from_chain(const WbBuffer *buffer, uint64_t hash, DropSet *set)
 {
 	_Atomic WbLink *chain = wb_chain_of(buffer, hash);
-	WbKey *previous = NULL;
+	bool has_marked = false;
 
-	for (WbKey *stored = wb_chain_first(buffer, chain); stored != NULL;
+	for (const WbKey *stored = wb_chain_first(buffer, chain); stored != NULL;
 		 stored = wb_chain_next(buffer, stored))
 	{
 		WbKey key = wb_stored_key(stored);
 
-		if (!wb_is_dead(stored) && drop_set_has(&set->sweep, wb_row(&key)))
-			POOL_TRY(wb_mark_dead(buffer->pool, wb_buffer_offset(buffer, stored)));
-		if (wb_is_dead(stored))
-			wb_chain_unlink(chain, previous, stored);
-		else
-			previous = stored;
+		if (wb_is_dead(stored) || !drop_set_has(&set->sweep, wb_row(&key)))
+			continue;
+		POOL_TRY(wb_mark_dead(buffer->pool, wb_buffer_offset(buffer, stored)));
+		has_marked = true;
 	}
+	if (has_marked)
+		wb_chains_prune(buffer, chain, 1);
 	return POOL_OK;
 }
 
@@ -40,12 +39,7 @@ drop_from_buffers(Pool *pool, const WbNode *top, uint64_t hash, DropSet *set)
 	POOL_TRY(wb_buffer_newest(pool, top, &buffer));
 	while (buffer.head != NULL)
 	{
-		PoolStatus status;
-
-		pool_lock(pool, POOL_LOCK_PAGE, 0);
-		status = drop_from_chain(&buffer, hash, set);
-		pool_unlock(pool, POOL_LOCK_PAGE, 0);
-		POOL_TRY(status);
+		POOL_TRY(drop_from_chain(&buffer, hash, set));
 		POOL_TRY(wb_buffer_older(top, &buffer));
 	}
 	return POOL_OK;

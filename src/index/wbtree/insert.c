@@ -18,6 +18,9 @@
 /* About so many of the inserts into a buffer look at the backlog.  A power of two. */
 #define LOOKS_PER_BUFFER 32
 
+/* wb_insert_many() asks for the head of a chain so many entries ahead. */
+#define PREFETCH_DISTANCE 8
+
 #define WRITERS_BACKLOG 2
 #define DELAY_BACKLOG 4
 #define DELAY_PER_BUFFER_US 250
@@ -54,7 +57,7 @@ ask_for_spills(PoolIndex *index, const WbNode *top, const WbBuffer *newest)
 }
 
 static PoolStatus
-insert_locked(PoolIndex *index, WbKey key)
+insert_locked(PoolIndex *index, const IndexEntry *entries, uint32_t count)
 {
 	uint32_t unit;
 	const WbNode *top = wb_top_node(index->pool, &unit);
@@ -63,25 +66,37 @@ insert_locked(PoolIndex *index, WbKey key)
 	if (top == NULL)
 		return pool_failure(index->pool);
 	POOL_TRY(wb_buffer_newest(index->pool, top, &newest));
-	if (UNLIKELY(newest.head == NULL || wb_buffer_count(&newest) == newest.capacity))
+	for (uint32_t i = 0; i < count; i++)
 	{
-		wb_ask_for_spare(index);
-		POOL_TRY(wb_buffer_begin(next_buffer_size(wb_shape(index), top, &newest), &newest));
+		CORE_ASSERT(entries[i].size == 0 && entries[i].row != 0);
+		if (UNLIKELY(newest.head == NULL || wb_buffer_count(&newest) == newest.capacity))
+		{
+			wb_ask_for_spare(index);
+			POOL_TRY(wb_buffer_begin(next_buffer_size(wb_shape(index), top, &newest), &newest));
+		}
+		if (UNLIKELY((wb_buffer_count(&newest) & (newest.chain_count / LOOKS_PER_BUFFER - 1)) == 0))
+			ask_for_spills(index, top, &newest);
+		if (i + PREFETCH_DISTANCE < count)
+			__builtin_prefetch(
+				(const void *) wb_chain_of(&newest, entries[i + PREFETCH_DISTANCE].prefix), 1);
+		wb_buffer_append(&newest, wb_key_of(&entries[i]));
 	}
-	if (UNLIKELY((wb_buffer_count(&newest) & (newest.chain_count / LOOKS_PER_BUFFER - 1)) == 0))
-		ask_for_spills(index, top, &newest);
-	wb_buffer_append(&newest, key);
 	return POOL_OK;
+}
+
+PoolStatus
+wb_insert_many(PoolIndex *index, const IndexEntry *entries, uint32_t count)
+{
+	PoolStatus status;
+
+	pool_lock(index->pool, POOL_LOCK_PAGE, 0);
+	status = insert_locked(index, entries, count);
+	pool_unlock(index->pool, POOL_LOCK_PAGE, 0);
+	return status;
 }
 
 PoolStatus
 wb_insert(PoolIndex *index, const IndexEntry *entry)
 {
-	PoolStatus status;
-
-	CORE_ASSERT(entry->size == 0 && entry->row != 0);
-	pool_lock(index->pool, POOL_LOCK_PAGE, 0);
-	status = insert_locked(index, wb_key_of(entry));
-	pool_unlock(index->pool, POOL_LOCK_PAGE, 0);
-	return status;
+	return wb_insert_many(index, entry, 1);
 }

@@ -7,6 +7,7 @@
 #include "index/wbtree/change.h"
 
 extern PoolStatus wb_insert(PoolIndex *index, const IndexEntry *entry);
+extern PoolStatus wb_insert_many(PoolIndex *index, const IndexEntry *entries, uint32_t count);
 extern PoolStatus wb_drop(PoolIndex *index, const IndexEntry *entries, uint32_t count);
 extern PoolStatus wb_walk(PoolIndex *index, EntryVisitor visit, void *context);
 extern PoolStatus wb_tidy(PoolIndex *index);
@@ -14,8 +15,7 @@ extern PoolStatus wb_sweep(PoolIndex *index, IndexSweep *sweep);
 extern PoolStatus wb_recover(PoolIndex *index, PoolMarks *marks);
 extern PoolStatus wb_verify(PoolIndex *index, PoolMarks *marks, EntryVisitor visit, void *context);
 
-/* Looks for a live entry in the lists of a version.  If there is one, gives its run and position.
- */
+/* Looks for a live entry in the lists of a version, and gives its run and position. */
 extern PoolStatus wb_find_in_lists(Pool *pool, const WbNode *top, WbKey key, WbRun *run,
 								   uint32_t *position, bool *found);
 

@@ -6,6 +6,8 @@
  */
 #include "index/wbtree/run.h"
 
+#define KEYS_PER_LINE (CACHE_LINE / sizeof(WbKey))
+
 /* Below "count", which must not be zero. */
 static inline uint32_t
 interpolate(uint64_t hash, uint64_t least, uint64_t most, uint32_t count)
@@ -63,6 +65,11 @@ seek_in_group(WbRun *run, uint32_t group, WbKey key, uint32_t *position)
 	keys = wb_run_peek(run, start);
 	if (keys == NULL)
 		return pool_failure(run->pool);
+
+	/* The guess is off by a line on average, so wait for the neighbouring lines at the same time.
+	 */
+	__builtin_prefetch(&keys[place < KEYS_PER_LINE ? 0 : place - KEYS_PER_LINE]);
+	__builtin_prefetch(&keys[place + KEYS_PER_LINE < count ? place + KEYS_PER_LINE : count - 1]);
 	while (place > 0 && !wb_precedes(wb_stored_key(&keys[place - 1]), key))
 		place--;
 	while (place < count && wb_precedes(wb_stored_key(&keys[place]), key))

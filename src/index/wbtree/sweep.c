@@ -19,6 +19,9 @@
 /* After each leaf it does up to so many spills and splits, if inserts have filled a buffer. */
 #define TIDY_STEPS_PER_LEAF 16
 
+/* Writers wait while we prune chains.  Every buffer has a multiple of so many. */
+#define CHAINS_PER_LOCK (POOL_UNIT / WB_BUFFER_BYTES_PER_CHAIN)
+
 typedef struct Sweeper
 {
 	PoolIndex *index;
@@ -60,10 +63,14 @@ sweep_buffer(void *context, const WbBuffer *buffer)
 {
 	Sweeper *sweeper = context;
 	uint32_t count = wb_buffer_count(buffer);
+	uint64_t removed_before = sweeper->sweep->removed;
 
 	for (uint32_t at = 0; at < count; at += wb_stretch(at, count))
 		POOL_TRY(sweep_entries(sweeper, &buffer->keys[at],
 							   wb_buffer_offset(buffer, &buffer->keys[at]), wb_stretch(at, count)));
+	if (sweeper->sweep->removed > removed_before)
+		for (uint32_t chain = 0; chain < buffer->chain_count; chain += CHAINS_PER_LOCK)
+			wb_chains_prune(buffer, buffer->chains + chain, CHAINS_PER_LOCK);
 	sweep_pause(sweeper->sweep, sweeper->pool);
 	return POOL_OK;
 }

@@ -14,6 +14,7 @@ contains_entry(PoolIndex *index, const IndexEntry *entry, bool *found)
 const IndexOps wbtree_ops = {
 	.kind = INDEX_WBTREE,
 	.insert = wb_insert,
+	.insert_many = wb_insert_many,
 	.drop = wb_drop,
 	.contains = contains_entry,
 	.walk = wb_walk,
