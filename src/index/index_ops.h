@@ -62,6 +62,8 @@ typedef enum WorkerNeed
 	WORKER_NOW
 } WorkerNeed;
 
+typedef struct BuildCrew BuildCrew;
+
 /* A structure in a pool. */
 typedef struct PoolIndex
 {
@@ -73,6 +75,7 @@ typedef struct PoolIndex
 	uint64_t tidy_budget;    /* about how many bytes tidy() may rewrite */
 	bool tidy_is_unfinished; /* set by tidy(), if it leaves work that is beyond an insert's means */
 	uint64_t tidy_awaits_room; /* set with it, if that work must wait for so much pool_room() */
+	BuildCrew *crew;           /* NULL unless a bulk build has helpers; see build_crew.h */
 	uint64_t memo[16];         /* what the structure remembers between calls; zero at first */
 } PoolIndex;
 

@@ -22,6 +22,7 @@ def test_a_build_holds_to_maintenance_work_mem(db, connect, key, rows):
     def growth_in_build(limit):
         builder = connect()
         builder.execute(f"DROP INDEX IF EXISTS t_k; SET maintenance_work_mem = '{limit}'")
+        builder.execute("SET max_parallel_maintenance_workers = 0")
         return peak_growth(builder, "CREATE INDEX t_k ON t USING b3tree (k)")[1]
 
     # Shows that the keys would not fit. On a busy machine the samples can miss a peak.

@@ -38,7 +38,8 @@ struct HeapReader
 	TransactionId oldest_xmin;
 	BlockNumber blocks;
 	bool passed_versions;
-	bool forgives; /* leave out deleted or uncommitted rows that cannot be indexed */
+	bool has_long_keys; /* the latest entry had a body of several cache lines */
+	bool forgives;      /* leave out deleted or uncommitted rows that cannot be indexed */
 
 	/*
 	 * The current block stays pinned but not locked.  Pruning needs a cleanup lock, so the tuples
@@ -214,6 +215,18 @@ may_be_unfit(const HeapReader *reader, OffsetNumber offset)
 		HeapTupleHeaderGetXmin(reader->members[offset].t_data));
 }
 
+/* Rows lie backwards in a page, which the processor is slow to foresee. */
+static pg_attribute_always_inline void
+prefetch_rows(const HeapReader *reader)
+{
+	if (reader->has_long_keys)
+		for (int at = ((PageHeader) reader->page)->pd_upper; at < BLCKSZ; at += CACHE_LINE)
+			__builtin_prefetch(reader->page + at);
+	else
+		for (OffsetNumber offset = FirstOffsetNumber; offset <= reader->last; offset++)
+			__builtin_prefetch(reader->page + ItemIdGetOffset(PageGetItemId(reader->page, offset)));
+}
+
 OffsetNumber
 heap_reader_load(HeapReader *reader, BlockNumber block)
 {
@@ -236,10 +249,7 @@ heap_reader_load(HeapReader *reader, BlockNumber block)
 	reader->page = BufferGetPage(reader->buffer);
 	LockBuffer(reader->buffer, BUFFER_LOCK_SHARE);
 	reader->last = Min(PageGetMaxOffsetNumber(reader->page), MaxHeapTuplesPerPage);
-
-	/* Rows lie backwards in a page, which the processor is slow to foresee. */
-	for (OffsetNumber offset = FirstOffsetNumber; offset <= reader->last; offset++)
-		__builtin_prefetch(reader->page + ItemIdGetOffset(PageGetItemId(reader->page, offset)));
+	prefetch_rows(reader);
 	for (OffsetNumber offset = FirstOffsetNumber; offset <= reader->last; offset++)
 	{
 		reader->states[offset] = judge_chain(reader, offset);
@@ -303,6 +313,7 @@ form_entry(HeapReader *reader, OffsetNumber offset, IndexEntry *entry)
 	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 	ItemPointerSet(&root, reader->block, offset);
 	handle_encode(reader->handle, reader->index, values, isnull, &root, entry);
+	reader->has_long_keys = entry->size >= 2 * CACHE_LINE;
 	MemoryContextSwitchTo(caller);
 	return true;
 }

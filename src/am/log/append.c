@@ -104,7 +104,21 @@ log_append_mark(Relation index, ChunkKind kind)
 BulkAppend
 bulk_begin(Relation index, LogPart part, ChunkKind kind)
 {
-	return (BulkAppend){index, part, chunk_begin(kind, palloc(BULK_CHUNK_SIZE), BULK_CHUNK_SIZE)};
+	return (BulkAppend){.index = index,
+						.part = part,
+						.chunk = chunk_begin(kind, palloc(BULK_CHUNK_SIZE), BULK_CHUNK_SIZE)};
+}
+
+static void
+bulk_flush(BulkAppend *bulk)
+{
+	if (bulk->chunk.count == 0)
+		return;
+	if (bulk->take != NULL)
+		bulk->take(bulk->taker, &bulk->chunk);
+	else
+		log_append(bulk->index, bulk->part, &bulk->chunk);
+	chunk_reset(&bulk->chunk);
 }
 
 void
@@ -112,8 +126,7 @@ bulk_make_room(BulkAppend *bulk, const IndexEntry *entry)
 {
 	Chunk *chunk = &bulk->chunk;
 
-	if (chunk->count > 0)
-		log_append(bulk->index, bulk->part, chunk);
+	bulk_flush(bulk);
 	if (chunk_size_for(entry) > chunk->capacity)
 	{
 		chunk->capacity = chunk_size_for(entry);
@@ -124,7 +137,6 @@ bulk_make_room(BulkAppend *bulk, const IndexEntry *entry)
 void
 bulk_end(BulkAppend *bulk)
 {
-	if (bulk->chunk.count > 0)
-		log_append(bulk->index, bulk->part, &bulk->chunk);
+	bulk_flush(bulk);
 	pfree(bulk->chunk.bytes);
 }

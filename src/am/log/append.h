@@ -22,6 +22,10 @@ typedef struct BulkAppend
 	Relation index;
 	LogPart part;
 	Chunk chunk;
+
+	/* If this is set, it gets each chunk in the log's stead, as in a parallel build. */
+	void (*take)(void *taker, Chunk *chunk);
+	void *taker;
 } BulkAppend;
 
 extern BulkAppend bulk_begin(Relation index, LogPart part, ChunkKind kind);

@@ -303,6 +303,7 @@ handle_close(IndexHandle *handle)
 
 	handle_forget_pool(handle);
 	handle->building = false;
+	handle->index.crew = NULL;
 	handle->temporary_file = 0;
 	pool_close(&handle->pool);
 	if (file != 0)

@@ -12,6 +12,7 @@
 
 #include "am/pools/row.h"
 #include "am/sort/sorter.h"
+#include "index/build_crew.h"
 
 typedef struct IndexHandle IndexHandle;
 struct Insertion;
@@ -60,6 +61,9 @@ typedef struct Method
 	void *(*build_begin)(PoolIndex *target, Relation index, const IndexInfo *info, uint64 count);
 	PoolStatus (*build_add)(void *build, const IndexEntry *entry, bool alive);
 	PoolStatus (*build_finish)(void *build);
+
+	/* Without a sort_order, a build gets parallel workers only if it has this for them to run. */
+	BuildJob build_job;
 
 	/* The method's part of a scan.  See am/scan.h. */
 	const struct ScanOps *scan_ops;

@@ -15,11 +15,11 @@
 #include "am/log/base.h"
 #include "am/log/entries.h"
 #include "am/log/metapage.h"
+#include "am/parallel/parallel_build.h"
 #include "am/pools/maintenance_lock.h"
 #include "am/pools/trust.h"
 #include "am/repair/draft.h"
 #include "am/repair/load_progress.h"
-#include "am/repair/table_entries.h"
 #include "common/settings.h"
 
 typedef struct Draft
@@ -94,26 +94,56 @@ add_to_pool_and_base(void *context, const IndexEntry *entry, bool alive)
 	bulk_add(&((Draft *) context)->base, entry, alive);
 }
 
+static void
+add_sorted_table(Draft *draft, ParallelBuild *parallel)
+{
+	Sorter *sorter = parallel != NULL ? sorter_begin_within(draft->index, draft->order,
+															parallel_build_sort_memory(parallel))
+									  : sorter_begin(draft->index, draft->order);
+	SharedScan *scan = parallel != NULL ? parallel_build_scan(parallel) : NULL;
+
+	if (parallel == NULL || scan != NULL)
+		draft->result = table_entries_visit(draft->handle, draft->heap, draft->index, draft->info,
+											scan, sorter_take, sorter);
+	pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, PHASE_WRITE);
+
+	/* Sort before we wait for the workers to do the same. */
+	sorter_perform(sorter);
+	if (parallel != NULL)
+		parallel_build_await_scan(parallel, &draft->result);
+	begin_method(draft, (uint64) draft->result.index_tuples);
+	if (parallel != NULL)
+		parallel_build_drain(parallel, sorter, add_to_pool_and_base, draft);
+	else
+		sorter_drain(sorter, add_to_pool_and_base, draft);
+}
+
+static void
+add_unsorted_table(Draft *draft)
+{
+	begin_method(draft, 0);
+	draft->result = table_entries_visit(draft->handle, draft->heap, draft->index, draft->info, NULL,
+										add_to_pool_and_base, draft);
+	pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, PHASE_WRITE);
+}
+
 static bool
 fill_from_table(Draft *draft)
 {
-	Sorter *sorter = draft->order != NULL ? sorter_begin(draft->index, draft->order) : NULL;
+	ParallelBuild *parallel;
 
 	draft->base = base_begin(draft->index);
+	parallel =
+		parallel_build_begin(draft->handle, draft->heap, draft->index, draft->info, &draft->base);
 	pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, PHASE_SCAN);
-	if (sorter == NULL)
-		begin_method(draft, 0);
-	draft->result = table_entries_visit(draft->handle, draft->heap, draft->index, draft->info,
-										sorter != NULL ? sorter_take : add_to_pool_and_base,
-										sorter != NULL ? (void *) sorter : draft);
-	pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, PHASE_WRITE);
-	if (sorter != NULL)
-	{
-		begin_method(draft, (uint64) draft->result.index_tuples);
-		sorter_drain(sorter, add_to_pool_and_base, draft);
-	}
+	if (draft->order != NULL)
+		add_sorted_table(draft, parallel);
+	else
+		add_unsorted_table(draft);
 	finish_method(draft);
 	bulk_end(&draft->base);
+	if (parallel != NULL)
+		parallel_build_end(parallel);
 	base_publish(draft->index);
 	draft->log = log_state(draft->index);
 	return true;

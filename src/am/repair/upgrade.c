@@ -12,13 +12,13 @@
 
 #include "utils/memutils.h"
 
+#include "am/heap/table_entries.h"
 #include "am/log/base.h"
 #include "am/log/batch.h"
 #include "am/log/entries.h"
 #include "am/log/metapage.h"
 #include "am/pools/maintenance_lock.h"
 #include "am/repair/row_set.h"
-#include "am/repair/table_entries.h"
 #include "am/repair/upgrade.h"
 
 static void
@@ -32,11 +32,11 @@ write_draft(IndexHandle *handle, Relation heap, Relation index)
 	{
 		Sorter *sorter = sorter_begin(index, order);
 
-		table_entries_visit(handle, heap, index, NULL, sorter_take, sorter);
+		table_entries_visit(handle, heap, index, NULL, NULL, sorter_take, sorter);
 		sorter_drain(sorter, base_add, &base);
 	}
 	else
-		table_entries_visit(handle, heap, index, NULL, base_add, &base);
+		table_entries_visit(handle, heap, index, NULL, NULL, base_add, &base);
 	bulk_end(&base);
 }
 

@@ -45,6 +45,7 @@ struct Sorter
 	SortItem *items;
 	size_t count;
 	size_t capacity;
+	bool is_sorted; /* the items are in order */
 	MemoryContext body_memory;
 	size_t body_bytes;
 	char *chunk;
@@ -107,13 +108,22 @@ show(const SortItem *item, SortedVisitor visit, void *context)
 	visit(context, &entry, sort_item_is_alive(item));
 }
 
-static void
-drain_memory(Sorter *sorter, SortedVisitor visit, void *context)
+void
+sorter_perform(Sorter *sorter)
 {
 	SortItem *scratch = allocate_items(sorter->count);
 
 	key_sort(&sorter->order, sorter->items, scratch, sorter->count);
 	pfree(scratch);
+	sorter->is_sorted = true;
+}
+
+static void
+drain_memory(Sorter *sorter, SortedVisitor visit, void *context)
+{
+	if (!sorter->is_sorted)
+		sorter_perform(sorter);
+	sorter->is_sorted = false;
 	for (size_t i = 0; i < sorter->count; i++)
 	{
 		sort_item_prefetch(&sorter->items[Min(i + PREFETCH_DISTANCE, sorter->count - 1)]);

@@ -63,6 +63,9 @@ extern Sorter *sorter_begin_within(Relation index, const SortOrder *order, size_
 /* Copies the entry.  "alive" is only carried along. */
 extern void sorter_add(Sorter *sorter, const IndexEntry *entry, bool alive);
 
+/* Optional, after the last sorter_add(): does the sorting that sorter_drain() would begin with. */
+extern void sorter_perform(Sorter *sorter);
+
 /* Shows the entries in order.  Each is valid during its call only. */
 typedef void (*SortedVisitor)(void *context, const IndexEntry *entry, bool alive);
 extern void sorter_drain(Sorter *sorter, SortedVisitor visit, void *context);

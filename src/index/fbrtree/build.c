@@ -1,7 +1,8 @@
 /*
  * The bulk build.  It packs from the top down, halving the items across one axis, so that
  * the nodes over points do not overlap at any level.  Items that exceed its memory are packed a
- * load at a time into subtrees, whose roots are the items of another packer.
+ * load at a time into subtrees, whose roots are the items of another packer.  If the build has a
+ * crew, a helper packs one half while we pack the other.
  */
 #include "index/fbrtree/partition.h"
 #include "index/fbrtree/scratch.h"
@@ -18,10 +19,14 @@
 
 #define ITEMS_BETWEEN_CHECKS 4096
 
+/* Fewer items are packed in less time than it takes to hand them over. */
+#define LEAST_SHARED_ITEMS 8192
+
 typedef struct Packer Packer;
 struct Packer
 {
 	Tree tree;
+	BuildCrew *crew; /* or NULL */
 	int fill_percent;
 	int level; /* of the nodes that its items go in */
 	size_t limit;
@@ -36,6 +41,18 @@ struct FbrBuilder
 	PoolIndex *index;
 	Packer packers[TREE_KINDS];
 };
+
+/* The arguments of a helper's pack_nodes().  The items follow. */
+typedef struct JobHead
+{
+	TreeKind kind;
+	int fill_percent;
+	int item_level;
+	int level;
+	size_t count;
+	size_t nodes;
+	Fineness fineness;
+} JobHead;
 
 static size_t
 node_fill(const Packer *packer, int level)
@@ -59,9 +76,9 @@ item_size(const Packer *packer)
 }
 
 static Packer
-packer_of(Tree tree, int fill_percent, int level, size_t memory)
+packer_of(Tree tree, BuildCrew *crew, int fill_percent, int level, size_t memory)
 {
-	Packer packer = {.tree = tree, .fill_percent = fill_percent, .level = level};
+	Packer packer = {.tree = tree, .crew = crew, .fill_percent = fill_percent, .level = level};
 	size_t least = SUBTREES_PER_LOAD * node_fill(&packer, level);
 
 	packer.limit = memory / item_size(&packer) > least ? memory / item_size(&packer) : least;
@@ -71,6 +88,31 @@ packer_of(Tree tree, int fill_percent, int level, size_t memory)
 static PoolStatus pack_node(const Packer *packer, const Fineness *fineness, double *items,
 							size_t count, int level, double *parent_item);
 
+static size_t
+answer_size(const Packer *packer, size_t nodes)
+{
+	return nodes * (size_t) packer->tree.inner.stride * sizeof(double);
+}
+
+/* Returns the helper that has taken the job, or NO_HELPER. */
+static int
+hand_over(const Packer *packer, const Fineness *fineness, const double *items, size_t count,
+		  int level, size_t nodes)
+{
+	BuildCrew *crew = packer->crew;
+	size_t size = count * item_size(packer);
+	int helper = crew->hire(crew, sizeof(JobHead) + size, answer_size(packer, nodes));
+	JobHead head = {packer->tree.kind, packer->fill_percent, packer->level, level, count, nodes,
+					*fineness};
+
+	if (helper != NO_HELPER)
+	{
+		crew->send(crew, helper, &head, sizeof(head));
+		crew->send(crew, helper, items, size);
+	}
+	return helper;
+}
+
 /* Packs items evenly into so many subtrees of a level, and gives the items that lead to those. */
 static PoolStatus
 pack_nodes(const Packer *packer, const Fineness *fineness, double *items, size_t count, int level,
@@ -78,6 +120,9 @@ pack_nodes(const Packer *packer, const Fineness *fineness, double *items, size_t
 {
 	size_t first_nodes = nodes / 2;
 	size_t cut = (size_t) ((unsigned __int128) count * first_nodes / nodes);
+	double *later_items = items + cut * item_size(packer) / sizeof(double);
+	double *later_parents = parent_items + first_nodes * packer->tree.inner.stride;
+	int helper = NO_HELPER;
 	Fineness finer;
 
 	if (nodes == 1)
@@ -86,10 +131,28 @@ pack_nodes(const Packer *packer, const Fineness *fineness, double *items, size_t
 		packer->tree.pool->host->check_interrupts();
 	finer = *fineness;
 	finer.shares[fbr_partition(&packer->tree, packer->level, fineness, items, count, cut)] /= 2;
+	if (packer->crew != NULL && count - cut >= LEAST_SHARED_ITEMS)
+		helper = hand_over(packer, &finer, later_items, count - cut, level, nodes - first_nodes);
 	POOL_TRY(pack_nodes(packer, &finer, items, cut, level, first_nodes, parent_items));
-	return pack_nodes(packer, &finer, items + cut * item_size(packer) / sizeof(double), count - cut,
-					  level, nodes - first_nodes,
-					  parent_items + first_nodes * packer->tree.inner.stride);
+	if (helper == NO_HELPER)
+		return pack_nodes(packer, &finer, later_items, count - cut, level, nodes - first_nodes,
+						  later_parents);
+	packer->crew->collect(packer->crew, helper, later_parents,
+						  answer_size(packer, nodes - first_nodes), true);
+	return POOL_OK;
+}
+
+PoolStatus
+fbrtree_build_job(PoolIndex *index, void *job, JobAnswer *answer)
+{
+	JobHead *head = job;
+	Packer packer =
+		packer_of(fbr_tree_of(index, head->kind), NULL, head->fill_percent, head->item_level, 0);
+
+	answer->size = answer_size(&packer, head->nodes);
+	answer->bytes = index->pool->host->allocate(answer->size);
+	return pack_nodes(&packer, &head->fineness, (double *) (head + 1), head->count, head->level,
+					  head->nodes, answer->bytes);
 }
 
 static size_t
@@ -136,7 +199,7 @@ pack_load(Packer *packer)
 	if (packer->above == NULL)
 	{
 		packer->above = host->allocate(sizeof(Packer));
-		*packer->above = packer_of(packer->tree, packer->fill_percent, level + 1,
+		*packer->above = packer_of(packer->tree, packer->crew, packer->fill_percent, level + 1,
 								   packer->limit * item_size(packer) / FINITE_SHARE);
 	}
 	nodes = nodes_for(packer, packer->count, level);
@@ -216,9 +279,9 @@ fbrtree_build_begin(PoolIndex *index, int fill_percent, size_t memory)
 
 	builder->index = index;
 	for (TreeKind kind = 0; kind < TREE_KINDS; kind++)
-		builder->packers[kind] =
-			packer_of(fbr_tree_of(index, kind), fill_percent < 100 ? fill_percent : 100, 0,
-					  memory / 16 * (kind == TREE_FINITE ? FINITE_SHARE : MINOR_SHARE));
+		builder->packers[kind] = packer_of(
+			fbr_tree_of(index, kind), index->crew, fill_percent < 100 ? fill_percent : 100, 0,
+			memory / 16 * (kind == TREE_FINITE ? FINITE_SHARE : MINOR_SHARE));
 	return builder;
 }
 

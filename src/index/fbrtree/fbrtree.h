@@ -10,7 +10,7 @@
 
 #include <math.h>
 
-#include "index/index_ops.h"
+#include "index/build_crew.h"
 
 #define FBR_MAX_DIMENSIONS 16
 #define FBR_MAX_KEY_LENGTH (2 * FBR_MAX_DIMENSIONS)
@@ -167,6 +167,9 @@ extern void fbrtree_build_hand_back(FbrBuilder *builder, EntryVisitor visit, voi
 extern uint64_t fbrtree_build_prefix(const FbrShape *shape, const IndexEntry *entry);
 extern PoolStatus fbrtree_build_add(FbrBuilder *builder, const IndexEntry *entry);
 extern PoolStatus fbrtree_build_finish(FbrBuilder *builder); /* also frees the builder */
+
+/* The BuildJob of a build that has a crew: packs the items to one side of a cut. */
+extern PoolStatus fbrtree_build_job(PoolIndex *index, void *job, JobAnswer *answer);
 
 /* Leaves room for a third more entries, which spares most splits after a build. */
 #define FBR_DEFAULT_FILL_PERCENT 75

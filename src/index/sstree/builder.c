@@ -68,7 +68,7 @@ sstree_build_begin(PoolIndex *index, uint32_t declared_dimensions)
 
 	*builder = (SstreeBuilder){
 		.index = index,
-		.memory_limit = shape_of(index)->memory_limit(),
+		.memory_limit = shape_of(index)->memory_limit() - crew_memory(index),
 		.revision = {.dimensions = declared_dimensions, .declared = declared_dimensions != 0},
 		.dimensions_are_final = declared_dimensions != 0,
 		.list.host = index->pool->host,

@@ -230,6 +230,21 @@ ss_chain_append(Pool *pool, ChainWriter *writer, uint64_t size, PoolOffset *offs
 	return POOL_OK;
 }
 
+void
+ss_chain_join(Pool *pool, ChainWriter *writer, const ChainWriter *next)
+{
+	ChainWriter joined = *next;
+
+	if (writer->first != 0)
+	{
+		atomic_store_explicit(&own_page(pool, writer->last)->next, next->first,
+							  memory_order_relaxed);
+		joined.first = writer->first;
+		joined.bytes += writer->bytes;
+	}
+	*writer = joined;
+}
+
 PoolStatus
 ss_chain_flush(Pool *pool, PoolOffset first)
 {

@@ -157,6 +157,9 @@ typedef struct ChainWriter
 extern PoolStatus ss_chain_append(Pool *pool, ChainWriter *writer, uint64_t size,
 								  PoolOffset *offset);
 
+/* Goes on with the pages of another such chain, which is not empty and is mapped. */
+extern void ss_chain_join(Pool *pool, ChainWriter *writer, const ChainWriter *next);
+
 /* Flushes all that a chain holds, without a fence. */
 extern PoolStatus ss_chain_flush(Pool *pool, PoolOffset first);
 

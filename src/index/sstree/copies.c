@@ -108,6 +108,12 @@ sort_by_class(const PoolHost *host, const Member *members, uint32_t count, uint3
 	host->release(classes);
 }
 
+void
+ss_copies_order(Copies *copies)
+{
+	qsort(copies->groups, copies->group_count, sizeof(CopyGroup), compare_groups);
+}
+
 /* Cuts the classes into groups, and writes the members back. */
 static Copies
 make_groups(const PoolHost *host, Member *sorted, const uint32_t *ends, uint32_t frequent_count,
@@ -130,7 +136,7 @@ make_groups(const PoolHost *host, Member *sorted, const uint32_t *ends, uint32_t
 			members[copies.distinct++] = sorted[first];
 			copies.groups[copies.group_count++] = (CopyGroup){sorted[first], others, count - 1};
 		}
-	qsort(copies.groups, copies.group_count, sizeof(CopyGroup), compare_groups);
+	ss_copies_order(&copies);
 	return copies;
 }
 

@@ -28,6 +28,9 @@ typedef struct Copies
 /* Moves the distinct members to the front.  The others must then stay where they are. */
 extern Copies ss_copies_find(const PoolHost *host, Member *members, uint32_t count, uint32_t size);
 
+/* Puts the groups in the order that ss_copies_of() needs. */
+extern void ss_copies_order(Copies *copies);
+
 /* NULL unless the member is the first of a group. */
 extern const CopyGroup *ss_copies_of(const Copies *copies, Member member);
 

@@ -14,10 +14,6 @@
 #define MOST_SAMPLES_PER_PART 64
 #define LLOYD_ITERATIONS 3
 
-/* Members lie scattered in memory, so ask for them this far ahead. */
-#define PREFETCH_MEMBERS 4
-#define PREFETCH_MEMBER_BYTES 320
-
 typedef struct Sample
 {
 	uint32_t count;
@@ -163,13 +159,6 @@ move_centres(Clusterer *clusterer, const Sample *sample, uint32_t parts)
 	for (uint32_t part = 0; part < parts; part++)
 		if (counts[part] > 0)
 			set_centre(clusterer, part, clusterer->sums + part * length, 1.0 / counts[part]);
-}
-
-static ALWAYS_INLINE void
-prefetch_member(Member member)
-{
-	for (size_t at = 0; at < PREFETCH_MEMBER_BYTES; at += CACHE_LINE)
-		__builtin_prefetch((const char *) member + at);
 }
 
 static void

@@ -8,6 +8,17 @@
 
 typedef const StoredRecord *Member;
 
+/* Members lie scattered in memory, so ask for them this far ahead. */
+#define PREFETCH_MEMBERS 4
+#define PREFETCH_MEMBER_BYTES 320
+
+static ALWAYS_INLINE void
+prefetch_member(Member member)
+{
+	for (size_t at = 0; at < PREFETCH_MEMBER_BYTES; at += CACHE_LINE)
+		__builtin_prefetch((const char *) member + at);
+}
+
 /* Working memory, for one division at a time. */
 typedef struct Clusterer
 {

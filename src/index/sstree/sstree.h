@@ -7,7 +7,7 @@
 #ifndef PMACCEL_SSTREE_H
 #define PMACCEL_SSTREE_H
 
-#include "index/index_ops.h"
+#include "index/build_crew.h"
 
 /* The proofs in PROOFS.md, and the 32-bit sums over a leaf's codes, hold this far. */
 #define SSTREE_MAX_DIMENSIONS 8192
@@ -126,6 +126,9 @@ extern PoolStatus sstree_build_add(SstreeBuilder *builder, const IndexEntry *ent
 typedef void (*SstreeProgress)(void *context, uint64_t written, uint64_t added);
 
 extern void sstree_build_watch(SstreeBuilder *builder, SstreeProgress progress, void *context);
+
+/* The BuildJob of a build that has a crew: writes one child of a tree's root. */
+extern PoolStatus sstree_build_job(PoolIndex *index, void *job, JobAnswer *answer);
 
 /* The number of dimensions so far, or zero. */
 extern uint32_t sstree_build_dimensions(const SstreeBuilder *builder);

@@ -1,7 +1,7 @@
 /*
  * Builds one tree from all its vectors at once: k-means divides them until a part suits a leaf.
  */
-#include "index/sstree/tree.h"
+#include "index/sstree/tree_writer.h"
 
 /*
  * A small leaf is never divided: reading its codes costs less than another level of spheres.  A
@@ -20,30 +20,8 @@
 
 #define RADIUS_SAMPLES 64
 
-typedef struct TreeWriter
-{
-	Pool *pool;
-	Space space;
-	uint32_t small_leaf_count;
-	uint32_t large_leaf_count;
-	Clusterer clusterer;
-	LeafFiller filler;
-	Progress *progress;
-	ChainWriter nodes;
-	uint32_t leaves;
-	PoolOffset last_leaf;
-} TreeWriter;
-
-/* The vectors below one node. */
-typedef struct Subtree
-{
-	Member *members;
-	uint32_t count;
-	uint32_t crowd; /* see ss_leaf_prepare() */
-	double radius;
-	int depth;
-	PoolOffset parent;
-} Subtree;
+/* A smaller tree is written in less time than it takes to hand its branches out. */
+#define LEAST_SHARED_COUNT 8192
 
 /* The pointer is good to the end, since writing a tree never leaves the epoch. */
 static PoolStatus
@@ -67,6 +45,8 @@ write_leaf(TreeWriter *writer, const Subtree *subtree, PoolOffset *offset)
 	void *leaf;
 
 	writer->pool->host->check_interrupts();
+	if (writer->branching != NULL)
+		ss_branches_offer(writer->branching);
 	header.code_bits =
 		ss_leaf_prepare(&writer->filler, subtree->members, subtree->count, subtree->crowd);
 	POOL_TRY(add_node(writer, header, offset, &leaf));
@@ -158,9 +138,24 @@ keep_spheres(const TreeWriter *writer, Division *division, InnerNode *node)
 }
 
 static PoolStatus
-write_subtree(TreeWriter *writer, const Subtree *subtree, PoolOffset *offset)
+write_children(TreeWriter *writer, const Subtree *subtree, InnerNode *inner,
+			   const Subtree *children, uint32_t count)
+{
+	if (writer->crew != NULL && subtree->depth == 0 && subtree->count >= LEAST_SHARED_COUNT)
+		return ss_branches_write(writer, inner, children);
+	for (uint32_t i = 0; i < count; i++)
+	{
+		POOL_TRY(ss_subtree_write(writer, &children[i], &inner->children[i]));
+		inner->last_leaves[i] = writer->leaves;
+	}
+	return POOL_OK;
+}
+
+PoolStatus
+ss_subtree_write(TreeWriter *writer, const Subtree *subtree, PoolOffset *offset)
 {
 	Subtree child = {.members = subtree->members, .depth = subtree->depth + 1};
+	Subtree children[FANOUT];
 	Division division;
 	InnerNode *inner;
 	bool prunes;
@@ -180,11 +175,10 @@ write_subtree(TreeWriter *writer, const Subtree *subtree, PoolOffset *offset)
 		child.count = division.counts[i];
 		child.crowd = prunes ? child.count : subtree->crowd;
 		child.radius = inner->radii[i];
-		POOL_TRY(write_subtree(writer, &child, &inner->children[i]));
-		inner->last_leaves[i] = writer->leaves;
+		children[i] = child;
 		child.members += child.count;
 	}
-	return POOL_OK;
+	return write_children(writer, subtree, inner, children, division.parts);
 }
 
 static uint32_t
@@ -209,38 +203,55 @@ guess_radius(const SstreeShape *shape, const TreePlan *plan, uint32_t width)
 	return farthest / M_SQRT2;
 }
 
-static PoolStatus
-write_points(PoolIndex *index, const TreePlan *plan, const Copies *copies, Space space, Pack *pack)
+void
+ss_tree_writer_begin(TreeWriter *writer, PoolIndex *index, const TreePlan *plan,
+					 const Copies *copies, Space space)
 {
-	TreeWriter writer = {
+	*writer = (TreeWriter){
 		.pool = index->pool,
+		.crew = index->crew,
 		.space = space,
 		.small_leaf_count = leaf_limit(SMALL_LEAF_BYTES / space.width, MOST_SMALL_LEAF_COUNT),
 		.large_leaf_count = leaf_limit(LARGE_LEAF_BYTES / space.width, MAX_LEAF_COUNT),
 		.filler = ss_leaf_filler_make(index, space, plan->dimensions),
 		.progress = plan->progress};
+	writer->filler.copies = *copies;
+	writer->filler.nodes = &writer->nodes;
+	if (plan->placed != NULL)
+	{
+		writer->filler.pack.pack = *plan->placed;
+		writer->filler.base = plan->base;
+	}
+	ss_clusterer_begin(&writer->clusterer, index->pool->host, &writer->filler.shape, space.width,
+					   plan->count);
+}
+
+void
+ss_tree_writer_end(TreeWriter *writer)
+{
+	ss_clusterer_end(&writer->clusterer);
+	ss_leaf_filler_release(&writer->filler);
+}
+
+static PoolStatus
+write_points(PoolIndex *index, const TreePlan *plan, const Copies *copies, Space space, Pack *pack)
+{
 	Subtree all = {.members = plan->members,
 				   .count = plan->count,
 				   .crowd = plan->count,
 				   .radius = guess_radius(shape_of(index), plan, space.width)};
+	TreeWriter writer;
+	PoolOffset root = 0;
 	PoolStatus status;
 
-	writer.filler.copies = *copies;
-	writer.filler.nodes = &writer.nodes;
-	if (plan->placed != NULL)
-	{
-		writer.filler.pack.pack = *plan->placed;
-		writer.filler.base = plan->base;
-	}
-	ss_clusterer_begin(&writer.clusterer, index->pool->host, &writer.filler.shape, space.width,
-					   plan->count);
-	status = write_subtree(&writer, &all, &writer.filler.pack.pack.root);
+	ss_tree_writer_begin(&writer, index, plan, copies, space);
+	status = ss_subtree_write(&writer, &all, &root);
 	*pack = writer.filler.pack.pack;
+	pack->root = root;
 	pack->dimensions = plan->dimensions;
 	pack->projected = space.stages > 0;
 	pack->nodes = writer.nodes.first;
-	ss_clusterer_end(&writer.clusterer);
-	ss_leaf_filler_release(&writer.filler);
+	ss_tree_writer_end(&writer);
 	return status;
 }
 

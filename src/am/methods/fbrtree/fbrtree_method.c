@@ -168,6 +168,7 @@ const Method fbrtree_method = {
 	.build_begin = fbrtree_load_begin,
 	.build_add = fbrtree_load_add,
 	.build_finish = fbrtree_load_finish,
+	.build_job = fbrtree_build_job,
 	.scan_ops = &fbrtree_scan_ops,
 };
 

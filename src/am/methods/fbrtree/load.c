@@ -23,9 +23,9 @@ typedef struct Load
 
 /* The builder and the sorter are both at work when one hands over to the other. */
 static size_t
-memory_share(void)
+memory_share(const PoolIndex *target)
 {
-	return (size_t) maintenance_work_mem * 1024 / 2;
+	return ((size_t) maintenance_work_mem * 1024 - crew_memory(target)) / 2;
 }
 
 void *
@@ -35,7 +35,8 @@ fbrtree_load_begin(PoolIndex *target, Relation index, const IndexInfo *info, uin
 	Load *load = palloc(sizeof(Load));
 	int fill_percent = options != NULL ? options->fillfactor : FBR_DEFAULT_FILL_PERCENT;
 
-	*load = (Load){target, index, fbrtree_build_begin(target, fill_percent, memory_share()), NULL};
+	*load = (Load){target, index, fbrtree_build_begin(target, fill_percent, memory_share(target)),
+				   NULL};
 	return load;
 }
 
@@ -67,7 +68,7 @@ fbrtree_load_add(void *state, const IndexEntry *entry, bool alive)
 
 	if (load->sorter == NULL && fbrtree_build_is_full(load->builder))
 	{
-		load->sorter = sorter_begin_within(load->index, NULL, memory_share());
+		load->sorter = sorter_begin_within(load->index, NULL, memory_share(load->target));
 		fbrtree_build_hand_back(load->builder, add_to_sorter, load);
 	}
 	if (load->sorter == NULL)

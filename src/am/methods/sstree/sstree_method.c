@@ -209,6 +209,7 @@ const Method sstree_method = {
 	.build_begin = build_begin,
 	.build_add = build_add,
 	.build_finish = build_finish,
+	.build_job = sstree_build_job,
 	.scan_ops = &sstree_scan_ops,
 	.bodies_have_one_size = true,
 	.raise_rejection = raise_rejection,
