@@ -8,11 +8,9 @@
  */
 #include "pmem/folios.h"
 
-#include <linux/magic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/vfs.h>
 #include <time.h>
 
 #include "pmem/pool_file.h"
@@ -35,6 +33,9 @@
 
 /* So many steps with a needless pool_fetch() cost about what one page fault from disk does. */
 #define DISK_MEMORY (1024 / STEPS_PER_COUNT)
+
+/* A glance would slow a connection that makes a single lookup, and so maps only a few folios. */
+#define STEPS_BEFORE_GLANCE 2
 
 /* After so long, another process's sighting is no reason to be wary. */
 #define SIGHTING_SECONDS 60
@@ -76,15 +77,11 @@ split_block(char *block, uint64_t page_size)
 
 /* Huge pages on tmpfs cost no writes, and make searches faster. */
 void
-folios_begin_watch(Pool *pool, int fd)
+folios_begin_watch(Pool *pool)
 {
-	struct statfs facts;
-
-	pool->folios.is_needed = pool->medium == POOL_MEDIUM_FILE &&
-							 (fstatfs(fd, &facts) != 0 || facts.f_type != TMPFS_MAGIC);
-	pool->folios.steps_left = STEPS_PER_COUNT;
-	pool->folios.disk_memory = pool->folios.is_needed;
-	folios_suspect(pool, FOLIO_GLANCE);
+	pool->folios.is_needed = pool->medium == POOL_MEDIUM_FILE && !pool->is_in_memory;
+	pool->folios.is_new = true;
+	pool->folios.steps_left = STEPS_BEFORE_GLANCE;
 }
 
 void
@@ -136,7 +133,11 @@ folios_reconsider(Pool *pool)
 	if (watch->steps_left > 0)
 		return;
 	watch->steps_left = watch->is_needed ? STEPS_PER_COUNT : UINT32_MAX;
-	weigh_faults(pool);
+	if (watch->is_new)
+		folios_suspect(pool, FOLIO_GLANCE);
+	else
+		weigh_faults(pool);
+	watch->is_new = false;
 }
 
 static void

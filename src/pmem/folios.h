@@ -45,6 +45,7 @@ typedef struct FaultCounts
 typedef struct FolioWatch
 {
 	bool is_needed;       /* false where nothing is written back */
+	bool is_new;          /* its first glance is yet to come */
 	uint32_t wariness;    /* the ranges left to try */
 	uint32_t repeats;     /* ranges in the blocks of "recent" */
 	uint32_t steps_left;  /* until the next count of page faults */
@@ -56,7 +57,7 @@ typedef struct FolioWatch
 } FolioWatch;
 
 /* Call once the pool is mapped. */
-extern void folios_begin_watch(Pool *pool, int fd);
+extern void folios_begin_watch(Pool *pool);
 
 /* Makes this process wary for at least so many ranges. */
 extern void folios_suspect(Pool *pool, uint32_t ranges);

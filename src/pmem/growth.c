@@ -12,6 +12,7 @@
 #include <sys/resource.h>
 
 #include "pmem/disk_space.h"
+#include "pmem/huge_pages.h"
 #include "pmem/mapping.h"
 #include "pmem/pool_file.h"
 #include "pmem/seal.h"
@@ -86,12 +87,15 @@ pool_at_slowly(Pool *pool, PoolOffset offset, uint64_t size, bool splits_folios)
 
 /* The size that would spare the next allocations a growth of their own. */
 static uint64_t
-ample_size(int fd, uint64_t old)
+ample_size(const Pool *pool, int fd, uint64_t old)
 {
 	uint64_t step = old < DOUBLING_LIMIT ? old : old / GROWTH_SHARE;
 	uint64_t affordable = disk_space_available(fd) / AVAILABLE_SHARE;
 	uint64_t size = round_up_to_page(old + (step < affordable ? step : affordable));
 
+	if (pool->is_in_memory && old >= DOUBLING_LIMIT &&
+		round_up_to_huge_page(size) - old <= affordable)
+		size = round_up_to_huge_page(size);
 	return size < POOL_MAX_SIZE ? size : POOL_MAX_SIZE;
 }
 
@@ -125,7 +129,7 @@ lengthen(Pool *pool, uint64_t size, bool amply)
 		return pool_file_error(pool, "extend");
 	}
 	POOL_TRY(pool_file_reopen(pool, &fd));
-	ample = amply ? ample_size(fd, old) : needed;
+	ample = amply ? ample_size(pool, fd, old) : needed;
 	if (ample <= needed || grow_to(pool, fd, ample) != POOL_OK)
 		status = grow_to(pool, fd, needed);
 	close(fd);
@@ -185,6 +189,11 @@ pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size)
 	if (pool->medium != POOL_MEDIUM_FILE || offset + size <= pool->prepared ||
 		offset + size > pool->mapped)
 		return;
+	if (pool->is_in_memory)
+	{
+		huge_pages_prepare(pool, offset, size);
+		return;
+	}
 	if (pool->prepared < offset)
 		pool->prepared = offset - offset % PREPARE_STEP;
 	while (pool->prepared < offset + size)

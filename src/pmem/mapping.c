@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "pmem/huge_pages.h"
 #include "pmem/pool_file.h"
 
 /* A mapping spans this many times the pool's size... */
@@ -54,6 +55,11 @@ map_file(Pool *pool, int fd, uint64_t span)
 {
 	const int protection = PROT_READ | PROT_WRITE;
 
+	if (pool->is_in_memory)
+	{
+		pool->medium = POOL_MEDIUM_FILE;
+		return huge_pages_map(fd, span);
+	}
 	if (pool->mapping == NULL || pool->medium == POOL_MEDIUM_PMEM)
 	{
 		void *base = mmap(NULL, span, protection, MAP_SHARED_VALIDATE | MAP_SYNC, fd, 0);

@@ -14,6 +14,7 @@
 
 #include "pmem/alloc.h"
 #include "pmem/disk_space.h"
+#include "pmem/huge_pages.h"
 #include "pmem/mapping.h"
 #include "pmem/pool_file.h"
 
@@ -109,9 +110,10 @@ attach(Pool *pool, const PoolHost *host, uint32_t tag, const char *path, uint32_
 						   kind != 0 ? "create" : "open", path);
 	else
 	{
+		pool->is_in_memory = file_is_in_memory(fd);
 		status = kind != 0 ? format(pool, fd, kind) : load(pool, fd);
 		if (status == POOL_OK)
-			folios_begin_watch(pool, fd);
+			folios_begin_watch(pool);
 		close(fd);
 	}
 	if (status != POOL_OK)

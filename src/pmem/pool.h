@@ -108,6 +108,7 @@ typedef struct Pool
 	FileIdentity file;
 	uint64_t least_length; /* a past PoolSpace.size, below which the file never shrinks */
 	PoolMedium medium;
+	bool is_in_memory; /* its file is on tmpfs; see huge_pages.h */
 
 	PoolStatus status; /* of the last failure */
 	int fault_errno;

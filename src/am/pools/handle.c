@@ -197,7 +197,7 @@ handle_note_write(IndexHandle *handle)
 	 * Storing only once a second keeps writers from fighting over the cache line.  That writer also
 	 * looks whether another program has read the pool into large folios meanwhile.
 	 */
-	if (use->last_write != now)
+	if (use->last_write != now || handle->pool.folios.is_new)
 	{
 		use->last_write = now;
 		folios_suspect(&handle->pool, FOLIO_GLANCE);
