@@ -12,6 +12,7 @@ from bench.method import connect, timed
 from harness import Cluster, Connection
 
 MEMORY_POLL_INTERVAL_S = 0.005
+PARALLEL_ROUNDS = 5
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,14 @@ def measure_write(cluster: Cluster, statement: str, index: str, *, always_flush:
         disk_after = _bytes_written(cluster)
         disk_bytes = None if disk_before is None or not disk_after else disk_after - disk_before
         return Cost(seconds, *_sizes(connection, index), wal_bytes, disk_bytes, max(memory))
+
+
+def time_parallel_build(cluster: Cluster, statement: str, workers: int) -> float:
+    """The planner may give the build up to so many workers. It follows a checkpoint."""
+    with connect(cluster) as connection:
+        connection.execute(f"SET max_parallel_maintenance_workers = {workers}")
+        write_everything_out(cluster, connection)
+        return timed(lambda: connection.execute(statement))[0]
 
 
 def write_everything_out(cluster: Cluster, connection: Connection) -> None:

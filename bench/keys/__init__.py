@@ -44,6 +44,7 @@ def _standby(keys: Keys, report: Report, rounds: int | None) -> None:
 
 # These leave the tables changed or gone, so they come last.
 OTHERS: Measures = {
+    "parallel-build": writes.parallel_build,
     "pgbench-insert": pgbench.insert,
     "open": opening.opening,
     "pgbench-six": pgbench.six_indexes,
@@ -51,7 +52,7 @@ OTHERS: Measures = {
     "scaling": writes.scaling,
 }
 MEASURES = [*WRITES, *QUERIES, *OTHERS]
-ON_REQUEST = ("pgbench-six", "standby", "scaling")
+ON_REQUEST = ("parallel-build", "pgbench-six", "standby", "scaling")
 MAIN_VARIANT = "random"
 EVERY_VARIANT_MEASURES = ("build", "join", "insert")
 # These count rows by keys.

@@ -3,14 +3,15 @@
 from dataclasses import replace
 from functools import partial
 
-from bench.cost import Cost, measure_write
-from bench.keys.data import Keys
+from bench.cost import PARALLEL_ROUNDS, Cost, measure_write, time_parallel_build
+from bench.keys.data import Keys, play
 from bench.keys.sides import Side, sides_of
 from bench.method import take_turns
 from bench.report import Report, Series
 
 # At the default size, 50 million rows.
 SCALING_FACTOR = 10
+BUILD_WORKERS = 2
 
 
 def _write(keys: Keys, side: Side, statement: str, rows_after: int) -> Cost:
@@ -27,6 +28,17 @@ def build(keys: Keys, side: Side) -> Cost:
 def insert(keys: Keys, side: Side) -> Cost:
     keys.with_fresh_index(side)
     return _write(keys, side, keys.insert_statement(side), keys.rows + keys.more_rows)
+
+
+def parallel_build(keys: Keys, report: Report, rounds: int | None) -> None:
+    def turn(side: Side) -> float:
+        keys.without_index(side)
+        seconds = time_parallel_build(keys.cluster, side.create_index, BUILD_WORKERS)
+        keys.verify(side, keys.rows)
+        return seconds
+
+    work = f"build, {BUILD_WORKERS} workers"
+    play(report, work, keys.matches("parallel-build"), turn, rounds or PARALLEL_ROUNDS)
 
 
 def _builds_on(keys: Keys, rows: int, rounds: int) -> dict[Side, list[Cost]]:

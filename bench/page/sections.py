@@ -233,6 +233,27 @@ SECTIONS = (
     _variant("duplicates", "1,000 values"),
     _variant("url", "URLs"),
     Section(
+        "parallel",
+        "scripts/bench K --measure parallel-build",
+        FEW_KEYS,
+        (Row("build, 2 workers", 3),),
+        label="K",
+    ),
+    Section(
+        "parallel-v1",
+        "scripts/bench V1 --measure parallel-build",
+        FEW_VECTORS,
+        (Row("sstree build", 1.6),),
+        label="V1",
+    ),
+    Section(
+        "tmpfs",
+        "scripts/bench K --measure insert,join,index-only"
+        " -c pmaccel.pool_directory=/dev/shm/pmaccel-bench",
+        FEW_KEYS,
+        (Row("insert"), Row("join*"), Row("index-only join*")),
+    ),
+    Section(
         "scaling",
         "scripts/bench K --measure scaling",
         FEW_KEYS,

@@ -18,6 +18,7 @@ QUERIES: dict[str, Callable[[Workload], None]] = {
     "batch": measures.batch,
     "traversals": measures.traversals,
     "filled": measures.filled,
+    "parallel-build": measures.parallel_build,
     "standby": measures.standby,
 }
 

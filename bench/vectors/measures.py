@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from bench.cost import Cost, measure_write
-from bench.method import connect, timed
+from bench.cost import PARALLEL_ROUNDS, Cost, measure_write, time_parallel_build
+from bench.method import connect, take_turns, timed
 from bench.standby import Setup, measure_standby
 from bench.vectors import tables
 from bench.vectors.oracle import Found
@@ -138,6 +138,19 @@ def build(workload: Workload, builder: Builder) -> Cost:
         cost = measure_write(workload.cluster, CREATE_INDEX, INDEX, always_flush=flushes)
         workload.checked_turn(OURS, workload.join_side(connection))
     return cost
+
+
+def parallel_build(workload: Workload) -> None:
+    def turn(workers: int) -> float:
+        with connect(workload.cluster) as connection:
+            connection.execute(f"DROP INDEX IF EXISTS {INDEX}")
+            seconds = time_parallel_build(workload.cluster, CREATE_INDEX, workers)
+            workload.checked_turn(OURS, workload.join_side(connection))
+        return seconds
+
+    turns = {"one process": partial(turn, 0), "two processes": partial(turn, 1)}
+    one, two = take_turns(turns, PARALLEL_ROUNDS).items()
+    workload.report.times("sstree build", one, two)
 
 
 def standby(workload: Workload) -> None:
