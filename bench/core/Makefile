@@ -25,6 +25,8 @@ $(BUILD)/%.o: $(top)/%.cpp
 
 $(BUILD)/bench/core/bench_cbt: $(BUILD)/bench/core/sparse_table.o
 $(BUILD)/bench/core/bench_cbt: LIBS += -lstdc++
+$(BUILD)/bench/core/bench_wbtree: $(BUILD)/bench/core/lsm_rivals.o
+$(BUILD)/bench/core/bench_wbtree: LIBS += -lleveldb -lrocksdb -lstdc++
 
 # From an archive, a program takes only what it uses.
 $(BUILD)/shared.a: $(shared:%.c=$(BUILD)/%.o)
