@@ -98,6 +98,28 @@ time_lookups(RowId rows, bool are_present)
 	return (bench_now() - began) / LOOKUPS;
 }
 
+static double
+time_lookups_in_groups(RowId rows)
+{
+	double began = bench_now();
+
+	for (int done = 0; done < LOOKUPS; done += LOOKUP_GROUP)
+	{
+		RowId first = 1 + random_below(rows - LOOKUP_GROUP);
+		uint64_t hashes[LOOKUP_GROUP];
+		Lookup lookups[LOOKUP_GROUP];
+
+		for (int i = 0; i < LOOKUP_GROUP; i++)
+			hashes[i] = hash_of(first + (RowId) i);
+		CHECK_OK(&pool,
+				 IN_EPOCH(&pool, wbtree_look_up(&tree, hashes, LOOKUP_GROUP, false, lookups)));
+		for (int i = 0; i < LOOKUP_GROUP; i++)
+			CHECK(lookups[i].count == LOOKUP_UNSURE ||
+				  (lookups[i].count == 1 && lookups[i].rows[0] == first + (RowId) i));
+	}
+	return (bench_now() - began) / LOOKUPS;
+}
+
 /* Our time runs until all is tidy and on disk.  A rival's ends with its last insert. */
 static double
 time_own_inserts(RowId rows)
@@ -113,6 +135,7 @@ time_own_inserts(RowId rows)
 	bench_report("an insert", "%.0f ns", took / (double) rows * 1e9);
 	bench_report("a warm lookup", "%.0f ns if present, %.0f ns if absent",
 				 time_lookups(rows, true) * 1e9, time_lookups(rows, false) * 1e9);
+	bench_report("a warm lookup in a group", "%.0f ns", time_lookups_in_groups(rows) * 1e9);
 	pool_close(&pool);
 	return took;
 }

@@ -1,6 +1,6 @@
 /*
- * The answer to a lookup of many words at once, which b3tree, cceh and buckethash each offer in a
- * lookup.c.  A word is an entry's prefix.
+ * The answer to a lookup of many words at once, which b3tree, cceh, buckethash and wbtree each
+ * offer in a lookup.c.  A word is an entry's prefix.
  *
  * One lookup mostly waits for memory, and each of its loads needs the one before.  So those files
  * take a group of words through each step together, and the waits overlap.  They answer only the

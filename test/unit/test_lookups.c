@@ -1,11 +1,12 @@
 /*
- * The batched lookups of b3tree, cceh and buckethash against a list of their entries: as built,
- * after inserts, and after a sweep.
+ * The batched lookups of b3tree, cceh, buckethash and wbtree against a list of their entries: as
+ * built, after inserts, and after a sweep.
  */
 #include "b3tree_keys.h"
 #include "buckethash_keys.h"
 #include "cceh_keys.h"
 #include "support.h"
+#include "wbtree_keys.h"
 
 #define ROWS 6000
 #define GROUPS 40
@@ -124,6 +125,11 @@ run_lookups(const Structure *structure)
 		model->present[row] = true;
 	}
 	check_lookups(model);
+	if (structure->ops->tidy != NULL)
+	{
+		CHECK_OK(&model->pool, IN_EPOCH(&model->pool, structure->ops->tidy(&model->index)));
+		check_lookups(model);
+	}
 	for (RowId row = 1; row <= ROWS; row++)
 		model->present[row] = random_below(4) != 0;
 	model->sweep = (IndexSweep){.is_doomed = is_doomed};
@@ -156,4 +162,10 @@ TEST(cceh_looks_up_groups)
 TEST(buckethash_looks_up_groups)
 {
 	run_lookups(&(Structure){&buckethash_ops, NULL, buckethash_look_up, bh_test_build});
+}
+
+TEST(wbtree_looks_up_groups)
+{
+	run_lookups(&(Structure){&wbtree_ops, &wb_tiny_random, wbtree_look_up, wb_test_build});
+	run_lookups(&(Structure){&wbtree_ops, &wb_middling, wbtree_look_up, wb_test_build});
 }

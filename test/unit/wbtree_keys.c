@@ -47,10 +47,19 @@ wb_test_build(PoolIndex *index, IndexEntry *entries, size_t count)
 PoolStatus
 wb_test_search(PoolIndex *index, const IndexEntry *entry, bool *found)
 {
+	Lookup lookup = {.count = LOOKUP_UNSURE};
 	WbKey keys[WB_FIRST_ROOM];
 	uint32_t count;
 
 	*found = false;
+	if (entry->row % 2 == 0)
+		POOL_TRY(wbtree_look_up(index, &entry->prefix, 1, entry->flag, &lookup));
+	if (lookup.count != LOOKUP_UNSURE)
+	{
+		for (uint32_t i = 0; i < lookup.count; i++)
+			*found |= lookup.rows[i] == entry->row;
+		return POOL_OK;
+	}
 	for (WbCursor cursor = wbtree_cursor_on(entry->prefix); !cursor.is_done && !*found;)
 	{
 		POOL_TRY(wbtree_read(index, &cursor, keys, WB_FIRST_ROOM, &count));

@@ -30,7 +30,7 @@ extern IndexEntry wb_test_entry(const void *form, RowId row, uint64_t *body);
 /* Sorts the entries, and builds from them. */
 extern PoolStatus wb_test_build(PoolIndex *index, IndexEntry *entries, size_t count);
 
-/* Reads all entries of the hash, a few at a time, and says whether this one was among them. */
+/* Is the entry among those of its hash?  For an even row, wbtree_look_up() is asked first. */
 extern PoolStatus wb_test_search(PoolIndex *index, const IndexEntry *entry, bool *found);
 
 #endif

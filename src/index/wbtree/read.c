@@ -6,82 +6,11 @@
  * prefetches them all on the way down, and tests them on the way back, so that it waits about once.
  */
 #include "index/wbtree/operations.h"
-
-/* A search that goes on past so many entries of a list leaves the reading ahead to the kernel. */
-#define PEEKED_KEYS (4 * WB_GROUP_KEYS)
-
-/* Collects the least of the keys from "least" to "greatest". */
-typedef struct Search
-{
-	Pool *pool;
-	WbKey least;
-	WbKey greatest; /* comes down whenever the room runs out */
-	bool has_one_hash;
-	WbFilterLine pattern;
-	WbKey *keys;
-	uint32_t count;
-	uint32_t room;
-} Search;
-
-static void
-keep_lesser_half(Search *search)
-{
-	uint32_t kept = (search->room + 1) / 2;
-
-	wb_sort_part(search->keys, search->count, kept - 1, kept);
-	search->count = kept;
-	search->greatest = search->keys[kept - 1];
-}
-
-static ALWAYS_INLINE void
-consider(Search *search, const WbKey *stored)
-{
-	WbKey key = wb_stored_key(stored);
-
-	if (wb_precedes(key, search->least) || wb_precedes(search->greatest, key) || wb_is_dead(stored))
-		return;
-	search->keys[search->count++] = key;
-	if (UNLIKELY(search->count == search->room))
-		keep_lesser_half(search);
-}
-
-static PoolStatus
-search_list(Search *search, const WbList *list)
-{
-	uint32_t position;
-	uint32_t start;
-	WbRun run;
-
-	POOL_TRY(wb_run_open(search->pool, list, &run));
-	if (wb_precedes(search->greatest, run.head->least))
-		return POOL_OK;
-	POOL_TRY(wb_run_seek(&run, search->least, &start));
-	position = start;
-
-	/* The offset index can show that a group has nothing for us, which may spare a read. */
-	while (position < run.end &&
-		   run.first_hashes[position / WB_GROUP_KEYS] <= search->greatest.hash)
-	{
-		const WbKey *stored = position - start < PEEKED_KEYS ? wb_run_peek(&run, position)
-															 : wb_run_at(&run, position);
-		uint32_t count = wb_stretch(position, run.end);
-
-		if (stored == NULL)
-			return pool_failure(search->pool);
-		for (uint32_t i = 0; i < count; i++)
-		{
-			if (wb_precedes(search->greatest, wb_stored_key(&stored[i])))
-				return POOL_OK;
-			consider(search, &stored[i]);
-		}
-		position += count;
-	}
-	return POOL_OK;
-}
+#include "index/wbtree/search.h"
 
 /* Children come first.  They have a key's older rows, so its rows mostly arrive in order. */
 static PoolStatus
-search_subtree(Search *search, const WbNode *node)
+search_subtree(WbSearch *search, const WbNode *node)
 {
 	const WbFilterLine *lines[WB_MAX_LISTS];
 	uint32_t list_count = node->list_count;
@@ -107,25 +36,19 @@ search_subtree(Search *search, const WbNode *node)
 		POOL_TRY(search_subtree(search, child));
 	}
 	for (uint32_t i = 0; i < list_count; i++)
-		if (i >= tested || wb_filter_passes(lines[i], &search->pattern))
-			POOL_TRY(search_list(search, &node->lists[i]));
+	{
+		WbRun run;
+
+		if (i < tested && !wb_filter_passes(lines[i], &search->pattern))
+			continue;
+		POOL_TRY(wb_run_open(search->pool, &node->lists[i], &run));
+		POOL_TRY(wb_search_list(search, &run));
+	}
 	return POOL_OK;
 }
 
-static void
-search_buffer(Search *search, const WbBuffer *buffer)
-{
-	if (search->has_one_hash)
-		for (const WbKey *stored = wb_chain_first(buffer, wb_chain_of(buffer, search->least.hash));
-			 stored != NULL; stored = wb_chain_next(buffer, stored))
-			consider(search, stored);
-	else
-		for (uint32_t i = 0, count = wb_buffer_count(buffer); i < count; i++)
-			consider(search, &buffer->keys[i]);
-}
-
 static PoolStatus
-search_version(Search *search)
+search_version(WbSearch *search)
 {
 	uint32_t unit;
 	const WbNode *top = wb_top_node(search->pool, &unit);
@@ -137,24 +60,19 @@ search_version(Search *search)
 	if (buffer.head != NULL)
 		__builtin_prefetch((const void *) wb_chain_of(&buffer, search->least.hash));
 	POOL_TRY(search_subtree(search, top));
-	while (buffer.head != NULL)
-	{
-		search_buffer(search, &buffer);
-		POOL_TRY(wb_buffer_older(top, &buffer));
-	}
-	return POOL_OK;
+	return wb_search_buffers(search, top, buffer);
 }
 
 PoolStatus
 wbtree_read(const PoolIndex *index, WbCursor *cursor, WbKey *keys, uint32_t room, uint32_t *count)
 {
-	Search search = {.pool = index->pool,
-					 .least = cursor->next,
-					 .greatest = {cursor->last_hash, WB_LAST_TAIL},
-					 .has_one_hash = cursor->next.hash == cursor->last_hash,
-					 .pattern = wb_filter_pattern(cursor->last_hash),
-					 .keys = keys,
-					 .room = room};
+	WbSearch search = {.pool = index->pool,
+					   .least = cursor->next,
+					   .greatest = {cursor->last_hash, WB_LAST_TAIL},
+					   .has_one_hash = cursor->next.hash == cursor->last_hash,
+					   .pattern = wb_filter_pattern(cursor->last_hash),
+					   .keys = keys,
+					   .room = room};
 	WbKey last = search.greatest;
 
 	CORE_ASSERT(room >= 2 && !cursor->is_done);

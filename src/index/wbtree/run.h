@@ -150,4 +150,8 @@ wb_run_key(WbRun *run, uint32_t position, WbKey *key)
  */
 extern PoolStatus wb_run_seek(WbRun *run, WbKey key, uint32_t *position);
 
+/* These start the two loads of such a search, one after the other, and wait for neither. */
+extern void wb_run_prefetch_index(const WbRun *run, uint64_t hash);
+extern PoolStatus wb_run_prefetch_entry(WbRun *run, uint64_t hash);
+
 #endif

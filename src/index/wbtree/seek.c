@@ -51,25 +51,64 @@ groups_below(const WbRun *run, uint64_t hash, uint32_t guess)
 	return low;
 }
 
-static inline PoolStatus
-seek_in_group(WbRun *run, uint32_t group, WbKey key, uint32_t *position)
+static inline uint32_t
+guess_group(const WbRunHead *head, uint64_t hash)
+{
+	return interpolate(hash, head->least.hash, head->greatest.hash, wb_run_groups(head));
+}
+
+/* Gives a group as pool_at() does, and a place in it, which it starts to bring into the cache. */
+static inline const WbKey *
+guess_place(WbRun *run, uint32_t group, uint64_t hash, uint32_t *place)
 {
 	const WbRunHead *head = run->head;
 	uint32_t start = group * WB_GROUP_KEYS;
 	uint32_t count = wb_stretch(start, head->count);
 	uint64_t most =
 		start + count < head->count ? run->first_hashes[group + 1] : head->greatest.hash;
-	uint32_t place = interpolate(key.hash, run->first_hashes[group], most, count);
-	const WbKey *keys;
+	const WbKey *keys = wb_run_peek(run, start);
 
-	keys = wb_run_peek(run, start);
+	*place = interpolate(hash, run->first_hashes[group], most, count);
+	if (keys == NULL)
+		return NULL;
+
+	/* The guess is off by a line on average. */
+	__builtin_prefetch(&keys[*place]);
+	__builtin_prefetch(&keys[*place < KEYS_PER_LINE ? 0 : *place - KEYS_PER_LINE]);
+	__builtin_prefetch(&keys[*place + KEYS_PER_LINE < count ? *place + KEYS_PER_LINE : count - 1]);
+	return keys;
+}
+
+void
+wb_run_prefetch_index(const WbRun *run, uint64_t hash)
+{
+	uint32_t group = guess_group(run->head, hash);
+
+	__builtin_prefetch(&run->first_hashes[group]);
+	__builtin_prefetch(&run->extents[group >> run->head->extent_shift]);
+}
+
+PoolStatus
+wb_run_prefetch_entry(WbRun *run, uint64_t hash)
+{
+	uint32_t groups = groups_below(run, hash, guess_group(run->head, hash));
+	uint32_t place;
+
+	if (groups > 0 && guess_place(run, groups - 1, hash, &place) == NULL)
+		return pool_failure(run->pool);
+	return POOL_OK;
+}
+
+static inline PoolStatus
+seek_in_group(WbRun *run, uint32_t group, WbKey key, uint32_t *position)
+{
+	uint32_t start = group * WB_GROUP_KEYS;
+	uint32_t count = wb_stretch(start, run->head->count);
+	uint32_t place;
+	const WbKey *keys = guess_place(run, group, key.hash, &place);
+
 	if (keys == NULL)
 		return pool_failure(run->pool);
-
-	/* The guess is off by a line on average, so wait for the neighbouring lines at the same time.
-	 */
-	__builtin_prefetch(&keys[place < KEYS_PER_LINE ? 0 : place - KEYS_PER_LINE]);
-	__builtin_prefetch(&keys[place + KEYS_PER_LINE < count ? place + KEYS_PER_LINE : count - 1]);
 	while (place > 0 && !wb_precedes(wb_stored_key(&keys[place - 1]), key))
 		place--;
 	while (place < count && wb_precedes(wb_stored_key(&keys[place]), key))
@@ -111,9 +150,7 @@ wb_run_seek(WbRun *run, WbKey key, uint32_t *position)
 	*position = wb_precedes(head->greatest, key) ? run->end : run->first;
 	if (*position == run->end || !wb_precedes(head->least, key))
 		return POOL_OK;
-	group = groups_below(
-		run, key.hash,
-		interpolate(key.hash, head->least.hash, head->greatest.hash, wb_run_groups(head)));
+	group = groups_below(run, key.hash, guess_group(head, key.hash));
 	if (key.tail != 0)
 		POOL_TRY(pass_lesser_tails(run, key, &group));
 	if (group > 0)

@@ -7,7 +7,7 @@
 #ifndef PMACCEL_WBTREE_H
 #define PMACCEL_WBTREE_H
 
-#include "index/index_ops.h"
+#include "index/lookup.h"
 
 /* PoolIndex.shape points at one of these.  Only tests and benchmarks need any but the default. */
 typedef struct WbShape
@@ -94,6 +94,8 @@ wbtree_cursor_on(uint64_t hash)
  */
 extern PoolStatus wbtree_read(const PoolIndex *index, WbCursor *cursor, WbKey *keys, uint32_t room,
 							  uint32_t *count);
+
+extern LookUpWords wbtree_look_up;
 
 extern PoolStatus wbtree_contains(const PoolIndex *index, const WbKey *key, bool *found);
 
