@@ -367,3 +367,41 @@ END
 $$;
 COMMENT ON FUNCTION pmaccel_swap_indexes(regclass, regclass) IS
     'exchanges the names of two indexes, and gives the new one the settings of the old';
+
+-- Live views.  src/live/README.md says what the first two functions are for.
+CREATE FUNCTION pmaccel_live_states(view regclass, folded boolean, search_path text,
+                                    OUT hash bigint, OUT states bytea)
+RETURNS SETOF record AS 'MODULE_PATHNAME' LANGUAGE C;
+COMMENT ON FUNCTION pmaccel_live_states(regclass, boolean, text) IS
+    'marks a materialized view as a state table of a live view';
+
+CREATE FUNCTION pmaccel_live_capture() RETURNS trigger AS 'MODULE_PATHNAME' LANGUAGE C;
+COMMENT ON FUNCTION pmaccel_live_capture() IS 'the trigger function of live views';
+
+-- These three are not STRICT: for a NULL they would seem to have succeeded.
+CREATE FUNCTION pmaccel_create_live_view(name text, query text) RETURNS regclass
+AS 'MODULE_PATHNAME' LANGUAGE C;
+COMMENT ON FUNCTION pmaccel_create_live_view(text, text) IS
+    'creates a view whose GROUP BY is kept current';
+
+CREATE FUNCTION pmaccel_drop_live_view(view regclass) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C;
+COMMENT ON FUNCTION pmaccel_drop_live_view(regclass) IS 'drops a live view and all its parts';
+
+CREATE FUNCTION pmaccel_fold_live_view(view regclass, rebuild boolean DEFAULT false) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C;
+COMMENT ON FUNCTION pmaccel_fold_live_view(regclass, boolean) IS
+    'folds or rebuilds a live view now, and waits';
+
+CREATE FUNCTION pmaccel_live_status(OUT view regclass, OUT table_name regclass, OUT state text,
+                                    OUT groups bigint, OUT unfolded_states bigint,
+                                    OUT last_fold timestamptz, OUT detail text)
+RETURNS SETOF record AS 'MODULE_PATHNAME' LANGUAGE C ROWS 10;
+COMMENT ON FUNCTION pmaccel_live_status() IS 'the rows of the view pmaccel_live_views';
+
+CREATE VIEW pmaccel_live_views AS
+SELECT s.view, s.table_name, pg_catalog.pg_get_viewdef(s.view::pg_catalog.oid, true) AS query,
+       s.state, s.groups, s.unfolded_states, s.last_fold, s.detail
+FROM @extschema@.pmaccel_live_status() s;
+COMMENT ON VIEW pmaccel_live_views IS 'the state of every live view in this database';
+GRANT SELECT ON pmaccel_live_views TO PUBLIC;

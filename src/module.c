@@ -31,6 +31,7 @@
 #include "am/workers/launcher.h"
 #include "common/settings.h"
 #include "common/shared.h"
+#include "live/live.h"
 
 PG_MODULE_MAGIC;
 
@@ -52,6 +53,7 @@ _PG_init(void)
 	aggregate_hooks_init();
 	nearest_init();
 	batch_join_init();
+	live_init();
 	settings_init();
 	shared_init();
 	log_batches_init();

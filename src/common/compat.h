@@ -5,12 +5,15 @@
 #define PMACCEL_COMPAT_H
 
 #include "access/amapi.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_proc.h"
 #include "commands/vacuum.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_node.h"
 #include "storage/bufmgr.h"
 #include "storage/lock.h"
 #include "storage/proc.h"
@@ -251,6 +254,68 @@ declare_btree_strategies(IndexAmRoutine *routine)
 	routine->amtranslatecmptype = btree_strategy_for;
 #endif
 }
+
+#if PG_VERSION_NUM >= 180000
+#define run_to_end(query) ExecutorRun(query, ForwardScanDirection, 0)
+#else
+#define run_to_end(query) ExecutorRun(query, ForwardScanDirection, 0, true)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define interval_is_infinite(interval) INTERVAL_NOT_FINITE(interval)
+#else
+#define interval_is_infinite(interval) false
+#endif
+
+/* 18 has a grouped query refer to its keys through a last range table entry.  This undoes that. */
+static inline void
+expand_group_columns(Query *query)
+{
+#if PG_VERSION_NUM >= 180000
+	if (!query->hasGroupRTE)
+		return;
+	query->targetList = (List *) flatten_group_exprs(NULL, query, (Node *) query->targetList);
+	query->havingQual = flatten_group_exprs(NULL, query, query->havingQual);
+	query->rtable = list_delete_last(query->rtable);
+	query->hasGroupRTE = false;
+#endif
+}
+
+/* The view that the rewriter may have made this subquery of, or InvalidOid. */
+static inline Oid
+view_of_subquery(const RangeTblEntry *entry)
+{
+#if PG_VERSION_NUM < 160000
+	if (entry->subquery->rtable != NIL)
+		entry = linitial(entry->subquery->rtable);
+#endif
+	return entry->relkind == RELKIND_VIEW ? entry->relid : InvalidOid;
+}
+
+/* Gives a query the parser's one range table entry, with no permission to be checked on it. */
+static inline void
+take_unchecked_range_table(Query *query, const ParseState *parser)
+{
+	query->rtable = parser->p_rtable;
+#if PG_VERSION_NUM >= 160000
+	query->rteperminfos = parser->p_rteperminfos;
+	linitial_node(RTEPermissionInfo, query->rteperminfos)->checkAsUser = BOOTSTRAP_SUPERUSERID;
+#else
+	linitial_node(RangeTblEntry, query->rtable)->checkAsUser = BOOTSTRAP_SUPERUSERID;
+#endif
+}
+
+#if PG_VERSION_NUM >= 160000
+#define insert_index_entries(target, slot, executor)                                               \
+	ExecInsertIndexTuples(target, slot, executor, false, false, NULL, NIL, false)
+#define IndexUpdates TU_UpdateIndexes
+#define ALL_INDEXES_NEED_ENTRIES TU_All
+#else
+#define insert_index_entries(target, slot, executor)                                               \
+	ExecInsertIndexTuples(target, slot, executor, false, false, NULL, NIL)
+#define IndexUpdates bool
+#define ALL_INDEXES_NEED_ENTRIES true
+#endif
 
 #if PG_VERSION_NUM >= 180000
 #include "utils/pg_locale.h"

@@ -16,6 +16,7 @@
 
 #define SHARED_COUNTERS 4096
 #define MAX_VISIT_REQUESTS 64
+#define FOLDER_PLACES 256
 #define MAX_TIDIERS 32
 #define MAX_TIDIER_INDEXES 64
 
@@ -107,6 +108,9 @@ typedef struct Shared
 	_Atomic bool launcher_lacks_slot; /* max_worker_processes had no room for its last worker */
 	_Atomic bool databases_wait;      /* for one of its workers to leave */
 	_Atomic uint32 pool_count;
+
+	/* By a database's OID: that OID while a worker folds its live views; see summons.h. */
+	_Atomic Oid folders[FOLDER_PLACES];
 
 	/* Under LOCK_VISIT_REQUESTS. */
 	VisitRequests requests;

@@ -5,6 +5,7 @@ import os
 
 import psycopg
 import pytest
+from live_support import create_totals
 from scans import index_nodes, plan_nodes, steer
 from servers import INITDB_OPTIONS, SETTINGS, await_rebuilds, new_server, start_again
 from subjects import (
@@ -151,6 +152,23 @@ def test_indexes_come_back_unasked(old, new, mode, is_outside, is_preloaded):
         db = old.start().connect()
         assert contents(db, tables) == expected
         expect_opened_by(db, tables, "recovery")
+
+
+@pytest.mark.parametrize("is_preloaded", [True, False])
+def test_a_live_view_comes_back_to_life(old, new, is_preloaded):
+    db = old.start().connect()
+    view = create_totals(db, partitioned=True)
+    db.execute("DELETE FROM t WHERE v > 90")
+    expected = view.verify(db)
+    old.stop()
+    pg_upgrade(old, new, {"shared_preload_libraries": "pmaccel"} if is_preloaded else {})
+
+    db = new.start().connect()
+    assert view.compare(db) == expected
+    view.await_folded(db)
+    db.execute("UPDATE high SET k = 1")
+    assert view.verify(db) != expected
+    db.execute("DROP VIEW totals")
 
 
 def assert_same_catalog(db, fresh):

@@ -226,18 +226,16 @@ rounded_root(Datum variance)
 }
 
 /* (n * sum of squares - sum^2) / (n * (n - 1)), or over n^2 for a population. */
-static Datum
-spread(const Stored *stored, Statistic statistic, int64 count)
+Datum
+decimals_spread(Datum sum, Datum squares, int64 count, Statistic statistic)
 {
-	Datum sum = whole_sum(stored, 0);
 	Datum n = decimal_to_numeric((Decimal){count, 0});
 	Datum zero = decimal_to_numeric((Decimal){0});
 	Datum variance;
 
 	if (numeric_is_nan(DatumGetNumeric(sum)))
 		return sum;
-	variance =
-		DirectFunctionCall2(numeric_sub, product(n, whole_sum(stored, 1)), product(sum, sum));
+	variance = DirectFunctionCall2(numeric_sub, product(n, squares), product(sum, sum));
 	if (!is_greater(variance, zero))
 		return zero;
 	variance = DirectFunctionCall2(
@@ -259,5 +257,5 @@ decimals_result(const Stored *stored, Statistic statistic, bool *null)
 	if (statistic == STATISTIC_MEAN)
 		return DirectFunctionCall2(numeric_div, whole_sum(stored, 0),
 								   decimal_to_numeric((Decimal){count, 0}));
-	return spread(stored, statistic, count);
+	return decimals_spread(whole_sum(stored, 0), whole_sum(stored, 1), count, statistic);
 }

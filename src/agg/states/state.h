@@ -157,6 +157,9 @@ extern void decimals_merge(const State *state, const Merge *merge);
 extern Datum decimals_result(const Stored *stored, Statistic statistic, bool *null);
 extern void extremes_merge(const State *state, const Merge *merge);
 
+/* A variance or a deviation, from the sums of some numerics and of their squares. */
+extern Datum decimals_spread(Datum sum, Datum squares, int64 count, Statistic statistic);
+
 static inline bool
 state_takes_decimals(StateKind kind)
 {

@@ -12,22 +12,33 @@
 #include "am/owner/search_path.h"
 #include "common/compat.h"
 
-/* After an error, the abort of the transaction or subtransaction restores the user and the path. */
+void
+owner_enter(Oid role, const char *search_path, Identity *caller)
+{
+	GetUserIdAndSecContext(&caller->user, &caller->security);
+	SetUserIdAndSecContext(role, caller->security | SECURITY_RESTRICTED_OPERATION);
+	caller->nest_level = search_path != NULL ? NewGUCNestLevel() : 0;
+	if (search_path != NULL)
+		set_config_option("search_path", search_path, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+						  true, 0, false);
+}
+
+void
+owner_leave(const Identity *caller)
+{
+	if (caller->nest_level > 0)
+		AtEOXact_GUC(false, caller->nest_level);
+	SetUserIdAndSecContext(caller->user, caller->security);
+}
+
 static void
 run_with_path(Relation heap, Relation index, IndexAction action, const char *search_path)
 {
-	Oid user;
-	int security;
-	int nest_level;
+	Identity caller;
 
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(heap->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
-	nest_level = NewGUCNestLevel();
-	set_config_option("search_path", search_path, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
-					  0, false);
+	owner_enter(heap->rd_rel->relowner, search_path, &caller);
 	action(heap, index);
-	AtEOXact_GUC(false, nest_level);
-	SetUserIdAndSecContext(user, security);
+	owner_leave(&caller);
 }
 
 static bool

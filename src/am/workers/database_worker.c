@@ -31,6 +31,8 @@
 #define RELIST_MS 1000
 #define LINGER_MS 5000
 
+void (*database_visit_hook)(void);
+
 static Stage stage;
 static bool finished;
 
@@ -236,5 +238,7 @@ pmaccel_worker_main(Datum database)
 	pool_directory_list(remove_if_abandoned, NULL);
 	CommitTransactionCommand();
 	serve_while_replay_goes_on();
+	if (database_visit_hook != NULL)
+		database_visit_hook();
 	finished = true;
 }

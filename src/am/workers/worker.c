@@ -138,7 +138,7 @@ worker_visit(Oid index, VisitOutcome (*serve)(Relation index))
 }
 
 /* Not LockHasWaitersRelation(), which crashes on a lock that was taken by the fast path. */
-static bool
+bool
 command_waits_for(Oid relation)
 {
 	bool waits = false;

@@ -27,6 +27,9 @@ typedef enum VisitOutcome
 /* Opens an index in a transaction of its own, if that takes no waiting, and has it served. */
 extern VisitOutcome worker_visit(Oid index, VisitOutcome (*serve)(Relation index));
 
+/* Whether some process waits to lock the relation in AccessExclusiveLock mode. */
+extern bool command_waits_for(Oid relation);
+
 /* When long work is dropped for the sake of a process that waits for the worker. */
 typedef enum Courtesy
 {
@@ -42,5 +45,8 @@ extern void worker_repair(Relation index);
 
 /* Does a pool that is open in this run need a worker, other than to follow a primary? */
 extern bool worker_is_wanted(const PoolHeader *header);
+
+/* A database worker calls this, outside any transaction, when it has served the pools. */
+extern void (*database_visit_hook)(void);
 
 #endif

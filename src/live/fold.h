@@ -1,0 +1,36 @@
+/*
+ * Folds a live view's unfolded states into its folded ones, or builds it again if it is stale.  The
+ * folder and the SQL functions call this.
+ *
+ * Both replace the states that one snapshot sees by others with the same sum.  Writers only append,
+ * so they go on meanwhile, and their states count on top of either.
+ */
+#ifndef PMACCEL_LIVE_FOLD_H
+#define PMACCEL_LIVE_FOLD_H
+
+#include "live/parts/registry.h"
+
+typedef struct FoldResult
+{
+	const char *obstacle; /* why the view stays stale, or NULL */
+	bool has_rebuilt;
+	int64 unfolded_removed;
+	int64 folded_changed;
+} FoldResult;
+
+/*
+ * Locks the view against DDL and against other folds, until the transaction ends.  Returns NULL if
+ * it is not a live view, or if "waits" is false and another process is folding it.
+ */
+extern LiveView *fold_lock(Oid view, bool waits);
+
+/*
+ * Makes any triggers that the view lacks, and returns whether it did.  That locks writers out until
+ * the transaction ends.
+ */
+extern bool fold_restore_triggers(LiveView *view);
+
+/* Long work calls long_work_check(). */
+extern FoldResult fold_view(LiveView *view, bool must_rebuild);
+
+#endif
