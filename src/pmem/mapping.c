@@ -135,6 +135,17 @@ pool_contains(const Pool *pool, const void *address)
 	return pool->mapping != NULL && mapping_contains(pool->mapping, address);
 }
 
+/*
+ * For the whole span, or the kernel would cut the memory area in two.  The check of a sealed extent
+ * reads all of it, and must not do so a page at a time.
+ */
+void
+pool_read_narrowly(Pool *pool, bool is_on)
+{
+	if (pool->folios.is_needed && (!is_on || pool_header(pool)->live.unchecked == 0))
+		(void) madvise(pool->base, pool->mapping->span, is_on ? MADV_RANDOM : MADV_NORMAL);
+}
+
 /* Unmaps the first of a list. */
 static void
 unmap_first(Mapping **list)

@@ -157,6 +157,13 @@ extern void pool_prepare_fresh(Pool *pool, PoolOffset offset, uint64_t size);
  */
 extern void pool_fetch(Pool *pool, PoolOffset offset, uint64_t size);
 
+/*
+ * While this is on, a page fault reads only its page.  It is for a short step that touches
+ * scattered blocks, since the kernel meanwhile ignores our use of the pages when it chooses which
+ * to evict.
+ */
+extern void pool_read_narrowly(Pool *pool, bool is_on);
+
 /* Has this process read from a disk lately?  If so, pool_fetch() is worth its price for a page. */
 static inline bool
 pool_may_be_cold(const Pool *pool)

@@ -34,6 +34,10 @@ wb_take_block(Pool *pool, BlockPurpose purpose, uint64_t size, uint32_t *unit)
 	if (pool_allocate_for(pool, purpose, size, &offset) != POOL_OK)
 		return NULL;
 	*unit = (uint32_t) (offset / POOL_UNIT);
+
+	/* The first store to each page reads it, if the block is an old one that has left memory. */
+	if (size > POOL_UNIT)
+		pool_fetch(pool, offset, size);
 	return pool_at(pool, offset, size);
 }
 

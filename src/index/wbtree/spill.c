@@ -86,6 +86,7 @@ wb_spill_buffer(WbChange *change)
 	while (wb_backlog(top, &oldest) > 0)
 		POOL_TRY(wb_buffer_older(top, &oldest));
 	POOL_TRY(pool_map_growth(change->pool));
+	pool_fetch(change->pool, wb_offset(oldest.unit), oldest.head->size);
 	merge = wb_merge_begin(change->pool, oldest.capacity);
 	merge.count = wb_copy_live(oldest.keys, wb_buffer_count(&oldest), merge.gathered);
 	wb_merge_sort(&merge);

@@ -78,8 +78,8 @@ descend_and_step(WbChange *change, bool spills_buffer)
 	}
 }
 
-PoolStatus
-wb_tidy_step(const PoolIndex *index, BlockPurpose purpose, uint64_t *bytes_written)
+static PoolStatus
+take_step(const PoolIndex *index, BlockPurpose purpose, uint64_t *bytes_written)
 {
 	WbChange change;
 	const WbNode *top = &change.path.nodes[0];
@@ -94,6 +94,18 @@ wb_tidy_step(const PoolIndex *index, BlockPurpose purpose, uint64_t *bytes_writt
 	POOL_TRY(descend_and_step(&change, is_buffers_turn && wb_backlog(top, &newest) > 0));
 	*bytes_written += change.bytes_written;
 	return POOL_OK;
+}
+
+/* A step asks for its lists by pool_fetch().  Of every other block it needs only one page. */
+PoolStatus
+wb_tidy_step(const PoolIndex *index, BlockPurpose purpose, uint64_t *bytes_written)
+{
+	PoolStatus status;
+
+	pool_read_narrowly(index->pool, true);
+	status = take_step(index, purpose, bytes_written);
+	pool_read_narrowly(index->pool, false);
+	return status;
 }
 
 static bool
