@@ -95,7 +95,7 @@ SECTIONS = (
         " --rounds 9",
         FEW_KEYS,
         (
-            Row("insert", 2.5, ours="cceh"),
+            Row("insert", 3, ours="cceh"),
             Row("join, per key", 1.8, "hash", "cceh"),
             Row("join, per key", NO_SLOWER, "b3tree", "cceh"),
             Row("build", 4, ours="cceh"),
@@ -196,7 +196,7 @@ SECTIONS = (
         # Enough that the insert lasts until the server is killed.
         10 * FEW_KEYS,
         (
-            Row("insert", 3),
+            Row("insert", 4.5),
             Row("join, per key", 2.2),
             Row("index-only join, per key", 4),
             Row("build", 2.8),
@@ -204,6 +204,7 @@ SECTIONS = (
             Row("pgbench lookup, *", NO_SLOWER),
             Row("pgbench insert, *", NO_SLOWER),
             Row("size", 1.1),
+            Row("new connection: one lookup", NO_SLOWER),
             Row("new connection: *"),
             Row("open *", ours="recovery"),
         ),

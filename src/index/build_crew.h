@@ -17,7 +17,7 @@
 
 struct BuildCrew
 {
-	/* What all jobs under way may take together.  The builder must leave that unused. */
+	/* What the helpers may take together.  The builder must leave that unused. */
 	size_t memory;
 
 	/*

@@ -15,17 +15,18 @@ hire(BuildCrew *crew, size_t size, size_t more)
 	ParallelBuild *build = (ParallelBuild *) crew;
 
 	Assert(size > 0);
-	if (build->memory_in_use + size + more > crew->memory)
-		return NO_HELPER;
 	for (int i = build->helper_count; i-- > 0;)
 	{
 		Helper *helper = &build->helpers[i];
+		size_t growth = size - Min(size, helper->room);
 
-		if (helper->memory > 0)
+		if (helper->is_hired || build->memory_in_use + growth + more > crew->memory)
 			continue;
-		helper->memory = size + more;
+		helper->is_hired = true;
+		helper->room += growth;
+		helper->more = more;
 		helper->unsent = size;
-		build->memory_in_use += helper->memory;
+		build->memory_in_use += growth + more;
 		leader_check(send_with_trailer(helper->to, NULL, (Trailer){ORDER_JOB, size}, true));
 		return i;
 	}
@@ -64,8 +65,8 @@ collect(BuildCrew *crew, int number, void *answer, size_t size, bool waits)
 	if (length != size)
 		elog(ERROR, "a parallel worker's answer has %zu bytes, not %zu", length, size);
 	memcpy(answer, message, size);
-	build->memory_in_use -= helper->memory;
-	helper->memory = 0;
+	build->memory_in_use -= helper->more;
+	helper->is_hired = false;
 	return true;
 }
 

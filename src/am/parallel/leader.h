@@ -24,7 +24,9 @@ typedef struct Helper
 	void *body;
 
 	/* Its job. */
-	size_t memory; /* zero while it has none */
+	bool is_hired;
+	size_t room; /* for its largest so far, which it keeps */
+	size_t more; /* that the one under way needs besides */
 	size_t unsent;
 } Helper;
 

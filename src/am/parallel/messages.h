@@ -14,7 +14,8 @@
 
 #include "am/log/chunk.h"
 
-#define QUEUE_SIZE ((size_t) 512 << 10)
+/* Holds a few milliseconds of work, so that a page fault or a write of one side stops no other. */
+#define QUEUE_SIZE ((size_t) 1 << 20)
 
 /* The keys of the segment's table of contents. */
 enum

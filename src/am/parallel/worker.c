@@ -26,6 +26,10 @@ typedef struct Worker
 	shm_mq_handle *from_leader;
 	shm_mq_handle *to_leader;
 	bool has_ended;
+
+	/* Kept from job to job, since the leader would wait for the page faults of a new one. */
+	char *job;
+	size_t job_room;
 } Worker;
 
 PGDLLEXPORT void pmaccel_build_main(dsm_segment *segment, shm_toc *contents);
@@ -70,26 +74,36 @@ map_draft(const Worker *worker)
 }
 
 static void
-run_job(const Worker *worker, size_t size)
+receive_job(Worker *worker, size_t size)
 {
-	MemoryContext memory =
-		AllocSetContextCreate(CurrentMemoryContext, "pmaccel job", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(memory);
-	IndexHandle *handle = worker->handle;
-	char *job = allocate_array(size);
-	JobAnswer answer;
-
+	if (size > worker->job_room)
+	{
+		if (worker->job != NULL)
+			pfree(worker->job);
+		worker->job = allocate_array(worker->job_room = size);
+	}
 	for (Size done = 0, length; done < size; done += length)
 	{
 		void *piece;
 
 		got_through(shm_mq_receive(worker->from_leader, &length, &piece, false));
-		memcpy(job + done, piece, length);
+		memcpy(worker->job + done, piece, length);
 	}
+}
+
+static void
+run_job(const Worker *worker)
+{
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "pmaccel job", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	IndexHandle *handle = worker->handle;
+	JobAnswer answer;
+
 	map_draft(worker);
 	handle_begin(handle, worker->index);
-	handle_end(handle, worker->index, handle->method->build_job(&handle->index, job, &answer));
-	pfree(job);
+	handle_end(handle, worker->index,
+			   handle->method->build_job(&handle->index, worker->job, &answer));
 
 	/* The leader's fence would not wait for our flushes. */
 	pool_fence(&handle->pool);
@@ -113,7 +127,10 @@ obey_order(Worker *worker, bool waits)
 	if (trailer.kind == ORDER_LOG)
 		log_chunk(worker, message, (uint32) trailer.value);
 	else if (trailer.kind == ORDER_JOB)
-		run_job(worker, trailer.value);
+	{
+		receive_job(worker, trailer.value);
+		run_job(worker);
+	}
 	else
 		worker->has_ended = true;
 	return true;
