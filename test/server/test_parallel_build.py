@@ -102,12 +102,17 @@ def test_a_build_for_which_no_worker_starts(db):
 def test_builds_that_get_no_workers(db):
     db.execute("""CREATE FUNCTION unsafe(k int) RETURNS int IMMUTABLE LANGUAGE plpgsql
         AS 'BEGIN RETURN k; END';
+        CREATE FUNCTION unsafe_order(a int, b int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+        AS 'BEGIN RETURN btint4cmp(a, b); EXCEPTION WHEN division_by_zero THEN RETURN 0; END';
+        CREATE OPERATOR CLASS unsafe_ops FOR TYPE int USING b3tree
+        AS OPERATOR 3 =, FUNCTION 1 unsafe_order(int, int);
         CREATE TABLE t AS SELECT generate_series(1, 100) k; CREATE TEMP TABLE own AS TABLE t""")
     assert build(db, "CREATE INDEX ON t USING b3tree (k)") == 0
     for table in ("t", "own"):
         allow_workers(db, table)
     assert build(db, "CREATE INDEX ON own USING b3tree (k)") == 0
     assert build(db, "CREATE INDEX ON t USING b3tree (unsafe(k))") == 0
+    assert build(db, "CREATE INDEX ON t USING b3tree (k unsafe_ops)") == 0
     assert build(db, "REINDEX TABLE t") == 2
     assert build(db, "TRUNCATE t") == 0
 

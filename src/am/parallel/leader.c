@@ -4,8 +4,10 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_language.h"
 #include "optimizer/optimizer.h"
 #include "tcop/tcopprot.h"
+#include "utils/syscache.h"
 
 #include "am/parallel/leader.h"
 #include "common/compat.h"
@@ -31,16 +33,44 @@ leader_check(shm_mq_result result)
 }
 
 /*
+ * The planner checks an index's expressions, but not its operator class.  A function in C may lack
+ * the label and still be safe, but one in SQL or PL/pgSQL could fail in parallel mode.
+ */
+static bool
+has_unsafe_support(Relation index)
+{
+	int count = IndexRelationGetNumberOfKeyAttributes(index) * index->rd_indam->amsupport;
+	bool is_unsafe = false;
+
+	for (int i = 0; i < count && !is_unsafe; i++)
+	{
+		HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(index->rd_support[i]));
+		Form_pg_proc function;
+
+		if (row == NULL)
+			continue;
+		function = (Form_pg_proc) GETSTRUCT(row);
+		is_unsafe = function->proparallel != PROPARALLEL_SAFE && function->prolang != ClanguageId &&
+					function->prolang != INTERNALlanguageId;
+		ReleaseSysCache(row);
+	}
+	return is_unsafe;
+}
+
+/*
  * Before version 17 the server plans workers for btree alone, so we ask on every version.  The
  * empty table of a TRUNCATE could otherwise get some by its parallel_workers option.
  */
 static int
 workers_wanted(const IndexHandle *handle, Relation heap, Relation index)
 {
+	int workers;
+
 	if (IsInParallelMode() || !ActiveSnapshotSet() || RelationGetNumberOfBlocks(heap) == 0 ||
 		(handle->method->sort_order == NULL && handle->method->build_job == NULL))
 		return 0;
-	return plan_create_index_workers(RelationGetRelid(heap), RelationGetRelid(index));
+	workers = plan_create_index_workers(RelationGetRelid(heap), RelationGetRelid(index));
+	return workers > 0 && has_unsafe_support(index) ? 0 : workers;
 }
 
 static void

@@ -24,6 +24,13 @@
  */
 #define RECENT_HANDLES 64
 
+/* Not the handle itself: dynahash touches 32 entries at once, which would slow a first lookup. */
+typedef struct HandleEntry
+{
+	PoolName name;
+	IndexHandle *handle;
+} HandleEntry;
+
 static HTAB *handles;
 static IndexHandle *recent[RECENT_HANDLES];
 static uint32 collected_at_generation;
@@ -47,26 +54,27 @@ note_catalog_change(Datum unused, Oid relation)
 static IndexHandle *
 find_or_add(const PoolName *name)
 {
+	const HandleEntry *found;
 	IndexHandle *handle;
-	bool found;
 
 	if (handles == NULL)
 	{
-		HASHCTL layout = {.keysize = sizeof(PoolName), .entrysize = sizeof(IndexHandle)};
+		HASHCTL layout = {.keysize = sizeof(PoolName), .entrysize = sizeof(HandleEntry)};
 
 		shared_require();
 		handles = hash_create("pmaccel handles", 16, &layout, HASH_ELEM | HASH_BLOBS);
 		bus_errors_catch();
 		CacheRegisterRelcacheCallback(note_catalog_change, 0);
 	}
-	handle = hash_search(handles, name, HASH_ENTER, &found);
-	if (!found)
-	{
-		*handle = (IndexHandle){.name = *name, .tag = pool_name_tag(name)};
-		handle->pool = (Pool){.host = shared_host(), .tag = handle->tag};
-		handle->index.pool = &handle->pool;
-		has_temporary |= name->temporary;
-	}
+	found = hash_search(handles, name, HASH_FIND, NULL);
+	if (found != NULL)
+		return found->handle;
+	handle = MemoryContextAlloc(TopMemoryContext, sizeof(IndexHandle));
+	*handle = (IndexHandle){.name = *name, .tag = pool_name_tag(name)};
+	handle->pool = (Pool){.host = shared_host(), .tag = handle->tag};
+	handle->index.pool = &handle->pool;
+	((HandleEntry *) hash_search(handles, name, HASH_ENTER, NULL))->handle = handle;
+	has_temporary |= name->temporary;
 	return handle;
 }
 
@@ -109,16 +117,16 @@ IndexHandle *
 handle_mapping(const void *address)
 {
 	HASH_SEQ_STATUS position;
-	IndexHandle *handle;
+	const HandleEntry *entry;
 
 	hash_seq_init(&position, handles);
-	while ((handle = hash_seq_search(&position)) != NULL)
-		if (pool_contains(&handle->pool, address))
+	while ((entry = hash_seq_search(&position)) != NULL)
+		if (pool_contains(&entry->handle->pool, address))
 		{
 			hash_seq_term(&position);
-			break;
+			return entry->handle;
 		}
-	return handle;
+	return NULL;
 }
 
 void
@@ -314,18 +322,21 @@ static void
 forget_if(bool (*is_gone)(IndexHandle *handle))
 {
 	HASH_SEQ_STATUS position;
-	IndexHandle *handle;
+	const HandleEntry *entry;
 
 	memset(recent, 0, sizeof(recent));
 	hash_seq_init(&position, handles);
-	while ((handle = hash_seq_search(&position)) != NULL)
+	while ((entry = hash_seq_search(&position)) != NULL)
 	{
+		IndexHandle *handle = entry->handle;
+
 		if (!is_gone(handle))
 			continue;
 		handle_close(handle);
 		if (handle->memory != NULL)
 			MemoryContextDelete(handle->memory);
 		hash_search(handles, &handle->name, HASH_REMOVE, NULL);
+		pfree(handle);
 	}
 }
 
