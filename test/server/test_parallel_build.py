@@ -52,9 +52,8 @@ def make_table(db, subject, rows=ROWS, workers=2, **options):
 
 def expect_whole(db, table):
     table.verify(db)
-    counts = f"SELECT reltuples FROM pg_class WHERE relname IN ('{table.name}', '{table.index}')"
-    rows = scalar(db, f"SELECT count(*) FROM {table.name} WHERE {table.predicate}")
-    assert min(count for (count,) in db.execute(counts)) == rows
+    counted = scalar(db, f"SELECT reltuples FROM pg_class WHERE relname = '{table.index}'")
+    assert counted == scalar(db, f"SELECT count(*) FROM {table.name}")
 
 
 @pytest.mark.parametrize("subject", SUBJECTS, ids=lambda subject: subject.name)
