@@ -82,6 +82,9 @@ folios_begin_watch(Pool *pool)
 	pool->folios.is_needed = pool->medium == POOL_MEDIUM_FILE && !pool->is_in_memory;
 	pool->folios.is_new = true;
 	pool->folios.steps_left = STEPS_BEFORE_GLANCE;
+
+	/* Until the first count, we must assume that the pool is not in memory. */
+	pool->folios.disk_memory = pool->folios.is_needed;
 }
 
 void

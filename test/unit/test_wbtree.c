@@ -468,3 +468,10 @@ TEST(a_sweep_frees_room_on_a_full_disk)
 	CHECK(insert_until_refused() >= removed / 2);
 	check_tree();
 }
+
+/* Otherwise each of a new connection's first lookups would read far around its page. */
+TEST(a_process_that_has_just_opened_a_pool_on_a_disk_asks_for_single_pages)
+{
+	build_tree(&wb_as_in_use, 0);
+	CHECK(pool_may_be_cold(&pool) == pool.folios.is_needed);
+}
