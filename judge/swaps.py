@@ -9,6 +9,7 @@ ROUNDS = {
     "general": "btree:b3tree hash:cceh gist:fbrtree spgist:fbrtree",
     "narrow": "btree:buckethash btree:cceh btree:b3tree hash:buckethash hash:cceh "
     "gist:sstree gist:fbrtree spgist:sstree spgist:fbrtree",
+    "buffered": "btree:wbtree btree:b3tree hash:wbtree",
 }
 # From this version, a unique index of any method serves foreign keys and partitions.
 # No SQL gives a primary key another method, but the shim does, since those are the indexes with

@@ -95,8 +95,9 @@ takes_column(Oid method, Oid original, Oid table, const IndexElem *column)
 static bool
 takes_option(const char *method, const char *option)
 {
-	return strcmp(method, "b3tree") == 0 ||
-		   (strcmp(method, "sstree") != 0 && strcmp(option, "fillfactor") == 0);
+	if (strcmp(method, "sstree") == 0 || strcmp(method, "wbtree") == 0)
+		return false;
+	return strcmp(method, "b3tree") == 0 || strcmp(option, "fillfactor") == 0;
 }
 
 static bool
