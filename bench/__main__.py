@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import application, everyday, groups, keys, places, postgis, tpch, vectors
+from bench import application, everyday, groups, keys, places, postgis, scattered, tpch, vectors
 from bench.machine import describe_machine
 from bench.method import DATABASE, SERVER_SETTINGS, Options, connect
 from bench.report import Report
@@ -15,6 +15,7 @@ from harness.command import add_settings_option, command_parser, exit_with
 WORKLOADS: dict[str, tuple[Callable[[Cluster, Report, Options], None], list[str]]] = {
     "K": (keys.run, keys.MEASURES),
     "A": (application.run, list(application.MEASURES)),
+    "U": (scattered.run, list(scattered.MEASURES)),
     "S": (places.run, places.MEASURES),
     "P": (postgis.run, postgis.MEASURES),
     **vectors.WORKLOADS,

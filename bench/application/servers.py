@@ -18,8 +18,8 @@ from harness import Cluster, Connection, Installation, Settings
 PEER = "btree"
 BUILT_IN = ("btree", "hash")
 SECTOR_BYTES = 512
-# In a block device's stat file.
-SECTORS_WRITTEN_FIELD = 6
+# In a block device's stat file: those read, and those written.
+SECTOR_FIELDS = (2, 6)
 # In /proc/PID/stat, counted after the name: utime, stime, cutime and cstime.
 CPU_FIELDS = slice(11, 15)
 
@@ -83,24 +83,27 @@ class Side:
         self.execute("CHECKPOINT")
         os.sync()
 
-    def device_bytes(self, work: Callable[[], object]) -> list[int]:
-        """What the disk is sent for the work and a checkpoint; empty if the kernel does not tell.
+    def device_traffic(self) -> tuple[int, int] | None:
+        """The bytes that the disk has read and written so far, if the kernel tells.
 
         A process's own count in /proc would not do: it charges a whole large folio for a write()
         of which only one block reaches the device.
         """
         device = self.cluster.datadir.stat().st_dev
         stat = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/stat")
+        if not stat.exists():
+            return None
+        read, written = (int(stat.read_text().split()[field]) for field in SECTOR_FIELDS)
+        return read * SECTOR_BYTES, written * SECTOR_BYTES
 
-        def written() -> list[int]:
-            self.write_everything_out()
-            return [int(stat.read_text().split()[SECTORS_WRITTEN_FIELD])] if stat.exists() else []
-
-        before = written()
+    def device_bytes(self, work: Callable[[], object]) -> list[int]:
+        """What the disk is sent for the work and a checkpoint; empty if that is not known."""
+        self.write_everything_out()
+        before = self.device_traffic()
         work()
-        return [
-            (last - first) * SECTOR_BYTES for first, last in zip(before, written(), strict=True)
-        ]
+        self.write_everything_out()
+        after = self.device_traffic()
+        return [after[1] - before[1]] if before and after else []
 
 
 class Contest:

@@ -116,6 +116,19 @@ SECTIONS = (
         Claim("fill of a segment when it splits", "(our target: at least 80%)"),
     ),
     Section(
+        "scattered",
+        "scripts/bench U",
+        FEW_IN_CORE,
+        (
+            Row("warm insert, per key", 3, "btree"),
+            Row("cold insert, per key", 10, "btree"),
+            Row("cold insert, per key", 3, "b3tree"),
+            Row("* insert: bytes to the device, per key", 0.1, "btree", may_be_absent=True),
+            Row("warm lookup, per key", NO_SLOWER, "btree"),
+            Row("cold lookup, per key"),
+        ),
+    ),
+    Section(
         "places",
         "scripts/bench S --measure build,insert,box,index-only,nearest,first-query,grown",
         FEW_POINTS,

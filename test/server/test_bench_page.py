@@ -1,11 +1,11 @@
-"""The page of benchmarks, drawn from made-up results; and workloads K and A at a tiny size."""
+"""The page of benchmarks, drawn from made-up results; and workloads K, A and U at a tiny size."""
 
 import shutil
 from xml.etree import ElementTree
 
 import pytest
 
-from bench import application, keys
+from bench import application, keys, scattered
 from bench.method import DATABASE, Options
 from bench.page.__main__ import BY_NAME, PAGE
 from bench.page.drawing import draw, results_path
@@ -127,3 +127,20 @@ def test_workload_a_gives_the_rows_that_the_page_expects(shared_cluster):
     application.run(shared_cluster, Report(shared_cluster, results), options)
     for name in ("application-15", "statements-15"):
         assert BY_NAME[name].problems(results) == []
+
+
+@pytest.mark.soak
+def test_workload_u_gives_the_rows_that_the_page_expects(shared_cluster):
+    options = Options(
+        everything=False,
+        variants=[],
+        measures=[],
+        method="wbtree",
+        rows=100_000,
+        dimensions=1,
+        seed=1,
+        rounds=1,
+    )
+    results = Results()
+    scattered.run(shared_cluster, Report(shared_cluster, results), options)
+    assert BY_NAME["scattered"].problems(results) == []
