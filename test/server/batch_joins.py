@@ -3,7 +3,7 @@
 from scans import plan_nodes
 
 NODE = "Batched Index Join"
-METHODS = ("b3tree", "cceh", "buckethash")
+METHODS = ("b3tree", "cceh", "buckethash", "wbtree")
 FORCE = "SET pmaccel.batch_join = force; SET jit = off; SET max_parallel_workers_per_gather = 0"
 
 

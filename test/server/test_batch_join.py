@@ -203,7 +203,8 @@ def counted(db, query):
         return tuple(now - then for now, then in zip(counters(db), before, strict=True))
 
 
-@pytest.mark.parametrize("method", METHODS)
+# A wbtree keeps the lone dead entries that it has spilled.
+@pytest.mark.parametrize("method", [method for method in METHODS if method != "wbtree"])
 def test_statistics_and_dead_entries(make_cluster, method):
     """A server of its own, since a snapshot in any other session could keep rows alive."""
     _, db = start_server(make_cluster, NO_WORKERS)

@@ -25,7 +25,7 @@ class Key:
     type: str
     value: str
     outer: tuple[str, ...] = ()
-    methods: tuple[str, ...] = ("b3tree", "cceh")
+    methods: tuple[str, ...] = ("b3tree", "cceh", "wbtree")
 
 
 EXTREMES = "CASE x WHEN 7 THEN 9223372036854775807 WHEN 8 THEN -9223372036854775808"
@@ -94,7 +94,7 @@ def random_condition(chance, method):
         return "i.small + 0 = p.pair AND i.n % 3 = p.n % 3", "i.n"
     if shape < 0.2 and method == "b3tree":
         return "i.small + 0 = p.pair", "i.n"
-    if shape < 0.3 and method != "cceh":
+    if shape < 0.3 and method not in ("cceh", "wbtree"):
         return (
             "i.small = ANY (ARRAY[p.small, p.small + 2, p.n]) AND i.small = i.small + 0",
             "i.small",

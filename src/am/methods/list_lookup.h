@@ -1,6 +1,6 @@
 /*
  * Reads a long "= ANY" list several values at a time, by the method's LookupOps.  The scans of
- * b3tree, cceh and buckethash try this before each ordinary search for one value.
+ * b3tree, cceh, buckethash and wbtree try this before each ordinary search for one value.
  */
 #ifndef PMACCEL_LIST_LOOKUP_H
 #define PMACCEL_LIST_LOOKUP_H

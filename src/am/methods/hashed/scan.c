@@ -138,7 +138,7 @@ read_from_list(IndexScanDesc scan, HashedScan *state)
 	ListGroup group = {.words = &state->probes.hashes.words[state->searches_begun],
 					   .entries = state->batch.keys};
 
-	if (handle->method->lookup_ops == NULL || IsolationIsSerializable())
+	if (IsolationIsSerializable())
 		return false;
 	group.count = list_lookup_width(&state->list_pace, state->search_count - state->searches_begun);
 	if (group.count == 0)

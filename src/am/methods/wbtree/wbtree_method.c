@@ -83,7 +83,7 @@ estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *start
 	double lookups =
 		hashed_cost(root, path, loop_count, startup, total, selectivity, correlation, pages);
 
-	*startup += effort * cpu_operator_cost;
+	/* Not a startup cost, since Batched Index Join would take that for a descent, and drop it. */
 	*total += lookups * effort * cpu_operator_cost;
 }
 
@@ -142,6 +142,13 @@ load_finish(void *state)
 	return wbtree_build_finish(((Load *) state)->builder);
 }
 
+static const LookupOps lookup_ops = {
+	.look_up = wbtree_look_up,
+	.aim = hashed_aim,
+	.expected_aim = hashed_expected_aim,
+	.tuple_of = hashed_tuple_of,
+};
+
 const Method wbtree_method = {
 	.name = "wbtree",
 	.ops = &wbtree_ops,
@@ -153,6 +160,7 @@ const Method wbtree_method = {
 	.build_add = load_add,
 	.build_finish = load_finish,
 	.scan_ops = &hashed_scan_ops,
+	.lookup_ops = &lookup_ops,
 	.check_predicate_locks = hashed_check_predicate_locks,
 	.unique_keys = &hashed_unique_keys,
 };
