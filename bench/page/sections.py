@@ -310,6 +310,7 @@ SECTIONS = (
         Claim("pages read for a present key", "1 to 2"),
         Claim("pages read for an absent key", "(our target: at most 0.2)"),
         Claim("a warm lookup"),
+        Claim("a warm lookup in a group"),
         Claim("time of an insert that may have to spill"),
     ),
     _core(
