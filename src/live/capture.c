@@ -162,6 +162,9 @@ statement_covers_row(Oid view, const TriggerData *call)
 {
 	HeapTupleHeader row = call->tg_trigtuple->t_data;
 
+	/* Only COPY writes frozen rows. */
+	if (TRIGGER_FIRED_BY_INSERT(call->tg_event) && HeapTupleHeaderXminFrozen(row))
+		return true;
 	return pending_covers(view, TRIGGER_FIRED_BY_INSERT(call->tg_event)
 									? HeapTupleHeaderGetCmin(row)
 									: HeapTupleHeaderGetCmax(row));

@@ -314,17 +314,20 @@ end_pass(Fold *fold)
 	UnregisterSnapshot(fold->snapshot);
 }
 
-/* Replacing a function takes no lock, so a running writer may have used the old one. */
+/*
+ * Writers must not append wrong states after a rebuild has taken its snapshot.  Replacing a
+ * function takes no lock, so one that is running may have used the old function.
+ */
 static void
-outwait_old_functions(Fold *fold)
+prepare_rebuild(Fold *fold)
 {
 	LOCKTAG tag;
 
-	if (fold->shape->user_functions == NIL)
-		return;
 	end_pass(fold);
+	triggers_drop_strays(fold->view);
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, fold->view->unfolded);
-	WaitForLockers(tag, ShareLock, false);
+	if (fold->shape->user_functions != NIL)
+		WaitForLockers(tag, ShareLock, false);
 	begin_pass(fold);
 }
 
@@ -340,8 +343,7 @@ fold_or_rebuild(Fold *fold, const Standing *standing, bool must_rebuild)
 		fold_states(fold);
 	else
 	{
-		triggers_drop_strays(fold->view);
-		outwait_old_functions(fold);
+		prepare_rebuild(fold);
 		rebuild(fold, header_expected(standing, &fold->tables));
 	}
 	state_writer_end(fold->writer);
