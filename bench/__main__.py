@@ -4,7 +4,18 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import application, everyday, groups, keys, places, postgis, scattered, tpch, vectors
+from bench import (
+    application,
+    everyday,
+    groups,
+    keys,
+    live_views,
+    places,
+    postgis,
+    scattered,
+    tpch,
+    vectors,
+)
 from bench.machine import describe_machine
 from bench.method import DATABASE, SERVER_SETTINGS, Options, connect
 from bench.report import Report
@@ -21,6 +32,7 @@ WORKLOADS: dict[str, tuple[Callable[[Cluster, Report, Options], None], list[str]
     **vectors.WORKLOADS,
     "G": (groups.run, list(groups.MEASURES)),
     "D": (everyday.run, list(everyday.MEASURES)),
+    "L": (live_views.run, list(live_views.MEASURES)),
     "TPC-H": (tpch.run, list(tpch.MEASURES)),
 }
 # With fewer rows the planner is right to ignore an index.

@@ -32,6 +32,10 @@ GROUPING = (
     f"SELECT country, name, count(*) FROM {OURS}\n"
     "GROUP BY country, name ORDER BY count DESC, country, name LIMIT 5"
 )
+BY_COUNTRY = (
+    "SELECT country, count(*) AS places, sum(population) AS people, max(population) AS largest\n"
+    f"FROM {OURS} GROUP BY country"
+)
 
 
 @dataclass(frozen=True)
@@ -204,6 +208,28 @@ def teach_grouping(cluster: Cluster, connection: Connection) -> None:
     show("\n".join([*lines, "Both plans gave the same answer."]))
 
 
+def teach_live_view(cluster: Cluster, connection: Connection) -> None:
+    create = f"SELECT pmaccel_create_live_view('countries', $$\n{BY_COUNTRY} $$)"
+    change = "UPDATE {table} SET population = population + 1000 WHERE country = 'CH'"
+    read = "SELECT * FROM {source} WHERE country = 'CH'"
+    live, stock = (read.format(source=source) for source in ("countries", f"({BY_COUNTRY}) q"))
+    connection.execute(create)
+    show(f"{create};\n{live};")
+    show_rows(cluster, live)
+    for table in (STOCK, OURS):
+        connection.execute(change.format(table=table))
+    show(f"{change.format(table=OURS)};\n{live};")
+    show_rows(cluster, live)
+    plan = plan_text(connection, live)
+    if "Live View" not in plan:
+        raise HarnessError(f"the plan has no Live View:\n{plan}")
+    show(f"The plan:\n{textwrap.indent(plan, '  ')}")
+    connection.execute("SELECT pmaccel_fold_live_view('countries')")
+    seconds = race([(connection, stock), (connection, live)], BATCH_ROUNDS)
+    lines = [f"{'':<42}{'query':>9}{'view':>9}", comparison("one country", *seconds)]
+    show("\n".join([*lines, "The view and its query gave the same answer."]))
+
+
 def main() -> int:
     parser = command_parser("demo", __doc__)
     parser.add_argument(
@@ -229,6 +255,8 @@ def main() -> int:
                 teach(cluster, connection, lesson)
             print(f"{len(lessons) + 1}. Count the names that recur most within a country\n")
             teach_grouping(cluster, connection)
+            print(f"{len(lessons) + 2}. Keep each country's totals current, in a live view\n")
+            teach_live_view(cluster, connection)
         print("The indexes that pmaccel keeps:\n")
         show_rows(
             cluster,

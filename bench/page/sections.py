@@ -192,6 +192,18 @@ SECTIONS = (
         FEW_KEYS,
         (Row("query 1, *", 2), Row("query *", NO_SLOWER)),
     ),
+    Section(
+        "live",
+        "scripts/bench L",
+        FEW_KEYS,
+        (
+            Row("load, *", 1 / 2),
+            Row("read all groups", 5, "stock *"),
+            Row("insert *", 5, "trigger"),
+            Row("8 clients *", 3, "trigger"),
+            Row("read one *", 1 / 3),
+        ),
+    ),
     _vectors("V1", ",traversals", Row("join", 100, "Faiss flat"), Row("pmaccel_knn", 20)),
     _vectors("V2", "", Row("join", 25, "Faiss flat")),
     _vectors("V3", ",cube", Row("join", 20, "cube with GiST")),
