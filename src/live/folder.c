@@ -193,10 +193,9 @@ vacuum_task(Duty *duty, LiveView *view)
 static bool
 vacuum_is_due(const Duty *duty)
 {
-	if (is_leaving)
-		return duty->vacuumed_at != 0 || duty->folded_changed >= VACUUM_ROWS;
-	return duty->unfolded_removed >= VACUUM_ROWS &&
-		   TimestampDifferenceExceeds(duty->vacuumed_at, GetCurrentTimestamp(), VACUUM_INTERVAL_MS);
+	return is_leaving || (duty->unfolded_removed >= VACUUM_ROWS &&
+						  TimestampDifferenceExceeds(duty->vacuumed_at, GetCurrentTimestamp(),
+													 VACUUM_INTERVAL_MS));
 }
 
 static void

@@ -291,6 +291,15 @@ list_views(Oid function, List **others)
 	return list;
 }
 
+static void
+set_listed(const List *list, bool is_listed)
+{
+	ListCell *cell;
+
+	foreach(cell, list)
+		((LiveView *) lfirst(cell))->is_listed = is_listed;
+}
+
 /* The new list belongs to the transaction until it is whole, and the old one from then on. */
 static void
 load_views(void)
@@ -304,7 +313,8 @@ load_views(void)
 	List *list = OidIsValid(function) ? list_views(function, &others) : NIL;
 
 	MemoryContextSwitchTo(caller);
-	on_relation_change(0, InvalidOid);
+	set_listed(views, false);
+	set_listed(list, true);
 	if (memory != NULL)
 		MemoryContextSetParent(memory, TopTransactionContext);
 	MemoryContextSetParent(fresh, CacheMemoryContext);

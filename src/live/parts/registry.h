@@ -30,6 +30,7 @@ typedef struct LiveView
 	Oid rule;
 	uint64 stamp; /* differs for each version of the view's rule, and of the functions in it */
 
+	bool is_listed;            /* so it hears of changes to its relations */
 	struct Standing *standing; /* standing.c's */
 	MemoryContext memory;
 } LiveView;

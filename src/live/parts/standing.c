@@ -163,6 +163,8 @@ standing_lock(LiveView *view, LOCKMODE mode)
 	ListCell *cell;
 
 	AcceptInvalidationMessages();
+	if (!view->is_listed)
+		standing_invalidate(view, InvalidOid);
 	if (view->standing != NULL && view->standing->is_current)
 		foreach(cell, view->standing->members)
 			LockRelationOid(lfirst_oid(cell), mode);
