@@ -396,3 +396,19 @@ def test_a_reader_of_a_table_cannot_get_triggers_put_on_it(db, roles):
         view.fold(other)
     assert scalar(db, "SELECT count(*) FROM pg_trigger") == 0
     view.verify_stale(other)
+
+
+def test_other_uses_of_the_marking_function_make_no_state_table(db):
+    db.execute(f"CREATE TABLE t (k, v) AS {ROWS(1, 9)}; CREATE VIEW totals AS {TOTALS}")
+    call = "pmaccel_live_states('totals', {}, 'public')".format
+    db.execute(f"CREATE MATERIALIZED VIEW folded AS SELECT * FROM {call('true')}")
+    for query in (
+        f"SELECT {call('false')}",
+        f"SELECT * FROM {call('NULL')}",
+        f"SELECT states, hash FROM {call('false')}",
+        f"SELECT * FROM {call('false')} UNION ALL SELECT 1, 'x'",
+        f"SELECT * FROM {call('false')} GROUP BY ROLLUP (1, 2)",
+    ):
+        db.execute(f"CREATE MATERIALIZED VIEW unfolded AS {query}")
+        assert db.execute("TABLE pmaccel_live_views").fetchall() == []
+        db.execute("DROP MATERIALIZED VIEW unfolded")

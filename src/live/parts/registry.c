@@ -10,6 +10,7 @@
 #include "catalog/pg_language.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteSupport.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
@@ -192,15 +193,17 @@ static List *
 arguments_of_state_table(const Query *query, Oid function)
 {
 	const List *from = query->jointree->fromlist;
-	const RangeTblEntry *source = llast(query->rtable);
+	const RangeTblEntry *source;
 	const FuncExpr *call;
 	ListCell *cell;
 
 	if (query->setOperations != NULL || query->groupClause != NIL || query->hasAggs ||
 		query->havingQual != NULL || query->groupingSets != NIL || list_length(from) != 1 ||
-		!IsA(linitial(from), RangeTblRef) || source->rtekind != RTE_FUNCTION ||
-		list_length(source->functions) != 1 || list_length(query->targetList) != 2 ||
+		!IsA(linitial(from), RangeTblRef) || list_length(query->targetList) != 2 ||
 		!is_plain_column(query->targetList, 0) || !is_plain_column(query->targetList, 1))
+		return NIL;
+	source = rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable);
+	if (source->rtekind != RTE_FUNCTION || list_length(source->functions) != 1)
 		return NIL;
 	call = (const FuncExpr *) linitial_node(RangeTblFunction, source->functions)->funcexpr;
 	if (!IsA(call, FuncExpr) || call->funcid != function || list_length(call->args) != ARGUMENTS)
