@@ -194,7 +194,7 @@ create_parts(Oid oid, Oid table, Oid extension_schema)
 Datum
 pmaccel_create_live_view(PG_FUNCTION_ARGS)
 {
-	ErrorContextCallback in_query = {error_context_stack, point_into_query};
+	ErrorContextCallback in_query = {.previous = error_context_stack, .callback = point_into_query};
 	RangeVar *name;
 	RawStmt *select;
 	LiveView *view;

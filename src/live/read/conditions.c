@@ -60,7 +60,7 @@ take_apart(Expr *clause, Condition *condition)
 	List *sides = NIL;
 	Var *column;
 
-	*condition = (Condition){clause};
+	*condition = (Condition){.clause = clause};
 	if (IsA(clause, NullTest))
 		sides = list_make2(((NullTest *) clause)->arg, NULL);
 	else if (IsA(clause, OpExpr))
@@ -186,7 +186,7 @@ conditions_prepare(const Shape *shape, List *clauses, PlanState *scan)
 	Conditions *conditions = palloc(sizeof(Conditions));
 	ListCell *cell;
 
-	*conditions = (Conditions){shape, scan->ps_ExprContext};
+	*conditions = (Conditions){.shape = shape, .context = scan->ps_ExprContext};
 	foreach(cell, clauses)
 	{
 		Condition *condition = palloc(sizeof(Condition));

@@ -26,7 +26,7 @@ skip_keys(const Shape *shape, Bytes state)
 static inline Extreme
 get_extreme(const char **at, const Measure *measure)
 {
-	Extreme extreme = {get_unsigned(at)};
+	Extreme extreme = {.times = get_unsigned(at)};
 
 	extreme.value.data = *at;
 	if (extreme.times > 0)

@@ -117,7 +117,7 @@ find_unfit_for_rows(Node *node, void *context)
 const char *
 refuse_row_expression(Node *expression, Oid table)
 {
-	Search search = {table};
+	Search search = {.table = table};
 
 	if (find_unfit_for_rows(expression, &search))
 		return search.found;

@@ -108,7 +108,7 @@ find_keys(Shape *shape, Query *query)
 static const char *
 find_outputs(Shape *shape, const Query *query)
 {
-	Analysis analysis = {shape};
+	Analysis analysis = {.shape = shape};
 	ListCell *cell;
 
 	foreach(cell, query->targetList)
