@@ -403,7 +403,7 @@ def test_other_uses_of_the_marking_function_make_no_state_table(db):
     call = "pmaccel_live_states('totals', {}, 'public')".format
     db.execute(f"CREATE MATERIALIZED VIEW folded AS SELECT * FROM {call('true')}")
     for query in (
-        f"SELECT {call('false')}",
+        f"SELECT {call('false')}::text",
         f"SELECT * FROM {call('NULL')}",
         f"SELECT states, hash FROM {call('false')}",
         f"SELECT * FROM {call('false')} UNION ALL SELECT 1, 'x'",
