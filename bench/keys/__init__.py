@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from bench.keys import opening, pgbench, reads, writes
+from bench.keys import joins, opening, pgbench, reads, writes
 from bench.keys.data import DEFAULT_ROWS, VARIANTS, Keys
 from bench.keys.sides import Side, usual_peer
 from bench.method import Options
@@ -20,6 +20,8 @@ WRITES = {"build": writes.build, "insert": writes.insert}
 QUERIES: Measures = {
     "join": reads.join,
     "index-only": reads.index_only,
+    "free-join": joins.free_join,
+    "join-sweep": joins.sweep,
     "range": reads.ranges,
     "first-query": reads.first_query,
     "pgbench-lookup": pgbench.lookup,
@@ -52,7 +54,7 @@ OTHERS: Measures = {
     "scaling": writes.scaling,
 }
 MEASURES = [*WRITES, *QUERIES, *OTHERS]
-ON_REQUEST = ("parallel-build", "pgbench-six", "standby", "scaling")
+ON_REQUEST = ("free-join", "join-sweep", "parallel-build", "pgbench-six", "standby", "scaling")
 MAIN_VARIANT = "random"
 EVERY_VARIANT_MEASURES = ("build", "join", "insert")
 # These count rows by keys.

@@ -120,9 +120,9 @@ class Keys:
         query = f"SELECT {self.key('i')} FROM (SELECT {row} i FROM generate_series(1, {count}) n) s"
         return self.table(name, f"k {self.variant.column_type}", query)
 
-    def probe_table(self) -> str:
+    def probe_table(self, count: int | None = None) -> str:
         """Keys that are present, in random order."""
-        return self._sampled_keys("probes", self.probes, self.rows)
+        return self._sampled_keys(f"probes{count or ''}", count or self.probes, self.rows)
 
     def original_table(self) -> str:
         return self.table("original", self._columns, self._numbered_rows(1, self.rows))

@@ -188,7 +188,7 @@ SECTIONS = (
     ),
     Section(
         "tpch",
-        "scripts/bench TPC-H",
+        "scripts/bench TPC-H --measure tpch-answers,tpch-speed",
         FEW_KEYS,
         (Row("query 1, *", 2), Row("query *", NO_SLOWER)),
     ),
@@ -202,6 +202,22 @@ SECTIONS = (
             Row("insert *", 5, "trigger"),
             Row("8 clients *", 3, "trigger"),
             Row("read one *", 1 / 3),
+        ),
+    ),
+    Section(
+        "tpch-keys",
+        "scripts/bench TPC-H --measure tpch-keys",
+        FEW_KEYS,
+        (Row("geometric mean", 1.3), Row("query *", NO_SLOWER)),
+    ),
+    Section(
+        "joins",
+        "scripts/bench K --method b3tree,cceh,buckethash --measure free-join,join-sweep",
+        FEW_KEYS,
+        (
+            Row("free join, per key", 3.5, ours="b3tree*"),
+            Row("free index-only join, per key", 8, ours="b3tree*"),
+            Row("join of * outer rows", 1 / 1.3),
         ),
     ),
     _vectors("V1", ",traversals", Row("join", 100, "Faiss flat"), Row("pmaccel_knn", 20)),

@@ -1,4 +1,4 @@
-"""TPC-H: the same answers under pmaccel.cbt = force, and no slower query under auto."""
+"""TPC-H: the same answers under pmaccel.cbt = force, no slower query under auto, and b3tree."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -7,7 +7,7 @@ from statistics import median
 from bench.group_plans import NODE, OURS, STOCK, open_session, require_in_plan
 from bench.method import Agreement, Options, Rows, require_equal, take_turns, timed_query
 from bench.report import Report
-from bench.tpch import data
+from bench.tpch import data, foreign_keys
 from harness import Cluster, Connection
 from harness.plans import plan_text
 
@@ -107,9 +107,19 @@ def speed(cluster: Cluster, report: Report, options: Options) -> None:
             _time_queries(report, work_mem, sessions, options.rounds or ROUNDS)
 
 
+def keys(cluster: Cluster, report: Report, options: Options) -> None:
+    scale = _scale(SPEED_SCALE, options)
+    tables = _tables(cluster, scale)
+    report.heading(f"TPC-H at scale {scale}, with its foreign keys indexed")
+    with open_session(cluster, tables, STOCK) as session:
+        foreign_keys.compare(session, report, options.rounds, _in_any_order)
+
+
 MEASURES: dict[str, Callable[[Cluster, Report, Options], None]] = {
     "tpch-answers": answers,
     "tpch-speed": speed,
+    # It adds indexes, so it comes last.
+    "tpch-keys": keys,
 }
 
 

@@ -23,7 +23,7 @@ PRIMARY_KEYS = {
     "lineitem": "l_orderkey, l_linenumber",
 }
 # Without it, the subqueries of queries 17 and 20 take hours.
-FOREIGN_KEY_INDEX = "CREATE INDEX ON lineitem (l_partkey, l_suppkey)"
+INDEXED_FOREIGN_KEY = "lineitem (l_partkey, l_suppkey)"
 CHUNK_BYTES = 1 << 20
 
 
@@ -62,5 +62,5 @@ def load(connection: Connection, scale: float) -> None:
                 while chunk := file.read(CHUNK_BYTES):
                     copy.write(chunk)
             connection.execute(f"ALTER TABLE {table} ADD PRIMARY KEY ({key})")
-    connection.execute(FOREIGN_KEY_INDEX)
+    connection.execute(f"CREATE INDEX ON {INDEXED_FOREIGN_KEY}")
     connection.execute(f"VACUUM (FREEZE, ANALYZE) {', '.join(PRIMARY_KEYS)}")
