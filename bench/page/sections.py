@@ -308,6 +308,11 @@ SECTIONS = (
         Claim("cache lines flushed for a delete, merges included", "about 2.5"),
     ),
     _core(
+        "lookups",
+        "5,000,000 keys",
+        *(Claim(f"{name}: a lookup") for name in ("b3tree", "cceh", "buckethash")),
+    ),
+    _core(
         "buckethash",
         "Bucket Hash",
         Claim("lines flushed, beside b3tree", "53% fewer writes than a B+-tree"),

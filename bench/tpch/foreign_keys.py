@@ -38,8 +38,8 @@ def _create_indexes(session: Connection) -> None:
         for method in METHODS:
             if (method, key) != ("btree", data.INDEXED_FOREIGN_KEY):
                 session.execute(f"CREATE INDEX ON {table} USING {method} {columns}")
-    session.execute("CREATE EXTENSION IF NOT EXISTS pg_prewarm SCHEMA pg_catalog")
-    session.execute("""SELECT pg_prewarm(oid) FROM pg_class
+    session.execute("CREATE EXTENSION IF NOT EXISTS pg_prewarm SCHEMA public")
+    session.execute("""SELECT public.pg_prewarm(oid) FROM pg_class
         WHERE relnamespace = current_schema()::regnamespace AND relkind = 'r'""")
 
 

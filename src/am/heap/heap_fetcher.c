@@ -6,6 +6,7 @@
 
 #include "access/heapam.h"
 #include "pgstat.h"
+#include "port/pg_bitutils.h"
 #include "storage/buf_internals.h"
 #include "utils/memutils.h"
 #include "utils/spccache.h"
@@ -17,8 +18,8 @@
 
 /* The hints start few, so that a short join does not pay for clearing many. */
 #define FIRST_HINTS 256
-#define HINT_GROWTH 8
-#define MOST_HINTS (1 << 17)
+#define HINT_GROWTH 16
+#define MOST_HINTS (1 << 18)
 
 /* After so many misses, and each doubling of that, we look whether the kernel has the table. */
 #define MISSES_BEFORE_SAMPLING 64
@@ -40,11 +41,12 @@ static void
 grow_hints(HeapFetcher *fetcher)
 {
 	uint32 old_count = fetcher->hint_mask + 1;
-	uint32 count = old_count * HINT_GROWTH;
+	uint32 most = pg_prevpower2_32(Min(work_mem * (Size) 1024 / sizeof(BufferHint), MOST_HINTS));
+	uint32 count = Min(old_count * HINT_GROWTH, most);
 	BufferHint *old = fetcher->hints;
 
 	fetcher->hints_made = 0;
-	if (count > MOST_HINTS || count * sizeof(BufferHint) > work_mem * (Size) 1024)
+	if (count <= old_count)
 		return;
 	fetcher->hints = MemoryContextAllocZero(GetMemoryChunkContext(old), count * sizeof(BufferHint));
 	fetcher->hint_mask = count - 1;
@@ -60,7 +62,7 @@ remember(HeapFetcher *fetcher, BlockNumber block, Buffer buffer)
 	if (BufferIsLocal(buffer))
 		return;
 	fetcher->hints[block & fetcher->hint_mask] = (BufferHint){block, buffer};
-	if (unlikely(++fetcher->hints_made > fetcher->hint_mask + 1))
+	if (unlikely(++fetcher->hints_made > fetcher->hint_mask && block > fetcher->hint_mask))
 		grow_hints(fetcher);
 }
 

@@ -147,17 +147,17 @@ search_cost(PlannerInfo *root, const IndexPath *scan, const IndexEstimate *index
 }
 
 Path *
-batched_inner_path(PlannerInfo *root, const IndexPath *scan, Aim aim, const Path *outer)
+batched_inner_path(PlannerInfo *root, const IndexPath *scan, Aim aim, double loops)
 {
 	IndexPath *path = makeNode(IndexPath);
 	const RelOptInfo *table = scan->path.parent;
-	double loops = Max(outer->rows, outer->parallel_workers > 0 ? outer->parent->rows : 1);
 	double fetched_share = scan->path.pathtype == T_IndexOnlyScan ? 1 - table->allvisfrac : 1;
 	QualCost filter = filter_cost(root, scan, aim);
 	IndexEstimate index;
 	double rows;
 
 	*path = *scan;
+	loops = clamp_row_est(loops);
 	((amcostestimate_function) scan->indexinfo->amcostestimate)(root, path, loops, &index.startup,
 																&index.total, &index.selectivity,
 																&index.correlation, &index.pages);

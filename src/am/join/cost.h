@@ -7,9 +7,8 @@
 
 #include "am/methods/lookup_ops.h"
 
-/* A copy of an index scan, with what it costs for each row of the outer path in a batch. */
-extern Path *batched_inner_path(PlannerInfo *root, const IndexPath *scan, Aim aim,
-								const Path *outer);
+/* A copy of an index scan, with what it costs in a batch, for each of so many outer rows. */
+extern Path *batched_inner_path(PlannerInfo *root, const IndexPath *scan, Aim aim, double loops);
 
 /* Under a LIMIT the first rows are not batched.  Raises the join's startup cost by what they lose.
  */

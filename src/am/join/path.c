@@ -11,6 +11,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
+#include "utils/memutils.h"
 
 #include "am/join/cost.h"
 #include "am/join/join.h"
@@ -49,6 +50,7 @@ typedef struct Offer
 	JoinPathExtraData *extra;
 	IndexPath *inner;
 	Aim aim;
+	Path *batched; /* the same scan at our costs */
 } Offer;
 
 static Plan *
@@ -78,7 +80,7 @@ static const CustomPathMethods path_methods = {.CustomName = JOIN_NODE_NAME,
 static Path *
 make_path(const Offer *offer, Path *outer, List *pathkeys)
 {
-	Path *inner = batched_inner_path(offer->root, offer->inner, offer->aim, outer);
+	Path *inner = offer->batched;
 	CustomPath *path = makeNode(CustomPath);
 	JoinCostWorkspace workspace;
 	NestPath *loop;
@@ -123,7 +125,7 @@ offer_with_outer(const Offer *offer, Path *outer, bool is_partial)
 {
 	List *pathkeys;
 
-	if (outer == NULL || outer->param_info != NULL || is_ordered_by_expression(outer) ||
+	if (outer->param_info != NULL || is_ordered_by_expression(outer) ||
 		(mode != USE_FORCE && outer->rows < LEAST_OUTER_ROWS))
 		return;
 	pathkeys = build_join_pathkeys(offer->root, offer->joined, offer->type, outer->pathkeys);
@@ -134,21 +136,29 @@ offer_with_outer(const Offer *offer, Path *outer, bool is_partial)
 }
 
 static void
+offer_with_unique_outer(Offer offer, RelOptInfo *outer)
+{
+	Path *unique = (Path *) create_unique_path(offer.root, outer, outer->cheapest_total_path,
+											   offer.extra->sjinfo);
+
+	if (unique == NULL)
+		return;
+	offer.type = JOIN_INNER;
+	offer.batched = batched_inner_path(offer.root, offer.inner, offer.aim, unique->rows);
+	offer_with_outer(&offer, unique, false);
+}
+
+static void
 offer_with_each_outer(Offer offer, RelOptInfo *outer)
 {
 	ListCell *cell;
 
 	if (offer.type == JOIN_UNIQUE_OUTER)
 	{
-		offer.type = JOIN_INNER;
-		if (outer->cheapest_total_path->param_info == NULL)
-			offer_with_outer(&offer,
-							 (Path *) create_unique_path(offer.root, outer,
-														 outer->cheapest_total_path,
-														 offer.extra->sjinfo),
-							 false);
+		offer_with_unique_outer(offer, outer);
 		return;
 	}
+	offer.batched = batched_inner_path(offer.root, offer.inner, offer.aim, outer->rows);
 	foreach(cell, outer->pathlist)
 		offer_with_outer(&offer, lfirst(cell), false);
 	if (offer.joined->consider_parallel && offer.inner->path.parallel_safe)
@@ -214,7 +224,7 @@ has_pseudoconstant(List *conditions)
 
 /* The query's own targets are computed above all joins, and so in the same order as ever. */
 static bool
-may_call_volatile_function(PlannerInfo *root)
+finds_volatile_function(PlannerInfo *root)
 {
 	Query below_targets = *root->parse;
 	ListCell *cell;
@@ -227,6 +237,33 @@ may_call_volatile_function(PlannerInfo *root)
 			contain_volatile_functions((Node *) lfirst_node(PlannerInfo, cell)->parse))
 			return true;
 	return false;
+}
+
+/* The hook runs for each pair of relations, so we keep the last answer while its query's memory
+ * lasts. */
+static const PlannerInfo *known_query;
+static bool known_query_is_volatile;
+
+static void
+forget_query(void *unused)
+{
+	known_query = NULL;
+}
+
+static bool
+may_call_volatile_function(PlannerInfo *root)
+{
+	MemoryContext memory = GetMemoryChunkContext(root);
+	MemoryContextCallback *callback;
+
+	if (known_query == root)
+		return known_query_is_volatile;
+	callback = MemoryContextAllocZero(memory, sizeof(MemoryContextCallback));
+	callback->func = forget_query;
+	MemoryContextRegisterResetCallback(memory, callback);
+	known_query_is_volatile = finds_volatile_function(root);
+	known_query = root;
+	return known_query_is_volatile;
 }
 
 static bool
