@@ -6,17 +6,21 @@
  */
 #include "index/b3tree/leaf.h"
 
+/* Among evenly spread keys, a guess at a key's place in its leaf is seldom off by more. */
+#define GUESS_MARGIN 8
+
 typedef struct Probe
 {
 	const Page *page;
 	uint64_t prefix;
-	Link link;      /* in an inner page: what to follow next */
-	bool is_unsure; /* its entries may lie in more than one leaf */
+	uint64_t ceiling; /* the least separator above the prefix in the leaf's parent, if any */
+	Link link;        /* in an inner page: what to follow next */
+	bool is_unsure;   /* its entries may lie in more than one leaf */
 
-	/* In the leaf's run: the first key with the prefix is one of those from "first" to "left" on.
-	 */
+	/* In the leaf's run, the first key that is not below the prefix is "first" to "left" later. */
 	uint32_t first;
 	uint32_t left;
+	uint32_t guess;
 	uint32_t width;
 	uint64_t distance;
 	const char *prefixes;
@@ -39,7 +43,8 @@ has_wanted_flag(const Group *group, uint64_t tail)
 
 /*
  * For a separator that has the probe's prefix.  Only one with neither row nor body precedes all
- * entries of its flag.  Any other may have some on each side.
+ * entries of its flag.  Any other may have some on each side.  A probe that stands still may come
+ * here with the page's header.
  */
 static __attribute__((noinline)) uint32_t
 side_of_tie(const Group *group, Probe *probe, const Node *separator)
@@ -47,34 +52,58 @@ side_of_tie(const Group *group, Probe *probe, const Node *separator)
 	uint64_t word = atomic_load_explicit(&separator->word, memory_order_acquire);
 	bool precedes = word >> NODE_TAIL_SHIFT == group->least_tail && !(word & NODE_HAS_BODY);
 
-	probe->is_unsure |= !precedes;
+	probe->is_unsure |= !precedes && separator != node_at(probe->page, 0);
 	return -(uint32_t) precedes;
 }
 
-/* Moves each probe past one separator.  Returns false if all had already reached a link to a page.
+/*
+ * All ones if a link leads to a node within the page.  The rotation makes a misaligned one huge.  A
+ * comparison's result is not used, since GCC puts that in a part of a register whose rest comes
+ * from the probe before, and each probe then waits for the last.
+ */
+static ALWAYS_INLINE uint32_t
+node_mask(Link link, uint32_t page_size)
+{
+	uint32_t from_first = link - (uint32_t) sizeof(Page);
+	uint32_t word = from_first >> 3 | from_first << 29;
+	uint32_t last_word = (page_size - (uint32_t) (sizeof(Page) + sizeof(InnerNode))) >> 3;
+
+	return (uint32_t) (((uint64_t) word - last_word - 1) >> 32);
+}
+
+/*
+ * Moves each probe past one separator.  Returns false once all have reached a link to a page.  Only
+ * the pages just above the leaves are too many to stay in the cache.
  */
 static ALWAYS_INLINE bool
-step_in_inner_pages(Group *group)
+step_in_inner_pages(Group *group, bool is_above_leaves)
 {
-	uint32_t span = group->tree.page_size - (uint32_t) (sizeof(Page) + sizeof(InnerNode));
-	uint32_t has_moved = 0;
+	uint32_t page_size = group->tree.page_size;
+	Probe *end = group->probes + group->count;
+	Link all_links = 1;
 
-	for (Probe *probe = group->probes; probe < group->probes + group->count; probe++)
+	for (Probe *probe = group->probes; probe < end; probe++)
 	{
 		Link link = probe->link;
-		uint32_t moves = -(uint32_t) (link_is_node(link) & (link - sizeof(Page) <= span));
+		uint32_t moves = node_mask(link, page_size);
 
 		/* A probe that stands still reads the page's header in place of a node. */
 		uint32_t offset = link & moves;
 		const Node *separator = node_at(probe->page, offset);
-		uint32_t right = -(uint32_t) (separator->prefix < probe->prefix);
+		uint64_t prefix = separator->prefix;
+		uint32_t right = -(uint32_t) (prefix < probe->prefix);
 
-		if (UNLIKELY(separator->prefix == probe->prefix) && moves)
+		if (UNLIKELY(prefix == probe->prefix))
 			right = side_of_tie(group, probe, separator);
+		if (is_above_leaves)
+			probe->ceiling ^= (probe->ceiling ^ prefix) & (uint64_t) (int32_t) (moves & ~right);
 		probe->link = choose_side(link, inner_step(probe->page, offset, right), moves);
-		has_moved |= moves;
+		all_links &= probe->link;
+		if (is_above_leaves)
+			__builtin_prefetch(
+				node_at(probe->page, probe->link & node_mask(probe->link, page_size)));
 	}
-	return has_moved != 0;
+	return !link_is_page(all_links);
 }
 
 /* Takes all probes from pages of one level to those below. */
@@ -92,8 +121,9 @@ descend_one_level(Group *group, int level)
 	}
 
 	/* Only damage can make a search take as many steps as a page has nodes. */
-	for (int steps = 0; steps < B3_MAX_KEYS && step_in_inner_pages(group); steps++)
-		continue;
+	for (int steps = 0; steps < B3_MAX_KEYS; steps++)
+		if (!(level == 1 ? step_in_inner_pages(group, true) : step_in_inner_pages(group, false)))
+			break;
 	for (Probe *probe = group->probes; probe < end; probe++)
 	{
 		if (UNLIKELY(!link_is_page(probe->link)))
@@ -104,6 +134,36 @@ descend_one_level(Group *group, int level)
 		__builtin_prefetch(probe->page);
 	}
 	return POOL_OK;
+}
+
+/* Where the key would be if the run's were evenly spread up to the ceiling, or else the middle. */
+static ALWAYS_INLINE uint32_t
+guess_key(const Probe *probe, const RunHead *head)
+{
+	uint64_t step = (probe->ceiling - head->prefix_base) / (head->key_count + 1U) + 1;
+
+	if (UNLIKELY(probe->ceiling <= probe->prefix || probe->left == 0))
+		return probe->left / 2;
+	return probe->distance / step < probe->left ? (uint32_t) (probe->distance / step)
+												: probe->left - 1;
+}
+
+static ALWAYS_INLINE const char *
+key_address(const Probe *probe, uint32_t key)
+{
+	return probe->prefixes + (size_t) key * probe->width;
+}
+
+static ALWAYS_INLINE uint32_t
+below_guess(const Probe *probe)
+{
+	return probe->guess > GUESS_MARGIN ? probe->guess - GUESS_MARGIN : 0;
+}
+
+static ALWAYS_INLINE uint32_t
+above_guess(const Probe *probe)
+{
+	return probe->guess + GUESS_MARGIN < probe->left ? probe->guess + GUESS_MARGIN : probe->left;
 }
 
 static PoolStatus
@@ -122,8 +182,11 @@ open_leaves(Group *group)
 		probe->width = run->head.prefix_width;
 		probe->distance = probe->prefix - run->head.prefix_base;
 		probe->prefixes = run->page + run->prefixes;
-		__builtin_prefetch(probe->prefixes + (size_t) (probe->left / 2) * probe->width);
-		__builtin_prefetch(run->page + CACHE_LINE);
+		probe->guess = guess_key(probe, &run->head);
+		__builtin_prefetch(key_address(probe, below_guess(probe)));
+		__builtin_prefetch(key_address(probe, probe->guess));
+		__builtin_prefetch(key_address(probe, above_guess(probe)));
+		__builtin_prefetch(run->page + run->tails + (size_t) probe->guess * run->head.tail_width);
 		leaf_prefetch_nodes(leaf, run->head.end, page_used(&group->tree, leaf));
 	}
 	return POOL_OK;
@@ -134,32 +197,47 @@ key_precedes(const Probe *probe, uint32_t key)
 {
 	uint64_t word;
 
-	memcpy(&word, probe->prefixes + (size_t) key * probe->width, sizeof(word));
+	memcpy(&word, key_address(probe, key), sizeof(word));
 	return (word & run_byte_masks[probe->width]) < probe->distance;
+}
+
+/* Keeps the keys around the guess, or else those on one side of them. */
+static ALWAYS_INLINE void
+narrow_by_guess(Probe *probe)
+{
+	uint32_t low = below_guess(probe);
+	uint32_t high = above_guess(probe);
+	uint32_t past_low = -(uint32_t) key_precedes(probe, low);
+	uint32_t past_high = past_low & -(uint32_t) (key_precedes(probe, high) & (high < probe->left));
+	uint32_t last = choose_side(choose_side(low, high, past_low), probe->left, past_high);
+
+	probe->first = choose_side(low & past_low, high, past_high);
+	probe->left = last - probe->first;
 }
 
 /* run_find_prefix() for all probes.  It leaves each one's key in "first". */
 static void
 search_runs(Group *group)
 {
-	Probe *end = group->probes + group->count;
-	uint32_t halves;
+	Probe *searching[LOOKUP_GROUP];
+	uint32_t count = group->count;
 
-	do
+	for (uint32_t i = 0; i < count; i++)
+		narrow_by_guess(searching[i] = &group->probes[i]);
+	for (uint32_t kept; count > 0; count = kept)
 	{
-		halves = 0;
-		for (Probe *probe = group->probes; probe < end; probe++)
+		kept = 0;
+		for (uint32_t i = 0; i < count; i++)
 		{
+			Probe *probe = searching[kept] = searching[i];
 			uint32_t half = probe->left / 2;
 
 			probe->first += half & -(uint32_t) key_precedes(probe, probe->first + half);
 			probe->left -= half;
-			halves |= probe->left / 2;
-			__builtin_prefetch(probe->prefixes +
-							   (size_t) (probe->first + probe->left / 2) * probe->width);
+			kept += probe->left > 1;
 		}
-	} while (halves != 0);
-	for (Probe *probe = group->probes; probe < end; probe++)
+	}
+	for (Probe *probe = group->probes; probe < group->probes + group->count; probe++)
 		probe->first += probe->left & key_precedes(probe, probe->first);
 }
 
@@ -278,6 +356,7 @@ b3tree_look_up(const PoolIndex *index, const uint64_t *words, uint32_t count, bo
 	{
 		group.probes[i].page = root;
 		group.probes[i].prefix = words[i];
+		group.probes[i].ceiling = 0;
 		group.probes[i].is_unsure = false;
 	}
 	for (int level = root->level; level > 0; level--)
