@@ -239,8 +239,7 @@ finds_volatile_function(PlannerInfo *root)
 	return false;
 }
 
-/* The hook runs for each pair of relations, so we keep the last answer while its query's memory
- * lasts. */
+/* The hook runs for each pair of relations, so we keep the answer until its query is freed. */
 static const PlannerInfo *known_query;
 static bool known_query_is_volatile;
 
