@@ -105,6 +105,7 @@ measure(const Structure *structure)
 	Pool pool;
 	PoolIndex index = {.pool = &pool, .shape = structure->shape};
 
+	CHECK(rows > 0);
 	for (RowId row = 1; row <= rows; row++)
 		entries[row - 1] = (IndexEntry){.row = row, .prefix = mix_word(row)};
 	test_pool_create(&pool, "pool", 0);
