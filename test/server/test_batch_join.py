@@ -187,6 +187,33 @@ def test_wide_outer_rows_make_small_batches(db):
     require_stock_answer(db, query)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_key_that_is_frequent_on_both_sides_is_priced(db, method):
+    """A loop would read 3,000,000 rows of that key. ANALYZE reads tables of this size whole."""
+    db.execute(f"""
+        CREATE TABLE items AS SELECT n * sign(n % 10)::bigint AS k, n AS v
+            FROM generate_series(1, 30000) n;
+        CREATE TABLE probes AS SELECT n, n * 7::bigint AS k, n * 7::bigint * (n % 2) AS skewed
+            FROM generate_series(1, 2000) n;
+        CREATE INDEX ON items USING {method} (k);
+        SET enable_hashjoin = off; SET enable_mergejoin = off;
+        SET enable_memoize = off; SET enable_material = off""")
+    db.execute("VACUUM (FREEZE, ANALYZE) items, probes")
+    # The node never costs more than the stock loop, so make that dear.
+    db.execute("SET random_page_cost = 100; SELECT sum(v) FROM items")
+
+    def price_of_skew(query):
+        [even], [skewed] = (join_nodes(db, query.format(key), "COSTS") for key in ("k", "skewed"))
+        return skewed["Total Cost"] / even["Total Cost"]
+
+    absent = "SELECT FROM probes p WHERE NOT EXISTS (SELECT FROM items WHERE k = p.{}"
+    assert price_of_skew("SELECT FROM probes p JOIN items i ON i.k = p.{} AND v = n") > 3
+    assert price_of_skew("SELECT FROM probes p LEFT JOIN items i ON i.k = p.{} AND v % 9 = 1") > 3
+    assert price_of_skew(f"{absent} AND v = n)") > 3
+    if method == "b3tree":
+        assert price_of_skew(f"{absent})") < 2
+
+
 def counters(db):
     return db.execute("""
         SELECT pg_stat_get_xact_numscans(i), pg_stat_get_xact_tuples_returned(i),

@@ -105,6 +105,64 @@ pages_of_scan(const RelOptInfo *table, double rows, double correlation)
 	return rows * (1 - together) + Min(least, rows) * together;
 }
 
+/* How many times as many rows an equality finds for the outer side's values as for any value. */
+static double
+skew_of_condition(PlannerInfo *root, RestrictInfo *condition, const RelOptInfo *table)
+{
+	Relids outer = bms_difference(condition->clause_relids, table->relids);
+	SpecialJoinInfo join = {.type = T_SpecialJoinInfo,
+							.min_lefthand = outer,
+							.min_righthand = table->relids,
+							.syn_lefthand = outer,
+							.syn_righthand = table->relids,
+							.jointype = JOIN_INNER};
+	Selectivity for_any;
+
+	if (bms_is_empty(outer) || condition->mergeopfamilies == NIL)
+		return 1;
+	for_any = clause_selectivity(root, (Node *) condition, (int) table->relid, JOIN_INNER, NULL);
+	if (for_any <= 0)
+		return 1;
+	return Max(1, clause_selectivity(root, (Node *) condition, 0, JOIN_INNER, &join) / for_any);
+}
+
+static bool
+has_only_index_conditions(const IndexPath *scan, List *join_conditions)
+{
+	ListCell *cell;
+
+	foreach(cell, list_concat_copy(scan->indexinfo->indrestrictinfo, join_conditions))
+		if (!is_redundant_with_indexclauses(lfirst(cell), scan->indexclauses))
+			return false;
+	return true;
+}
+
+/*
+ * PostgreSQL prices a parameterized scan for an average key.  If a key is frequent on both sides,
+ * the loop reads all its inner rows for each of its outer ones, even if a filter then drops them.
+ * A hash join would not, so we go by the two sides' lists of common values.
+ */
+double
+key_skew(PlannerInfo *root, const IndexPath *scan, JoinType type, const JoinPathExtraData *extra)
+{
+	int equal_columns = 0;
+	double skew = 1;
+	ListCell *cell;
+
+	/* Such a join stops at a key's first row. */
+	if ((type == JOIN_SEMI || type == JOIN_ANTI) &&
+		has_only_index_conditions(scan, extra->restrictlist))
+		return 1;
+	foreach(cell, scan->indexclauses)
+	{
+		const IndexClause *clause = lfirst(cell);
+
+		equal_columns += clause->indexcol == equal_columns && clause->rinfo->mergeopfamilies != NIL;
+		skew *= skew_of_condition(root, clause->rinfo, scan->path.parent);
+	}
+	return scan->indexinfo->unique && equal_columns == scan->indexinfo->nkeycolumns ? 1 : skew;
+}
+
 /* What the executor tests each row by, beyond the index's conditions. */
 static QualCost
 filter_cost(PlannerInfo *root, const IndexPath *scan, Aim aim)
@@ -147,7 +205,7 @@ search_cost(PlannerInfo *root, const IndexPath *scan, const IndexEstimate *index
 }
 
 Path *
-batched_inner_path(PlannerInfo *root, const IndexPath *scan, Aim aim, double loops)
+batched_inner_path(PlannerInfo *root, const IndexPath *scan, Aim aim, double loops, double skew)
 {
 	IndexPath *path = makeNode(IndexPath);
 	const RelOptInfo *table = scan->path.parent;
@@ -161,7 +219,7 @@ batched_inner_path(PlannerInfo *root, const IndexPath *scan, Aim aim, double loo
 	((amcostestimate_function) scan->indexinfo->amcostestimate)(root, path, loops, &index.startup,
 																&index.total, &index.selectivity,
 																&index.correlation, &index.pages);
-	rows = clamp_row_est(index.selectivity * table->tuples);
+	rows = clamp_row_est(Min(index.selectivity * skew, 1) * table->tuples);
 	path->path.startup_cost = search_cost(root, scan, &index, aim, rows);
 	path->path.total_cost =
 		path->path.startup_cost + (index.total - index.startup) +

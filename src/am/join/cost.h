@@ -7,8 +7,13 @@
 
 #include "am/methods/lookup_ops.h"
 
+/* How many times as many rows the scan reads for this join's outer keys as for average ones. */
+extern double key_skew(PlannerInfo *root, const IndexPath *scan, JoinType type,
+					   const JoinPathExtraData *extra);
+
 /* A copy of an index scan, with what it costs in a batch, for each of so many outer rows. */
-extern Path *batched_inner_path(PlannerInfo *root, const IndexPath *scan, Aim aim, double loops);
+extern Path *batched_inner_path(PlannerInfo *root, const IndexPath *scan, Aim aim, double loops,
+								double skew);
 
 /* Under a LIMIT the first rows are not batched.  Raises the join's startup cost by what they lose.
  */

@@ -144,7 +144,7 @@ offer_with_unique_outer(Offer offer, RelOptInfo *outer)
 	if (unique == NULL)
 		return;
 	offer.type = JOIN_INNER;
-	offer.batched = batched_inner_path(offer.root, offer.inner, offer.aim, unique->rows);
+	offer.batched = batched_inner_path(offer.root, offer.inner, offer.aim, unique->rows, 1);
 	offer_with_outer(&offer, unique, false);
 }
 
@@ -158,7 +158,8 @@ offer_with_each_outer(Offer offer, RelOptInfo *outer)
 		offer_with_unique_outer(offer, outer);
 		return;
 	}
-	offer.batched = batched_inner_path(offer.root, offer.inner, offer.aim, outer->rows);
+	offer.batched = batched_inner_path(offer.root, offer.inner, offer.aim, outer->rows,
+									   key_skew(offer.root, offer.inner, offer.type, offer.extra));
 	foreach(cell, outer->pathlist)
 		offer_with_outer(&offer, lfirst(cell), false);
 	if (offer.joined->consider_parallel && offer.inner->path.parallel_safe)
