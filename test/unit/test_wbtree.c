@@ -437,6 +437,8 @@ TEST(drop_takes_entries_from_buffers_and_repeated_keys_from_lists)
 	check_tree();
 }
 
+static uint64_t refused_steps;
+
 /* Returns how many went in. */
 static uint64_t
 insert_until_refused(void)
@@ -451,6 +453,7 @@ insert_until_refused(void)
 		CHECK(status == POOL_OK && last_row < MAX_ROWS);
 		status = tree.wants_tidy ? wbtree_ops.tidy(&tree) : POOL_OK;
 		CHECK(status == POOL_OK || pool_is_out_of_space(&pool, status));
+		refused_steps += status != POOL_OK;
 		tree.wants_tidy = false;
 	}
 }
@@ -474,4 +477,36 @@ TEST(a_process_that_has_just_opened_a_pool_on_a_disk_asks_for_single_pages)
 {
 	build_tree(&wb_as_in_use, 0);
 	CHECK(pool_may_be_cold(&pool) == pool.folios.is_needed);
+}
+
+/* An eighth of the usual sizes.  As with those, sibling leaves share more than the spare room. */
+static const WbForm scaled_down = {
+	{.buffer_size = 1U << 17, .node_keys = 6875, .fanout = 16, .extent_shift = 4}, &hashes_random};
+
+TEST(a_full_disk_takes_about_as_many_entries_as_a_sweep_has_removed)
+{
+	const uint64_t percents[] = {10, 30, 50};
+
+	build_tree(&scaled_down, 0);
+	insert_more(150000);
+	test_limit_file_size(pool_header(&pool)->space.size);
+	insert_until_refused();
+	for (size_t i = 0; i < LENGTH(percents); i++)
+	{
+		uint64_t removed = sweep_up_to(last_row, percents[i], NULL).removed;
+
+		CHECK(insert_until_refused() >= removed / 2);
+		check_tree();
+	}
+}
+
+TEST(a_writer_seldom_repeats_a_step_that_found_no_room)
+{
+	uint64_t inserts;
+
+	build_tree(&scaled_down, 0);
+	insert_more(150000);
+	test_limit_file_size(pool_header(&pool)->space.size);
+	inserts = insert_until_refused();
+	CHECK(refused_steps > 0 && refused_steps <= 1 + inserts / 400);
 }

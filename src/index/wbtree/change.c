@@ -4,6 +4,9 @@
  * Several nodes have lists in one run.  The paper counts the references to each.  We store no such
  * count, which would be a scattered write and a second thing to commit.  A run's users are
  * neighbours on one level, so a change that gives up a list just looks at those.
+ *
+ * Extents are freed one by one.  If a run stayed whole until its last user had gone, a sweep on a
+ * full disk would need room for a whole family of leaves before it freed anything.
  */
 #include "index/wbtree/change.h"
 
@@ -17,8 +20,8 @@ wb_change_begin(WbChange *change, const PoolIndex *index, BlockPurpose purpose)
 	change->shape = wb_shape(index);
 	change->purpose = purpose;
 	change->bytes_written = 0;
-	change->fresh.node_count = change->fresh.run_count = 0;
-	change->retired.node_count = change->retired.run_count = 0;
+	change->fresh.node_count = change->fresh.list_count = 0;
+	change->retired.node_count = change->retired.list_count = 0;
 
 	/* Old blocks are freed after the commit, when it is too late to fail to map them. */
 	POOL_TRY(pool_map_growth(change->pool));
@@ -37,24 +40,21 @@ add_node(WbBlockSet *set, uint32_t unit)
 }
 
 static void
-add_run(WbBlockSet *set, const WbList *list)
+add_list(WbBlockSet *set, const WbRun *run, const WbList *list)
 {
-	for (uint32_t i = 0; i < set->run_count; i++)
-		if (set->runs[i].run == list->run)
-			return;
-	CORE_ASSERT(set->run_count < 2 * WB_MAX_LISTS);
-	set->runs[set->run_count++] = *list;
+	CORE_ASSERT(set->list_count < 2 * WB_MAX_LISTS);
+	set->lists[set->list_count++] = (WbListBlocks){*list, wb_blocks_of_list(run, list)};
 }
 
 static PoolStatus
 free_blocks(Pool *pool, const WbBlockSet *set)
 {
-	for (uint32_t i = 0; i < set->run_count; i++)
+	for (uint32_t i = 0; i < set->list_count; i++)
 	{
 		WbRun run;
 
-		POOL_TRY(wb_run_open(pool, &set->runs[i], &run));
-		POOL_TRY(wb_run_free(&run));
+		POOL_TRY(wb_run_open(pool, &set->lists[i].list, &run));
+		POOL_TRY(wb_run_free(&run, set->lists[i].blocks));
 	}
 	for (uint32_t i = 0; i < set->node_count; i++)
 		POOL_TRY(pool_free(pool, wb_offset(set->nodes[i]), sizeof(WbNode)));
@@ -92,7 +92,7 @@ wb_change_merge_lists(WbChange *change, WbNode *const *nodes, int node_count, Wb
 		{
 			POOL_TRY(wb_run_open(change->pool, &nodes[i]->lists[list], &runs[run_count]));
 			wb_run_fetch(&runs[run_count], runs[run_count].first, runs[run_count].end);
-			add_run(&change->retired, &nodes[i]->lists[list]);
+			add_list(&change->retired, &runs[run_count], &nodes[i]->lists[list]);
 		}
 		nodes[i]->list_count = nodes[i]->age = 0;
 	}
@@ -116,8 +116,8 @@ wb_change_write_run(WbChange *change, uint32_t level, const WbKey *keys, uint32_
 	WbRun run;
 
 	POOL_TRY(wb_run_write(change->index, change->purpose, level, keys, count, list));
-	add_run(&change->fresh, list);
 	POOL_TRY(wb_run_open(change->pool, list, &run));
+	add_list(&change->fresh, &run, list);
 	change->totals.entries += count;
 	change->totals.summary_bytes += wb_run_summary_size(&run);
 	change->bytes_written += count * sizeof(WbKey) + wb_run_summary_size(&run);
@@ -154,42 +154,58 @@ wb_insert_child(WbNode *parent, uint32_t slot, WbKey least)
 	return child;
 }
 
-/* Sets *is_used if a node of the subtree has a list in the run. */
-static PoolStatus
-find_user(const WbRun *run, const WbNode *node, bool *is_used)
+/* Takes what another list needs out of the blocks of the open one, if both are in one run. */
+static void
+spare_for_list(const WbRun *run, const WbList *other, WbRunBlocks *blocks)
 {
+	WbRunBlocks needed;
+
+	if (other->run != run->unit)
+		return;
+	needed = wb_blocks_of_list(run, other);
+	blocks->has_summary = false;
+	if (other->first < run->first && needed.end > blocks->first)
+		blocks->first = needed.end;
+	if (other->first >= run->first && needed.first < blocks->end)
+		blocks->end = needed.first;
+}
+
+static PoolStatus
+spare_for_subtree(const WbRun *run, const WbNode *node, WbRunBlocks *blocks)
+{
+	uint32_t last;
+
 	for (uint32_t i = 0; i < node->list_count; i++)
-		*is_used |= node->lists[i].run == run->unit;
+		spare_for_list(run, &node->lists[i], blocks);
 	if (node->level <= run->head->level || node->child_count == 0)
 		return POOL_OK;
-	for (uint32_t slot = wb_slot_of(node, run->head->greatest) + 1;
-		 !*is_used && slot-- > wb_slot_of(node, run->head->least);)
+	last = wb_slot_of(node, run->head->greatest);
+	for (uint32_t slot = wb_slot_of(node, run->head->least); slot <= last; slot++)
 	{
 		const WbNode *child = wb_child_node(run->pool, node, slot);
 
 		if (child == NULL)
 			return pool_failure(run->pool);
-		POOL_TRY(find_user(run, child, is_used));
+		POOL_TRY(spare_for_subtree(run, child, blocks));
 	}
 	return POOL_OK;
 }
 
-/* Leaves only those runs retired that the new version does not use. */
+/* Leaves only those blocks retired that the new version does not use, and each of them once. */
 static PoolStatus
-spare_runs_in_use(WbChange *change)
+spare_blocks_in_use(WbChange *change)
 {
-	WbBlockSet *retired = &change->retired;
+	WbListBlocks *end = change->retired.lists + change->retired.list_count;
 
-	for (uint32_t i = retired->run_count; i-- > 0;)
+	for (WbListBlocks *retired = change->retired.lists; retired < end; retired++)
 	{
-		bool is_used = false;
 		WbRun run;
 
-		POOL_TRY(wb_run_open(change->pool, &retired->runs[i], &run));
-		POOL_TRY(find_user(&run, &change->path.nodes[0], &is_used));
-		if (is_used)
-			retired->runs[i] = retired->runs[--retired->run_count];
-		else
+		POOL_TRY(wb_run_open(change->pool, &retired->list, &run));
+		POOL_TRY(spare_for_subtree(&run, &change->path.nodes[0], &retired->blocks));
+		for (const WbListBlocks *later = retired + 1; later < end; later++)
+			spare_for_list(&run, &later->list, &retired->blocks);
+		if (retired->blocks.has_summary)
 			change->totals.summary_bytes -= wb_run_summary_size(&run);
 	}
 	return POOL_OK;
@@ -211,7 +227,7 @@ write_path(WbChange *change, WbChild *top)
 		else
 			POOL_TRY(wb_change_write_child(change, node, &parent->children[slot]));
 	}
-	POOL_TRY(spare_runs_in_use(change));
+	POOL_TRY(spare_blocks_in_use(change));
 	path->nodes[0].totals = change->totals;
 	if (path->nodes[0].child_count == 0)
 		path->nodes[0].level = 1;

@@ -14,13 +14,20 @@
 /* A node's children and its path. */
 #define WB_MOST_CHANGED_NODES (WB_MAX_CHILDREN + WB_MAX_LEVEL + 1)
 
+/* A list, and those of its blocks that no other list needs. */
+typedef struct WbListBlocks
+{
+	WbList list;
+	WbRunBlocks blocks;
+} WbListBlocks;
+
 /* Blocks that only the new version uses, or only the old. */
 typedef struct WbBlockSet
 {
 	uint32_t node_count;
-	uint32_t run_count;
+	uint32_t list_count;
 	uint32_t nodes[WB_MOST_CHANGED_NODES];
-	WbList runs[2 * WB_MAX_LISTS]; /* any list of each */
+	WbListBlocks lists[2 * WB_MAX_LISTS];
 } WbBlockSet;
 
 typedef struct WbChange

@@ -4,8 +4,7 @@
  *
  *   one full buffer       a worker should come; but a small tree is not worth a worker
  *   two                   no worker keeps up, so the writers should take a step now and then
- *   more than four        writers who cannot take a step should sleep, the longer the more there
- * are
+ *   more than four        writers who cannot take a step should sleep, longer for each further one
  */
 #include "index/wbtree/operations.h"
 
@@ -45,9 +44,15 @@ ask_for_spills(PoolIndex *index, const WbNode *top, const WbBuffer *newest)
 {
 	uint64_t backlog = wb_backlog(top, newest);
 	bool is_small = newest->head->size < wb_shape(index)->buffer_size;
+	uint64_t *until_retry = wb_inserts_until_retry(index);
+	uint64_t since_last_look = newest->chain_count / LOOKS_PER_BUFFER;
+
+	*until_retry -= since_last_look < *until_retry ? since_last_look : *until_retry;
 
 	/* A process that has left work unfinished goes on with it, or it would pile up. */
-	index->wants_tidy |= backlog >= (is_small ? 1 : WRITERS_BACKLOG) || index->tidy_is_unfinished;
+	if (*until_retry == 0)
+		index->wants_tidy |=
+			backlog >= (is_small ? 1 : WRITERS_BACKLOG) || index->tidy_is_unfinished;
 	if (backlog > 0 && !is_small && wb_buffer_count(newest) == 0)
 		index->wants_worker = WORKER_NOW;
 	if (backlog > DELAY_BACKLOG && !is_small)

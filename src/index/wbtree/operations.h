@@ -33,6 +33,16 @@ extern PoolStatus wb_progress(Pool *pool, const WbShape *shape, WbProgress *prog
 extern PoolStatus wb_tidy_step(const PoolIndex *index, BlockPurpose purpose,
 							   uint64_t *bytes_written);
 
+/*
+ * A step that finds no room has sorted its entries in vain.  This process then makes so many more
+ * inserts before it asks for another.
+ */
+static inline uint64_t *
+wb_inserts_until_retry(PoolIndex *index)
+{
+	return &index->memo[0];
+}
+
 /* On a full disk, a sweep has only the spare room in which to rewrite its first leaves. */
 static inline void
 wb_ask_for_spare(const PoolIndex *index)

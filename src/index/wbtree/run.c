@@ -96,26 +96,33 @@ wb_run_fetch(const WbRun *run, uint32_t from, uint32_t end)
 	}
 }
 
-/* Frees the first extents, and the summary. */
-static PoolStatus
-free_blocks(const WbRun *run, uint32_t extents)
+WbRunBlocks
+wb_blocks_of_list(const WbRun *run, const WbList *list)
 {
-	for (uint32_t i = 0; i < extents; i++)
+	uint32_t extent_keys = WB_GROUP_KEYS << run->head->extent_shift;
+
+	return (WbRunBlocks){.first = list->first / extent_keys,
+						 .end = (list->first + list->count - 1) / extent_keys + 1,
+						 .has_summary = true};
+}
+
+PoolStatus
+wb_run_free(const WbRun *run, WbRunBlocks blocks)
+{
+	for (uint32_t i = blocks.first; i < blocks.end; i++)
 		POOL_TRY(pool_free(run->pool, wb_offset(run->extents[i]), extent_size(run->head, i)));
+	if (!blocks.has_summary)
+		return POOL_OK;
 	return pool_free(run->pool, wb_offset(run->unit), summary_size(run->head));
 }
 
 PoolStatus
-wb_run_free(const WbRun *run)
+wb_run_mark(const WbRun *run, WbRunBlocks blocks, PoolMarks *marks)
 {
-	return free_blocks(run, extent_count(run->head));
-}
-
-PoolStatus
-wb_run_mark(const WbRun *run, PoolMarks *marks)
-{
-	for (uint32_t i = 0; i < extent_count(run->head); i++)
+	for (uint32_t i = blocks.first; i < blocks.end; i++)
 		POOL_TRY(marks_add(marks, wb_offset(run->extents[i]), extent_size(run->head, i)));
+	if (!blocks.has_summary)
+		return POOL_OK;
 	return marks_add(marks, wb_offset(run->unit), summary_size(run->head));
 }
 
@@ -187,8 +194,9 @@ wb_run_write(const PoolIndex *index, BlockPurpose purpose, uint32_t level, const
 
 		if (status == POOL_OK)
 			continue;
-		POOL_TRY(free_blocks(
-			&(WbRun){.pool = pool, .head = &head, .extents = extents, .unit = unit}, i));
+		POOL_TRY(
+			wb_run_free(&(WbRun){.pool = pool, .head = &head, .extents = extents, .unit = unit},
+						(WbRunBlocks){.end = i, .has_summary = true}));
 		return status;
 	}
 	write_summary(summary, &head, keys);

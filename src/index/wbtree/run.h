@@ -2,6 +2,9 @@
  * Runs and lists.  A run is what one spill or slow split wrote: sorted entries in *extents*, and
  * one block for their *summary*, which is the filter and the offset index.  A list is the part of a
  * run that belongs to one node.  Nothing in a run changes once it is written, but for WB_DEAD.
+ *
+ * An extent is freed once no list has an entry in it, and the summary with the last list.  So
+ * whoever has opened a list may read only those groups of the run that hold a part of the list.
  */
 #ifndef PMACCEL_WBTREE_RUN_H
 #define PMACCEL_WBTREE_RUN_H
@@ -70,8 +73,19 @@ extern PoolStatus wb_run_open(Pool *pool, const WbList *list, WbRun *run);
 extern PoolStatus wb_run_write(const PoolIndex *index, BlockPurpose purpose, uint32_t level,
 							   const WbKey *keys, uint32_t count, WbList *list);
 
-extern PoolStatus wb_run_free(const WbRun *run);
-extern PoolStatus wb_run_mark(const WbRun *run, PoolMarks *marks);
+/* Some blocks of a run: its extents from "first" up to "end", and perhaps its summary. */
+typedef struct WbRunBlocks
+{
+	uint32_t first;
+	uint32_t end;
+	bool has_summary;
+} WbRunBlocks;
+
+/* Those that a list of the run needs. */
+extern WbRunBlocks wb_blocks_of_list(const WbRun *run, const WbList *list);
+
+extern PoolStatus wb_run_free(const WbRun *run, WbRunBlocks blocks);
+extern PoolStatus wb_run_mark(const WbRun *run, WbRunBlocks blocks, PoolMarks *marks);
 extern uint64_t wb_run_summary_size(const WbRun *run);
 
 /* As pool_at(): the line of a list's filter that tells of a hash. */
@@ -88,6 +102,19 @@ static inline uint32_t
 wb_run_groups(const WbRunHead *head)
 {
 	return (head->count - 1) / WB_GROUP_KEYS + 1;
+}
+
+/* The groups that hold a part of the list: from the first of these up to the second. */
+static inline uint32_t
+wb_first_group(const WbRun *run)
+{
+	return run->first / WB_GROUP_KEYS;
+}
+
+static inline uint32_t
+wb_end_group(const WbRun *run)
+{
+	return (run->end - 1) / WB_GROUP_KEYS + 1;
 }
 
 static inline PoolOffset
@@ -113,7 +140,8 @@ wb_stretch(uint32_t position, uint32_t end)
 static inline const WbKey *
 wb_run_at(const WbRun *run, uint32_t position)
 {
-	CORE_ASSERT(position < run->head->count);
+	CORE_ASSERT(position / WB_GROUP_KEYS >= wb_first_group(run) &&
+				position / WB_GROUP_KEYS < wb_end_group(run));
 	return pool_at_unchanging(run->pool, wb_run_offset(run, position),
 							  wb_stretch(position, UINT32_MAX) * sizeof(WbKey));
 }

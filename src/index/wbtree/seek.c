@@ -20,24 +20,28 @@ interpolate(uint64_t hash, uint64_t least, uint64_t most, uint32_t count)
 	return guess < count ? guess : count - 1;
 }
 
-/* The number of groups whose first hash is below this one.  It gallops away from the guess. */
+/*
+ * Finds the list's first group whose first hash is not below this one, or else the end of its
+ * groups.  It gallops away from the guess.
+ */
 static inline uint32_t
-groups_below(const WbRun *run, uint64_t hash, uint32_t guess)
+find_group(const WbRun *run, uint64_t hash, uint32_t guess)
 {
 	const uint64_t *hashes = run->first_hashes;
-	uint32_t groups = wb_run_groups(run->head);
-	uint32_t low = guess;
-	uint32_t high = guess;
+	uint32_t first = wb_first_group(run);
+	uint32_t end = wb_end_group(run);
+	uint32_t low = guess < first ? first : guess < end ? guess : end;
+	uint32_t high = low;
 
-	for (uint32_t step = 1; low > 0 && hashes[low - 1] >= hash; step *= 2)
+	for (uint32_t step = 1; low > first && hashes[low - 1] >= hash; step *= 2)
 	{
 		high = low - 1;
-		low = low > step ? low - step : 0;
+		low = low - first > step ? low - step : first;
 	}
-	for (uint32_t step = 1; high < groups && hashes[high] < hash; step *= 2)
+	for (uint32_t step = 1; high < end && hashes[high] < hash; step *= 2)
 	{
 		low = high + 1;
-		high = groups - high > step ? high + step : groups;
+		high = end - high > step ? high + step : end;
 	}
 	while (low < high)
 	{
@@ -91,10 +95,10 @@ wb_run_prefetch_index(const WbRun *run, uint64_t hash)
 PoolStatus
 wb_run_prefetch_entry(WbRun *run, uint64_t hash)
 {
-	uint32_t groups = groups_below(run, hash, guess_group(run->head, hash));
+	uint32_t group = find_group(run, hash, guess_group(run->head, hash));
 	uint32_t place;
 
-	if (groups > 0 && guess_place(run, groups - 1, hash, &place) == NULL)
+	if (group > wb_first_group(run) && guess_place(run, group - 1, hash, &place) == NULL)
 		return pool_failure(run->pool);
 	return POOL_OK;
 }
@@ -125,7 +129,7 @@ static PoolStatus
 pass_lesser_tails(WbRun *run, WbKey key, uint32_t *group)
 {
 	uint32_t high =
-		key.hash == UINT64_MAX ? wb_run_groups(run->head) : groups_below(run, key.hash + 1, *group);
+		key.hash == UINT64_MAX ? wb_end_group(run) : find_group(run, key.hash + 1, *group);
 
 	while (*group < high)
 	{
@@ -150,10 +154,10 @@ wb_run_seek(WbRun *run, WbKey key, uint32_t *position)
 	*position = wb_precedes(head->greatest, key) ? run->end : run->first;
 	if (*position == run->end || !wb_precedes(head->least, key))
 		return POOL_OK;
-	group = groups_below(run, key.hash, guess_group(head, key.hash));
+	group = find_group(run, key.hash, guess_group(head, key.hash));
 	if (key.tail != 0)
 		POOL_TRY(pass_lesser_tails(run, key, &group));
-	if (group > 0)
+	if (group > wb_first_group(run))
 		POOL_TRY(seek_in_group(run, group - 1, key, position));
 	if (*position < run->first || *position > run->end)
 		*position = *position < run->first ? run->first : run->end;

@@ -13,6 +13,9 @@
 /* A leaf is rewritten once one entry in so many is dead. */
 #define DEAD_SHARE 4
 
+/* The same in a pool that could not grow by this share of its size. */
+#define CRAMPED_DEAD_SHARE 16
+
 /* The sweep lets its host sleep after so many entries, and after each leaf. */
 #define ENTRIES_PER_STEP (512 * WB_GROUP_KEYS)
 
@@ -27,6 +30,7 @@ typedef struct Sweeper
 	PoolIndex *index;
 	Pool *pool;
 	IndexSweep *sweep;
+	uint64_t dead_share;
 	uint64_t dead;         /* of the entries seen in the current node */
 	bool follows_collapse; /* the last leaf was rewritten */
 	WbChange change;
@@ -131,8 +135,8 @@ fits_with_sibling(Sweeper *sweeper, uint64_t live, bool *fits)
 }
 
 /*
- * Neighbours share runs, which are freed only once all of them have been rewritten.  So after one
- * leaf, half as many dead entries are enough for the next.
+ * Neighbours share extents and summaries, which are freed only once all their users have been
+ * rewritten.  So after one leaf, half as many dead entries are enough for the next.
  */
 static PoolStatus
 collect_garbage(Sweeper *sweeper)
@@ -140,7 +144,7 @@ collect_garbage(Sweeper *sweeper)
 	WbChange *change = &sweeper->change;
 	const WbNode *node = wb_path_end(&change->path);
 	uint64_t keys = wb_node_keys(node);
-	uint64_t share = sweeper->follows_collapse ? 2 * DEAD_SHARE : DEAD_SHARE;
+	uint64_t share = sweeper->follows_collapse ? 2 * sweeper->dead_share : sweeper->dead_share;
 	bool takes_sibling = false;
 	PoolStatus status;
 
@@ -199,6 +203,14 @@ spill_backlog(Sweeper *sweeper, uint64_t known, uint64_t most_steps)
 	return POOL_OK;
 }
 
+static uint64_t
+choose_dead_share(Pool *pool)
+{
+	bool is_cramped = pool_room(pool) < pool_header(pool)->space.size / CRAMPED_DEAD_SHARE;
+
+	return is_cramped ? CRAMPED_DEAD_SHARE : DEAD_SHARE;
+}
+
 /*
  * The buffers that were full at the start are spilled last.  Unless inserts go on, the sweep thus
  * meets each entry once, and its counts are exact.
@@ -210,6 +222,7 @@ wb_sweep(PoolIndex *index, IndexSweep *sweep)
 	WbProgress start;
 
 	wb_ask_for_spare(index);
+	sweeper.dead_share = choose_dead_share(index->pool);
 	POOL_TRY(wb_progress(index->pool, wb_shape(index), &start));
 	POOL_TRY(wb_visit_buffers(index->pool, sweep_buffer, &sweeper));
 	for (WbKey next = WB_LEAST_KEY; wb_precedes(next, WB_NO_BOUND);)

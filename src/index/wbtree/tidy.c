@@ -20,6 +20,9 @@
 /* A budget above one buffer's size is used only while more than so many buffers wait. */
 #define TOLERABLE_BACKLOG 2
 
+/* On a full disk, a writer tries so many steps for each node's worth of inserts. */
+#define RETRIES_PER_NODE 8
+
 PoolStatus
 wb_progress(Pool *pool, const WbShape *shape, WbProgress *progress)
 {
@@ -129,7 +132,11 @@ wb_tidy(PoolIndex *index)
 	POOL_TRY(wb_progress(index->pool, wb_shape(index), &start));
 	for (now = start; now.has_work && may_go_on(index, &start, &now, written);)
 	{
-		POOL_TRY(wb_tidy_step(index, BLOCK_ADDS, &written));
+		PoolStatus status = wb_tidy_step(index, BLOCK_ADDS, &written);
+
+		if (pool_is_out_of_space(index->pool, status))
+			*wb_inserts_until_retry(index) = wb_shape(index)->node_keys / RETRIES_PER_NODE;
+		POOL_TRY(status);
 		pool_pause(index->pool);
 		POOL_TRY(wb_progress(index->pool, wb_shape(index), &now));
 	}

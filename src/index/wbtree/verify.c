@@ -12,7 +12,7 @@ typedef struct Marker
 {
 	const PoolIndex *index;
 	PoolMarks *marks;
-	PoolMarks runs; /* the first unit of each that has been met, since nodes share them */
+	PoolMarks met; /* the first unit of summaries and extents, since lists share them */
 	bool verifies;
 	WbTotals claimed;
 	WbTotals found;
@@ -78,7 +78,7 @@ mark_buffer(void *context, const WbBuffer *buffer)
 	return POOL_OK;
 }
 
-/* "last" is the key before the group, and then the group's last. */
+/* "last" is the key before the group or the run's least, and then the group's last. */
 static PoolStatus
 verify_group(const Marker *marker, const WbRun *run, uint32_t start, WbKey *last)
 {
@@ -106,16 +106,20 @@ verify_group(const Marker *marker, const WbRun *run, uint32_t start, WbKey *last
 	return POOL_OK;
 }
 
-/* All of it, since a search may look at entries that no list has any longer. */
+/* Whole groups, since a search may look at the list's neighbours in them. */
 static PoolStatus
-verify_run(const Marker *marker, const WbRun *run)
+verify_groups(const Marker *marker, const WbRun *run)
 {
+	WbKey greatest = run->head->greatest;
 	WbKey last = run->head->least;
 
-	wb_run_fetch(run, 0, run->head->count);
-	for (uint32_t start = 0; start < run->head->count; start += WB_GROUP_KEYS)
-		POOL_TRY(verify_group(marker, run, start, &last));
-	return require(marker, wb_equal(last, run->head->greatest), run->unit, "a wrong last key");
+	wb_run_fetch(run, run->first, run->end);
+	for (uint32_t group = wb_first_group(run); group < wb_end_group(run); group++)
+		POOL_TRY(verify_group(marker, run, group * WB_GROUP_KEYS, &last));
+	return require(marker,
+				   wb_end_group(run) == wb_run_groups(run->head) ? wb_equal(last, greatest)
+																 : wb_precedes(last, greatest),
+				   run->unit, "a wrong last key");
 }
 
 static PoolStatus
@@ -125,6 +129,7 @@ verify_list(const Marker *marker, WbRun *run, WbPath *path)
 	WbKey first;
 	WbKey last;
 
+	POOL_TRY(verify_groups(marker, run));
 	POOL_TRY(wb_run_key(run, run->first, &first));
 	POOL_TRY(wb_run_key(run, run->end - 1, &last));
 	return require(marker,
@@ -133,19 +138,30 @@ verify_list(const Marker *marker, WbRun *run, WbPath *path)
 				   path->units[path->depth], "a list that belongs to another node");
 }
 
+static bool
+has_met(const Marker *marker, uint32_t unit)
+{
+	return unit < marker->met.units && marks_include(&marker->met, unit);
+}
+
+/* A run's lists are met in order, so only the first extent of one can have been marked before. */
 static PoolStatus
 mark_list(Marker *marker, WbPath *path, const WbList *list)
 {
+	WbRunBlocks blocks;
 	WbRun run;
 
 	POOL_TRY(wb_run_open(marker->index->pool, list, &run));
-	if (run.unit >= marker->runs.units || !marks_include(&marker->runs, run.unit))
+	blocks = wb_blocks_of_list(&run, list);
+	blocks.has_summary = !has_met(marker, run.unit);
+	blocks.first += !blocks.has_summary && has_met(marker, run.extents[blocks.first]);
+	POOL_TRY(wb_run_mark(&run, blocks, marker->marks));
+	if (blocks.first < blocks.end)
+		POOL_TRY(marks_add(&marker->met, wb_offset(run.extents[blocks.end - 1]), POOL_UNIT));
+	if (blocks.has_summary)
 	{
-		POOL_TRY(marks_add(&marker->runs, wb_offset(run.unit), POOL_UNIT));
-		POOL_TRY(wb_run_mark(&run, marker->marks));
+		POOL_TRY(marks_add(&marker->met, wb_offset(run.unit), POOL_UNIT));
 		marker->found.summary_bytes += wb_run_summary_size(&run);
-		if (marker->verifies)
-			POOL_TRY(verify_run(marker, &run));
 	}
 	marker->found.entries += list->count;
 	return marker->verifies ? verify_list(marker, &run, path) : POOL_OK;
@@ -194,9 +210,9 @@ mark_all(const PoolIndex *index, PoolMarks *marks, bool verifies)
 	PoolStatus status;
 
 	POOL_TRY(wb_visit_buffers(index->pool, mark_buffer, &marker));
-	marks_begin(&marker.runs, index->pool);
+	marks_begin(&marker.met, index->pool);
 	status = wb_visit_nodes(index->pool, mark_node, &marker);
-	marks_end(&marker.runs);
+	marks_end(&marker.met);
 	POOL_TRY(status);
 	return require(&marker,
 				   marker.found.entries == marker.claimed.entries &&
