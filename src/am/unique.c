@@ -46,6 +46,17 @@ row_is_visible(Relation heap, RowId row, Snapshot snapshot, bool *is_dead)
 	return table_index_fetch_tuple_check(heap, &tid, snapshot, is_dead);
 }
 
+/* A mere check has no writer. */
+PoolStatus
+unique_drop_dead(const UniqueSearch *search, const IndexEntry *entry)
+{
+	const Insertion *insertion = search->insertion;
+
+	if (insertion->writer == NULL)
+		return POOL_OK;
+	return drop_in_epoch(insertion->handle, insertion->index, entry, 1);
+}
+
 PoolStatus
 unique_examine_row(UniqueSearch *search, RowId row)
 {
@@ -62,12 +73,8 @@ unique_examine_row(UniqueSearch *search, RowId row)
 		search->has_conflict = row_is_visible(insertion->heap, row, &search->dirty, &is_dead);
 		search->conflict = row;
 	}
-
-	/* Or each insert of a key would fetch all its earlier rows.  A mere check has no writer. */
 	entry.row = row;
-	if (is_dead && insertion->writer != NULL)
-		return drop_in_epoch(insertion->handle, insertion->index, &entry, 1);
-	return POOL_OK;
+	return is_dead ? unique_drop_dead(search, &entry) : POOL_OK;
 }
 
 static void

@@ -52,6 +52,12 @@ extern RowId unique_find_duplicate(const Insertion *indexed);
 /* Sets has_conflict if this row, whose key is equal, is another one and may be alive. */
 extern PoolStatus unique_examine_row(UniqueSearch *search, RowId row);
 
+/*
+ * For find_conflict(), if it has itself found an entry's row dead to everyone.  Or else each insert
+ * of a key would fetch all its earlier rows.
+ */
+extern PoolStatus unique_drop_dead(const UniqueSearch *search, const IndexEntry *entry);
+
 /* For a build that found two live rows with this key: raises the error, unless NULLs exempt it. */
 extern void unique_refuse_build(Relation index, Datum *values, bool *isnull);
 

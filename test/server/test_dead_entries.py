@@ -115,6 +115,31 @@ def test_a_unique_check_drops_the_earlier_rows_of_its_key(db, method):
     assert 1 <= node["Actual Rows"] <= 3
 
 
+# A definition for t, and a statement that leaves one more dead row of the same key.
+REPLACE = "DELETE FROM t; INSERT INTO t VALUES (md5('a'))"
+CHECKS_BY_ROW = {
+    "unique": ("CREATE UNIQUE INDEX t_k ON t USING {} (k)", REPLACE),
+    "exclusion": ("ALTER TABLE t ADD CONSTRAINT t_k EXCLUDE USING {} (k WITH =)", REPLACE),
+    "upsert": (
+        "CREATE UNIQUE INDEX t_k ON t USING {} (k); CREATE INDEX ON t (n)",
+        "INSERT INTO t VALUES (md5('a'), 0) ON CONFLICT (k) DO UPDATE SET n = t.n + 1",
+    ),
+}
+
+
+@pytest.mark.parametrize("method", ["cceh", "wbtree"])
+@pytest.mark.parametrize("check", CHECKS_BY_ROW)
+def test_a_check_that_reads_keys_from_the_table_drops_dead_rows_too(db, method, check):
+    definition, statement = CHECKS_BY_ROW[check]
+    db.execute(f"CREATE TABLE t (k text, n int); {definition.format(method)}")
+    steer(db, "Seq Scan")
+    db.execute(f"DO $$BEGIN FOR i IN 1..300 LOOP {statement}; COMMIT; END LOOP; END$$")
+    steer(db, "Bitmap Index Scan")
+    [node] = index_nodes(db, "SELECT * FROM t WHERE k = md5('a')", "t_k", "ANALYZE")
+    assert 1 <= node["Actual Rows"] <= 3
+    db.execute("SELECT pmaccel_check('t_k')")
+
+
 @pytest.mark.parametrize("method", ["b3tree", "cceh", "buckethash", "wbtree"])
 @pytest.mark.parametrize("scan", ["Index Scan", "Index Only Scan"])
 def test_an_open_cursor_does_not_drop_the_heir_of_a_dead_row(make_cluster, method, scan):

@@ -69,7 +69,9 @@ examine_entry(UniqueSearch *search, const HashKey *key)
 	const Insertion *insertion = search->insertion;
 	const FieldLayout *layout = insertion->handle->index.shape;
 	RowId row = b3_row(key);
+	IndexEntry entry = b3_entry_of(key);
 	const Candidate *candidate;
+	bool is_dead = false;
 	SnapshotData dirty;
 	HeapTuple tuple;
 
@@ -80,9 +82,9 @@ examine_entry(UniqueSearch *search, const HashKey *key)
 		return unique_examine_row(search, row);
 	POOL_TRY(handle_check_row(insertion->handle, row));
 	InitDirtySnapshot(dirty);
-	tuple = row_key_fetch(insertion->heap, row, &dirty);
+	tuple = row_key_fetch(insertion->heap, row, &dirty, &is_dead);
 	if (tuple == NULL)
-		return POOL_OK;
+		return is_dead ? unique_drop_dead(search, &entry) : POOL_OK;
 	candidate = find_or_add_candidate(search, row, tuple);
 	search->has_doubts |= !candidate->is_compared;
 	return candidate->is_equal ? unique_examine_row(search, row) : POOL_OK;

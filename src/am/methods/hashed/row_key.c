@@ -12,7 +12,7 @@
 #include "am/methods/hashed/row_key.h"
 
 HeapTuple
-row_key_fetch(Relation heap, RowId row, Snapshot snapshot)
+row_key_fetch(Relation heap, RowId row, Snapshot snapshot, bool *is_dead)
 {
 	Buffer buffer = ReadBuffer(heap, row_block(row));
 	HeapTuple copy = NULL;
@@ -21,7 +21,7 @@ row_key_fetch(Relation heap, RowId row, Snapshot snapshot)
 
 	row_to_tid(row, &tid);
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	if (heap_hot_search_buffer(&tid, heap, buffer, snapshot, &tuple, NULL, true))
+	if (heap_hot_search_buffer(&tid, heap, buffer, snapshot, &tuple, is_dead, true))
 		copy = heap_copytuple(&tuple);
 	UnlockReleaseBuffer(buffer);
 	return copy;

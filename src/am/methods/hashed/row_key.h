@@ -16,8 +16,11 @@ typedef struct RowKey
 	bool isnull[INDEX_MAX_KEYS];
 } RowKey;
 
-/* A copy of the version of a row that the snapshot sees, or NULL. */
-extern HeapTuple row_key_fetch(Relation heap, RowId row, Snapshot snapshot);
+/*
+ * A copy of the version of a row that the snapshot sees, or NULL.  Unless "is_dead" is NULL, it is
+ * set if no transaction can see any version.
+ */
+extern HeapTuple row_key_fetch(Relation heap, RowId row, Snapshot snapshot, bool *is_dead);
 
 /*
  * These two may run any function of a user's, so call them outside epochs and locks.  The values

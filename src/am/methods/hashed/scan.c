@@ -199,11 +199,16 @@ meets_conditions(IndexScanDesc scan, const RowKey *key)
 	return true;
 }
 
-/* Returns false if the scan cannot see the row, or its key does not match.  Sets xs_itup. */
+/*
+ * Returns false if the scan cannot see the row, or its key does not match.  Sets xs_itup.  The
+ * executor never gets a dead row from here, so it cannot report one by kill_prior_tuple.
+ */
 static pg_noinline bool
-consult_table(IndexScanDesc scan, RowId row)
+consult_table(IndexScanDesc scan, const HashKey *stored)
 {
 	HashedScan *state = scan->opaque;
+	IndexEntry entry = b3_entry_of(stored);
+	bool is_dead = false;
 	bool matches = false;
 	MemoryContext caller;
 	HeapTuple tuple;
@@ -214,7 +219,7 @@ consult_table(IndexScanDesc scan, RowId row)
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContextReset(state->row_memory);
 	caller = MemoryContextSwitchTo(state->row_memory);
-	tuple = row_key_fetch(scan->heapRelation, row, scan->xs_snapshot);
+	tuple = row_key_fetch(scan->heapRelation, entry.row, scan->xs_snapshot, &is_dead);
 	if (tuple != NULL)
 	{
 		row_key_form(scan->heapRelation, scan->indexRelation, tuple, &key);
@@ -223,6 +228,8 @@ consult_table(IndexScanDesc scan, RowId row)
 	if (matches && scan->xs_want_itup)
 		scan->xs_itup = index_form_tuple(scan->xs_itupdesc, key.values, key.isnull);
 	MemoryContextSwitchTo(caller);
+	if (is_dead && !scan->xactStartedInRecovery)
+		scan_note_dead(scan, &entry, state->driver.batch.sweeps);
 	return matches;
 }
 
@@ -245,10 +252,10 @@ accept_entry(IndexScanDesc scan, uint32 position)
 		if (scan->xs_recheck && unlikely(!IsMVCCSnapshot(scan->xs_snapshot)))
 		{
 			scan->xs_recheck = false;
-			return consult_table(scan, b3_row(key));
+			return consult_table(scan, key);
 		}
 		if (scan->xs_want_itup && (b3_flag(key) || !layout->is_packed))
-			return consult_table(scan, b3_row(key));
+			return consult_table(scan, key);
 	}
 	if (scan->xs_want_itup)
 		scan->xs_itup = fields_unpack(layout, key->prefix, &state->tuple);

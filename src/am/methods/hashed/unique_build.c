@@ -50,7 +50,7 @@ unique_build_begin(PoolIndex *target, Relation index, const IndexInfo *info)
 static void
 compare_with_group(UniqueBuild *build, Relation heap, RowId row)
 {
-	HeapTuple tuple = row_key_fetch(heap, row, SnapshotSelf);
+	HeapTuple tuple = row_key_fetch(heap, row, SnapshotSelf, NULL);
 	RowKey key;
 	ListCell *cell;
 
