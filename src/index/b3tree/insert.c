@@ -257,6 +257,8 @@ insert_together(PoolIndex *index, const IndexEntry *entries, uint32_t count)
 	B3Key keys[B3_INSERTS_TOGETHER];
 	Path paths[B3_INSERTS_TOGETHER];
 
+	if (count == 0)
+		return POOL_OK;
 	for (uint32_t i = 0; i < count; i++)
 	{
 		keys[i] = b3_key_of(&entries[i]);
