@@ -12,6 +12,7 @@
 
 #include "common/shared.h"
 #include "live/parts/header.h"
+#include "live/parts/partition_rows.h"
 #include "live/parts/pending.h"
 #include "live/parts/summons.h"
 #include "live/parts/triggers.h"
@@ -23,7 +24,18 @@ typedef struct Capture
 	Bundler *bundler;
 } Capture;
 
-/* One of a statement's transition tables. */
+/* What a statement has changed, or else one row.  Any of the rows may be NULL. */
+typedef struct Changes
+{
+	Relation relation; /* whose layout they have, or NULL for that of the view's table */
+	TupleDesc columns;
+	Tuplestorestate *taken_rows;
+	Tuplestorestate *added_rows;
+	TupleTableSlot *taken;
+	TupleTableSlot *added;
+} Changes;
+
+/* The rows that a statement has taken, or those that it has added. */
 typedef struct Transition
 {
 	Tuplestorestate *rows; /* NULL once they are used up */
@@ -46,14 +58,13 @@ capture_change(const Capture *capture, TupleTableSlot *taken, TupleTableSlot *ad
 
 /* Other triggers read the same tuplestore, so we take a read pointer of our own. */
 static Transition
-open_transition(Tuplestorestate *rows, Relation relation)
+open_transition(Tuplestorestate *rows, TupleDesc columns)
 {
 	if (rows == NULL)
 		return (Transition){0};
 	tuplestore_select_read_pointer(rows, tuplestore_alloc_read_pointer(rows, EXEC_FLAG_REWIND));
 	tuplestore_rescan(rows);
-	return (Transition){rows,
-						MakeSingleTupleTableSlot(RelationGetDescr(relation), &TTSOpsMinimalTuple)};
+	return (Transition){rows, MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple)};
 }
 
 static inline TupleTableSlot *
@@ -69,26 +80,16 @@ next_row(Transition *transition)
 }
 
 static void
-capture_statement(const Capture *capture, const TriggerData *call)
+capture_statement(const Capture *capture, const Changes *changes)
 {
-	Transition taken = open_transition(call->tg_oldtable, call->tg_relation);
-	Transition added = open_transition(call->tg_newtable, call->tg_relation);
+	Transition taken = open_transition(changes->taken_rows, changes->columns);
+	Transition added = open_transition(changes->added_rows, changes->columns);
 
 	while (taken.rows != NULL || added.rows != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
 		capture_change(capture, next_row(&taken), next_row(&added));
 	}
-}
-
-static void
-capture_row(const Capture *capture, const TriggerData *call)
-{
-	if (TRIGGER_FIRED_BY_INSERT(call->tg_event))
-		capture_change(capture, NULL, call->tg_trigslot);
-	else
-		capture_change(capture, call->tg_trigslot,
-					   TRIGGER_FIRED_BY_UPDATE(call->tg_event) ? call->tg_newslot : NULL);
 }
 
 static void
@@ -116,19 +117,24 @@ count_rows(Tuplestorestate *rows)
 	return rows != NULL ? tuplestore_tuple_count(rows) : 0;
 }
 
+static int64
+count_changes(const Changes *changes)
+{
+	return count_rows(changes->taken_rows) + count_rows(changes->added_rows) +
+		   (changes->taken != NULL) + (changes->added != NULL);
+}
+
 static void
-capture(LiveView *view, Relation unfolded, const TriggerData *call, int64 rows)
+capture(LiveView *view, Relation unfolded, const Changes *changes)
 {
 	Identity caller;
 	Capture capture;
 
 	live_view_enter(view, false, &caller);
-	capture.tally = tally_begin(view->shape, call->tg_relation);
-	capture.bundler = bundler_begin(view->shape, (double) rows);
-	if (TRIGGER_FIRED_FOR_ROW(call->tg_event))
-		capture_row(&capture, call);
-	else
-		capture_statement(&capture, call);
+	capture.tally = tally_begin(view->shape, changes->relation);
+	capture.bundler = bundler_begin(view->shape, (double) count_changes(changes));
+	capture_change(&capture, changes->taken, changes->added);
+	capture_statement(&capture, changes);
 	append_states(unfolded, capture.bundler);
 	bundler_end(capture.bundler);
 	tally_end(capture.tally);
@@ -140,23 +146,23 @@ capture(LiveView *view, Relation unfolded, const TriggerData *call, int64 rows)
  * wait for every writer that may have used an earlier version of one.
  */
 static void
-capture_if_possible(Oid oid, const TriggerData *call, int64 rows)
+capture_if_possible(Oid oid, const Changes *changes)
 {
 	LiveView *view = live_view_find(oid);
 	Relation unfolded;
 
-	if (view == NULL || rows == 0)
+	if (view == NULL || count_changes(changes) == 0)
 		return;
 	unfolded = relation_open(view->unfolded, RowExclusiveLock);
 	view = live_view_find(oid);
 	if (view != NULL && live_view_shape(view) != NULL)
-		capture(view, unfolded, call, rows);
+		capture(view, unfolded, changes);
 	else if (view != NULL)
 		header_spoil(view);
 	relation_close(unfolded, NoLock);
 }
 
-/* The row trigger fires for all that a replica session does, not just for what has no statement. */
+/* Only logical replication changes rows without a statement. */
 static bool
 statement_covers_row(Oid view, const TriggerData *call)
 {
@@ -168,6 +174,47 @@ statement_covers_row(Oid view, const TriggerData *call)
 	return pending_covers(view, TRIGGER_FIRED_BY_INSERT(call->tg_event)
 									? HeapTupleHeaderGetCmin(row)
 									: HeapTupleHeaderGetCmax(row));
+}
+
+static void
+after_row(Oid oid, const TriggerData *call)
+{
+	bool is_insert = TRIGGER_FIRED_BY_INSERT(call->tg_event);
+	Changes row = {.relation = call->tg_relation};
+	LiveView *view;
+
+	row.taken = is_insert ? NULL : call->tg_trigslot;
+	row.added = is_insert ? call->tg_trigslot : NULL;
+	if (TRIGGER_FIRED_BY_UPDATE(call->tg_event))
+		row.added = call->tg_newslot;
+	if (!statement_covers_row(oid, call))
+		capture_if_possible(oid, &row);
+	else if (!row.relation->rd_rel->relispartition || (view = live_view_find(oid)) == NULL)
+		return;
+	else if (live_view_shape(view) != NULL)
+		partition_rows_add(view, row.relation, row.taken, row.added);
+	else
+		header_spoil(view);
+}
+
+static void
+after_statement(Oid view, const TriggerData *call)
+{
+	Relation table = call->tg_relation;
+	PartitionRows *rows;
+
+	if (table->rd_rel->relkind == RELKIND_RELATION && !table->rd_rel->relispartition)
+		capture_if_possible(view, &(Changes){.relation = table,
+											 .columns = RelationGetDescr(table),
+											 .taken_rows = call->tg_oldtable,
+											 .added_rows = call->tg_newtable});
+	else if ((rows = partition_rows_claim(view)) != NULL)
+	{
+		capture_if_possible(view, &(Changes){.columns = rows->columns,
+											 .taken_rows = rows->taken,
+											 .added_rows = rows->added});
+		partition_rows_free(rows);
+	}
 }
 
 /* A new file would show in the fingerprint, but a table of this transaction may be emptied in
@@ -202,11 +249,10 @@ pmaccel_live_capture(PG_FUNCTION_ARGS)
 	else if (TRIGGER_FIRED_BEFORE(call->tg_event))
 		pending_begin(view, relation, event);
 	else if (TRIGGER_FIRED_FOR_ROW(call->tg_event))
-		capture_if_possible(view, call, statement_covers_row(view, call) ? 0 : 1);
+		after_row(view, call);
 	else
 	{
-		capture_if_possible(view, call,
-							count_rows(call->tg_oldtable) + count_rows(call->tg_newtable));
+		after_statement(view, call);
 		pending_end(view, relation, event);
 	}
 	return PointerGetDatum(NULL);

@@ -331,6 +331,21 @@ prepare_rebuild(Fold *fold)
 	begin_pass(fold);
 }
 
+/*
+ * Our locks do not keep a partition from being attached.  If that happened before the snapshot, the
+ * rebuild removes its trace from the header, and dropping it again would make wrong states count.
+ */
+static uint64
+fingerprint_of_rebuild(const Fold *fold, const Standing *standing)
+{
+	uint64 before = header_expected(standing, &fold->tables);
+	uint64 now;
+
+	standing_invalidate(fold->view, InvalidOid);
+	now = header_expected(standing_lock(fold->view, AccessShareLock), &fold->tables);
+	return now == before ? now : ~before;
+}
+
 /* While no states can be kept, those that writers still append must not pile up. */
 static void
 fold_or_rebuild(Fold *fold, const Standing *standing, bool must_rebuild)
@@ -344,7 +359,7 @@ fold_or_rebuild(Fold *fold, const Standing *standing, bool must_rebuild)
 	else
 	{
 		prepare_rebuild(fold);
-		rebuild(fold, header_expected(standing, &fold->tables));
+		rebuild(fold, fingerprint_of_rebuild(fold, standing));
 	}
 	state_writer_end(fold->writer);
 	end_pass(fold);

@@ -46,6 +46,7 @@ PARTITION_WRITES = [
     "INSERT INTO high (k, v) VALUES (5, 300)",
     "WITH a AS (UPDATE high SET k = 6 WHERE k = 5) DELETE FROM t WHERE k = 0",
     "DELETE FROM high WHERE k = 4",
+    "MERGE INTO t USING (VALUES (300)) s (i) ON v = i WHEN MATCHED THEN UPDATE SET v = -999",
 ]
 
 
@@ -78,6 +79,65 @@ def test_an_update_of_other_columns_leaves_no_state(db):
     assert view.status(db, "unfolded_states") == 0
     db.execute("UPDATE t SET v = v + 1")
     assert view.status(db, "unfolded_states") == 7
+
+
+def test_rows_that_the_transition_tables_of_a_partitioned_table_get_wrong(db):
+    create_totals(db, partitioned=True)
+    db.execute("ALTER TABLE t ADD w int GENERATED ALWAYS AS (v * 2) STORED, ADD old int DEFAULT 5")
+    view = View("wide", "SELECT k, sum(w) AS w, sum(old) AS old FROM t GROUP BY k").create(db)
+    merge = "MERGE INTO t USING unnest(ARRAY[{}]) i ON v = i WHEN MATCHED THEN UPDATE SET {}".format
+    db.execute("SET enable_hashjoin = off; SET enable_mergejoin = off")
+    for statement in (
+        "INSERT INTO t VALUES (1, 177)",
+        "COPY t (k, v) FROM PROGRAM 'printf \"1\\t-200\\n2\\t200\\n\"'",
+        merge("1, 2, 3", "k = 8, v = v + 500"),
+        merge("300, 4, 301, 70", "k = 33 WHEN NOT MATCHED THEN INSERT VALUES (9, i)"),
+    ):
+        db.execute(statement)
+        view.verify(db)
+
+
+def test_the_rows_of_partitions_are_grouped_once_whatever_their_triggers_do(db):
+    view = create_totals(db, partitioned=True)
+    rows = View("rows", "SELECT count(*) FROM t").create(db)
+    db.execute(f"SET work_mem = 64; INSERT INTO t {ROWS(-20000, 0)}")
+    assert (view.status(db, "unfolded_states"), rows.status(db, "unfolded_states")) == (7, 1)
+    db.execute("""
+        CREATE FUNCTION echo() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            INSERT INTO low VALUES (NEW.k, 0);
+            BEGIN
+                INSERT INTO t VALUES (NEW.k, 1), (NEW.k, 2);
+                IF NEW.v % 2 = 0 THEN INSERT INTO t VALUES (NEW.k, 3), (NEW.k, 4); END IF;
+            EXCEPTION WHEN raise_exception THEN END;
+            RETURN NULL;
+        END $$;
+        CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
+        CREATE TRIGGER echo AFTER INSERT ON high FOR EACH ROW EXECUTE FUNCTION echo();
+        CREATE TRIGGER fail AFTER INSERT ON low FOR EACH ROW WHEN (NEW.v = 4)
+            EXECUTE FUNCTION fail()""")
+    db.execute(f"INSERT INTO t {ROWS(101, 110)}")
+    view.verify(db)
+    assert rows.verify(db) == [f"({100 + 20001 + 10 + 10 + 5 * 2})"]
+
+
+def test_a_statement_that_leaves_no_state_does_not_slow_its_transaction_down(db):
+    view = create_totals(db)
+    db.execute("CREATE TABLE notes (note text PRIMARY KEY); INSERT INTO notes VALUES ('seen')")
+    db.execute("ALTER TABLE t ADD FOREIGN KEY (note) REFERENCES notes")
+    with db.transaction():
+        db.execute("UPDATE t SET note = 'seen' WHERE v = 1")
+        view.verify(db)
+        view.fold(db)
+
+
+def test_a_stale_view_counts_the_children_that_its_table_got_meanwhile(db):
+    view = create_totals(db)
+    db.execute("""DO $$ DECLARE name text; BEGIN
+        FOR name IN SELECT tgname FROM pg_trigger WHERE tgrelid = 't'::regclass LOOP
+            EXECUTE format('DROP TRIGGER %I ON t', name);
+        END LOOP; END $$""")
+    db.execute("CREATE TABLE child () INHERITS (t); INSERT INTO child VALUES (8, 8)")
+    assert len(view.verify_stale(db, "inheritance")) == 8
 
 
 def test_cascades_within_one_table(db):

@@ -205,6 +205,23 @@ def test_a_rebuild_waits_for_writers_that_used_a_replaced_function(db, connect):
     assert len(view.verify(db)) == 3
 
 
+def test_a_partition_that_comes_during_a_rebuild_and_goes_again_leaves_no_state(db, connect):
+    stop_folder(db)
+    create_totals(db, partitioned=True)
+    db.execute("CREATE FUNCTION f(v int) RETURNS int IMMUTABLE RETURN v % 2")
+    view = View("v", "SELECT f(v), count(*) FROM t GROUP BY 1").create(db)
+    writer = connect()
+    writer.execute("CREATE TABLE new (LIKE t)")
+    writer.execute(f"BEGIN; INSERT INTO t {ROWS(1, 9)}")
+    rebuild = in_background(connect().execute, "SELECT pmaccel_fold_live_view('v', true)")
+    await_waiter(db, "virtualxid")
+    db.execute("ALTER TABLE t ATTACH PARTITION new FOR VALUES FROM (1000) TO (2000)")
+    writer.execute("COMMIT")
+    rebuild.result()
+    db.execute("INSERT INTO t VALUES (1, 1000); DROP TABLE new")
+    view.verify_stale(db)
+
+
 @pytest.mark.parametrize("where", ["k = {}", "k + 0 = {}"], ids=["lookup", "all"])
 @pytest.mark.parametrize("order", ["r1 r2 w1 w2", "w1 w2 r1 r2", "r1 w1 w2 c1 fold r2"])
 def test_write_skew_through_the_view_is_caught(db, connect, order, where):

@@ -53,8 +53,10 @@ pending_end(Oid view, Oid relation, int event)
 
 		if (statement->view != view || statement->relation != relation || statement->event != event)
 			continue;
+
+		/* We use the command ID up, so that the next statement's snapshot is not taken for torn. */
 		if (statement->command != GetCurrentCommandId(false))
-			torn_until = GetCurrentCommandId(false);
+			torn_until = GetCurrentCommandId(true);
 		statements = list_delete_nth_cell(statements, i);
 		pfree(statement);
 		return;

@@ -79,10 +79,9 @@ select_from_table(const Shape *shape, List *conditions)
 	Query *query = makeNode(Query);
 	RangeTblRef *source = makeNode(RangeTblRef);
 
-	source->rtindex =
-		addRangeTableEntryForRelation(parser, table, AccessShareLock, NULL,
-									  table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE, true)
-			->p_rtindex;
+	source->rtindex = addRangeTableEntryForRelation(parser, table, AccessShareLock, NULL,
+													shape->reads_children, true)
+						  ->p_rtindex;
 	table_close(table, NoLock);
 	conditions = copyObject(conditions);
 	if (shape->where != NULL)

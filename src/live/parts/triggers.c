@@ -24,8 +24,9 @@
 #define ROW_EVENTS (TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE)
 
 /*
- * A trigger with transition tables can have only one event.  The last is for logical replication,
- * whose apply fires no statement triggers; a partitioned table has no rows, and so goes without it.
+ * A trigger with transition tables can have only one event.  The last gathers a partition's rows
+ * (see partition_rows.h), and on any other table serves only logical replication, whose apply fires
+ * no statement triggers.  A partitioned table has no rows, and so goes without it.
  */
 static const int16 trigger_types[] = {
 	TRIGGER_TYPE_BEFORE | ROW_EVENTS | TRIGGER_TYPE_TRUNCATE,
@@ -42,9 +43,10 @@ set_size(Oid relation)
 }
 
 static char
-firing_mode(int16 type)
+firing_mode(Oid relation, int16 type)
 {
-	return TRIGGER_FOR_ROW(type) ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ALWAYS;
+	return TRIGGER_FOR_ROW(type) && !get_rel_relispartition(relation) ? TRIGGER_FIRES_ON_REPLICA
+																	  : TRIGGER_FIRES_ALWAYS;
 }
 
 Oid
@@ -86,7 +88,7 @@ triggers_examine(Oid view, Oid relation)
 			continue;
 		set.oids = lappend_oid(set.oids, trigger->oid);
 		set.version += mix_word(row_version(row) + trigger->oid);
-		set.is_whole &= trigger->tgenabled == firing_mode(trigger->tgtype);
+		set.is_whole &= trigger->tgenabled == firing_mode(relation, trigger->tgtype);
 		set.any_is_disabled |= trigger->tgenabled == TRIGGER_DISABLED;
 	}
 	systable_endscan(scan);
@@ -106,6 +108,10 @@ add_transition_table(List *tables, bool is_new)
 	return lappend(tables, table);
 }
 
+/*
+ * Under partitioning nothing reads the transition tables.  But only if it has one does a trigger
+ * after a foreign key's action fire just as often as that before it, which pending.c relies on.
+ */
 static CreateTrigStmt *
 describe_trigger(Oid view, Oid relation, int16 type)
 {
@@ -122,7 +128,8 @@ describe_trigger(Oid view, Oid relation, int16 type)
 		return statement;
 	if (!TRIGGER_FOR_INSERT(type))
 		statement->transitionRels = add_transition_table(statement->transitionRels, false);
-	if (!TRIGGER_FOR_DELETE(type))
+	if (!TRIGGER_FOR_DELETE(type) && get_rel_relkind(relation) == RELKIND_RELATION &&
+		!get_rel_relispartition(relation))
 		statement->transitionRels = add_transition_table(statement->transitionRels, true);
 	return statement;
 }
@@ -133,7 +140,7 @@ create_trigger(const LiveView *view, Oid relation, int16 type)
 	ObjectAddress trigger =
 		CreateTriggerFiringOn(describe_trigger(view->view, relation, type), NULL, relation,
 							  InvalidOid, InvalidOid, InvalidOid, live_function(CAPTURE_FUNCTION),
-							  InvalidOid, NULL, true, false, firing_mode(type));
+							  InvalidOid, NULL, true, false, firing_mode(relation, type));
 	ObjectAddress state_table;
 
 	ObjectAddressSet(state_table, RelationRelationId, view->folded);

@@ -161,12 +161,14 @@ note_inputs(Node *node, void *context)
 
 /* A copy whose table is at SHAPE_VARNO, and whose Vars all refer to that table. */
 static Query *
-normalize(Query *original, Oid *table)
+normalize(Shape *shape)
 {
-	Query *query = copyObject(original);
+	Query *query = copyObject(shape->query);
 	int position = linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex;
+	const RangeTblEntry *table = list_nth_node(RangeTblEntry, query->rtable, position - 1);
 
-	*table = list_nth_node(RangeTblEntry, query->rtable, position - 1)->relid;
+	shape->table = table->relid;
+	shape->reads_children = table->inh;
 	expand_group_columns(query);
 	ChangeVarNodes((Node *) query->targetList, position, SHAPE_VARNO, 0);
 	ChangeVarNodes(query->havingQual, position, SHAPE_VARNO, 0);
@@ -177,7 +179,7 @@ normalize(Query *original, Oid *table)
 static const char *
 analyze(Shape *shape)
 {
-	Query *query = normalize(shape->query, &shape->table);
+	Query *query = normalize(shape);
 	const char *refusal;
 	Node *per_row;
 

@@ -67,8 +67,9 @@ typedef struct Shape
 	MemoryContext memory;
 	Query *query; /* as the view has it */
 	Oid table;
-	Expr *where;   /* or NULL */
-	List *columns; /* the numbers of those that any expression reads */
+	bool reads_children; /* it does not say ONLY */
+	Expr *where;         /* or NULL */
+	List *columns;       /* the numbers of those that any expression reads */
 
 	int key_count;
 	GroupKey *keys;

@@ -55,9 +55,22 @@ planned_expressions(Shape *shape)
 }
 
 /*
- * Renumbers the columns for a partition.  We go by the catalogs and do not open the table: a writer
- * to a partition has not locked that, and could deadlock with DDL if it did so now.
+ * We go by the catalogs and do not open the table: a writer to a partition has not locked that, and
+ * could deadlock with DDL if it did so now.
  */
+AttrNumber
+column_in_partition(const Shape *shape, AttrNumber column, Relation partition)
+{
+	const char *name = get_attname(shape->table, column, false);
+	AttrNumber found = get_attnum(RelationGetRelid(partition), name);
+
+	if (found <= 0)
+		elog(ERROR, "partition \"%s\" has no column \"%s\"", RelationGetRelationName(partition),
+			 name);
+	return found;
+}
+
+/* Renumbers the columns for a partition. */
 static List *
 for_partition(const Shape *shape, List *expressions, Relation partition, List **columns)
 {
@@ -69,12 +82,8 @@ for_partition(const Shape *shape, List *expressions, Relation partition, List **
 	foreach(cell, shape->columns)
 	{
 		AttrNumber column = (AttrNumber) lfirst_int(cell);
-		const char *name = get_attname(shape->table, column, false);
 
-		map->attnums[column - 1] = get_attnum(RelationGetRelid(partition), name);
-		if (map->attnums[column - 1] <= 0)
-			elog(ERROR, "partition \"%s\" has no column \"%s\"", RelationGetRelationName(partition),
-				 name);
+		map->attnums[column - 1] = column_in_partition(shape, column, partition);
 		*columns = lappend_int(*columns, map->attnums[column - 1]);
 	}
 	return (List *) map_variable_attnos((Node *) expressions, SHAPE_VARNO, 0, map, InvalidOid,

@@ -28,4 +28,7 @@ extern bool tally_row(Tally *tally, TupleTableSlot *row, int sign, uint64 *hash,
 /* Do two rows agree in every column that the view reads? */
 extern bool tally_rows_agree(const Tally *tally, TupleTableSlot *a, TupleTableSlot *b);
 
+/* A partition's number for a column of the view's table. */
+extern AttrNumber column_in_partition(const Shape *shape, AttrNumber column, Relation partition);
+
 #endif
