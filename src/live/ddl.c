@@ -100,6 +100,17 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, v
 }
 
 static void
+move_to_schema(Oid state_table, Oid schema)
+{
+	Relation relation = table_open(state_table, AccessExclusiveLock);
+
+	AlterTableNamespaceInternal(relation, RelationGetNamespace(relation), schema,
+								new_object_addresses());
+	table_close(relation, NoLock);
+	CommandCounterIncrement();
+}
+
+static void
 tie_state_table(Oid state_table, Oid view)
 {
 	ObjectAddress part;
@@ -113,6 +124,8 @@ tie_state_table(Oid state_table, Oid view)
 	if (relation_owner(state_table) != relation_owner(view))
 		ATExecChangeOwner(state_table, relation_owner(view), true, AccessExclusiveLock);
 	CommandCounterIncrement();
+	if (get_rel_namespace(state_table) != get_rel_namespace(view))
+		move_to_schema(state_table, get_rel_namespace(view));
 }
 
 void

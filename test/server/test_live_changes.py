@@ -140,6 +140,39 @@ def test_a_stale_view_counts_the_children_that_its_table_got_meanwhile(db):
     assert len(view.verify_stale(db, "inheritance")) == 8
 
 
+@pytest.mark.parametrize("key", ["f::text", "textin(float8out(f))", "b::text", "quote_ident(s)"])
+def test_a_writers_settings_do_not_change_its_groups(db, key):
+    db.execute("CREATE TABLE t AS SELECT 1 / 3::float8 AS f, 'x'::bytea AS b, 'a' AS s")
+    view = View("v", f"SELECT {key}, count(*) FROM t GROUP BY 1").create(db)
+    db.execute("""
+        SET extra_float_digits = -3; SET bytea_output = escape; SET quote_all_identifiers = on;
+        INSERT INTO t TABLE t; RESET ALL""")
+    assert len(view.verify(db)) == 1
+
+
+@pytest.mark.parametrize(
+    ("condition", "construct"),
+    [
+        ("pair IS NULL", "composite"),
+        ("pair = ROW(1, 1)::pair", "composite"),
+        ("xmlelement(name a, at) IS DOCUMENT", "xmlelement|XML feature"),
+    ],
+)
+def test_what_could_change_under_counted_rows_is_refused(db, condition, construct):
+    db.execute("CREATE TYPE pair AS (a int, b int); CREATE TABLE t (pair pair, at timestamptz)")
+    View("fields", "SELECT count(pair) FROM t WHERE ((pair).a, (pair).b) IS NULL").create(db)
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match=construct):
+        View("v", f"SELECT count(*) FROM t WHERE {condition}").create(db)
+
+
+def test_the_parts_follow_the_view_to_another_schema(db):
+    create_totals(db)
+    db.execute("CREATE SCHEMA old; CREATE SCHEMA new")
+    View("old.v", TOTALS).create(db)
+    db.execute("ALTER VIEW old.v SET SCHEMA new; DROP SCHEMA old; DELETE FROM t WHERE v > 90")
+    View("new.v", TOTALS).verify(db)
+
+
 def test_cascades_within_one_table(db):
     db.execute("""
         CREATE TABLE t (k int, v int PRIMARY KEY, above int REFERENCES t ON DELETE CASCADE);

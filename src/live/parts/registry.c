@@ -420,7 +420,8 @@ live_view_enter(LiveView *view, bool runs_queries, Identity *caller)
 	if (!needs_settings)
 		return;
 
-	/* The output functions of floats and of bytea obey these, although they count as immutable. */
+	/* Some of PostgreSQL's own functions obey these, although they count as immutable. */
 	pin_setting("extra_float_digits", "1");
 	pin_setting("bytea_output", "hex");
+	pin_setting("quote_all_identifiers", "off");
 }

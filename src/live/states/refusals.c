@@ -98,6 +98,41 @@ refuse_column(const Var *column, Oid table)
 	return NULL;
 }
 
+/* ALTER TYPE can change how a composite type hashes and sorts, and no dependency would stop it. */
+static bool
+has_row_type(Oid type)
+{
+	Oid base = getBaseType(type);
+	Oid part = type_is_multirange(base) ? get_multirange_range(base)
+			   : type_is_range(base)    ? get_range_subtype(base)
+										: get_element_type(base);
+
+	return type_is_rowtype(base) || get_typtype(base) == TYPTYPE_PSEUDO ||
+		   (OidIsValid(part) && has_row_type(part));
+}
+
+/* A field that is added or dropped changes the outcome for rows that have been counted. */
+static bool
+tests_all_fields(const Node *node)
+{
+	const Node *tested = NULL;
+
+	if (IsA(node, NullTest) && ((const NullTest *) node)->argisrow)
+		tested = (const Node *) ((const NullTest *) node)->arg;
+	else if (IsA(node, OpExpr) || IsA(node, DistinctExpr) || IsA(node, NullIfExpr))
+		tested = linitial(((const OpExpr *) node)->args);
+	else if (IsA(node, ScalarArrayOpExpr))
+		tested = linitial(((const ScalarArrayOpExpr *) node)->args);
+	return tested != NULL && !IsA(tested, RowExpr) && has_row_type(exprType(tested));
+}
+
+static bool
+formats_xml(const Node *node)
+{
+	return IsA(node, XmlExpr) && (((const XmlExpr *) node)->op == IS_XMLELEMENT ||
+								  ((const XmlExpr *) node)->op == IS_XMLFOREST);
+}
+
 static bool
 find_unfit_for_rows(Node *node, void *context)
 {
@@ -110,6 +145,10 @@ find_unfit_for_rows(Node *node, void *context)
 	else if (IsA(node, SQLValueFunction))
 		search->found =
 			psprintf("%s, which is not immutable", deparse_expression(node, NIL, false, false));
+	else if (formats_xml(node))
+		search->found = "xmlelement or xmlforest, which depend on settings such as TimeZone";
+	else if (tests_all_fields(node))
+		search->found = "an operator or IS NULL on a whole composite value";
 	return search->found != NULL || check_functions_in_node(node, find_mutable_function, context) ||
 		   expression_tree_walker(node, find_unfit_for_rows, context);
 }
@@ -148,19 +187,6 @@ refuse_group_expression(Node *expression)
 
 	find_volatile(expression, &search);
 	return search.found;
-}
-
-/* ALTER TYPE can change how a composite type hashes and sorts, and no dependency would stop it. */
-static bool
-has_row_type(Oid type)
-{
-	Oid base = getBaseType(type);
-	Oid part = type_is_multirange(base) ? get_multirange_range(base)
-			   : type_is_range(base)    ? get_range_subtype(base)
-										: get_element_type(base);
-
-	return type_is_rowtype(base) || get_typtype(base) == TYPTYPE_PSEUDO ||
-		   (OidIsValid(part) && has_row_type(part));
 }
 
 const char *

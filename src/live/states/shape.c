@@ -6,9 +6,11 @@
 
 #include "access/sysattr.h"
 #include "access/transam.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "common/compat.h"
@@ -139,7 +141,33 @@ note_function(Oid function, void *context)
 		shape->user_functions = list_append_unique_oid(shape->user_functions, function);
 		shape->may_read_settings = true;
 	}
+	if (function == F_QUOTE_IDENT || get_func_rettype(function) == CSTRINGOID)
+		shape->may_read_settings = true;
 	return false;
+}
+
+/* Others may call anything, as a domain's constraints do, or turn a float into text. */
+static bool
+calls_only_what_it_names(const Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_List:
+		case T_Var:
+		case T_Const:
+		case T_FuncExpr:
+		case T_OpExpr:
+		case T_ScalarArrayOpExpr:
+		case T_ArrayExpr:
+		case T_BoolExpr:
+		case T_NullTest:
+		case T_RelabelType:
+		case T_CaseExpr:
+		case T_CoalesceExpr:
+			return true;
+		default:
+			return false;
+	}
 }
 
 static bool
@@ -151,9 +179,7 @@ note_inputs(Node *node, void *context)
 		return false;
 	if (IsA(node, Var))
 		shape->columns = list_append_unique_int(shape->columns, ((Var *) node)->varattno);
-
-	/* A domain's constraints may call anything, and a float's text depends on a setting. */
-	if (IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO))
+	if (!calls_only_what_it_names(node))
 		shape->may_read_settings = true;
 	check_functions_in_node(node, note_function, context);
 	return expression_tree_walker(node, note_inputs, context);
