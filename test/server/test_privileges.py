@@ -154,6 +154,12 @@ def test_the_functions_are_marked_for_what_they_do(db):
         ("pmaccel_advised_obstacle", "s", True, "u"),
         ("pmaccel_advised_definition", "s", True, "u"),
         ("pmaccel_advised_statements", "s", True, "u"),
+        ("pmaccel_create_live_view", "v", False, "u"),
+        ("pmaccel_drop_live_view", "v", False, "u"),
+        ("pmaccel_fold_live_view", "v", False, "u"),
+        ("pmaccel_live_capture", "v", False, "u"),
+        ("pmaccel_live_states", "v", False, "u"),
+        ("pmaccel_live_status", "v", False, "u"),
         ("pmaccel_knn", "s", False, "u"),
         ("pmaccel_met_misfit", "v", False, "s"),
         ("pmaccel_gpu_status", "v", False, "s"),
@@ -328,8 +334,16 @@ def test_who_changes_which_setting(db):
     assert dict(contexts.fetchall()) == {
         "postmaster": ["gpu_library", "pool_directory"],
         "sighup": ["clean_after", "gpu_memory", "gpu_timeout", "scrub_interval"],
-        "superuser": ["always_flush"],
-        "user": ["cbt", "gpu_min_work", "knn_device", "knn_recall", "knn_simd", "knn_traversal"],
+        "superuser": ["always_flush", "fold_interval"],
+        "user": [
+            "batch_join",
+            "cbt",
+            "gpu_min_work",
+            "knn_device",
+            "knn_recall",
+            "knn_simd",
+            "knn_traversal",
+        ],
     }
 
 

@@ -9,9 +9,9 @@ CREATE INDEX ON ordered USING b3tree (amount, ratio NULLS FIRST, token);
 CREATE UNIQUE INDEX ON hashed USING wbtree (id);
 CREATE UNIQUE INDEX ON hashed USING cceh (id, k);
 CREATE INDEX ON hashed USING cceh (k) WHERE k IS NOT NULL;
-CREATE INDEX ON hashed USING cceh (label, k);
+CREATE INDEX ON hashed USING wbtree (label, k);
 CREATE INDEX ON hashed USING cceh ((id % 10));
-CREATE INDEX ON hashed USING wbtree (amount);
+CREATE INDEX ON hashed USING cceh (amount);
 CREATE INDEX ON hashed USING cceh (tags);
 
 CREATE INDEX ON bucketed USING buckethash (id);
