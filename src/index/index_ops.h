@@ -138,6 +138,13 @@ typedef struct IndexOps
 	PoolStatus (*contains)(PoolIndex *index, const IndexEntry *entry, bool *found);
 
 	/*
+	 * Optional, for entries without bodies: contains() for each of many.  A structure has it if
+	 * lookups in turn could take far longer, as of many rows of one key.
+	 */
+	PoolStatus (*contains_many)(PoolIndex *index, const IndexEntry *entries, uint32_t count,
+								bool *found);
+
+	/*
 	 * Shows each entry that is in from its beginning to its end, at least once, and perhaps others.
 	 * It writes nothing, and calls the visitor with no lock held.
 	 */

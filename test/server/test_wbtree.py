@@ -9,10 +9,19 @@ from pathlib import Path
 import psycopg
 import pytest
 from cceh_support import ALL_SCANS, check, compare
-from pool_files import ROOTS, pool_bytes, read_word
+from pool_files import ROOTS, pool_bytes, pool_path, read_word
 from psycopg.errors import UniqueViolation
 from scans import index_nodes, plan_nodes, steer
-from servers import NO_WORKERS, await_waiter, crash, in_background, start_server
+from servers import (
+    CLOSE_GATE,
+    NO_WORKERS,
+    OPEN_GATE,
+    await_waiter,
+    crash,
+    create_gated,
+    in_background,
+    start_server,
+)
 from subjects import scalar
 
 from harness import wait_until
@@ -177,6 +186,49 @@ def test_one_key_a_million_times_takes_room_and_time_in_proportion(db):
     for condition in ("k = 41", "k = 42 LIMIT 1"):
         [node] = index_nodes(db, f"SELECT n FROM t WHERE {condition}", "t_k", "ANALYZE")
         assert node["Actual Rows"] == 1
+
+
+def test_a_new_pool_gets_the_entries_that_a_waiting_statement_has_not_logged(make_cluster):
+    """The database's one worker waits at the gate, so the statement begins without a pool."""
+    cluster, db = start_server(make_cluster)
+    create(db)
+    db.execute(insertion(1, 3000, "n % 2"))
+    path = Path(scalar(db, "SELECT pool_path FROM pmaccel_indexes"))
+    gated = create_gated(db)
+    db.execute(f"{CLOSE_GATE}; SELECT pg_advisory_lock(2)")
+    pool_path(db, gated).unlink()
+    assert gated.status(db, "state") == "needs rebuild"
+    await_waiter(db, "advisory")
+    path.unlink()
+
+    waits = "WHERE CASE WHEN n = 3500 THEN pg_advisory_xact_lock(2) IS NOT NULL ELSE true END"
+    writer = in_background(cluster.connect().execute, f"{insertion(3001, 4000, 'n % 2')} {waits}")
+    waiting = "SELECT count(*) FROM pg_locks WHERE objid = 2 AND NOT granted"
+    wait_until(lambda: scalar(db, waiting), "the writer to wait")
+    db.execute(OPEN_GATE)
+    db.execute("SELECT pmaccel_ensure_ready('t_k')")
+    db.execute("SELECT pg_advisory_unlock(2)")
+    writer.result()
+    query = "SELECT count(*), sum(n) FROM t WHERE k = 0"
+    steer(db, "Index Scan")
+    assert index_nodes(db, query, "t_k")
+    assert db.execute(query).fetchone() == (2000, sum(range(0, 4001, 2)))
+    check(db, "t_k")
+
+
+def test_a_cursor_passes_over_the_rows_that_vacuum_has_taken_from_its_batch(make_cluster):
+    cluster, db = start_server(make_cluster, NO_WORKERS)
+    create(db)
+    db.execute(insertion(1, 5000, "42"))
+    db.execute("DELETE FROM t WHERE n > 2000 AND n % 3 <> 0")
+    reader = cluster.connect()
+    query = "SELECT k FROM t WHERE k = 42"
+    steer(reader, "Index Only Scan")
+    assert [node["Node Type"] for node in index_nodes(reader, query, "t_k")] == ["Index Only Scan"]
+    reader.execute(f"BEGIN; DECLARE c CURSOR FOR {query}")
+    assert reader.execute("FETCH 1500 c").rowcount == 1500
+    db.execute("VACUUM (INDEX_CLEANUP on, TRUNCATE off) t")
+    assert reader.execute("FETCH ALL c").rowcount == 1500
 
 
 def test_the_planner_prices_a_lookup_above_that_of_cceh_and_below_a_pass(db):

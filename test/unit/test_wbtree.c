@@ -130,6 +130,19 @@ contains(RowId row)
 }
 
 static void
+check_contains_many(void)
+{
+	IndexEntry entries[200];
+	bool found[LENGTH(entries)];
+
+	for (size_t i = 0; i < LENGTH(entries); i++)
+		entries[i] = entry_of(1 + random_below(last_row + 1));
+	CHECK_OK(&pool, wbtree_ops.contains_many(&tree, entries, LENGTH(entries), found));
+	for (size_t i = 0; i < LENGTH(entries); i++)
+		CHECK(found[i] == (entries[i].row <= last_row && is_in[entries[i].row]));
+}
+
+static void
 check_tree(void)
 {
 	uint64_t shown = 0;
@@ -147,6 +160,7 @@ check_tree(void)
 
 		CHECK(contains(row) == is_in[row]);
 	}
+	check_contains_many();
 }
 
 typedef struct RangeSweep

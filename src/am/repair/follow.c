@@ -36,7 +36,8 @@ typedef struct Follower
 	Relation index;
 	LogState log;
 	LogReader *reader;
-	uint64 bytes; /* that this call has applied */
+	uint64 bytes;    /* that this call has applied */
+	uint64 unshared; /* no writer has added an entry that lies before this byte of the log */
 	Outcome outcome;
 } Follower;
 
@@ -78,21 +79,49 @@ end_step(IndexHandle *handle, Relation index, PoolStatus status)
 	return handle_end_or_condemn(handle, index, status);
 }
 
+/* As apply_entries(), for a chunk whose entries their writers may have added. */
+static PoolStatus
+apply_entries_together(const Follower *follower)
+{
+	IndexHandle *handle = follower->handle;
+	const IndexOps *ops = handle->method->ops;
+	uint32 room = follower->reader->chunk.count;
+	IndexEntry *entries = palloc(room * sizeof(IndexEntry));
+	bool *is_there = palloc(room * sizeof(bool));
+	uint32 count = 0;
+	bool alive;
+
+	while (count < room && log_read_entry(follower->reader, &entries[count], &alive))
+		count++;
+	POOL_TRY(ops->contains_many(&handle->index, entries, count, is_there));
+	for (uint32 i = pool_claims(&handle->pool)->applied_beyond; i < count; i++)
+	{
+		if (!is_there[i])
+			POOL_TRY(ops->insert(&handle->index, &entries[i]));
+		pool_claims(&handle->pool)->applied_beyond = i + 1;
+	}
+	return POOL_OK;
+}
+
 static PoolStatus
 apply_entries(const Follower *follower)
 {
 	IndexHandle *handle = follower->handle;
 	const IndexOps *ops = handle->method->ops;
 	uint32 applied_before = pool_claims(&handle->pool)->applied_beyond;
+	bool is_shared =
+		handle->mode == MODE_JOINING && follower->reader->at.bytes > follower->unshared;
 	IndexEntry entry;
 	bool alive;
 
+	if (is_shared && ops->contains_many != NULL)
+		return apply_entries_together(follower);
 	for (uint32 count = 1; log_read_entry(follower->reader, &entry, &alive); count++)
 	{
 		bool is_there = count <= applied_before;
 
 		/* Its writer may have added it. */
-		if (!is_there && handle->mode == MODE_JOINING)
+		if (!is_there && is_shared)
 			POOL_TRY(ops->contains(&handle->index, &entry, &is_there));
 		if (is_there)
 			continue;
@@ -197,10 +226,11 @@ take_step(Follower *follower)
 	return true;
 }
 
-bool
-follow_log(IndexHandle *handle, Relation index)
+static bool
+follow_to_end(IndexHandle *handle, Relation index, uint64 unshared)
 {
-	Follower follower = {.handle = handle, .index = index, .log = log_state(index)};
+	Follower follower = {
+		.handle = handle, .index = index, .log = log_state(index), .unshared = unshared};
 
 	while (take_step(&follower))
 	{
@@ -221,6 +251,12 @@ follow_log(IndexHandle *handle, Relation index)
 		long_work_check();
 	}
 	return false;
+}
+
+bool
+follow_log(IndexHandle *handle, Relation index)
+{
+	return follow_to_end(handle, index, 0);
 }
 
 static bool
@@ -321,21 +357,27 @@ follow_deletes(IndexHandle *handle, Relation index)
 /*
  * From MODE_JOINING on, a writer adds its entry to the pool before it logs it.  Once all who began
  * earlier have left their epochs, and their batches are logged, the log has every entry that the
- * pool lacks.  The first pass only keeps the second, which must look each entry up, short.
+ * pool lacks.  The first pass only keeps the second short.
+ *
+ * The second looks up only the entries that were logged once writers had been let in.  It must not
+ * fall behind them: nothing else can spill a wbtree meanwhile, so its lookups get ever slower.
  */
 bool
 follow_and_join(IndexHandle *handle, Relation index)
 {
+	uint64 unshared = 0;
+
 	Assert(maintenance_lock_is_held(index) && !RecoveryInProgress());
 	if (handle->mode == MODE_FOLLOWING)
 	{
 		if (!follow_log(handle, index))
 			return false;
+		unshared = log_state(index).tail.end.bytes;
 		trust_advance(handle, index, MODE_JOINING);
 	}
 	shared_drain(handle->tag);
 	log_batches_flush(index);
-	if (!follow_log(handle, index) || handle->mode != MODE_JOINING)
+	if (!follow_to_end(handle, index, unshared) || handle->mode != MODE_JOINING)
 		return false;
 	trust_advance(handle, index, MODE_DIRECT);
 	return true;

@@ -9,6 +9,8 @@
 extern PoolStatus wb_insert(PoolIndex *index, const IndexEntry *entry);
 extern PoolStatus wb_insert_many(PoolIndex *index, const IndexEntry *entries, uint32_t count);
 extern PoolStatus wb_drop(PoolIndex *index, const IndexEntry *entries, uint32_t count);
+extern PoolStatus wb_contains_many(PoolIndex *index, const IndexEntry *entries, uint32_t count,
+								   bool *found);
 extern PoolStatus wb_walk(PoolIndex *index, EntryVisitor visit, void *context);
 extern PoolStatus wb_tidy(PoolIndex *index);
 extern PoolStatus wb_sweep(PoolIndex *index, IndexSweep *sweep);

@@ -149,3 +149,71 @@ wbtree_contains(const PoolIndex *index, const WbKey *key, bool *found)
 	}
 	return POOL_OK;
 }
+
+/* Notes which of some sorted keys a buffer has.  It follows the chain of each hash once. */
+static void
+find_in_buffer(const WbBuffer *buffer, const WbKey *keys, uint32_t count, bool *is_buffered)
+{
+	for (uint32_t i = 0; i < count; i++)
+	{
+		if (i > 0 && keys[i].hash == keys[i - 1].hash)
+			continue;
+		for (const WbKey *stored = wb_chain_first(buffer, wb_chain_of(buffer, keys[i].hash));
+			 stored != NULL; stored = wb_chain_next(buffer, stored))
+		{
+			WbKey key = wb_stored_key(stored);
+			uint32_t place = key.hash == keys[i].hash ? wb_keys_before(keys, count, key) : count;
+
+			if (place < count && wb_equal(keys[place], key) && !wb_is_dead(stored))
+				is_buffered[place] = true;
+		}
+	}
+}
+
+/* "keys" has the keys of the entries, sorted. */
+static PoolStatus
+find_many(Pool *pool, const IndexEntry *entries, const WbKey *keys, uint32_t count,
+		  bool *is_buffered, bool *found)
+{
+	uint32_t unit;
+	const WbNode *top = wb_top_node(pool, &unit);
+	WbBuffer buffer;
+
+	if (top == NULL)
+		return pool_failure(pool);
+	POOL_TRY(wb_buffer_newest(pool, top, &buffer));
+	while (buffer.head != NULL)
+	{
+		find_in_buffer(&buffer, keys, count, is_buffered);
+		POOL_TRY(wb_buffer_older(top, &buffer));
+	}
+	for (uint32_t i = 0; i < count; i++)
+	{
+		WbKey key = wb_key_of(&entries[i]);
+		uint32_t position;
+		WbRun run;
+
+		found[i] = is_buffered[wb_keys_before(keys, count, key)];
+		if (!found[i])
+			POOL_TRY(wb_find_in_lists(pool, top, key, &run, &position, &found[i]));
+	}
+	return POOL_OK;
+}
+
+PoolStatus
+wb_contains_many(PoolIndex *index, const IndexEntry *entries, uint32_t count, bool *found)
+{
+	WbKey *keys = index->pool->host->allocate(count * (sizeof(WbKey) + sizeof(bool)));
+	bool *is_buffered = (bool *) (keys + count);
+	PoolStatus status;
+
+	for (uint32_t i = 0; i < count; i++)
+	{
+		keys[i] = wb_key_of(&entries[i]);
+		is_buffered[i] = false;
+	}
+	wb_sort_part(keys, count, 0, count);
+	status = find_many(index->pool, entries, keys, count, is_buffered, found);
+	index->pool->host->release(keys);
+	return status;
+}

@@ -17,6 +17,7 @@ const IndexOps wbtree_ops = {
 	.insert_many = wb_insert_many,
 	.drop = wb_drop,
 	.contains = contains_entry,
+	.contains_many = wb_contains_many,
 	.walk = wb_walk,
 	.tidy = wb_tidy,
 	.sweep = wb_sweep,

@@ -18,6 +18,7 @@
 #include "am/methods/list_lookup.h"
 #include "am/repair/readiness.h"
 #include "am/scan.h"
+#include "am/scan_hold.h"
 
 /* With a list of hashes, the one so many ahead is prefetched. */
 #define PREFETCH_DISTANCE 4
@@ -269,6 +270,35 @@ locate_entry(IndexScanDesc scan, uint32 position, IndexEntry *entry)
 	return true;
 }
 
+/* Checks all the rest of the batch, and takes the later entries that are gone out of it. */
+static bool
+check_rest_of_batch(IndexScanDesc scan, uint32 position)
+{
+	HashedScan *state = scan->opaque;
+	IndexHandle *handle = state->driver.handle;
+	ScanBatch *batch = &state->driver.batch;
+	HashKey *keys = state->batch.keys;
+	uint32 count = batch->count - position;
+	IndexEntry *entries = palloc(count * (sizeof(IndexEntry) + sizeof(bool)));
+	bool *found = (bool *) (entries + count);
+	uint32 sweeps = sweeps_finished(handle);
+	bool is_there;
+
+	for (uint32 i = 0; i < count; i++)
+		entries[i] = b3_entry_of(&keys[position + i]);
+	handle_begin_read(handle, scan->indexRelation);
+	handle_end(handle, scan->indexRelation,
+			   handle->method->ops->contains_many(&handle->index, entries, count, found));
+	batch->count = position + 1;
+	for (uint32 i = 1; i < count; i++)
+		if (found[i])
+			keys[batch->count++] = keys[position + i];
+	batch->sweeps = sweeps;
+	is_there = found[0];
+	pfree(entries);
+	return is_there;
+}
+
 static bool
 is_still_there(IndexScanDesc scan, uint32 position)
 {
@@ -277,6 +307,8 @@ is_still_there(IndexScanDesc scan, uint32 position)
 	IndexEntry entry = b3_entry_of(&state->batch.keys[position]);
 	bool is_there = false;
 
+	if (handle->method->ops->contains_many != NULL)
+		return check_rest_of_batch(scan, position);
 	handle_begin_read(handle, scan->indexRelation);
 	handle_end(handle, scan->indexRelation,
 			   handle->method->ops->contains(&handle->index, &entry, &is_there));
