@@ -51,13 +51,16 @@ class Options:
         return {name: measures[name] for name in measures if name in (self.measures or measures)}
 
 
-def connect(cluster: Cluster, *, always_flush: bool = False) -> Connection:
-    return cluster.connect(DATABASE, options=session_options(always_flush=always_flush))
+def connect(
+    cluster: Cluster, *, always_flush: bool = False, only_loops: bool = False
+) -> Connection:
+    options = session_options(always_flush=always_flush, only_loops=only_loops)
+    return cluster.connect(DATABASE, options=options)
 
 
-def session_options(*, always_flush: bool) -> str:
+def session_options(*, always_flush: bool, only_loops: bool = False) -> str:
     """Settings go in the startup packet, so that a connection's first query really is its first."""
-    settings = [f"enable_{name}=off" for name in NESTED_LOOPS_ONLY]
+    settings = [f"enable_{name}=off" for name in NESTED_LOOPS_ONLY if only_loops]
     settings += ["pmaccel.always_flush=on"] if always_flush else []
     return " ".join(f"-c {setting}" for setting in settings)
 

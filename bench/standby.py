@@ -66,7 +66,7 @@ class Trial:
         return side.name, self.samples[work, side]
 
     def play_round(self) -> None:
-        with connect(self.primary) as writer:
+        with connect(self.primary, only_loops=True) as writer:
             for side in self.sides:
                 self._build(writer, side)
             with self._copy() as restored:
@@ -111,7 +111,7 @@ class Trial:
     def _follow(self, writer: Connection, standby: Cluster) -> None:
         (standby.datadir / "standby.signal").touch()
         standby.configure({"primary_conninfo": self.primary.conninfo(), "primary_slot_name": SLOT})
-        with connect(standby.start()) as reader:
+        with connect(standby.start(), only_loops=True) as reader:
             reader.execute(f"SELECT pmaccel_ensure_ready('{self.ours.index}')")
             self._search(writer, reader)
             for side in self.sides:

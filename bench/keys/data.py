@@ -73,7 +73,8 @@ class Keys:
         return self.variant.expression.format(row=row, hash=f"hashint8extended({row}, {self.seed})")
 
     def connect(self, side: Side | None = None) -> Connection:
-        return connect(self.cluster, always_flush=side is not None and side.always_flush)
+        always_flush = side is not None and side.always_flush
+        return connect(self.cluster, always_flush=always_flush, only_loops=True)
 
     def execute(self, *statements: str) -> None:
         with self.connect() as connection:

@@ -1,11 +1,12 @@
 """Rewriting the page between its markers, from the stored results.
 
 The page says which sections share a table: <!-- figures: NAME... --> opens a block, and
-<!-- end --> closes it. Results and plots lie in a folder that is named like the page.
+<!-- end --> closes it. <!-- machine --> opens the one that names the machine. Results and plots lie in a folder that is named like the page.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from bench.page.plot import plot
@@ -15,6 +16,7 @@ from bench.results import Results
 from harness import HarnessError
 
 BLOCK = re.compile(r"(<!-- figures: ([^>]*) -->\n).*?(<!-- end -->)", re.DOTALL)
+MACHINE = re.compile(r"(<!-- machine -->\n).*?(<!-- end -->)", re.DOTALL)
 # Fewer are as easily read from the table.
 LEAST_PLOTTED = 3
 
@@ -29,14 +31,19 @@ def _commands(sections: Sequence[Section]) -> str:
     return "\n".join(["```sh", *lines, "```"])
 
 
-def _machines(measured: Measured) -> str:
+def _load(page: Path, sections: Iterable[Section]) -> Measured:
+    paths = ((section, results_path(page, section)) for section in sections)
+    return [(section, Results.load(path)) for section, path in paths if path.exists()]
+
+
+def _other_machines(measured: Measured, usual: str) -> str:
+    """What differs from the machine and server of most sections."""
     names: dict[str, list[str]] = {}
     for section, results in measured:
-        if results.machine:
-            names.setdefault(results.machine, []).append(section.name)
-    if len(names) == 1:
-        return f"{next(iter(names))}."
-    return "\n".join(f"- {', '.join(names[machine])}: {machine}." for machine in names)
+        parts = [part for part in results.machine.split("; ") if part not in usual]
+        if parts:
+            names.setdefault("; ".join(parts), []).append(section.name)
+    return " ".join(f"Measured on {other}: {', '.join(names[other])}." for other in names)
 
 
 def _findings(measured: Measured) -> str:
@@ -44,7 +51,8 @@ def _findings(measured: Measured) -> str:
     for section, results in measured:
         lines += [f"- **FAILED** ({section.name}): {text}" for text in section.problems(results)]
         if not section.is_core:
-            lines += [f"- {what}: {finding}." for what, finding in results.facts.items()]
+            facts = results.facts.items()
+            lines += [f"- {section.named(what)}: {finding}." for what, finding in facts]
     return "\n".join(lines)
 
 
@@ -58,13 +66,12 @@ def _picture(page: Path, name: str, measured: Measured) -> str:
     return f"![The ratios of speed that have targets]({path.relative_to(page.parent)})"
 
 
-def _block(page: Path, sections: Sequence[Section]) -> str:
-    paths = [(section, results_path(page, section)) for section in sections]
-    measured = [(section, Results.load(path)) for section, path in paths if path.exists()]
-    absent = ", ".join(section.name for section, path in paths if not path.exists())
+def _block(page: Path, sections: Sequence[Section], usual_machine: str) -> str:
+    measured = _load(page, sections)
+    absent = ", ".join(each.name for each in sections if not results_path(page, each).exists())
     parts = (
         _commands(sections),
-        _machines(measured),
+        _other_machines(measured, usual_machine),
         _picture(page, sections[0].name, measured),
         figure_table(figures_of(measured)),
         cost_table(measured),
@@ -80,8 +87,12 @@ def draw(page: Path, sections: Mapping[str, Section]) -> None:
     placed = [name for _, names, _ in BLOCK.findall(text) for name in names.split()]
     if unmatched := set(placed) ^ set(sections):
         raise HarnessError(f"{page}'s markers and the sections differ in {sorted(unmatched)}")
+    machines = Counter(results.machine for _, results in _load(page, sections.values()))
+    usual = max(machines, key=machines.__getitem__, default="")
 
     def redrawn(block: re.Match[str]) -> str:
-        return block[1] + _block(page, [sections[name] for name in block[2].split()]) + block[3]
+        shown = [sections[name] for name in block[2].split()]
+        return block[1] + _block(page, shown, usual) + block[3]
 
+    text = MACHINE.sub(lambda block: f"{block[1]}\n{usual}.\n\n{block[2]}", text)
     page.write_text(BLOCK.sub(redrawn, text))

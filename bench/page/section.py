@@ -46,6 +46,9 @@ class Section:
     def is_core(self) -> bool:
         return self.command.startswith("scripts/bench-core")
 
+    def named(self, work: str) -> str:
+        return f"{self.label}: {work}" if self.label else work
+
     def target(self, row: Comparison) -> float | None:
         return next((wanted.target for wanted in self.rows if wanted.matches(row)), None)
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from bench.page.section import Claim, Row, Section
 
 NO_SLOWER = 1
+# An index measured beside a copy of itself scores 0.9 to 1.1.
+WITHIN_NOISE = 0.9
 FEW_KEYS = 50_000
 FEW_POINTS = 20_000
 FEW_VECTORS = 5000
@@ -208,7 +210,7 @@ SECTIONS = (
         "tpch-keys",
         "scripts/bench TPC-H --measure tpch-keys",
         FEW_KEYS,
-        (Row("geometric mean", 1.3), Row("query *", NO_SLOWER)),
+        (Row("geometric mean", 1.3), Row("query *", WITHIN_NOISE)),
     ),
     Section(
         "joins",

@@ -1,9 +1,9 @@
 """Results as Markdown tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from bench.page.section import Figure, Section
-from bench.results import Results, format_amount
+from bench.results import Comparison, Results, format_amount
 
 Measured = Sequence[tuple[Section, Results]]
 
@@ -17,16 +17,30 @@ def _table(rows: Sequence[dict[str, str]]) -> str:
     return "\n".join([head, "|---" * len(columns) + "|", *body]) if rows else ""
 
 
-def _named(section: Section, work: str) -> str:
-    return f"{section.label}: {work}" if section.label else work
+def _sized(results: Results, row: Comparison) -> bool:
+    """Whether the side costs give the same two sizes."""
+    return row.work.endswith("size") and row.unit == "bytes" and bool(results.costs)
 
 
 def figures_of(measured: Measured) -> list[Figure]:
     return [
-        Figure(_named(section, row.work), row, section.target(row))
+        Figure(section.named(row.work), row, target)
         for section, results in measured
         for row in results.comparisons
+        if (target := section.target(row)) or not _sized(results, row)
     ]
+
+
+def _merged(rows: Iterable[dict[str, str]]) -> list[dict[str, str]]:
+    """Rows that differ only in their labels, such as a size on two versions, become one."""
+    merged: dict[tuple[str, ...], dict[str, str]] = {}
+    for row in rows:
+        (column, name), *_ = row.items()
+        label, _, work = name.partition(": ")
+        first = merged.setdefault((work or label, *list(row.values())[1:]), row)
+        if first is not row:
+            first[column] = first[column].replace(": ", f" and {label}: ", 1)
+    return list(merged.values())
 
 
 def _target_text(figure: Figure) -> str:
@@ -52,20 +66,20 @@ def figure_table(figures: Sequence[Figure]) -> str:
             "Turns": ", ".join(map(str, turns)),
         }
 
-    return _table([cells(figure) for figure in figures])
+    return _table(_merged(map(cells, figures)))
 
 
 def cost_table(measured: Measured) -> str:
     return _table(
-        [
-            {"Side costs of": f"{_named(section, costs.work)}, {costs.side}"}
+        _merged(
+            {"Side costs of": f"{section.named(costs.work)}, {costs.side}"}
             | {
                 name[0].upper() + name[1:]: format_amount(count, "bytes")
                 for name, count in costs.bytes.items()
             }
             for section, results in measured
             for costs in results.costs
-        ]
+        )
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.method import DATABASE
+from bench.method import DATABASE, connect
 from bench.places.data import QUERIES, ROWS_PER_INSERT, generate_points, load_points
 from harness import Cluster, Connection
 from harness.postgis import load_shapefile, postgis_version
@@ -104,7 +104,7 @@ def _load_shapes(cluster: Cluster, connection: Connection, name: str) -> None:
 def load(cluster: Cluster, rows: int, seed: int) -> str:
     """Returns the version of PostGIS."""
     version = postgis_version(cluster.installation)
-    with cluster.connect(DATABASE) as connection:
+    with connect(cluster) as connection:
         connection.execute("CREATE EXTENSION pmaccel_postgis CASCADE; CREATE SCHEMA source")
         _load_places(connection, rows, seed)
         for name in SHAPEFILES:
@@ -114,7 +114,7 @@ def load(cluster: Cluster, rows: int, seed: int) -> str:
 
 
 def drop_sources(cluster: Cluster) -> None:
-    with cluster.connect(DATABASE) as connection:
+    with connect(cluster) as connection:
         connection.execute("DROP SCHEMA source CASCADE; DROP EXTENSION postgis CASCADE")
 
 
@@ -128,12 +128,12 @@ class Tables:
         self.fresh: set[Side] = set()
 
     def _execute(self, *statements: str) -> None:
-        with self.cluster.connect(DATABASE) as connection:
+        with connect(self.cluster) as connection:
             for statement in statements:
                 connection.execute(statement)
 
     def count_rows(self) -> int:
-        with self.cluster.connect(DATABASE) as connection:
+        with connect(self.cluster) as connection:
             [(count,)] = connection.execute(f"SELECT count(*) FROM source.{self.layer.name}")
         return int(count)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bench.cost import Cost, measure_write
-from bench.method import DATABASE, Agreement, take_turns
+from bench.method import Agreement, connect, take_turns
 from bench.places.data import QUERIES
 from bench.postgis.data import GIST, OURS, PEERS, Side, Tables
 from bench.report import Report
@@ -93,7 +93,7 @@ def race(tables: Tables, report: Report, search: Search, rounds: int | None) -> 
         turns = {}
         for side in (*search.peers, OURS):
             tables.with_fresh_index(side)
-            connection = connections.enter_context(tables.cluster.connect(DATABASE))
+            connection = connections.enter_context(connect(tables.cluster))
             turns[side.name] = partial(turn, side, connection, search.prepare(connection, side))
             turns[side.name]()
         *peers, ours = take_turns(turns, rounds or ROUNDS).items()
@@ -104,7 +104,7 @@ def race(tables: Tables, report: Report, search: Search, rounds: int | None) -> 
 def _write(tables: Tables, agreement: Agreement, side: Side, statement: str) -> Cost:
     """Every side must be left with an index that answers as the first one's did."""
     cost = measure_write(tables.cluster, statement, side.index, always_flush=side.always_flush)
-    with tables.cluster.connect(DATABASE) as connection:
+    with connect(tables.cluster) as connection:
         kind = tables.layer.type
         query = f"""SELECT sum(t.v) FROM (TABLE source.more_{tables.layer.name} LIMIT {CHECKS}) q
             JOIN {side.table} t ON ST_DWithin(t.g, q.g, {NEAR[kind]})"""

@@ -44,7 +44,6 @@ def test_figures_stand_beside_their_targets(tmp_path):
     before, after = PROSE.split("{}")
     assert text.startswith(before) and text.endswith(after) and "stale" not in text
     for line in (
-        "A machine.",
         "| join <a> | btree: 6.00 s | b3tree: 2.00 s | 3.00x (2.00 to 4.50) | ≥ 2x | 2.00x | 3 |",
         "| 1.50x (1.00 to 3.00) | **≥ 2x, missed** |  | 1, 3 |",
         "| size | btree: 100 MB | b3tree: 120 MB | 120% | **≤ 110%, missed** |",
@@ -55,6 +54,25 @@ def test_figures_stand_beside_their_targets(tmp_path):
     assert "FAILED" not in text
     words = list(ElementTree.parse(tmp_path / "page/one.svg").getroot().itertext())
     assert {"join <a>: b3tree / btree", "3.00x", "400x"} <= set(words)
+
+
+def test_the_page_says_once_what_sections_share(tmp_path):
+    (page := tmp_path / "page.md").write_text(
+        "<!-- machine -->\n<!-- end -->\n<!-- figures: a b c -->\n<!-- end -->\n"
+    )
+    page.with_suffix("").mkdir()
+    sections = {name: Section(name, "scripts/bench A", 1, label=name) for name in "abc"}
+    for name, version, log in (("a", 15, 1000), ("b", 18, 1000), ("c", 15, 2000)):
+        size = Comparison("size", "bytes", "btree", [700], "b3tree", [500])
+        costs = SideCosts("build", "b3tree", {"index size": 500, "log": log})
+        results = Results(f"PostgreSQL {version}; two cores", [size], [costs])
+        results.save(results_path(page, sections[name]))
+    draw(page, sections)
+    text = page.read_text()
+    assert text.startswith("<!-- machine -->\n\nPostgreSQL 15; two cores.\n")
+    assert text.count("two cores") == 1 and "Measured on PostgreSQL 18: b." in text
+    assert "| a and b: build, b3tree | 500 B | 1.00 kB |\n| c: build, b3tree | 500 B |" in text
+    assert "Ratio" not in text
 
 
 def test_what_failed_or_is_missing_shows(tmp_path):
