@@ -64,4 +64,7 @@ def test_what_is_on_disk_costs_more(make_cluster):
     db.execute("SET pmaccel.batch_join = force; SET max_parallel_workers_per_gather = 0")
     loop_cost(lookups)
     evict(pool)
+    # A connection that has just found a pool in memory takes that for granted a while.
+    db = cluster.connect(db.info.dbname)
+    db.execute("SET pmaccel.batch_join = force; SET max_parallel_workers_per_gather = 0")
     assert loop_cost(lookups) > 2 * pool_in_memory

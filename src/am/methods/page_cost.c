@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "optimizer/cost.h"
 #include "utils/spccache.h"
+#include "utils/timestamp.h"
 
 #include "am/heap/residency.h"
 #include "am/methods/page_cost.h"
@@ -23,7 +24,23 @@
  */
 #define CACHED_PAGE_SHARE 0.5
 
-/* The planner asks about an index many times, so we keep the answer until the next statement. */
+/*
+ * A sample takes several microseconds of system calls, which a short statement would notice.  A
+ * pool that is in use and wholly in memory tends to stay there, so that answer lasts for a while.
+ */
+#define WARM_SAMPLE_MS 1000
+
+/* A cold pool warms quickly, so any other answer lasts only until the next statement. */
+static bool
+sample_is_current(const IndexHandle *handle)
+{
+	TimestampTz now = GetCurrentStatementStartTimestamp();
+
+	return handle->sampled_at == now ||
+		   (handle->share_in_memory == 1 && handle->sampled_at < now &&
+			!TimestampDifferenceExceeds(handle->sampled_at, now, WARM_SAMPLE_MS));
+}
+
 static double
 pool_share_in_memory(const IndexOptInfo *info)
 {
@@ -31,8 +48,7 @@ pool_share_in_memory(const IndexOptInfo *info)
 	IndexHandle *handle = handle_get(index);
 	const Pool *pool = &handle->pool;
 
-	if (handle->sampled_at != GetCurrentStatementStartTimestamp() &&
-		handle_try_begin_open(handle, index))
+	if (!sample_is_current(handle) && handle_try_begin_open(handle, index))
 	{
 		handle->share_in_memory =
 			pool->medium == POOL_MEDIUM_PMEM

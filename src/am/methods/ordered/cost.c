@@ -7,6 +7,7 @@
 
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "port/pg_bitutils.h"
 #include "utils/lsyscache.h"
 
 #include "am/methods/ordered/column.h"
@@ -217,7 +218,8 @@ estimate_key_scan(const SearchEffort *effort, PlannerInfo *root, IndexPath *path
 			: effort->for_a_range;
 
 	estimate.descent =
-		(operators + effort->for_each_doubling * ceil(log2(estimate.indexed))) * cpu_operator_cost;
+		(operators + effort->for_each_doubling * pg_ceil_log2_64((uint64) estimate.indexed)) *
+		cpu_operator_cost;
 	estimate.selectivity = share_matching(root, index, estimate.conditions);
 	consider_all_bounds(&estimate, path);
 	*selectivity = estimate.selectivity;
