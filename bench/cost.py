@@ -4,11 +4,13 @@ import contextlib
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from bench.method import connect, timed
+from bench.method import connect, take_turns, timed
+from bench.report import Report
 from harness import Cluster, Connection
 
 MEMORY_POLL_INTERVAL_S = 0.005
@@ -47,6 +49,13 @@ def time_parallel_build(cluster: Cluster, statement: str, workers: int) -> float
         connection.execute(f"SET max_parallel_maintenance_workers = {workers}")
         write_everything_out(cluster, connection)
         return timed(lambda: connection.execute(statement))[0]
+
+
+def report_gain_from_a_worker(report: Report, work: str, build: Callable[[int], float]) -> None:
+    """`build` is given the number of workers, and returns its seconds."""
+    turns = {"one process": partial(build, 0), "two processes": partial(build, 1)}
+    one, two = take_turns(turns, PARALLEL_ROUNDS).items()
+    report.times(work, one, two)
 
 
 def write_everything_out(cluster: Cluster, connection: Connection) -> None:

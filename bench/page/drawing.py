@@ -1,7 +1,8 @@
 """Rewriting the page between its markers, from the stored results.
 
 The page says which sections share a table: <!-- figures: NAME... --> opens a block, and
-<!-- end --> closes it. <!-- machine --> opens the one that names the machine. Results and plots lie in a folder that is named like the page.
+<!-- end --> closes it. <!-- machine --> opens the one that names the machine. Results and
+plots lie in a folder that is named like the page.
 """
 
 import re

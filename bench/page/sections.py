@@ -291,6 +291,13 @@ SECTIONS = (
         label="V1",
     ),
     Section(
+        "parallel-s",
+        "scripts/bench S --measure parallel-build",
+        FEW_POINTS,
+        (Row("fbrtree build"),),
+        label="S",
+    ),
+    Section(
         "tmpfs",
         "scripts/bench K --measure insert,join,index-only"
         " -c pmaccel.pool_directory=/dev/shm/pmaccel-bench",

@@ -37,7 +37,11 @@ def _standby(places: Places, report: Report, rounds: int | None) -> None:
     measure_standby(places.cluster, report, setup, rounds)
 
 
-OTHERS: Measures = {"writers": writes.writers, "standby": _standby}
+OTHERS: Measures = {
+    "parallel-build": writes.parallel_build,
+    "writers": writes.writers,
+    "standby": _standby,
+}
 MEASURES = [*WRITES, *QUERIES, *OTHERS]
 
 

@@ -5,7 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
-from bench.cost import Cost, measure_write, write_everything_out
+from bench.cost import (
+    Cost,
+    measure_write,
+    report_gain_from_a_worker,
+    time_parallel_build,
+    write_everything_out,
+)
 from bench.method import Agreement, connect, take_turns, timed
 from bench.places.data import FLUSHING, OURS, Places, Side
 from bench.places.reads import answer
@@ -27,6 +33,19 @@ def build(places: Places, agreement: Agreement, side: Side) -> Cost:
     cost = _write(places, agreement, side, side.create_index)
     places.mark_fresh(side)
     return cost
+
+
+def parallel_build(places: Places, report: Report, _rounds: int | None) -> None:
+    agreement = Agreement()
+
+    def turn(workers: int) -> float:
+        places.without_index(OURS)
+        seconds = time_parallel_build(places.cluster, OURS.create_index, workers)
+        places.mark_fresh(OURS)
+        agreement.check(answer(places, OURS), OURS.index)
+        return seconds
+
+    report_gain_from_a_worker(report, "fbrtree build", turn)
 
 
 def insert(places: Places, agreement: Agreement, side: Side) -> Cost:

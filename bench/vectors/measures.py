@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from bench.cost import PARALLEL_ROUNDS, Cost, measure_write, time_parallel_build
-from bench.method import connect, take_turns, timed
+from bench.cost import Cost, measure_write, report_gain_from_a_worker, time_parallel_build
+from bench.method import connect, timed
 from bench.standby import Setup, measure_standby
 from bench.vectors import tables
 from bench.vectors.oracle import Found
@@ -148,9 +148,7 @@ def parallel_build(workload: Workload) -> None:
             workload.checked_turn(OURS, workload.join_side(connection))
         return seconds
 
-    turns = {"one process": partial(turn, 0), "two processes": partial(turn, 1)}
-    one, two = take_turns(turns, PARALLEL_ROUNDS).items()
-    workload.report.times("sstree build", one, two)
+    report_gain_from_a_worker(workload.report, "sstree build", turn)
 
 
 def standby(workload: Workload) -> None:
