@@ -21,12 +21,6 @@ typedef struct CcehOptions
 	int fillfactor;
 } CcehOptions;
 
-typedef struct Load
-{
-	CcehBuilder *builder;
-	UniqueBuild *unique; /* or NULL */
-} Load;
-
 static relopt_kind option_kind;
 
 static void
@@ -86,27 +80,21 @@ load_begin(PoolIndex *target, Relation index, const IndexInfo *info, uint64 coun
 {
 	const CcehOptions *options = (const CcehOptions *) index->rd_options;
 	int fill_percent = options != NULL ? options->fillfactor : CCEH_DEFAULT_FILL_PERCENT;
-	Load *load = palloc(sizeof(Load));
 
-	load->builder = cceh_build_begin(target, count, fill_percent);
-	load->unique = unique_build_begin(target, index, info);
-	return load;
+	return hashed_load_begin(cceh_build_begin(target, count, fill_percent), target, index, info);
 }
 
 static PoolStatus
 load_add(void *state, const IndexEntry *entry, bool alive)
 {
-	Load *load = state;
-
-	if (load->unique != NULL && alive)
-		unique_build_add(load->unique, entry);
-	return cceh_build_add(load->builder, entry);
+	hashed_load_check(state, entry, alive);
+	return cceh_build_add(((HashedLoad *) state)->builder, entry);
 }
 
 static PoolStatus
 load_finish(void *state)
 {
-	return cceh_build_finish(((Load *) state)->builder);
+	return cceh_build_finish(((HashedLoad *) state)->builder);
 }
 
 static const LookupOps lookup_ops = {

@@ -29,18 +29,19 @@ struct UniqueBuild
 	HashGroup group;
 };
 
-UniqueBuild *
-unique_build_begin(PoolIndex *target, Relation index, const IndexInfo *info)
+HashedLoad *
+hashed_load_begin(void *builder, PoolIndex *target, Relation index, const IndexInfo *info)
 {
-	UniqueBuild *build;
+	HashedLoad *load = palloc0(sizeof(HashedLoad));
 
+	load->builder = builder;
 	if (info == NULL || !info->ii_Unique)
-		return NULL;
-	build = palloc(sizeof(UniqueBuild));
-	*build = (UniqueBuild){.layout = target->shape, .index = index};
-	build->group.memory =
+		return load;
+	load->unique = palloc(sizeof(UniqueBuild));
+	*load->unique = (UniqueBuild){.layout = target->shape, .index = index};
+	load->unique->group.memory =
 		AllocSetContextCreate(CurrentMemoryContext, "hashed unique build", ALLOCSET_DEFAULT_SIZES);
-	return build;
+	return load;
 }
 
 /*

@@ -9,11 +9,25 @@
 
 typedef struct UniqueBuild UniqueBuild;
 
-/* The arguments are build_begin()'s.  Returns NULL if there is nothing to check. */
-extern UniqueBuild *unique_build_begin(PoolIndex *target, Relation index, const IndexInfo *info);
+/* The state of a method's build. */
+typedef struct HashedLoad
+{
+	void *builder;       /* the structure's */
+	UniqueBuild *unique; /* NULL if there is nothing to check */
+} HashedLoad;
 
-/* For a live row: raises an error if an earlier one has its key.  It may leave the epoch a while.
- */
+/* The later arguments are build_begin()'s. */
+extern HashedLoad *hashed_load_begin(void *builder, PoolIndex *target, Relation index,
+									 const IndexInfo *info);
+
 extern void unique_build_add(UniqueBuild *build, const IndexEntry *entry);
+
+/* Raises an error if this row and an earlier one are alive with one key.  May leave the epoch. */
+static inline void
+hashed_load_check(HashedLoad *load, const IndexEntry *entry, bool alive)
+{
+	if (load->unique != NULL && alive)
+		unique_build_add(load->unique, entry);
+}
 
 #endif

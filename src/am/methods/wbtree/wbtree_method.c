@@ -25,12 +25,6 @@
 
 PG_FUNCTION_INFO_V1(pmaccel_wbtree_handler);
 
-typedef struct Load
-{
-	WbBuilder *builder;
-	UniqueBuild *unique; /* or NULL */
-} Load;
-
 /* The batch's keys are wider than the tree's, so going backward overwrites none that is unread. */
 static void
 widen_keys(HashBatch *batch)
@@ -119,27 +113,20 @@ make_shape(Relation index)
 static void *
 load_begin(PoolIndex *target, Relation index, const IndexInfo *info, uint64 count)
 {
-	Load *load = palloc(sizeof(Load));
-
-	load->builder = wbtree_build_begin(target);
-	load->unique = unique_build_begin(target, index, info);
-	return load;
+	return hashed_load_begin(wbtree_build_begin(target), target, index, info);
 }
 
 static PoolStatus
 load_add(void *state, const IndexEntry *entry, bool alive)
 {
-	Load *load = state;
-
-	if (load->unique != NULL && alive)
-		unique_build_add(load->unique, entry);
-	return wbtree_build_add(load->builder, entry);
+	hashed_load_check(state, entry, alive);
+	return wbtree_build_add(((HashedLoad *) state)->builder, entry);
 }
 
 static PoolStatus
 load_finish(void *state)
 {
-	return wbtree_build_finish(((Load *) state)->builder);
+	return wbtree_build_finish(((HashedLoad *) state)->builder);
 }
 
 static const LookupOps lookup_ops = {
