@@ -200,7 +200,8 @@ def test_the_debian_package(origin, target, nvcc):
     assert {path.name for path in (source / "DEBIAN").iterdir()} == {"control", "md5sums"}
     run(["dpkg-deb", "--extract", package, target.root])
     shutil.rmtree(source)
-    assert (target.root / f"usr/share/doc/postgresql-{major}-pmaccel/copyright").exists()
+    manual = target.root / f"usr/share/doc/postgresql-{major}-pmaccel"
+    assert {"copyright", "README.md", "CHANGELOG.md", "docs"} <= set(os.listdir(manual))
     assert_works(target, nvcc)
 
 
