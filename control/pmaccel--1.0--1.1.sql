@@ -97,6 +97,10 @@ BEGIN
         (SELECT format('it belongs to %s', pg_describe_object(refclassid, refobjid, 0))
          FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid IN (index, heap.oid)
                           AND deptype IN ('e', 'x') LIMIT 1),
+        (SELECT 'it belongs to a live view'
+         FROM pg_rewrite r JOIN pg_depend ON (classid, objid) = (r.tableoid, r.oid)
+         JOIN pg_proc p ON (p.tableoid, p.oid) = (refclassid, refobjid)
+         WHERE ev_class = heap.oid AND proname = 'pmaccel_live_states' LIMIT 1),
         CASE
         WHEN NOT i.indisvalid THEN 'it is invalid, or is still being built'
         WHEN heap.relkind <> 'p' AND (SELECT amhandler FROM pg_am WHERE oid = heap.relam)

@@ -174,6 +174,7 @@ def test_the_reasons_to_stay(db, version):
         CREATE MATERIALIZED VIEW summary AS SELECT 1 AS id;
         CREATE UNIQUE INDEX refreshing ON summary (id);
         CREATE TEMPORARY TABLE scratch (id int UNIQUE);
+        SELECT pmaccel_create_live_view('live', 'SELECT b, count(*) FROM child GROUP BY b');
     """)
     expected = {
         "t_pkey": "primary key",
@@ -190,6 +191,7 @@ def test_the_reasons_to_stay(db, version):
         "above": "^partition public.keyed_part_id_idx: .* depends",
         "keyed_part_id_idx": "part of public.above",
         "abroad": "foreign partition",
+        "live_pmaccel_folded_hash_idx": "live view",
     }
     if version < 18:
         expected |= {"whole": "partitioned table", "part_id_idx": "whole", "refreshing": "REFRESH"}
