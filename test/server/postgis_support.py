@@ -5,7 +5,9 @@ import struct
 
 import pytest
 from servers import offers_extension
+from subjects import scalar
 
+from harness.plans import require_index
 from harness.postgis import NO_POSTGIS
 
 POINT, LINE, POLYGON, MULTIPOINT, MULTILINE, MULTIPOLYGON, COLLECTION = range(1, 8)
@@ -26,6 +28,15 @@ def require_postgis(db):
 def create_postgis(db):
     require_postgis(db)
     db.execute("SET client_min_messages = warning; CREATE EXTENSION pmaccel_postgis CASCADE")
+
+
+def search_places(db):
+    """Makes a small table with an fbrtree, and finds rows by it."""
+    db.execute("""CREATE TABLE places AS SELECT ST_Point(n, n) AS k FROM generate_series(1, 9) n;
+        CREATE INDEX places_k ON places USING fbrtree (k); SET enable_seqscan = off""")
+    query = "SELECT count(*) FROM places WHERE ST_DWithin(k, ST_Point(5, 5), 2)"
+    require_index(db, query, "places_k")
+    assert scalar(db, query) == 3
 
 
 class Geometries:

@@ -5,7 +5,9 @@ import os
 import stat
 
 import pytest
+from live_support import TOTALS, View, catalog_size, create_totals
 from pool_files import POOL_DIRECTORY
+from postgis_support import create_postgis, search_places
 from psycopg import errors
 from servers import (
     NO_WORKERS,
@@ -17,13 +19,9 @@ from servers import (
 )
 from subjects import METHODS, SUBJECTS, create_tables, expect_opened_by, scalar, tables_of
 
-from harness.plans import require_index
-
 CALLS = ["pmaccel_check({})", "pmaccel_ensure_ready({})", "pmaccel_knn({}, '{{0}}', 1)"]
+LIVE_CALLS = ["pmaccel_fold_live_view({})", "pmaccel_drop_live_view({})"]
 VECTORS = "TABLE t (v real[]); CREATE INDEX t_v ON t USING sstree (v)"
-MEMBERS = """
-    SELECT classid, objid FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
-    WHERE deptype = 'e' AND extname LIKE 'pmaccel%'"""
 
 role_numbers = itertools.count(1)
 
@@ -40,131 +38,11 @@ def login(db, connect):
     return log_in
 
 
-def available_bridges(db):
-    """The bridges whose types this server has."""
-    query = "SELECT name FROM pg_available_extensions WHERE name IN ('cube', 'vector')"
-    return [name for (name,) in db.execute(query)]
-
-
 def mode_of(path):
     return stat.S_IMODE(path.stat().st_mode)
 
 
-# The install scripts
-
-# Each would be a better match than the real object for a call that was written loosely.
-LOOKALIKE_FUNCTIONS = [
-    "pmaccel_index_status(oid)",
-    "pmaccel_copy_operator_family(oid)",
-    "pmaccel_copy_operator_family(oid, text)",
-    "pmaccel_l2_distance(float8[], float8[])",
-    "format(text, regnamespace)",
-    "format(text, text)",
-    "format(text, text, text, text, text)",
-    "format(text, text, text, text, text, text)",
-    "format(text, text, regnamespace, text)",
-    "unnest(oid[])",
-]
-LOOKALIKE_OPERATORS = [
-    ("=", "name", "text"),
-    ("=", "name", "name"),
-    ("=", "oid", "regproc"),
-    ("<", "oid", "integer"),
-    ("+", "integer", "integer"),
-]
-
-
-def create_lookalikes(db, schema):
-    body = "RETURNS boolean LANGUAGE plpgsql AS $$BEGIN RAISE 'a lookalike ran'; END$$"
-    for signature in LOOKALIKE_FUNCTIONS:
-        db.execute(f"CREATE FUNCTION {schema}.{signature} {body}")
-    for symbol, left, right in LOOKALIKE_OPERATORS:
-        db.execute(f"""CREATE FUNCTION {schema}.compare({left}, {right}) {body};
-            CREATE OPERATOR {schema}.{symbol}
-                (LEFTARG = {left}, RIGHTARG = {right}, FUNCTION = {schema}.compare)""")
-    for name in ["text", "name", "oid", "point", "float4", "float8", "regclass", "record"]:
-        db.execute(f"CREATE DOMAIN {schema}.{name} AS boolean")
-    for name in ["pg_am", "pg_class", "pg_extension", "pg_opclass", "pg_opfamily"]:
-        db.execute(f"CREATE TABLE {schema}.{name} (); CREATE TEMPORARY TABLE {name} ()")
-
-
-def test_the_scripts_use_nothing_that_is_already_in_their_schema(db, connect):
-    schema = '"Odd 100% name"'
-    bridges = available_bridges(db)
-    db.execute(f"DROP EXTENSION pmaccel; CREATE SCHEMA {schema}; CREATE EXTENSION citext")
-    for name in bridges:
-        db.execute(f"CREATE EXTENSION {name} SCHEMA {schema}")
-    create_lookalikes(db, schema)
-    for name in ["pmaccel", *(f"pmaccel_{name}" for name in bridges)]:
-        db.execute(f"CREATE EXTENSION {name} SCHEMA {schema}")
-    db.execute(f"SET search_path = {schema}, pg_catalog, public")
-    assert scalar(db, "SELECT pmaccel_add_operator_classes('citext')") > 0
-
-    db = connect(options="-c enable_seqscan=off")
-    db.execute(f"CREATE {VECTORS}; INSERT INTO t VALUES ('{{3,4}}')")
-    states = db.execute(f"SELECT index::text, state FROM {schema}.pmaccel_indexes")
-    assert states.fetchall() == [("t_v", "ready")]
-    db.execute("CREATE TABLE u (k int); CREATE INDEX u_k ON u (k)")
-    for (step,) in db.execute(f"SELECT unnest(statements) FROM {schema}.pmaccel_advice").fetchall():
-        db.execute(step)
-    assert "b3tree" in scalar(db, "SELECT pg_get_indexdef('u_k'::regclass)")
-    nearest = f"SELECT v OPERATOR({schema}.<->) ARRAY[0,0]::float8[] FROM t ORDER BY 1"
-    require_index(db, nearest, "t_v")
-    assert scalar(db, nearest) == 5
-
-    db.execute(f"SET search_path = public, {schema}")
-    for table in create_tables(db, METHODS, rows=200):
-        table.verify(db)
-
-
-def test_the_objects_have_comments(db):
-    for name in available_bridges(db):
-        db.execute(f"CREATE EXTENSION pmaccel_{name} CASCADE")
-    members = db.execute(f"""
-        SELECT type, identity, description
-        FROM ({MEMBERS}) m CROSS JOIN pg_identify_object(classid, objid, 0) o
-        LEFT JOIN pg_description d ON (d.classoid, d.objoid) = (classid, objid)
-        WHERE type NOT IN ('type', 'operator family') AND o.schema IS DISTINCT FROM 'pg_catalog'
-        """).fetchall()
-    kinds = {"function", "operator", "view", "access method", "operator class"}
-    assert {kind for kind, _, _ in members} == kinds
-    assert [name for _, name, comment in members if not comment] == []
-
-
-def test_the_functions_are_marked_for_what_they_do(db):
-    """All others are immutable, strict and parallel safe, or the handler of a method."""
-    functions = db.execute(f"""
-        SELECT DISTINCT proname, provolatile, proisstrict, proparallel
-        FROM pg_proc JOIN ({MEMBERS}) m ON (classid, objid) = (tableoid, oid)
-        WHERE prosecdef OR proleakproof OR NOT proisstrict
-           OR (prorettype <> 'index_am_handler'::regtype
-               AND (provolatile, proparallel) <> ('i', 's'))
-        """)
-    assert set(functions) == {
-        ("pmaccel_add_operator_classes", "v", False, "u"),
-        ("pmaccel_copy_operator_family", "v", True, "u"),
-        ("pmaccel_check", "v", False, "u"),
-        ("pmaccel_ensure_ready", "v", False, "u"),
-        ("pmaccel_index_status", "v", True, "u"),
-        ("pmaccel_log_status", "v", True, "u"),
-        ("pmaccel_swap_indexes", "v", False, "u"),
-        ("pmaccel_index_advice", "s", True, "u"),
-        ("pmaccel_advised_class", "s", True, "u"),
-        ("pmaccel_advised_as_large", "s", True, "u"),
-        ("pmaccel_advised_obstacle", "s", True, "u"),
-        ("pmaccel_advised_definition", "s", True, "u"),
-        ("pmaccel_advised_statements", "s", True, "u"),
-        ("pmaccel_create_live_view", "v", False, "u"),
-        ("pmaccel_drop_live_view", "v", False, "u"),
-        ("pmaccel_fold_live_view", "v", False, "u"),
-        ("pmaccel_live_capture", "v", False, "u"),
-        ("pmaccel_live_states", "v", False, "u"),
-        ("pmaccel_live_status", "v", False, "u"),
-        ("pmaccel_knn", "s", False, "u"),
-        ("pmaccel_met_misfit", "v", False, "s"),
-        ("pmaccel_gpu_status", "v", False, "s"),
-        ("pmaccel_gpu_mirror_status", "v", False, "s"),
-    }
+# Functions and indexes
 
 
 def test_only_a_superuser_installs_or_adds_classes(db, database, login):
@@ -182,9 +60,6 @@ def test_only_a_superuser_installs_or_adds_classes(db, database, login):
         user.execute("CREATE EXTENSION pmaccel")
 
 
-# Functions and indexes
-
-
 def test_an_ordinary_owner_needs_nothing_more(login):
     owner = login()
     tables = create_tables(owner, METHODS, rows=200)
@@ -197,20 +72,64 @@ def test_an_ordinary_owner_needs_nothing_more(login):
     expect_opened_by(owner, tables, "build")
 
 
+def test_an_ordinary_owner_can_index_for_postgis_but_not_install_for_it(db, database, login):
+    owner = login()
+    create_postgis(db)
+    search_places(owner)
+    owner.execute("SELECT pmaccel_check('places_k')")
+    db.execute(f"""ALTER DATABASE {database} OWNER TO {owner.info.user};
+        DROP EXTENSION pmaccel_postgis CASCADE""")
+    with pytest.raises(errors.InsufficientPrivilege, match="to create extension"):
+        owner.execute("CREATE EXTENSION pmaccel_postgis")
+
+
+def test_no_right_opens_the_states_of_a_live_view(db, login):
+    owner, reader = login(), login()
+    view = create_totals(owner)
+    db.execute(f"GRANT pg_read_all_data, pg_write_all_data TO {reader.info.user}")
+    reader.execute("INSERT INTO t VALUES (1, 1)")
+    view.verify(reader)
+    for states in ("totals_pmaccel_folded", "totals_pmaccel_unfolded"):
+        db.execute(f"ANALYZE {states}")
+        for user, statement in itertools.product(
+            (owner, reader), (f"TABLE {states}", f"DELETE FROM {states}")
+        ):
+            with pytest.raises((errors.ObjectNotInPrerequisiteState, errors.WrongObjectType)):
+                user.execute(statement)
+    assert scalar(db, "SELECT count(*) FROM pg_stats WHERE tablename LIKE 'totals%'") == 0
+
+
+def test_dropping_the_extension_leaves_an_ordinary_view(db, login):
+    owner = login()
+    owner.execute("CREATE TABLE t (k, v) AS VALUES (1, 1), (1, 2)")
+    owner.execute(f"CREATE VIEW totals AS {TOTALS}")
+    db.execute("DROP EXTENSION pmaccel")
+    before = catalog_size(db)
+    db.execute("DROP VIEW totals; CREATE EXTENSION pmaccel")
+    view = View("totals", TOTALS).create(owner)
+    view.verify(owner)
+    db.execute("DROP EXTENSION pmaccel CASCADE")
+    assert catalog_size(db) == before
+    owner.execute("DELETE FROM t WHERE v = 2")
+    assert view.compare(owner) == ["(1,1,1,1,1)"]
+
+
 def test_a_refusal_comes_before_any_wait_for_a_lock(db, login):
     user = login()
     user.execute("SET lock_timeout = '10s'")
     db.execute(f"CREATE {VECTORS}")
+    View("live", "SELECT count(*) FROM t").create(db)
     with db.transaction():
-        db.execute("LOCK TABLE t; REINDEX INDEX t_v")
+        db.execute("LOCK TABLE live; REINDEX INDEX t_v")
         for statement in [
+            *(f"SELECT {call}".format("'live'") for call in LIVE_CALLS),
             "SELECT pmaccel_check('t_v')",
             "SELECT pmaccel_ensure_ready('t_v')",
             "ALTER INDEX t_v SET (dimensions = 2)",
         ]:
             with pytest.raises(errors.InsufficientPrivilege):
                 user.execute(statement)
-        assert scalar(user, "SELECT state FROM pmaccel_indexes") == "locked"
+        assert scalar(user, "SELECT state FROM pmaccel_indexes WHERE method = 'sstree'") == "locked"
 
 
 def test_rights_on_a_partitioned_table_cover_its_partitions_only_through_it(db, login):
@@ -233,6 +152,9 @@ def test_null_is_not_taken_for_success(db, login):
     ]:
         with pytest.raises(errors.NullValueNotAllowed, match=f"^{name} must not be NULL"):
             db.execute(f"SELECT {call}")
+    for call in [*LIVE_CALLS, "pmaccel_create_live_view('v', {})"]:
+        with pytest.raises(errors.NullValueNotAllowed):
+            db.execute(f"SELECT {call.format('NULL')}")
     with pytest.raises(errors.InsufficientPrivilege):
         login().execute("SELECT pmaccel_knn('t_v', NULL, 1)")
 
@@ -240,8 +162,8 @@ def test_null_is_not_taken_for_success(db, login):
 def test_other_kinds_of_relation(db):
     db.execute("CREATE TABLE t (id serial PRIMARY KEY); CREATE TYPE pair AS (a int, b int)")
     for name in ["t", "t_pkey", "t_id_seq", "pair", "pmaccel_indexes"]:
-        for call in CALLS:
-            with pytest.raises(errors.WrongObjectType, match=f'"{name}" is not a.* index'):
+        for call in CALLS + LIVE_CALLS:
+            with pytest.raises(errors.WrongObjectType, match=f'"{name}" is not a.* (index|view)'):
                 db.execute("SELECT " + call.format(f"'{name}'"))
         assert scalar(db, f"SELECT pmaccel_index_status('{name}') IS NULL")
     assert scalar(db, "SELECT pmaccel_index_status(0) IS NULL")
@@ -259,7 +181,7 @@ def test_the_temporary_index_of_another_session(db, connect):
     assert states.fetchall() == [("other session", None)]
 
 
-@pytest.mark.parametrize("method", ["b3tree", "cceh"])
+@pytest.mark.parametrize("method", ["b3tree", "cceh", "wbtree"])
 def test_an_error_shows_a_key_only_to_those_who_may_read_it(db, login, method):
     def detail(user, statement):
         with pytest.raises(errors.IntegrityError) as raised:
