@@ -1,4 +1,4 @@
-"""SQLsmith's random statements, on tables with every kind of index and with CBT Aggregate forced.
+"""SQLsmith's random statements, on every kind of index and on live views, with our nodes forced.
 
 SQLsmith only writes the statements. The test runs them itself, so that it can vary the planner's
 settings, count the nodes that ran, and try a statement again without pmaccel's plans.
@@ -14,6 +14,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from seeds import seeded_random
+from servers import offers_extension
 
 from harness.build import REPOSITORY
 from harness.process import run
@@ -23,13 +24,14 @@ pytestmark = pytest.mark.skipif(not shutil.which("sqlsmith"), reason="needs sqls
 SCHEMA = Path(__file__).with_name("sqlsmith")
 STATEMENTS_IN_A_ROUND = 1000
 SOAK_SECONDS = 3600
-NODE = "CBT Aggregate"
+NODES = {"CBT Aggregate", "Batched Index Join", "Nearest Search", "Live View"}
 METHODS = {"b3tree", "cceh", "buckethash", "fbrtree", "sstree", "wbtree"}
 # A scan that ran, with a condition or an ordering. The plans are read as text, because PostgreSQL
 # writes invalid JSON for a MERGE into a partitioned table.
 INDEX_SEARCH = re.compile(
     r"Index.* (?:using|on) (\w+_idx\d*) .*\(actual.*\n(?: +Output: .*\n)? +(?:Index Cond|Order By):"
 )
+WRITE = re.compile(r"\b(Insert|Update|Delete|Merge) on ")
 # SQLsmith calls any function. As a superuser it would write files and signal other processes.
 ROLE = "smith"
 ROLE_SETUP = f"""
@@ -56,6 +58,8 @@ VARIED_SETTINGS = {
     "enable_partitionwise_aggregate": ["off", "on"],
     "parallel_setup_cost": [*["1e12"] * 19, "0"],
     "work_mem": ["64kB", "4MB"],
+    "pmaccel.batch_join": ["force", "auto"],
+    "pmaccel.knn_recall": ["1", "0.9"],
     "pmaccel.knn_traversal": ["nearest_first", "psb"],
     # Ends the joins without a condition, and tries a cancel at whatever point they have reached.
     "statement_timeout": ["300ms"],
@@ -65,19 +69,38 @@ WITHOUT_OUR_PLANS = {
     "enable_indexscan": "off",
     "enable_bitmapscan": "off",
     "pmaccel.cbt": "off",
+    "pmaccel.batch_join": "off",
 }
 
 
+def refill(db, step, remainder):
+    for (name,) in db.execute("SELECT proname FROM pg_proc WHERE proname ~ '^refill'").fetchall():
+        db.execute(f"CALL {name}({step}, {remainder})")
+
+
+def create_template(cluster):
+    """With half of the rows. It has PostGIS's types if the server does."""
+    scripts = ["tables.sql"]
+    cluster.create_database("tables")
+    with cluster.connect("tables") as db:
+        db.execute(f"CREATE ROLE {ROLE} LOGIN; CREATE EXTENSION pmaccel_cube CASCADE; {ROLE_SETUP}")
+        if offers_extension(db, "postgis"):
+            db.execute("CREATE EXTENSION pmaccel_postgis CASCADE")
+            scripts.append("postgis.sql")
+    with cluster.connect("tables", user=ROLE) as db:
+        for script in scripts:
+            db.execute((SCHEMA / script).read_text())
+        refill(db, 2, 0)
+
+
 def create_database(cluster, name, *scripts):
-    cluster.create_database(name)
-    with cluster.connect(name) as db:
-        db.execute(f"CREATE EXTENSION pmaccel_cube CASCADE; {ROLE_SETUP}")
+    with cluster.connect() as db:
+        db.execute(f"CREATE DATABASE {name} TEMPLATE tables STRATEGY file_copy")
     db = cluster.connect(name, user=ROLE)
-    db.execute((SCHEMA / "tables.sql").read_text())
-    db.execute("CALL refill(2, 0)")
     for script in scripts:
         db.execute((SCHEMA / script).read_text())
-    db.execute("CALL refill(2, 1); ANALYZE")
+    refill(db, 2, 1)
+    db.execute("ANALYZE")
     return db
 
 
@@ -95,6 +118,8 @@ def execute(db, statement, settings):
     try:
         db.execute(f"BEGIN; {setting}")
         plan = "\n".join(line for (line,) in db.execute(f"{explain} {statement}"))
+        if WRITE.search(plan):
+            db.execute("CALL check_live_views()")
         # The timeout applies to this too.
         db.execute("ROLLBACK")
         return plan
@@ -117,18 +142,19 @@ def is_raised_by_us(error):
 
 
 class Trial:
-    """Two databases with the same rows. In "stock" there is neither an index nor our node."""
+    """Two databases with the same rows. In "stock" there is no index, live view or node of ours."""
 
     def __init__(self, cluster):
-        with cluster.connect() as db:
-            db.execute(f"CREATE ROLE {ROLE} LOGIN")
+        create_template(cluster)
         self.db = create_database(cluster, "ours", "indexes.sql")
         self.stock = create_database(cluster, "stock")
         self.stock.execute("SET pmaccel.cbt = off; SET enable_seqscan = on")
         create_database(cluster, "vocabulary").close()
         with cluster.connect("vocabulary") as db:
             db.execute((SCHEMA / "vocabulary.sql").read_text())
-        self.methods = dict(self.db.execute("SELECT index::text, method FROM pmaccel_indexes"))
+        # No plan shows the indexes of live views.
+        indexes = "SELECT index::text, method FROM pmaccel_indexes WHERE index::text !~ '^live'"
+        self.methods = dict(self.db.execute(indexes))
         self.outcomes = Counter()
         self.uses = Counter()
         self.faults = []
@@ -148,13 +174,15 @@ class Trial:
     def _parts_used(self, plan):
         indexes = set(INDEX_SEARCH.findall(plan)) & set(self.methods)
         methods = {self.methods[index] for index in indexes}
-        return indexes | methods | ({NODE} if f"({NODE}) (actual" in plan else set())
+        return indexes | methods | {node for node in NODES if f"({node}) (actual" in plan}
 
     def _is_our_fault(self, error, statement, settings):
         """PostgreSQL raises internal errors too: of its own accord, or over a bad plan of ours."""
         if is_raised_by_us(error):
             return True
         db, settings = self.stock, settings | {"statement_timeout": "10s"}
+        if error.diag.source_file == "lwgeom_pg.c":
+            return False  # PostGIS reports even a bad argument as an internal error
         if f"pg_catalog.{error.diag.source_function}(" in statement:
             # The stock database has other rows, and so may never reach this call.
             db, settings = self.db, settings | WITHOUT_OUR_PLANS
@@ -163,8 +191,9 @@ class Trial:
     def verify_and_change(self, remainder):
         self.db.execute("SELECT pmaccel_check(index) FROM pmaccel_indexes")
         for db in (self.db, self.stock):
-            db.execute(f"CALL refill(5, {remainder})")
+            refill(db, 5, remainder)
             db.execute("VACUUM")
+        self.db.execute("CALL check_live_views()")
 
 
 def test_random_statements_neither_crash_nor_meet_an_internal_error(make_cluster, soak):
@@ -183,4 +212,5 @@ def test_random_statements_neither_crash_nor_meet_an_internal_error(make_cluster
     print(f"statements that used each part: {dict(trial.uses.most_common())}")
     assert trial.faults == []
     assert "is damaged" not in cluster.log()
-    assert {NODE, *METHODS, *(trial.methods if soak else [])} <= set(trial.uses)
+    places = {index for index in trial.methods if index.startswith("places")}
+    assert {*NODES, *METHODS, *(trial.methods if soak else places)} <= set(trial.uses)

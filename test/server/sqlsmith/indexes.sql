@@ -1,4 +1,4 @@
--- Every method, in each form that it has, on the tables of tables.sql.
+-- Every method, in each form that it has, on the tables of tables.sql and postgis.sql; and live views.
 CREATE UNIQUE INDEX ON ordered USING b3tree (id);
 CREATE INDEX ON ordered USING b3tree (k) WITH (fillfactor = 10);
 CREATE INDEX ON ordered USING b3tree (label DESC, k) INCLUDE (amount);
@@ -35,5 +35,18 @@ CREATE INDEX ON parted USING buckethash (big);
 CREATE INDEX ON parted USING fbrtree (place);
 CREATE INDEX ON parted USING sstree (v);
 
-INSERT INTO index_names SELECT indexrelid FROM pg_index JOIN pg_class ON oid = indexrelid
-    WHERE relnamespace = 'public'::regnamespace;
+DO $$
+DECLARE
+    plain record;
+BEGIN
+    IF to_regclass('places') IS NOT NULL THEN
+        CREATE INDEX ON places USING fbrtree (geom);
+        CREATE INDEX ON places USING fbrtree (site) WITH (futures = on);
+    END IF;
+    FOR plain IN SELECT viewname, definition FROM pg_views WHERE viewname LIKE 'live%' LOOP
+        EXECUTE format('DROP VIEW %I', plain.viewname);
+        PERFORM pmaccel_create_live_view(plain.viewname, plain.definition);
+    END LOOP;
+END $$;
+
+INSERT INTO relation_names SELECT index FROM pmaccel_indexes UNION ALL SELECT view FROM pmaccel_live_views;

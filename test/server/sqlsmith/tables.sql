@@ -11,8 +11,8 @@ CREATE TABLE vectors (k int, v real[], place point);
 CREATE TABLE parted (id int, k int, big bigint, label text, place point, v real[]) PARTITION BY HASH (id);
 CREATE TABLE parted_0 PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 0);
 CREATE TABLE parted_1 PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 1);
--- Gives SQLsmith arguments for pmaccel_check() and its like.
-CREATE TABLE index_names (index regclass);
+-- Gives SQLsmith arguments for pmaccel_check(), pmaccel_fold_live_view() and their like.
+CREATE TABLE relation_names (relation regclass);
 
 -- Replaces the rows whose numbers leave this remainder, and adds those that are missing.
 CREATE PROCEDURE refill(step int, remainder int) LANGUAGE sql AS $$
@@ -59,6 +59,8 @@ CREATE VIEW parted_sums AS
     SELECT id, min(label) AS label, sum(k) AS big FROM parted WHERE big BETWEEN 10 AND 60 GROUP BY id;
 CREATE VIEW distinct_pairs AS
     SELECT DISTINCT o.amount, h.k FROM ordered o JOIN hashed h USING (k) WHERE o.k > 80;
+CREATE VIEW joined_rows AS
+    SELECT b.day, h.id, h.label FROM bucketed b LEFT JOIN hashed h ON h.id = b.small WHERE b.k < 60;
 CREATE VIEW last_labels AS
     SELECT label, k FROM ordered WHERE label < 'p/p/p/5' ORDER BY label DESC, k LIMIT 40;
 CREATE VIEW chosen_rows AS
@@ -81,3 +83,27 @@ CREATE VIEW nearest_parted AS
     (SELECT * FROM parted ORDER BY v <#> '{1,2,3}' LIMIT 15)
     UNION ALL (SELECT * FROM parted ORDER BY place <-> point '(1,30)' LIMIT 15)
     UNION ALL SELECT * FROM parted WHERE v <-> '{50,20,0}' < 15;
+CREATE VIEW filtered_vectors AS SELECT * FROM vectors WHERE k % 7 = 3 ORDER BY v <-> '{9,9,0}' LIMIT 9;
+
+-- indexes.sql makes live views of these.
+CREATE VIEW live_sums AS
+    SELECT k, count(*) AS members, sum(amount) AS amount, max(id) AS id, min(label) AS label
+    FROM ordered WHERE big < 80 GROUP BY k;
+CREATE VIEW live_parted AS
+    SELECT label, id % 3 AS id, avg(big) FILTER (WHERE k > 9) AS amount, min(k) AS k
+    FROM parted GROUP BY 1, 2 HAVING count(*) > 0;
+CREATE VIEW live_total AS SELECT count(*) AS big, max(day) AS day, sum(small)::int AS k FROM bucketed;
+
+CREATE PROCEDURE check_live_views() LANGUAGE plpgsql AS $$
+DECLARE
+    live record;
+    differs boolean;
+BEGIN
+    FOR live IN SELECT view, rtrim(query, ';') AS query FROM pmaccel_live_views LOOP
+        EXECUTE format('SELECT EXISTS ((TABLE %1$s EXCEPT ALL (%2$s))
+            UNION ALL ((%2$s) EXCEPT ALL TABLE %1$s))', live.view, live.query) INTO differs;
+        IF differs THEN
+            RAISE data_corrupted USING MESSAGE = format('%s differs from its query', live.view);
+        END IF;
+    END LOOP;
+END $$;

@@ -6,6 +6,11 @@ WHERE NOT has_function_privilege('smith', oid, 'EXECUTE')
     OR proargtypes::oid[] || prorettype
         && ARRAY(SELECT oid FROM pg_type WHERE typname LIKE '%range' OR typname = 'anyenum');
 
+-- Of PostGIS it gets only the operators, and the functions that an index can serve.
+DELETE FROM pg_proc p USING pg_depend d JOIN pg_extension e ON e.oid = refobjid AND extname = 'postgis'
+WHERE (classid, objid) = (p.tableoid, p.oid) AND prosupport = 0;
+UPDATE pg_class SET relacl = NULL WHERE relname IN ('spatial_ref_sys', 'geometry_columns', 'geography_columns');
+
 -- This comes last, as it removes operators that the statement above uses.
 DELETE FROM pg_operator WHERE NOT ARRAY[oprleft, oprright] <@ ARRAY(
     SELECT atttypid FROM pg_attribute JOIN pg_class ON oid = attrelid
