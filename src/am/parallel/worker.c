@@ -7,6 +7,7 @@
 #include "access/genam.h"
 #include "access/parallel.h"
 #include "access/table.h"
+#include "access/xlog.h"
 #include "catalog/index.h"
 #include "pgstat.h"
 #include "tcop/tcopprot.h"
@@ -18,6 +19,9 @@
 #include "common/settings.h"
 #include "index/build_crew.h"
 
+/* An eighth of the largest default for wal_buffers. */
+#define WAL_BETWEEN_CALLS (2U << 20)
+
 typedef struct Worker
 {
 	const BuildPlan *plan;
@@ -26,6 +30,7 @@ typedef struct Worker
 	shm_mq_handle *from_leader;
 	shm_mq_handle *to_leader;
 	bool has_ended;
+	XLogRecPtr called_at; /* where our WAL ended when we last called the WAL writer */
 
 	/* Kept from job to job, since the leader would wait for the page faults of a new one. */
 	char *job;
@@ -51,14 +56,24 @@ raise_unless_ok(const Worker *worker, PoolStatus status)
 		handle_raise(worker->handle, worker->index, status);
 }
 
+/*
+ * Logging long keys takes longer than reading them, so the leader waits for us with a core idle.
+ * The WAL writer can use that to write our WAL, but unasked it wakes too seldom.
+ */
 static void
-log_chunk(const Worker *worker, char *message, uint32 live_body_size)
+log_chunk(Worker *worker, char *message, uint32 live_body_size)
 {
 	Chunk chunk = chunk_open(message);
+	XLogRecPtr end;
 
 	chunk.size = chunk.capacity;
 	chunk.live_body_size = live_body_size;
-	log_append(worker->index, LOG_DRAFT, &chunk);
+	end = log_append(worker->index, LOG_DRAFT, &chunk);
+	if (end >= worker->called_at + WAL_BETWEEN_CALLS)
+	{
+		worker->called_at = end;
+		XLogSetAsyncXactLSN(end);
+	}
 }
 
 static void
