@@ -91,6 +91,15 @@ record_write(StoredRecord *stored, const IndexEntry *entry)
 		memcpy(stored->body, entry->body, entry->size);
 }
 
+/* The caller must then count the removal in the first page of the record's chain. */
+static inline void
+record_remove(Pool *pool, StoredRecord *stored)
+{
+	/* A crash before this store leaves the entry in, and one after it leaves it out. */
+	atomic_fetch_or(&stored->word, RECORD_REMOVED);
+	pool_persist(pool, &stored->word, sizeof(uint64_t));
+}
+
 /* As ss_chain_next_page(). */
 static inline bool
 chain_next_record(ChainCursor *cursor, Record *record)

@@ -47,10 +47,7 @@ mark_if_dead(void *context, const IndexEntry *entry)
 
 	if (dropper->status != POOL_OK || !drop_set_has(&dropper->set.sweep, entry->row))
 		return;
-
-	/* A crash before this store leaves the entry in, and one after it leaves it out. */
-	atomic_fetch_or(&stored->word, RECORD_REMOVED);
-	pool_persist(dropper->pool, &stored->word, sizeof(uint64_t));
+	record_remove(dropper->pool, stored);
 	dropper->status = count_removal(dropper->pool, entry->row);
 }
 

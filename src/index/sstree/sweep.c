@@ -36,9 +36,7 @@ sweep_chain(ChainCursor cursor, IndexSweep *sweep, uint64_t *removed)
 	{
 		if (!record.removed && sweep->is_doomed(sweep, record.entry.row))
 		{
-			/* A crash before this store leaves the entry in, and one after it leaves it out. */
-			atomic_fetch_or(&record.stored->word, RECORD_REMOVED);
-			pool_persist(cursor.pool, &record.stored->word, sizeof(uint64_t));
+			record_remove(cursor.pool, record.stored);
 			((ChainPage *) (cursor.pool->base + first))->removals++;
 			record.removed = true;
 			sweep->removed++;
