@@ -371,9 +371,8 @@ static const CustomExecMethods executor_methods = {
 static Node *
 create_node(CustomScan *plan)
 {
-	NodeState *node = palloc0(sizeof(NodeState));
+	NodeState *node = (NodeState *) newNode(sizeof(NodeState), T_CustomScanState);
 
-	NodeSetTag(node, T_CustomScanState);
 	node->base.methods = &executor_methods;
 	return (Node *) node;
 }
