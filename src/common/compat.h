@@ -124,10 +124,12 @@ typedef RelFileNode RelFileLocator;
 #include "commands/explain_state.h"
 #define explain_table_count(explain) ((explain)->rtable_size)
 #define inherit_disabled_nodes(path, input) ((path)->disabled_nodes = (input)->disabled_nodes)
+#define path_is_disabled(path) ((path)->disabled_nodes > 0)
 #define gathered_rows(path) compute_gather_rows(path)
 #else
 #define explain_table_count(explain) list_length((explain)->rtable)
 #define inherit_disabled_nodes(path, input) ((void) 0)
+#define path_is_disabled(path) ((path)->total_cost >= disable_cost)
 #define gathered_rows(path) ((path)->rows * (path)->parallel_workers)
 #endif
 

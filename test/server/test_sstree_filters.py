@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sstree_support import analyze, rows_read
 
-from harness.plans import plan_text, require_index
+from harness.plans import plan_text, require_index, walk
 from harness.process import wait_until
 
 ROWS = 20_000
@@ -35,7 +35,7 @@ def race(db, query):
     nodes = analyze(db, query)
     found = db.execute(query).fetchall()
     with db.transaction(force_rollback=True):
-        db.execute("SET LOCAL enable_indexscan = off")
+        db.execute("SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off")
         assert "t_v" not in plan_text(db, query)
         assert found == db.execute(query).fetchall()
     return nodes["Nearest Search"]["Switches to Sort"], nodes
@@ -146,24 +146,83 @@ def test_both_children_hash_a_subquery_again_for_each_outer_row(db):
     assert race(db, query.replace("id % 4", f"{RARE} AND id / 5000"))[0] == 4
 
 
+# Each makes t of the tables a and b, of which the second has a tenth of the rows.
+SPLITS = {
+    "partitions": """
+        CREATE TABLE t (LIKE whole) PARTITION BY RANGE (id);
+        ALTER TABLE t ATTACH PARTITION a FOR VALUES FROM (2001) TO (MAXVALUE);
+        ALTER TABLE t ATTACH PARTITION b DEFAULT""",
+    "children": "CREATE TABLE t (LIKE whole); ALTER TABLE a INHERIT t; ALTER TABLE b INHERIT t",
+    "union": "CREATE VIEW t AS TABLE a UNION ALL TABLE b",
+}
+
+
+def split(db, kind):
+    db.execute(f"""
+        ALTER TABLE t RENAME TO whole; DROP INDEX t_v;
+        CREATE TABLE a AS SELECT * FROM whole WHERE id > 2000;
+        CREATE TABLE b AS SELECT * FROM whole WHERE id <= 2000;
+        CREATE INDEX t_v ON a USING sstree (v); CREATE INDEX b_v ON b USING sstree (v);
+        {SPLITS[kind]}; ANALYZE a, b""")
+
+
+@pytest.mark.usefixtures("items")
+@pytest.mark.parametrize("kind", [None, *SPLITS])
+def test_the_sort_does_not_trust_a_guessed_radius(db, kind):
+    """The planner takes a thousandth of the rows to be within it, and all are."""
+    if kind is not None:
+        split(db, kind)
+    query = f"SELECT id FROM t WHERE v <-> '{{0.1,0.7,0.2}}' < (SELECT 9) AND {{}} {ORDER} LIMIT 3"
+    for condition, expected in ((COMMON, 0), (RARE, 1)):
+        switches, nodes = race(db, query.replace("{}", condition))
+        _, rival = nodes["Nearest Search"]["Plans"]
+        assert not any("Index Name" in node for node in walk(rival))
+        assert switches == rival["Actual Loops"] == expected
+        assert rows_read(nodes["Index Scan"]) < ROWS / 20
+
+
+@pytest.mark.usefixtures("items")
+def test_a_join_is_raced_though_the_planner_keeps_no_sort(db):
+    """Without a bitmap scan, the ordered scan of a guessed radius is the cheapest in every way."""
+    db.execute("CREATE TABLE permits AS SELECT id FROM t; CREATE INDEX ON permits (id)")
+    db.execute("ANALYZE permits; SET enable_bitmapscan = off")
+    query = f"""
+        SELECT id FROM t JOIN permits USING (id)
+        WHERE v <-> '{{0.1,0.7,0.2}}' < (SELECT 9) AND {RARE} {ORDER} LIMIT 3"""
+    db.execute("SET enable_hashjoin = off; SET enable_mergejoin = off")
+    assert race(db, query)[0] == 1
+
+
+@pytest.mark.usefixtures("items")
+def test_a_sort_below_the_node_knows_the_limit(db):
+    split(db, "partitions")
+    db.execute("DROP INDEX b_v")
+    _, nodes = race(db, f"SELECT id FROM t WHERE {COMMON} {ORDER} LIMIT 10")
+    assert nodes["Sort"]["Sort Method"] == "top-N heapsort"
+    db.execute("CREATE INDEX ON b USING sstree (v)")
+    _, nodes = race(db, f"SELECT id FROM t WHERE {COMMON} {ORDER}, id LIMIT 3")
+    assert nodes["Merge Append"]["Actual Rows"] == 4
+
+
 @pytest.mark.usefixtures("items")
 def test_partitions_share_one_race(db):
-    db.execute("""
-        ALTER TABLE t RENAME TO whole; DROP INDEX t_v;
-        CREATE TABLE t (LIKE whole) PARTITION BY HASH (id);
-        CREATE TABLE a PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0);
-        CREATE TABLE b PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1);
-        INSERT INTO t TABLE whole;
-        CREATE INDEX t_v ON a USING sstree (v); CREATE INDEX ON t USING sstree (v); ANALYZE t""")
+    split(db, "partitions")
     assert race(db, f"SELECT id FROM t WHERE {COMMON} {ORDER} LIMIT 10")[0] == 0
     assert race(db, f"SELECT id FROM t WHERE {RARE} {ORDER} LIMIT 10")[0] == 1
 
 
 @pytest.mark.usefixtures("items")
 def test_a_volatile_filter_is_evaluated_once_for_a_row(db):
-    query = f"SELECT id FROM t WHERE {RARE} OR random() < 0 {ORDER} LIMIT 10"
-    require_index(db, query, "t_v")
-    assert "Nearest Search" not in plan_text(db, query)
+    for condition in (
+        "random() < 0",
+        "(SELECT random() < -id)",
+        "(SELECT (SELECT random() < -id))",
+        "EXISTS (SELECT FROM t u WHERE u.tenant = t.id AND (SELECT random() < -u.id))",
+    ):
+        query = f"SELECT id FROM t WHERE {RARE} OR {condition} {ORDER} LIMIT 10"
+        require_index(db, query, "t_v")
+        assert "Nearest Search" not in plan_text(db, query)
+    assert race(db, f"SELECT id FROM t WHERE {RARE} OR (SELECT random() < 0) {ORDER} LIMIT 10")[0]
 
 
 @pytest.mark.usefixtures("items")

@@ -6,6 +6,7 @@
  * children that give the same rows.  The outer one takes them from the index, in order.  The inner
  * one, the rival, is the cheapest plan without that order, and its rows would need a sort.  The two
  * race, and rival.c sees to it that the index never takes more than a share of the rival's time.
+ * rival_path.c finds the rival's path.
  */
 #ifndef PMACCEL_NEAREST_H
 #define PMACCEL_NEAREST_H

@@ -95,8 +95,7 @@ may_spend(Pacer *pacer, double work)
 	return state->phase == PHASE_GATHERING;
 }
 
-/* Follows the nodes that add_ordered_scans() in path.c does.  A plain EXPLAIN makes no scan keys.
- */
+/* Follows the nodes that add_ordered_scans() does.  A plain EXPLAIN makes no scan keys. */
 static void
 attach_pacer(Pacer *pacer, PlanState *node)
 {
@@ -196,6 +195,8 @@ start(NearestState *state)
 {
 	int64 bound = evaluate_limit(state);
 
+	/* The Limit's own call stops at a CustomScan, and a sort below us would keep every row. */
+	ExecSetTupleBound(bound > 0 ? bound : -1, outerPlanState(state));
 	state->rival.bound = bound;
 	state->pacer.miss_rate =
 		bound > 0 && (double) bound <= state->early_limit ? 1 - sstree_recall : 0;
@@ -353,9 +354,8 @@ static const CustomExecMethods exec_methods = {.CustomName = NEAREST_NODE_NAME,
 static Node *
 create_state(CustomScan *plan)
 {
-	NearestState *state = palloc0(sizeof(NearestState));
+	NearestState *state = (NearestState *) newNode(sizeof(NearestState), T_CustomScanState);
 
-	NodeSetTag(state, T_CustomScanState);
 	state->scan.methods = &exec_methods;
 	return (Node *) state;
 }

@@ -7,17 +7,16 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
-#include "optimizer/paths.h"
 #include "optimizer/planner.h"
 #include "optimizer/tlist.h"
 #include "utils/plancache.h"
 
 #include "am/methods/nearest/nearest.h"
+#include "am/methods/nearest/rival_path.h"
 #include "am/methods/sstree/paths.h"
 #include "am/methods/sstree/round.h"
 #include "am/methods/sstree/sort_key.h"
@@ -38,34 +37,6 @@ static create_upper_paths_hook_type next_hook;
 
 /* Has this backend planned a search that would have had the node at a lower pmaccel.knn_recall? */
 static bool has_exact_plans;
-
-/* Adds the index scans, of any method, from which a path takes an order by distance. */
-static List *
-add_ordered_scans(List *scans, Path *path)
-{
-	List *children = NIL;
-	ListCell *cell;
-
-	if (IsA(path, IndexPath))
-		return ((IndexPath *) path)->indexorderbys != NIL ? lappend(scans, path) : scans;
-	if (IsA(path, ProjectionPath))
-		children = list_make1(((ProjectionPath *) path)->subpath);
-	else if (IsA(path, IncrementalSortPath))
-		children = list_make1(((SortPath *) path)->subpath);
-	else if (IsA(path, WindowAggPath))
-		children = list_make1(((WindowAggPath *) path)->subpath);
-	else if (IsA(path, UpperUniquePath))
-		children = list_make1(((UpperUniquePath *) path)->subpath);
-	else if (IsA(path, NestPath))
-		children = list_make1(((JoinPath *) path)->outerjoinpath);
-	else if (IsA(path, MergeAppendPath))
-		children = ((MergeAppendPath *) path)->subpaths;
-	else if (IsA(path, AppendPath))
-		children = ((AppendPath *) path)->subpaths;
-	foreach(cell, children)
-		scans = add_ordered_scans(scans, lfirst(cell));
-	return scans;
-}
 
 /* What the ordered sstree scans below a path have in common. */
 typedef struct Scans
@@ -134,90 +105,6 @@ find_limit(const Query *query)
 		contain_volatile_functions((Node *) limit))
 		return NIL;
 	return limit;
-}
-
-/* A subquery's plan can be made only once, and other kinds of scan may not repeat their rows. */
-static bool
-can_scan_twice(const RangeTblEntry *entry)
-{
-	if (entry->rtekind == RTE_RELATION)
-		return entry->relkind != RELKIND_FOREIGN_TABLE && entry->tablesample == NULL;
-	if (entry->rtekind == RTE_SUBQUERY)
-		return entry->inh;
-	return entry->rtekind != RTE_CTE || !entry->self_reference;
-}
-
-/*
- * Can the query's rows be computed by two plans, and either's be used?  Without a limit we may
- * return some rows of each, which a window function would number in two ways.
- */
-static bool
-can_race(PlannerInfo *root, const Path *rival, bool has_limit)
-{
-	Query conditions = *root->parse;
-
-	conditions.targetList = NIL;
-	if (!enable_sort || (conditions.hasWindowFuncs && !has_limit) ||
-		contain_volatile_functions((Node *) &conditions) ||
-		contain_volatile_functions((Node *) rival->pathtarget->exprs))
-		return false;
-	for (int i = 1; i < root->simple_rel_array_size; i++)
-		if (root->simple_rel_array[i] != NULL && !can_scan_twice(root->simple_rte_array[i]))
-			return false;
-	return true;
-}
-
-/*
- * The stock plan would sort in its parallel workers, and so send the leader few rows.  Our rival
- * sends all that pass the filter, but those are few too whenever it wins.
- */
-static Path *
-gather_if_cheaper(PlannerInfo *root, RelOptInfo *input, Path *serial)
-{
-	Path *partial = input->partial_pathlist != NIL ? linitial(input->partial_pathlist) : NULL;
-	double rows = serial->rows;
-
-	if (partial == NULL || !input->consider_parallel ||
-		partial->total_cost + parallel_setup_cost >= serial->total_cost ||
-		compare_path_costs(partial, serial, TOTAL_COST) > 0 ||
-		!equal(partial->pathtarget->exprs, serial->pathtarget->exprs) ||
-		add_ordered_scans(NIL, partial) != NIL)
-		return serial;
-	return &create_gather_path(root, input, partial, partial->pathtarget, NULL, &rows)->path;
-}
-
-/*
- * create_ordered_paths() gives an input path that needs no sort to add_path(), which frees it if it
- * loses there.  It stays in the input's list, and may be its cheapest.  Its memory may since have
- * been wiped, or been used for a path of the output.
- */
-static bool
-is_still_a_path(PlannerInfo *root, const RelOptInfo *input, const RelOptInfo *output, Path *path)
-{
-	return path->parent == input && (list_member_ptr(output->pathlist, path) ||
-									 !pathkeys_contained_in(root->sort_pathkeys, path->pathkeys));
-}
-
-/*
- * NULL if settings such as enable_seqscan have left no plan but those with an order.  Call it
- * before any path is made, which could take the place of a freed one.
- */
-static Path *
-find_rival(PlannerInfo *root, RelOptInfo *input, const RelOptInfo *output)
-{
-	Path *best = NULL;
-	ListCell *cell;
-
-	foreach(cell, input->pathlist)
-	{
-		Path *path = lfirst(cell);
-
-		if (is_still_a_path(root, input, output, path) && path->param_info == NULL &&
-			add_ordered_scans(NIL, path) == NIL &&
-			(best == NULL || compare_path_costs(path, best, TOTAL_COST) < 0))
-			best = path;
-	}
-	return best != NULL ? gather_if_cheaper(root, input, best) : NULL;
 }
 
 /* NIL if the target lacks one of them. */
@@ -300,18 +187,19 @@ make_path(PlannerInfo *root, Path *ordered, Path *rival, List *limit, double sha
 }
 
 static Path *
-supervise(PlannerInfo *root, Path *ordered, Path *rival)
+supervise(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, Path *ordered)
 {
 	Scans scans = describe_scans(root, ordered);
 	bool has_join = bms_membership(root->all_baserels) == BMS_MULTIPLE;
+	Path *rival = NULL;
 	List *limit;
 	double share;
 
 	if (scans.count == 0)
 		return ordered;
 	limit = find_limit(root->parse);
-	if (rival != NULL && !((scans.have_filter || has_join) && can_race(root, rival, limit != NIL)))
-		rival = NULL;
+	if (scans.have_filter || has_join)
+		rival = find_rival(root, input, output, ordered, limit != NIL);
 	if (rival == NULL && (limit == NIL || sstree_recall == 1))
 	{
 		has_exact_plans |= limit != NIL;
@@ -328,9 +216,8 @@ supervise_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 				void *extra)
 {
 	const Query *query = root->parse;
-	List *scans = NIL;
+	List *paths = NIL;
 	ListCell *cell;
-	Path *rival;
 
 	if (next_hook != NULL)
 		next_hook(root, stage, input, output, extra);
@@ -338,12 +225,8 @@ supervise_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 		query->groupingSets != NIL || query->hasTargetSRFs || query->setOperations != NULL)
 		return;
 	foreach(cell, output->pathlist)
-		scans = add_ordered_scans(scans, lfirst(cell));
-	if (scans == NIL)
-		return;
-	rival = find_rival(root, input, output);
-	foreach(cell, output->pathlist)
-		lfirst(cell) = supervise(root, lfirst(cell), rival);
+		paths = lappend(paths, supervise(root, input, output, lfirst(cell)));
+	output->pathlist = paths;
 }
 
 /* The node reads the setting as it runs, so only the plans that lack it must be made again. */

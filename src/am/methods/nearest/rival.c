@@ -147,9 +147,9 @@ append_work(Rival *rival, const AppendState *append, double enough)
 }
 
 static double
-gather_work(Rival *rival, PlanState *gather, double enough)
+gather_work(Rival *rival, PlanState *gather, int workers, double enough)
 {
-	double processes = ((const Gather *) gather->plan)->num_workers + 1;
+	double processes = workers + 1;
 
 	return LAUNCHING_WORKERS_NS +
 		   certain_work(rival, outerPlanState(gather), enough * processes) / processes;
@@ -183,7 +183,9 @@ certain_work(Rival *rival, PlanState *node, double enough)
 		case T_AppendState:
 			return append_work(rival, (AppendState *) node, enough);
 		case T_GatherState:
-			return gather_work(rival, node, enough);
+			return gather_work(rival, node, ((Gather *) node->plan)->num_workers, enough);
+		case T_GatherMergeState:
+			return gather_work(rival, node, ((GatherMerge *) node->plan)->num_workers, enough);
 		case T_HashJoinState:
 			return hash_join_work(rival, node, enough);
 		case T_ResultState:
