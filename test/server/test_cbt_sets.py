@@ -80,6 +80,19 @@ def test_cbt_does_not_confuse_columns_that_sets_make_null_with_their_doubles(db,
     assert printed_rows(db, f"SELECT {query}") == expected
 
 
+def test_cbt_leaves_alone_the_sets_whose_output_is_not_matched_to_their_keys(db, t):
+    for query in (
+        "coalesce(a + 1, 0), rank() OVER (ORDER BY sum(id)) FROM t GROUP BY ROLLUP (a + 1)",
+        "n, coalesce(a + 1, 0), count(*) OVER () FROM t GROUP BY id, ROLLUP (a + 1)",
+        "current_date IS NULL, count(*) FROM t GROUP BY a, ROLLUP (current_date)",
+        "count(*) FROM t GROUP BY ROLLUP (1 + 1, a) HAVING 1 + 1 IS NOT NULL",
+        "count(*) FROM t GROUP BY ROLLUP (a + (SELECT 2)) HAVING a + (SELECT 2) IS NULL",
+    ):
+        expected = stock_rows(db, f"SELECT {query}")
+        use_mode(db, "force")
+        assert printed_rows(db, f"SELECT {query}") == expected, query
+
+
 def test_cbt_gives_each_empty_set_a_row_without_input(db, t):
     query = "SELECT a, count(*), sum(n), count(DISTINCT b) FROM t WHERE n < 0 GROUP BY "
     assert len(compare_everywhere(db, query + "GROUPING SETS (a, (), ())")) == 2

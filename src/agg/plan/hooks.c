@@ -107,7 +107,7 @@ offer_group_by(Offer *offer, GroupPathExtraData *extra)
 	offer->whole.having = (List *) extra->havingQual;
 	if (!is_worth_offering(input, clauses) ||
 		!describe(offer, input, clauses, root->parse->groupingSets) ||
-		has_key_in_two_forms(root, &offer->whole))
+		reads_more_than_keys(root, &offer->whole))
 		return;
 	estimate_groups(offer);
 	offer_grouping(offer);

@@ -83,7 +83,7 @@ extern List *keys_of_set(List *keys, List *set);
 extern const CustomPathMethods cbt_path_methods;
 
 /* If so, no plan can be made of this GROUP BY. */
-extern bool has_key_in_two_forms(PlannerInfo *root, const Grouping *grouping);
+extern bool reads_more_than_keys(PlannerInfo *root, const Grouping *grouping);
 
 /*
  * Counts the nodes planned in this process.  plan_query() walks a finished plan with

@@ -85,7 +85,10 @@ typedef struct Labels
 	Bitmapset *found; /* the keys that have been met */
 } Labels;
 
-/* A tree walker that stops at a key which it has already met in another form. */
+/*
+ * A tree walker that stops at a key which it has already met in another form, or at a column that
+ * is outside any key and does not depend on a primary key.
+ */
 static bool
 find_forms(Node *node, void *context)
 {
@@ -108,15 +111,19 @@ find_forms(Node *node, void *context)
 		lfirst(list_nth_cell(labels->forms, number)) = node;
 		return false;
 	}
-	return expression_tree_walker(node, find_forms, labels);
+	if (IsA(node, Var))
+		return labels->root->parse->constraintDeps == NIL || !equal(node, unmarked);
+	return IsA(node, PlaceHolderVar) || expression_tree_walker(node, find_forms, labels);
 }
 
 /*
- * The planner may simplify an expression of one key into the double of another, with other marks
- * than that key has.  Our scan tuple has one column for the key, which cannot match both.
+ * Under grouping sets, the target list and HAVING must read each key from our one column for it.
+ * But the planner may simplify an expression of one key into the double of another, with other
+ * marks than that key has.  Each mention of a key may get a plan of its own for a subquery in it,
+ * or on 18 a PlaceHolderVar of its own.  And below a window the planner asks for a key's columns.
  */
 bool
-has_key_in_two_forms(PlannerInfo *root, const Grouping *grouping)
+reads_more_than_keys(PlannerInfo *root, const Grouping *grouping)
 {
 	Labels labels = {root, grouping->keys, list_copy(grouping->keys), NULL};
 
