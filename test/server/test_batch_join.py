@@ -179,6 +179,27 @@ def test_in_parallel(db, method):
         assert len(require_stock_answer(db, query)) == 1333
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_rows_without_columns_are_counted(db, method):
+    """Key 3 has more rows than a window, the first keys have three, and the last have none."""
+    create_pair(db, method, inner_rows=2500)
+    db.execute("""INSERT INTO items SELECT 3 FROM generate_series(1, 900);
+        INSERT INTO items SELECT n / 2 FROM generate_series(1, 1000) n;
+        SET enable_hashagg = off; SET enable_sort = off""")
+    db.execute("VACUUM (FREEZE, ANALYZE) items")
+    semi = "FROM probes p WHERE EXISTS (SELECT FROM items i WHERE i.k = p.k)"
+    queries = [
+        f"SELECT count(*) {JOIN}",
+        f"SELECT count(*) {semi}",
+        f"SELECT (SELECT count(*) FROM (SELECT {JOIN} LIMIT x) s) FROM generate_series(0, 2200, 275) x",
+    ]
+    for change in ("false", "k % 700 = 3", "k % 2 = 0"):
+        db.execute(f"DELETE FROM items WHERE ({change}) AND v IS NOT NULL")
+        for query in queries:
+            assert parts(join_nodes(db, query)[0])[2]["Node Type"] == "Index Only Scan"
+            require_stock_answer(db, query)
+
+
 def test_wide_outer_rows_make_small_batches(db):
     create_pair(db, "b3tree", outer_rows=200)
     wide = "(SELECT k, repeat(n::text, 50000) AS filler FROM probes OFFSET 0) p"
@@ -240,6 +261,7 @@ def test_statistics_and_dead_entries(make_cluster, method):
     db.execute("SET enable_mergejoin = off")
     assert counted(db, f"SELECT v {JOIN}") == (1000, 500, 500)
     assert counted(db, f"SELECT k {JOIN}") == (1000, 500, 0)
+    assert counted(db, f"SELECT count(*) {JOIN}") == (1000, 500, 0)
     db.execute("ALTER TABLE items SET (fillfactor = 10)")
     db.execute("DELETE FROM items WHERE k > 300")
     assert counted(db, f"SELECT v {JOIN}") == (1000, 500, 100)

@@ -138,6 +138,17 @@ def check_join(db, chance, method):
     return {loop["Join Type"], inner["Node Type"]}
 
 
+def check_count(db, chance, method):
+    """Such a join has no columns, and counts its matches without going through its outer rows."""
+    key = chance.choice([key for key in KEYS if method in key.methods])
+    condition = f"i.{key.name} = p.{key.name}"
+    rest = chance.choice(["JOIN items i ON {}", "WHERE EXISTS (SELECT FROM items i WHERE {})"])
+    query = f"SELECT count(*) FROM probes p {rest.format(condition)}"
+    with one_snapshot(db):
+        assert join_nodes(db, query)
+        require_stock_answer(db, query)
+
+
 def check_list(db, chance, method):
     key = chance.choice([key for key in KEYS if method in key.methods])
     values = f"ARRAY(SELECT {key.name} FROM probes WHERE n % {chance.randrange(1, 20)} = 0)"
@@ -165,6 +176,7 @@ def test_joins_and_lists_beside_writers(db, connect, method, soak):
     seen = set()
     for _ in range(2000 if soak else 30):
         seen |= check_join(db, chance, method)
+        check_count(db, chance, method)
         check_list(db, chance, method)
     assert seen >= {"Inner", "Left", "Semi", "Anti", "Index Scan", "Index Only Scan"}
     with Traffic(connect, chance, [None], [write, vacuum]) as traffic:
@@ -188,5 +200,6 @@ def test_joins_on_a_standby_beside_replay(make_cluster, method, soak):
     with Traffic(primary.connect, chance, [None], [write, vacuum]) as traffic:
         for _ in range(500 if soak else 8):
             check_join(reader, chance, method)
+            check_count(reader, chance, method)
             check_list(reader, chance, method)
         traffic.await_actions(1)

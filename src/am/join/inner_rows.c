@@ -124,9 +124,12 @@ ask_ahead(InnerRows *rows)
 								   window->matches[rows->next_tuple].entry.row);
 }
 
-/* It passes over what the join has left unread of earlier outer rows. */
-static inline const Match *
-next_match(InnerRows *rows, uint32 outer_row)
+/*
+ * Moves to an outer row's next match, past what the join has left unread of earlier rows.  Returns
+ * false if it has none.
+ */
+static inline bool
+find_match(InnerRows *rows, uint32 outer_row)
 {
 	Window *window = &rows->window;
 
@@ -135,11 +138,9 @@ next_match(InnerRows *rows, uint32 outer_row)
 		while (rows->next < window->count && window->matches[rows->next].outer_row < outer_row)
 			rows->next++;
 		if (rows->next < window->count)
-			return window->matches[rows->next].outer_row == outer_row
-					   ? &window->matches[rows->next++]
-					   : NULL;
+			return window->matches[rows->next].outer_row == outer_row;
 		if (outer_row < window->complete_rows)
-			return NULL;
+			return false;
 		window_fill(window, outer_row);
 		rows->next = rows->next_page = rows->next_tuple = 0;
 	}
@@ -213,8 +214,10 @@ inner_rows_next(InnerRows *rows, uint32 outer_row)
 	ScanState *node = rows->stock.node;
 	ExprContext *context = node->ps.ps_ExprContext;
 
-	for (const Match *match; (match = next_match(rows, outer_row)) != NULL;)
+	while (find_match(rows, outer_row))
 	{
+		const Match *match = &rows->window.matches[rows->next++];
+
 		CHECK_FOR_INTERRUPTS();
 		if (!load_row(rows, match))
 			continue;
@@ -227,4 +230,29 @@ inner_rows_next(InnerRows *rows, uint32 outer_row)
 												: node->ss_ScanTupleSlot;
 	}
 	return NULL;
+}
+
+uint32
+inner_rows_count_visible(InnerRows *rows, uint32 *outer_row)
+{
+	const Window *window = &rows->window;
+	uint32 unmatched = *outer_row; /* the first outer row that may yet give a joined row */
+	uint32 count = 0;
+	uint32 next;
+
+	find_match(rows, *outer_row);
+	for (next = rows->next; next < window->count; next++)
+	{
+		const Match *match = &window->matches[next];
+
+		if (!match->is_visible || match->needs_recheck)
+			break;
+		count += match->outer_row >= unmatched;
+		unmatched = match->outer_row + window->wants_first_only;
+	}
+	rows->next = next;
+	*outer_row = Max(unmatched, next < window->count ? window->matches[next].outer_row
+													 : window->complete_rows);
+	pgstat_count_index_tuples(rows->stock.index, count);
+	return count;
 }

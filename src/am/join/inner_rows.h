@@ -51,4 +51,23 @@ extern void inner_rows_look_up(InnerRows *rows);
  */
 extern TupleTableSlot *inner_rows_next(InnerRows *rows, uint32 outer_row);
 
+/* After a row that the join has accepted: could another one be of use for the same outer row? */
+static inline bool
+inner_rows_wants_more(const InnerRows *rows, uint32 outer_row)
+{
+	const Window *window = &rows->window;
+
+	if (window->wants_first_only)
+		return false;
+	return rows->next < window->count ? window->matches[rows->next].outer_row == outer_row
+									  : outer_row >= window->complete_rows;
+}
+
+/*
+ * For an index-only scan whose columns are not wanted.  From *outer_row on, passes over matches
+ * that need neither the table nor a recheck, and returns how many joined rows they make.  Sets
+ * *outer_row to the first that may have further ones.
+ */
+extern uint32 inner_rows_count_visible(InnerRows *rows, uint32 *outer_row);
+
 #endif

@@ -26,6 +26,9 @@ typedef struct BatchJoinState
 	bool is_in_row;   /* the current one may have further inner rows */
 	bool has_matched; /* it has had one that passed the join's condition */
 	int64 batches;
+
+	bool only_counts;    /* see is_only_counted() */
+	uint32 counted_rows; /* that we have yet to return */
 } BatchJoinState;
 
 static void
@@ -52,6 +55,18 @@ may_batch(const EState *executor)
 		   !IsolationIsSerializable() && !snapshots_can_expire();
 }
 
+/* As for count(*): the joined rows have no columns and no conditions, so they are all alike. */
+static bool
+is_only_counted(const BatchJoinState *state)
+{
+	const JoinState *join = &state->loop->js;
+
+	return (join->jointype == JOIN_INNER || join->jointype == JOIN_SEMI) &&
+		   join->ps.plan->targetlist == NIL && join->joinqual == NULL && join->ps.qual == NULL &&
+		   join->ps.instrument == NULL && state->scan.ss.ps.ps_ProjInfo == NULL &&
+		   state->inner->stock.is_index_only && !state->inner->wants_columns;
+}
+
 static pg_noinline void
 start(BatchJoinState *state)
 {
@@ -67,6 +82,7 @@ start(BatchJoinState *state)
 		outer_rows_init(&state->outer, state->loop, scan.runtime_keys, scan.runtime_key_count);
 		state->inner = inner_rows_begin(&scan, state->loop, &state->outer);
 		loop->ps_ExprContext->ecxt_outertuple = state->outer.slot;
+		state->only_counts = is_only_counted(state);
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -138,8 +154,21 @@ pair_rows(BatchJoinState *state)
 		return false;
 	}
 	state->has_matched = true;
-	state->is_in_row = !join->single_match && join->jointype != JOIN_ANTI;
+	state->is_in_row = inner_rows_wants_more(state->inner, state->next_row - 1);
 	return join->jointype != JOIN_ANTI;
+}
+
+/* Returns false if the next match needs the usual steps, or if there is none. */
+static pg_noinline bool
+count_rows(BatchJoinState *state)
+{
+	while (state->next_row < state->outer.count || read_batch(state))
+	{
+		state->counted_rows = inner_rows_count_visible(state->inner, &state->next_row);
+		if (state->counted_rows > 0 || state->next_row < state->outer.count)
+			break;
+	}
+	return state->counted_rows > 0;
 }
 
 static inline TupleTableSlot *
@@ -147,6 +176,11 @@ next_joined_row(BatchJoinState *state)
 {
 	PlanState *loop = &state->loop->js.ps;
 
+	if (state->only_counts && !state->is_in_row && count_rows(state))
+	{
+		state->counted_rows--;
+		return ExecProject(loop->ps_ProjInfo);
+	}
 	while (state->is_in_row || begin_row(state))
 	{
 		ResetExprContext(loop->ps_ExprContext);
@@ -175,11 +209,10 @@ run_loop(BatchJoinState *state)
 	return row;
 }
 
-static TupleTableSlot *
-next_row(CustomScanState *node)
+static pg_noinline TupleTableSlot *
+make_row(BatchJoinState *state)
 {
-	BatchJoinState *state = (BatchJoinState *) node;
-	PlanState *own = &node->ss.ps;
+	PlanState *own = &state->scan.ss.ps;
 	TupleTableSlot *row;
 
 	if (unlikely(!state->has_started))
@@ -192,13 +225,24 @@ next_row(CustomScanState *node)
 	return ExecProject(own->ps_ProjInfo);
 }
 
+static TupleTableSlot *
+next_row(CustomScanState *node)
+{
+	BatchJoinState *state = (BatchJoinState *) node;
+
+	if (state->counted_rows == 0)
+		return make_row(state);
+	state->counted_rows--;
+	return state->loop->js.ps.ps_ResultTupleSlot;
+}
+
 /* We never call ExecProcNode() on the loop, so we cannot leave its rescan to that. */
 static void
 rescan(CustomScanState *node)
 {
 	BatchJoinState *state = (BatchJoinState *) node;
 
-	state->outer.count = state->next_row = 0;
+	state->outer.count = state->next_row = state->counted_rows = 0;
 	state->outer.has_ended = state->is_in_row = false;
 	state->ahead.rows_read = 0;
 	if (state->ahead.freedom == FREEDOM_LITTLE)
@@ -233,10 +277,9 @@ static const CustomExecMethods exec_methods = {.CustomName = JOIN_NODE_NAME,
 static Node *
 create_state(CustomScan *plan)
 {
-	BatchJoinState *state = palloc0(sizeof(BatchJoinState));
+	CustomScanState *state = (CustomScanState *) newNode(sizeof(BatchJoinState), T_CustomScanState);
 
-	NodeSetTag(state, T_CustomScanState);
-	state->scan.methods = &exec_methods;
+	state->methods = &exec_methods;
 	return (Node *) state;
 }
 

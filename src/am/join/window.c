@@ -14,8 +14,10 @@
 #define WINDOW_ENTRIES 256
 #define FIRST_ROOM 16
 
-/* The visibility map has two bits for each block. */
-#define BLOCKS_PER_MAP_PAGE ((BLCKSZ - MAXALIGN(SizeOfPageHeaderData)) * (BITS_PER_BYTE / 2))
+/* The layout of the visibility map, as in visibilitymap.c. */
+#define BLOCKS_PER_MAP_BYTE (BITS_PER_BYTE / BITS_PER_HEAPBLOCK)
+#define BLOCKS_PER_MAP_PAGE                                                                        \
+	((uint32) (BLCKSZ - MAXALIGN(SizeOfPageHeaderData)) * BLOCKS_PER_MAP_BYTE)
 
 static inline ScanDriver *
 driver_of(const Window *window)
@@ -34,7 +36,7 @@ window_init(Window *window, IndexScanDesc scan, const OuterRows *outer, ScanKey 
 	window->wants_first_only = wants_first_only;
 	window->has_restarted = window->flag = false;
 	for (int i = 0; i < MAP_PINS; i++)
-		window->map_pins[i] = InvalidBuffer;
+		window->map_pins[i] = (MapPin){InvalidBuffer, InvalidBlockNumber, NULL};
 	window->memory =
 		AllocSetContextCreate(CurrentMemoryContext, "batched join", ALLOCSET_DEFAULT_SIZES);
 	window->matches = palloc(FIRST_ROOM * sizeof(Match));
@@ -45,8 +47,8 @@ void
 window_end(Window *window)
 {
 	for (int i = 0; i < MAP_PINS; i++)
-		if (BufferIsValid(window->map_pins[i]))
-			ReleaseBuffer(window->map_pins[i]);
+		if (BufferIsValid(window->map_pins[i].buffer))
+			ReleaseBuffer(window->map_pins[i].buffer);
 }
 
 static void
@@ -193,17 +195,35 @@ add_from_scan(Window *window, uint32 row)
 	return !window->scan_is_open;
 }
 
+/* VM_ALL_VISIBLE(), which we call only to pin a page. */
+static inline bool
+is_all_visible(Window *window, BlockNumber block)
+{
+	BlockNumber number = block / BLOCKS_PER_MAP_PAGE;
+	MapPin *pin = &window->map_pins[number % MAP_PINS];
+	bool is_visible;
+
+	if (likely(pin->number == number))
+		return (pin->bits[block % BLOCKS_PER_MAP_PAGE / BLOCKS_PER_MAP_BYTE] >>
+				(block % BLOCKS_PER_MAP_BYTE * BITS_PER_HEAPBLOCK)) &
+			   VISIBILITYMAP_ALL_VISIBLE;
+	pin->number = InvalidBlockNumber;
+	is_visible = VM_ALL_VISIBLE(window->scan->heapRelation, block, &pin->buffer);
+	if (BufferIsValid(pin->buffer))
+	{
+		pin->number = number;
+		pin->bits = (uint8 *) PageGetContents(BufferGetPage(pin->buffer));
+	}
+	return is_visible;
+}
+
 static void
 read_visibility_map(Window *window)
 {
-	for (Match *match = window->matches; match < window->matches + window->count; match++)
-	{
-		BlockNumber block = row_block(match->entry.row);
+	const Match *end = window->matches + window->count;
 
-		match->is_visible =
-			VM_ALL_VISIBLE(window->scan->heapRelation, block,
-						   &window->map_pins[block / BLOCKS_PER_MAP_PAGE % MAP_PINS]);
-	}
+	for (Match *match = window->matches; match < end; match++)
+		match->is_visible = is_all_visible(window, row_block(match->entry.row));
 }
 
 /*

@@ -17,6 +17,13 @@
 /* One page of the visibility map is kept pinned for each of so many stretches of the table. */
 #define MAP_PINS 8
 
+typedef struct MapPin
+{
+	Buffer buffer;
+	BlockNumber number; /* of the page in the map; InvalidBlockNumber if none is pinned */
+	const volatile uint8 *bits;
+} MapPin;
+
 typedef struct Match
 {
 	IndexEntry entry;
@@ -35,7 +42,7 @@ typedef struct Window
 	ScanKey keys;          /* those that outer_rows_set_keys() changes */
 	bool wants_first_only; /* the join often needs just one match for a row */
 	bool has_restarted;
-	Buffer map_pins[MAP_PINS];
+	MapPin map_pins[MAP_PINS];
 
 	/* From before any entry was read for the present batch. */
 	uint32 sweeps;
