@@ -63,6 +63,35 @@ def test_no_error_from_a_row_that_is_not_reached(db, source):
         db.execute(query)
 
 
+def test_a_limit_does_not_search_far_for_further_rows(db):
+    """The rows that pass the filter are the table's first."""
+    create_pair(db, "b3tree", outer_rows=20_000)
+    outer = parts(analyzed(db, f"SELECT v {JOIN} WHERE n <= 300 LIMIT 300"))[1]
+    assert (outer["Actual Rows"], outer["Rows Removed by Filter"]) == (300, 0)
+
+
+@pytest.mark.usefixtures("pair")
+def test_below_a_hash_join_that_stops_at_an_empty_table(db):
+    """The second run of the subquery finds its hash table empty, after the first did not."""
+    db.execute("""CREATE TABLE others AS SELECT generate_series(1, 3000) AS v; ANALYZE others;
+        SET enable_mergejoin = off; SET enable_nestloop = off""")
+    joined = f"(SELECT v {JOIN} WHERE 1 / (n - {{0}}) < 2 OFFSET 0) j"
+    query = f"SELECT count(*) FROM {joined} JOIN others o ON o.v % 3001 = j.v AND o.v % 2 > {{1}}"
+    assert analyzed(db, query.format(0, -1))["Batches"] == 5
+    assert outer_rows_read(db, query.format(2, 1)) == 1
+    again = f"SELECT ({query.format('x', 'x - 1')}) FROM generate_series(0, 2, 2) x"
+    assert db.execute(again).fetchall() == [(1000,), (0,)]
+
+
+@pytest.mark.usefixtures("pair")
+def test_a_limit_above_a_gather_without_workers(db):
+    query = f"SELECT v {JOIN} WHERE 1 / (11 - n) < 2 LIMIT 10"
+    with parallel_plans(db):
+        db.execute("SET LOCAL max_parallel_workers = 0")
+        assert "Gather" in [node["Node Type"] for node in plan_nodes(db, query)]
+        assert outer_rows_read(db, query) == 10
+
+
 @pytest.mark.usefixtures("pair")
 def test_volatile_functions_are_called_as_ever(db):
     db.execute("CREATE SEQUENCE calls")

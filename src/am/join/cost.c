@@ -243,7 +243,7 @@ charge_for_first_rows(Path *join, const Path *outer, const Path *stock_inner,
 					  const Path *batched_inner)
 {
 	Cost loss = Max(0, stock_inner->startup_cost - batched_inner->startup_cost);
+	double rows = rows_before_reading_ahead(outer->total_cost - outer->startup_cost);
 
-	join->startup_cost = Min(
-		join->startup_cost + loss * Min(outer->rows, ROWS_BEFORE_READING_AHEAD), join->total_cost);
+	join->startup_cost = Min(join->startup_cost + loss * Min(outer->rows, rows), join->total_cost);
 }

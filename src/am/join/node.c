@@ -244,9 +244,7 @@ rescan(CustomScanState *node)
 
 	state->outer.count = state->next_row = state->counted_rows = 0;
 	state->outer.has_ended = state->is_in_row = false;
-	state->ahead.rows_read = 0;
-	if (state->ahead.freedom == FREEDOM_LITTLE)
-		state->ahead.freedom = FREEDOM_UNTESTED;
+	read_ahead_restart(&state->ahead);
 	ExecReScan(outerPlanState(node));
 }
 

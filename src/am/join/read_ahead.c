@@ -7,12 +7,17 @@
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
+#include "agg/records/stage.h"
 #include "am/join/join.h"
 #include "am/join/read_ahead.h"
 #include "common/compat.h"
 
 /* A join that may be left early reads at most this share more rows than it has used. */
 #define LITTLE_SHARE 8
+#define LEAST_ROWS_BEFORE_READING_AHEAD 128
+
+/* The least that it takes to join an outer row by itself, in the planner's units. */
+#define LONE_ROW_COST (40 * DEFAULT_CPU_OPERATOR_COST)
 
 /* The innermost call of ExecutorRun(). */
 typedef struct Run
@@ -57,52 +62,85 @@ is_blocking(const Plan *plan)
 							   ((const Agg *) plan)->aggstrategy == AGG_HASHED));
 }
 
-/* Will a node read a child to its end?  Parallel workers run ahead of any LIMIT by themselves. */
+/* If the node is read to its end, so is the child.  For a hash join, see has_hash_tables(). */
 static bool
-reads_whole_child(const PlanState *node, bool is_read_whole, const PlanState *child)
+passes_demand_on(const PlanState *node, const PlanState *child)
 {
 	const Plan *plan = node->plan;
 
-	if (list_member_ptr(node->state->es_subplanstates, child))
-		return false;
-	if (is_blocking(plan) || IsA(plan, ModifyTable) || IsA(plan, Gather) || IsA(plan, GatherMerge))
+	switch (nodeTag(plan))
+	{
+		case T_NestLoop:
+			return child == outerPlanState(node) || !(((const JoinState *) node)->single_match ||
+													  ((const Join *) plan)->jointype == JOIN_ANTI);
+		case T_WindowAgg:
+			return ((const WindowAgg *) plan)->runCondition == NIL;
+		case T_CustomScan:
+			return ((const CustomScan *) plan)->methods == &batch_join_scan_methods ||
+				   ((const CustomScan *) plan)->methods == &cbt_scan_methods;
+		case T_SetOp: /* since version 18, a sorted one stops at the end of its first input */
+			return child == outerPlanState(node) ||
+				   ((const SetOp *) plan)->strategy == SETOP_HASHED;
+		default:
+			return IsA(plan, HashJoin) || IsA(plan, Agg) || IsA(plan, Group) || IsA(plan, Unique) ||
+				   IsA(plan, IncrementalSort) || IsA(plan, Result) || IsA(plan, ProjectSet) ||
+				   IsA(plan, SubqueryScan) || IsA(plan, Append) || IsA(plan, MergeAppend) ||
+				   IsA(plan, RecursiveUnion) || IsA(plan, Material) || IsA(plan, Memoize) ||
+				   IsA(plan, LockRows) || IsA(plan, Gather) || IsA(plan, GatherMerge);
+	}
+}
+
+/* Given a list of one node, appends its ancestors up to "top", the nearest first. */
+static bool
+add_ancestors(PlanState *top, void *context)
+{
+	List **line = context;
+
+	if (top == linitial(*line))
 		return true;
-	if (IsA(plan, NestLoop) && child == innerPlanState(node))
-		return is_read_whole && !((const JoinState *) node)->single_match &&
-			   ((const JoinState *) node)->jointype != JOIN_ANTI;
-	if (IsA(plan, WindowAgg))
-		return is_read_whole && ((const WindowAgg *) plan)->runCondition == NIL;
-	return is_read_whole && !IsA(plan, Limit) && !IsA(plan, MergeJoin);
+	if (!planstate_tree_walker(top, add_ancestors, line))
+		return false;
+	*line = lappend(*line, top);
+	return true;
 }
 
-typedef struct Descent
+static Demand
+find_demand(PlanState *node, List **hash_joins)
 {
-	const PlanState *sought;
-	const PlanState *parent;
-	bool parent_is_read_whole;
-} Descent;
+	List *line = list_make1(node);
 
-static bool
-finds_node_read_whole(PlanState *node, void *context)
-{
-	const Descent *above = context;
-	Descent here = {above->sought, node, above->parent_is_read_whole};
+	if (running.query == NULL || running.query->estate != node->state ||
+		!add_ancestors(running.query->planstate, &line))
+		return DEMAND_PART;
+	for (int i = 1; i < list_length(line); i++)
+	{
+		PlanState *parent = list_nth(line, i);
+		const PlanState *child = list_nth(line, i - 1);
 
-	if (above->parent != NULL)
-		here.parent_is_read_whole =
-			reads_whole_child(above->parent, above->parent_is_read_whole, node);
-	if (node == above->sought)
-		return here.parent_is_read_whole;
-	return planstate_tree_walker(node, finds_node_read_whole, &here);
+		if (list_member_ptr(node->state->es_subplanstates, child))
+			return DEMAND_PART;
+		if (is_blocking(parent->plan) || IsA(parent, ModifyTableState))
+			return DEMAND_ALL;
+		if (!passes_demand_on(parent, child))
+			return DEMAND_PART;
+		if (IsA(parent, HashJoinState))
+			*hash_joins = lappend(*hash_joins, parent);
+	}
+	if (!running.wants_all_rows)
+		return DEMAND_PART;
+	return running.query->dest->mydest == DestTupleQueue ? DEMAND_SURPLUS : DEMAND_ALL;
 }
 
+/* A hash join may take one outer row before it builds its table, and no more if that is empty. */
 static bool
-is_read_whole(const PlanState *node)
+has_hash_tables(const List *hash_joins)
 {
-	Descent top = {node, NULL, running.wants_all_rows};
+	const ListCell *cell;
 
-	return running.query != NULL && running.query->estate == node->state &&
-		   finds_node_read_whole(running.query->planstate, &top);
+	foreach(cell, hash_joins)
+		if (lfirst_node(HashJoinState, cell)->hj_HashTable == NULL)
+			return false;
+	return true;
 }
 
 /* A leakproof function raises no error that depends on its arguments. */
@@ -213,19 +251,63 @@ reading_ahead_may_fail(PlanState *loop)
 		   plan_may_fail(outerPlanState(loop), &has_started);
 }
 
+/*
+ * The search for one more outer row may go through all the rest of the outer side, if a filter
+ * rejects that.  So we wait until the join has done about as much work as such a search would be.
+ */
+double
+rows_before_reading_ahead(Cost outer_run_cost)
+{
+	return Max(LEAST_ROWS_BEFORE_READING_AHEAD, outer_run_cost / LONE_ROW_COST);
+}
+
+/* A subquery that has given its value may have to run again. */
+void
+read_ahead_restart(ReadAhead *ahead)
+{
+	ahead->rows_read = 0;
+	if (ahead->risk == RISK_NONE)
+		ahead->risk = RISK_UNKNOWN;
+}
+
+static pg_noinline void
+learn_demand(ReadAhead *ahead, PlanState *node)
+{
+	MemoryContext caller = MemoryContextSwitchTo(node->state->es_query_cxt);
+
+	ahead->demand = find_demand(node, &ahead->hash_joins);
+	MemoryContextSwitchTo(caller);
+}
+
+/* It runs again after each rescan, so its lists must not last. */
+static pg_noinline void
+learn_risk(ReadAhead *ahead, PlanState *loop)
+{
+	MemoryContext caller = MemoryContextSwitchTo(loop->ps_ExprContext->ecxt_per_tuple_memory);
+
+	ahead->risk = reading_ahead_may_fail(loop) ? RISK_OF_FAILING : RISK_NONE;
+	MemoryContextSwitchTo(caller);
+	ResetExprContext(loop->ps_ExprContext);
+}
+
 uint32
 read_ahead_limit(ReadAhead *ahead, PlanState *node)
 {
-	if (ahead->freedom == FREEDOM_UNKNOWN)
-		ahead->freedom = is_read_whole(node) ? FREEDOM_FULL : FREEDOM_UNTESTED;
-	if (ahead->freedom == FREEDOM_FULL)
+	PlanState *loop = outerPlanState(node);
+	const Plan *outer = outerPlan(loop->plan);
+	Demand demand;
+
+	if (ahead->demand == DEMAND_UNKNOWN)
+		learn_demand(ahead, node);
+	demand = has_hash_tables(ahead->hash_joins) ? ahead->demand : DEMAND_PART;
+	if (demand == DEMAND_ALL)
 		return MOST_BATCH_ROWS;
-	if (ahead->rows_read < ROWS_BEFORE_READING_AHEAD)
+	if ((double) ahead->rows_read <
+		rows_before_reading_ahead(outer->total_cost - outer->startup_cost))
 		return 1;
-	if (ahead->freedom == FREEDOM_UNTESTED)
-		ahead->freedom =
-			reading_ahead_may_fail(outerPlanState(node)) ? FREEDOM_NONE : FREEDOM_LITTLE;
-	return ahead->freedom == FREEDOM_NONE
-			   ? 1
-			   : (uint32) Min(ahead->rows_read / LITTLE_SHARE, MOST_BATCH_ROWS);
+	if (demand == DEMAND_PART && ahead->risk == RISK_UNKNOWN)
+		learn_risk(ahead, loop);
+	if (demand == DEMAND_PART && ahead->risk == RISK_OF_FAILING)
+		return 1;
+	return (uint32) Min(ahead->rows_read / LITTLE_SHARE, MOST_BATCH_ROWS);
 }

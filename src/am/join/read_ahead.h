@@ -2,8 +2,9 @@
  * Decides how many outer rows a Batched Index Join may read before their turn.
  *
  * A nested loop under a LIMIT never computes the later outer rows, so it does not fail on them,
- * lock them or wait for them.  We read freely only if the join will be read to its end.  Otherwise
- * we read a little ahead, and only if no expression that this evaluates can raise an error.
+ * lock them, wait for them or search for them.  We read freely only if the join will be read to its
+ * end.  Otherwise we read a little ahead, and only if no expression that this evaluates can raise
+ * an error.
  */
 #ifndef PMACCEL_READ_AHEAD_H
 #define PMACCEL_READ_AHEAD_H
@@ -12,27 +13,39 @@
 
 #define MOST_BATCH_ROWS 256
 
-/* For a join that may be left early. */
-#define ROWS_BEFORE_READING_AHEAD 128
-
-typedef enum Freedom
+/* How much of a join's output its reader takes. */
+typedef enum Demand
 {
-	FREEDOM_UNKNOWN,
-	FREEDOM_FULL,
-	FREEDOM_UNTESTED, /* it may be left early, and we have yet to look at its expressions */
-	FREEDOM_LITTLE,
-	FREEDOM_NONE
-} Freedom;
+	DEMAND_UNKNOWN,
+	DEMAND_PART,
+	DEMAND_SURPLUS, /* a parallel worker's, which makes rows whether or not they will be read */
+	DEMAND_ALL
+} Demand;
+
+typedef enum Risk
+{
+	RISK_UNKNOWN,
+	RISK_NONE,
+	RISK_OF_FAILING
+} Risk;
 
 /* Starts zeroed. */
 typedef struct ReadAhead
 {
-	Freedom freedom;
-	uint64 rows_read; /* the caller counts these, from the last rescan on */
+	Demand demand;
+	List *hash_joins; /* above us; the demand holds only while each has its hash table */
+	Risk risk;
+	uint64 rows_read; /* the caller counts these */
 } ReadAhead;
 
 /* Installs the hook that tells us how the running query is read. */
 extern void read_ahead_init(void);
+
+/* For a join that may be left early, given what its outer side costs beyond its startup. */
+extern double rows_before_reading_ahead(Cost outer_run_cost);
+
+/* Call at each rescan. */
+extern void read_ahead_restart(ReadAhead *ahead);
 
 /* The most rows for the next batch of our node, whose outer child is a NestLoop. */
 extern uint32 read_ahead_limit(ReadAhead *ahead, PlanState *node);
