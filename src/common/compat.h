@@ -191,6 +191,16 @@ refresh_attribute(TupleDesc columns, int number)
 #endif
 }
 
+/*
+ * In a partitionwise nested loop, has an index path take its parameters from the outer partition
+ * instead of that one's parent.  Gives NULL if it cannot.  Since 17, create_plan() sees to this.
+ */
+#if PG_VERSION_NUM >= 170000
+#define parameterized_by_child(root, path, outer) (path)
+#else
+#define parameterized_by_child(root, path, outer) reparameterize_path_by_child(root, path, outer)
+#endif
+
 /* A scan without an order, which EXPLAIN does not count. */
 #if PG_VERSION_NUM >= 180000
 #define begin_index_scan(heap, index, snapshot, keys)                                              \

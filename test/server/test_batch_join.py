@@ -229,6 +229,42 @@ def test_rows_without_columns_are_counted(db, method):
             require_stock_answer(db, query)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_partitioned_tables(db, method):
+    """One partition of each table has its columns in another order, and one has partitions."""
+    for table in ("items", "probes"):
+        db.execute(f"""
+            CREATE TABLE {table} (k bigint, v int) PARTITION BY RANGE (k);
+            CREATE TABLE {table}_1 (v int, k bigint);
+            ALTER TABLE {table} ATTACH PARTITION {table}_1 FOR VALUES FROM (0) TO (1000);
+            CREATE TABLE {table}_2 PARTITION OF {table} FOR VALUES FROM (1000) TO (3000)
+                PARTITION BY RANGE (k);
+            CREATE TABLE {table}_3 PARTITION OF {table}_2 FOR VALUES FROM (1000) TO (2000);
+            CREATE TABLE {table}_4 PARTITION OF {table}_2 FOR VALUES FROM (2000) TO (3000)""")
+    db.execute(f"""
+        INSERT INTO items SELECT n / 3 * 2, n FROM generate_series(0, 4400) n;
+        INSERT INTO probes SELECT n * 7, n FROM generate_series(0, 420) n;
+        CREATE INDEX ON items USING {method} (k); {FORCE}""")
+    db.execute("VACUUM (FREEZE, ANALYZE) items, probes")
+    queries = [
+        f"SELECT count(*) {JOIN}",
+        f"SELECT * {JOIN} WHERE i.v % 5 > p.v % 3",
+        "SELECT * FROM probes p LEFT JOIN items i ON i.k = p.k AND i.v % 2 = 0",
+        "SELECT * FROM items WHERE k IN (SELECT k FROM probes)",
+        "SELECT * FROM probes p WHERE NOT EXISTS (SELECT FROM items i WHERE i.k = p.k)",
+        "SELECT * FROM probes p, LATERAL (SELECT v + p.v FROM items i WHERE i.k = p.k) s",
+        f"SELECT i.v, j.v {JOIN} JOIN items j USING (k)",
+    ]
+    for is_partitionwise in (False, True):
+        db.execute(f"SET enable_partitionwise_join = {is_partitionwise}")
+        for query in queries:
+            assert (len(join_nodes(db, query)) >= 3) == is_partitionwise, query
+            require_stock_answer(db, query)
+    update = "UPDATE items i SET v = -1 FROM probes p WHERE i.k = p.k"
+    assert len(join_nodes(db, update)) == 3
+    assert db.execute(update).rowcount == 3 * 210
+
+
 def test_wide_outer_rows_make_small_batches(db):
     create_pair(db, "b3tree", outer_rows=200)
     wide = "(SELECT k, repeat(n::text, 50000) AS filler FROM probes OFFSET 0) p"

@@ -50,7 +50,7 @@ typedef struct Offer
 	JoinPathExtraData *extra;
 	IndexPath *inner;
 	Aim aim;
-	Path *batched; /* the same scan at our costs */
+	Path *batched; /* the same scan at our costs; NULL if the loop cannot use it */
 } Offer;
 
 static Plan *
@@ -125,7 +125,7 @@ offer_with_outer(const Offer *offer, Path *outer, bool is_partial)
 {
 	List *pathkeys;
 
-	if (outer->param_info != NULL || is_ordered_by_expression(outer) ||
+	if (offer->batched == NULL || outer->param_info != NULL || is_ordered_by_expression(outer) ||
 		(mode != USE_FORCE && outer->rows < LEAST_OUTER_ROWS))
 		return;
 	pathkeys = build_join_pathkeys(offer->root, offer->joined, offer->type, outer->pathkeys);
@@ -133,6 +133,14 @@ offer_with_outer(const Offer *offer, Path *outer, bool is_partial)
 		add_partial_path(offer->joined, make_path(offer, outer, pathkeys));
 	else
 		add_path(offer->joined, make_path(offer, outer, pathkeys));
+}
+
+static void
+set_batched_scan(Offer *offer, RelOptInfo *outer, double loops, double skew)
+{
+	Path *scan = batched_inner_path(offer->root, offer->inner, offer->aim, loops, skew);
+
+	offer->batched = parameterized_by_child(offer->root, scan, outer);
 }
 
 static void
@@ -144,7 +152,7 @@ offer_with_unique_outer(Offer offer, RelOptInfo *outer)
 	if (unique == NULL)
 		return;
 	offer.type = JOIN_INNER;
-	offer.batched = batched_inner_path(offer.root, offer.inner, offer.aim, unique->rows, 1);
+	set_batched_scan(&offer, outer, unique->rows, 1);
 	offer_with_outer(&offer, unique, false);
 }
 
@@ -158,8 +166,8 @@ offer_with_each_outer(Offer offer, RelOptInfo *outer)
 		offer_with_unique_outer(offer, outer);
 		return;
 	}
-	offer.batched = batched_inner_path(offer.root, offer.inner, offer.aim, outer->rows,
-									   key_skew(offer.root, offer.inner, offer.type, offer.extra));
+	set_batched_scan(&offer, outer, outer->rows,
+					 key_skew(offer.root, offer.inner, offer.type, offer.extra));
 	foreach(cell, outer->pathlist)
 		offer_with_outer(&offer, lfirst(cell), false);
 	if (offer.joined->consider_parallel && offer.inner->path.parallel_safe)
@@ -171,10 +179,13 @@ offer_with_each_outer(Offer offer, RelOptInfo *outer)
 static IndexPath *
 index_scan_for_each_row(Path *path, const RelOptInfo *outer)
 {
+	/* In a partitionwise join, the scan's parameters are still those of the partition's parent. */
+	Relids available = IS_OTHER_REL(outer) ? outer->top_parent_relids : outer->relids;
+
 	if (IsA(path, BitmapHeapPath))
 		path = ((BitmapHeapPath *) path)->bitmapqual;
 	if (!IsA(path, IndexPath) || path->param_info == NULL ||
-		!bms_is_subset(PATH_REQ_OUTER(path), outer->relids))
+		!bms_is_subset(PATH_REQ_OUTER(path), available))
 		return NULL;
 	return (IndexPath *) path;
 }
