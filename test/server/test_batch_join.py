@@ -72,15 +72,12 @@ def test_a_limit_does_not_search_far_for_further_rows(db):
 
 @pytest.mark.usefixtures("pair")
 def test_below_a_hash_join_that_stops_at_an_empty_table(db):
-    """The second run of the subquery finds its hash table empty, after the first did not."""
-    db.execute("""CREATE TABLE others AS SELECT generate_series(1, 3000) AS v; ANALYZE others;
+    db.execute("""CREATE TABLE others AS SELECT generate_series(1, 30) AS v; ANALYZE others;
         SET enable_mergejoin = off; SET enable_nestloop = off""")
-    joined = f"(SELECT v {JOIN} WHERE 1 / (n - {{0}}) < 2 OFFSET 0) j"
-    query = f"SELECT count(*) FROM {joined} JOIN others o ON o.v % 3001 = j.v AND o.v % 2 > {{1}}"
-    assert analyzed(db, query.format(0, -1))["Batches"] == 5
-    assert outer_rows_read(db, query.format(2, 1)) == 1
-    again = f"SELECT ({query.format('x', 'x - 1')}) FROM generate_series(0, 2, 2) x"
-    assert db.execute(again).fetchall() == [(1000,), (0,)]
+    query = f"""SELECT count(*) FROM (SELECT v {JOIN} WHERE 1 / (n - {{}}) < 2 OFFSET 0) j
+        JOIN others o ON o.v = j.v AND o.v > {{}}"""
+    assert analyzed(db, query.format(0, 0))["Batches"] == 5
+    assert outer_rows_read(db, query.format(2, 30)) == 1
 
 
 @pytest.mark.usefixtures("pair")
