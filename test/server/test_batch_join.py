@@ -262,6 +262,22 @@ def test_partitioned_tables(db, method):
     assert db.execute(update).rowcount == 3 * 210
 
 
+@pytest.mark.usefixtures("pair")
+def test_outer_rows_that_are_taken_a_page_at_a_time(db):
+    """Some are dead, some null, and some older than the column, which follows a text."""
+    db.execute("""ALTER TABLE probes ADD note text, ADD later int;
+        UPDATE probes SET note = repeat('x', n % 9), later = nullif(n % 40, 7) WHERE n % 3 > 0;
+        DELETE FROM probes WHERE n % 10 = 0""")
+    query = "SELECT n, v FROM probes p LEFT JOIN items i ON i.k = p.later"
+    read = "SELECT pg_stat_get_xact_tuples_returned('probes'::regclass)"
+    assert parts(join_nodes(db, query)[0])[1]["Node Type"] == "Seq Scan"
+    with db.transaction():
+        before = scalar(db, read)
+        db.execute(query)
+        assert scalar(db, read) - before == 900
+    require_stock_answer(db, query)
+
+
 def test_wide_outer_rows_make_small_batches(db):
     create_pair(db, "b3tree", outer_rows=200)
     wide = "(SELECT k, repeat(n::text, 50000) AS filler FROM probes OFFSET 0) p"

@@ -4,10 +4,13 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "pgstat.h"
+#include "storage/bufmgr.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -16,6 +19,9 @@
 
 /* A batch of wide rows ends once its copies take this much, or work_mem if that is less. */
 #define MOST_COPIED_KB 256
+
+/* For each column, heap_getattr() may have to walk the tuple from its start. */
+#define MOST_COLUMNS_FROM_PAGES 2
 
 Bitmapset *
 loop_columns(const NestLoop *loop, int side)
@@ -87,6 +93,15 @@ add_key(OuterRows *rows, const IndexRuntimeKeyInfo *key)
 	rows->keys[rows->key_count++] = (FieldUse){.field = field, .key = key->scan_key};
 }
 
+/* Does the node hand up each visible tuple of a heap as it is, with nobody counting? */
+static bool
+is_bare_heap_scan(const PlanState *node)
+{
+	return IsA(node, SeqScanState) && node->qual == NULL && node->ps_ProjInfo == NULL &&
+		   node->instrument == NULL &&
+		   ((const ScanState *) node)->ss_currentRelation->rd_tableam == GetHeapamTableAmRoutine();
+}
+
 void
 outer_rows_init(OuterRows *rows, NestLoopState *loop, const IndexRuntimeKeyInfo *keys,
 				int key_count)
@@ -111,8 +126,11 @@ outer_rows_init(OuterRows *rows, NestLoopState *loop, const IndexRuntimeKeyInfo 
 		add_parameter(rows, lfirst(cell));
 	for (int i = 0; i < key_count; i++)
 		add_key(rows, &keys[i]);
+	rows->is_plain = rows->field_count == rows->column_count;
 	for (int i = 0; i < rows->field_count; i++)
-		rows->has_copies |= !rows->fields[i].by_value;
+		rows->is_plain &= rows->fields[i].by_value;
+	rows->reads_pages = rows->is_plain && rows->column_count <= MOST_COLUMNS_FROM_PAGES &&
+						is_bare_heap_scan(rows->plan);
 }
 
 static inline void
@@ -123,6 +141,41 @@ take_columns(const OuterRows *rows, TupleTableSlot *source, NullableDatum *row)
 	for (int i = 0; i < rows->column_count; i++)
 		row[i] = (NullableDatum){source->tts_values[rows->fields[i].column],
 								 source->tts_isnull[rows->fields[i].column]};
+}
+
+/*
+ * The scan has just returned a row, and has listed the visible tuples of that row's page.  We take
+ * those that follow, and move the scan past them, as heap_getnextslot() would one at a time.
+ */
+static void
+take_rest_of_page(OuterRows *rows, uint32 limit)
+{
+	HeapScanDesc scan = (HeapScanDesc) ((ScanState *) rows->plan)->ss_currentScanDesc;
+	Relation table = scan->rs_base.rs_rd;
+	Page page = BufferGetPage(scan->rs_cbuf);
+	const OffsetNumber *offsets = &scan->rs_vistuples[scan->rs_cindex + 1];
+	int count =
+		Min((int) scan->rs_ntuples - (int) scan->rs_cindex - 1, (int) (limit - rows->count));
+	int width = rows->field_count;
+
+	Assert((scan->rs_base.rs_flags & SO_ALLOW_PAGEMODE) != 0);
+	for (int field = 0; field < width; field++)
+	{
+		NullableDatum *value = &rows->values[(size_t) rows->count * width + field];
+		int column = rows->fields[field].column + 1;
+
+		for (int i = 0; i < count; i++, value += width)
+		{
+			HeapTupleData tuple = {
+				.t_data = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offsets[i]))};
+
+			value->value = heap_getattr(&tuple, column, RelationGetDescr(table), &value->isnull);
+		}
+	}
+	scan->rs_cindex += count;
+	rows->count += count;
+	for (int i = 0; i < count; i++)
+		pgstat_count_heap_getnext(table);
 }
 
 /* Copies the columns out of the outer plan's memory, and computes the keys. */
@@ -159,8 +212,6 @@ is_full(const OuterRows *rows)
 void
 outer_rows_read(OuterRows *rows, uint32 limit)
 {
-	bool is_plain = !rows->has_copies && rows->field_count == rows->column_count;
-
 	ResetExprContext(rows->context);
 	if (rows->room < limit)
 	{
@@ -177,7 +228,9 @@ outer_rows_read(OuterRows *rows, uint32 limit)
 			return;
 		rows->count++;
 		take_columns(rows, source, row);
-		if (is_plain)
+		if (rows->reads_pages && rows->count < limit)
+			take_rest_of_page(rows, limit);
+		if (rows->is_plain)
 			continue;
 		complete_row(rows, row);
 		if (is_full(rows))

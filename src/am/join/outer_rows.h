@@ -35,7 +35,8 @@ typedef struct OuterRows
 	Field *fields; /* the columns, and then the computed keys */
 	int field_count;
 	int column_count;
-	bool has_copies; /* some field is not passed by value */
+	bool is_plain;    /* all fields are columns, and are passed by value */
+	bool reads_pages; /* see take_rest_of_page() */
 	FieldUse *parameters;
 	int parameter_count;
 	FieldUse *keys;
