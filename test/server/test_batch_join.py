@@ -203,6 +203,9 @@ def test_in_parallel(db, method):
         assert plan_nodes(db, query)[0]["Node Type"] == "Gather"
         assert parts(join_nodes(db, query)[0])[1]["Parallel Aware"]
         assert len(require_stock_answer(db, query)) == 1333
+    # Whoever gets the rows reads whole batches, but for its last.
+    with parallel_plans(db, leader_helps=False):
+        assert 20 <= analyzed(db, query)["Batches"] <= 22
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -6,12 +6,20 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "commands/explain.h"
 #include "executor/executor.h"
 
 #include "am/join/inner_rows.h"
 #include "am/join/join.h"
+
+/* In the dynamic shared memory of a parallel query. */
+typedef struct SharedJoin
+{
+	bool leader_reads_all;
+	pg_atomic_uint64 batches;
+} SharedJoin;
 
 typedef struct BatchJoinState
 {
@@ -26,6 +34,7 @@ typedef struct BatchJoinState
 	bool is_in_row;   /* the current one may have further inner rows */
 	bool has_matched; /* it has had one that passed the join's condition */
 	int64 batches;
+	SharedJoin *shared; /* or NULL */
 
 	bool only_counts;    /* see is_only_counted() */
 	uint32 counted_rows; /* that we have yet to return */
@@ -258,6 +267,42 @@ end(CustomScanState *node)
 	ExecEndNode(outerPlanState(node));
 }
 
+static Size
+shared_size(CustomScanState *node, ParallelContext *context)
+{
+	return sizeof(SharedJoin);
+}
+
+static void
+share(CustomScanState *node, ParallelContext *context, void *memory)
+{
+	BatchJoinState *state = (BatchJoinState *) node;
+
+	state->shared = memory;
+	state->shared->leader_reads_all = read_ahead_reads_all(&state->ahead, &node->ss.ps);
+	pg_atomic_init_u64(&state->shared->batches, 0);
+}
+
+static void
+attach(CustomScanState *node, shm_toc *contents, void *memory)
+{
+	BatchJoinState *state = (BatchJoinState *) node;
+
+	state->shared = memory;
+	state->ahead.leader_reads_all = state->shared->leader_reads_all;
+}
+
+/* The leader's count misses the workers that are still running, as they may be under a LIMIT. */
+static void
+detach(CustomScanState *node)
+{
+	BatchJoinState *state = (BatchJoinState *) node;
+
+	if (state->shared != NULL)
+		state->batches = (int64) pg_atomic_add_fetch_u64(&state->shared->batches, state->batches);
+	state->shared = NULL;
+}
+
 static void
 explain(CustomScanState *node, List *ancestors, ExplainState *output)
 {
@@ -270,6 +315,10 @@ static const CustomExecMethods exec_methods = {.CustomName = JOIN_NODE_NAME,
 											   .ExecCustomScan = next_row,
 											   .EndCustomScan = end,
 											   .ReScanCustomScan = rescan,
+											   .EstimateDSMCustomScan = shared_size,
+											   .InitializeDSMCustomScan = share,
+											   .InitializeWorkerCustomScan = attach,
+											   .ShutdownCustomScan = detach,
 											   .ExplainCustomScan = explain};
 
 static Node *

@@ -124,15 +124,18 @@ static void
 offer_with_outer(const Offer *offer, Path *outer, bool is_partial)
 {
 	List *pathkeys;
+	Path *path;
 
 	if (offer->batched == NULL || outer->param_info != NULL || is_ordered_by_expression(outer) ||
 		(mode != USE_FORCE && outer->rows < LEAST_OUTER_ROWS))
 		return;
 	pathkeys = build_join_pathkeys(offer->root, offer->joined, offer->type, outer->pathkeys);
+	path = make_path(offer, outer, pathkeys);
+	path->parallel_aware = is_partial;
 	if (is_partial)
-		add_partial_path(offer->joined, make_path(offer, outer, pathkeys));
+		add_partial_path(offer->joined, path);
 	else
-		add_path(offer->joined, make_path(offer, outer, pathkeys));
+		add_path(offer->joined, path);
 }
 
 static void

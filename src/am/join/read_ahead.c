@@ -105,7 +105,7 @@ add_ancestors(PlanState *top, void *context)
 }
 
 static Demand
-find_demand(PlanState *node, List **hash_joins)
+find_demand(ReadAhead *ahead, PlanState *node)
 {
 	List *line = list_make1(node);
 
@@ -124,11 +124,13 @@ find_demand(PlanState *node, List **hash_joins)
 		if (!passes_demand_on(parent, child))
 			return DEMAND_PART;
 		if (IsA(parent, HashJoinState))
-			*hash_joins = lappend(*hash_joins, parent);
+			ahead->hash_joins = lappend(ahead->hash_joins, parent);
 	}
 	if (!running.wants_all_rows)
 		return DEMAND_PART;
-	return running.query->dest->mydest == DestTupleQueue ? DEMAND_SURPLUS : DEMAND_ALL;
+	return running.query->dest->mydest != DestTupleQueue || ahead->leader_reads_all
+			   ? DEMAND_ALL
+			   : DEMAND_SURPLUS;
 }
 
 /* A hash join may take one outer row before it builds its table, and no more if that is empty. */
@@ -275,8 +277,16 @@ learn_demand(ReadAhead *ahead, PlanState *node)
 {
 	MemoryContext caller = MemoryContextSwitchTo(node->state->es_query_cxt);
 
-	ahead->demand = find_demand(node, &ahead->hash_joins);
+	ahead->demand = find_demand(ahead, node);
 	MemoryContextSwitchTo(caller);
+}
+
+bool
+read_ahead_reads_all(ReadAhead *ahead, PlanState *node)
+{
+	if (ahead->demand == DEMAND_UNKNOWN)
+		learn_demand(ahead, node);
+	return ahead->demand == DEMAND_ALL;
 }
 
 /* It runs again after each rescan, so its lists must not last. */

@@ -18,7 +18,7 @@ typedef enum Demand
 {
 	DEMAND_UNKNOWN,
 	DEMAND_PART,
-	DEMAND_SURPLUS, /* a parallel worker's, which makes rows whether or not they will be read */
+	DEMAND_SURPLUS, /* a part, but of a parallel worker, which runs ahead of its reader anyway */
 	DEMAND_ALL
 } Demand;
 
@@ -35,7 +35,8 @@ typedef struct ReadAhead
 	Demand demand;
 	List *hash_joins; /* above us; the demand holds only while each has its hash table */
 	Risk risk;
-	uint64 rows_read; /* the caller counts these */
+	bool leader_reads_all; /* in a parallel worker; the caller sets it */
+	uint64 rows_read;      /* the caller counts these */
 } ReadAhead;
 
 /* Installs the hook that tells us how the running query is read. */
@@ -43,6 +44,9 @@ extern void read_ahead_init(void);
 
 /* For a join that may be left early, given what its outer side costs beyond its startup. */
 extern double rows_before_reading_ahead(Cost outer_run_cost);
+
+/* In the leader of a parallel query, gives leader_reads_all for the workers. */
+extern bool read_ahead_reads_all(ReadAhead *ahead, PlanState *node);
 
 /* Call at each rescan. */
 extern void read_ahead_restart(ReadAhead *ahead);
