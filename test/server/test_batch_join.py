@@ -220,7 +220,8 @@ def test_rows_without_columns_are_counted(db, method):
     queries = [
         f"SELECT count(*) {JOIN}",
         f"SELECT count(*) {semi}",
-        f"SELECT (SELECT count(*) FROM (SELECT {JOIN} LIMIT x) s) FROM generate_series(0, 2200, 275) x",
+        f"SELECT (SELECT count(*) FROM (SELECT {JOIN} LIMIT x) s)"
+        " FROM generate_series(0, 2200, 275) x",
     ]
     for change in ("false", "k % 700 = 3", "k % 2 = 0"):
         db.execute(f"DELETE FROM items WHERE ({change}) AND v IS NOT NULL")
