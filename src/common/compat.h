@@ -304,6 +304,19 @@ view_of_subquery(const RangeTblEntry *entry)
 	return entry->relkind == RELKIND_VIEW ? entry->relid : InvalidOid;
 }
 
+/*
+ * Before these minor releases, a MERGE's rows are missing from the transition tables if a CTE or a
+ * foreign key's action changes the same table.  The server may be another release than its headers.
+ */
+static inline bool
+merge_loses_transition_rows(void)
+{
+	static const long fixed_in[] = {150016, 160012, 170008, 180002};
+
+	return strtol(GetConfigOption("server_version_num", false, false), NULL, 10) <
+		   fixed_in[PG_MAJORVERSION_NUM - 15];
+}
+
 /* Gives a query the parser's one range table entry, with no permission to be checked on it. */
 static inline void
 take_unchecked_range_table(Query *query, const ParseState *parser)

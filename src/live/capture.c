@@ -15,14 +15,9 @@
 #include "live/parts/partition_rows.h"
 #include "live/parts/pending.h"
 #include "live/parts/summons.h"
+#include "live/parts/trial.h"
 #include "live/parts/triggers.h"
 #include "live/states/bundler.h"
-
-typedef struct Capture
-{
-	Tally *tally;
-	Bundler *bundler;
-} Capture;
 
 /* What a statement has changed, or else one row.  Any of the rows may be NULL. */
 typedef struct Changes
@@ -34,6 +29,14 @@ typedef struct Changes
 	TupleTableSlot *taken;
 	TupleTableSlot *added;
 } Changes;
+
+typedef struct Capture
+{
+	Shape *shape;
+	const Changes *changes;
+	Tally *tally;
+	Bundler *bundler;
+} Capture;
 
 /* The rows that a statement has taken, or those that it has added. */
 typedef struct Transition
@@ -125,19 +128,36 @@ count_changes(const Changes *changes)
 }
 
 static void
+tally_changes(void *context)
+{
+	Capture *capture = context;
+	const Changes *changes = capture->changes;
+
+	capture->tally = tally_begin(capture->shape, changes->relation);
+	capture_change(capture, changes->taken, changes->added);
+	capture_statement(capture, changes);
+	tally_end(capture->tally);
+}
+
+/* If an expression fails on a row, the write goes on, and reads then run the query. */
+static void
 capture(LiveView *view, Relation unfolded, const Changes *changes)
 {
+	Capture capture = {.shape = view->shape, .changes = changes};
+	bool has_failed = false;
 	Identity caller;
-	Capture capture;
 
 	live_view_enter(view, false, &caller);
-	capture.tally = tally_begin(view->shape, changes->relation);
 	capture.bundler = bundler_begin(view->shape, (double) count_changes(changes));
-	capture_change(&capture, changes->taken, changes->added);
-	capture_statement(&capture, changes);
-	append_states(unfolded, capture.bundler);
+	if (view->shape->may_fail)
+		has_failed = trial_run(tally_changes, &capture) != NULL;
+	else
+		tally_changes(&capture);
+	if (has_failed)
+		header_spoil(view);
+	else
+		append_states(unfolded, capture.bundler);
 	bundler_end(capture.bundler);
-	tally_end(capture.tally);
 	owner_leave(&caller);
 }
 
@@ -189,7 +209,7 @@ after_row(Oid oid, const TriggerData *call)
 		row.added = call->tg_newslot;
 	if (!statement_covers_row(oid, call))
 		capture_if_possible(oid, &row);
-	else if (!row.relation->rd_rel->relispartition || (view = live_view_find(oid)) == NULL)
+	else if (!trigger_gathers_rows(call->tg_trigger) || (view = live_view_find(oid)) == NULL)
 		return;
 	else if (live_view_shape(view) != NULL)
 		partition_rows_add(view, row.relation, row.taken, row.added);
@@ -203,7 +223,7 @@ after_statement(Oid view, const TriggerData *call)
 	Relation table = call->tg_relation;
 	PartitionRows *rows;
 
-	if (table->rd_rel->relkind == RELKIND_RELATION && !table->rd_rel->relispartition)
+	if (!trigger_gathers_rows(call->tg_trigger))
 		capture_if_possible(view, &(Changes){.relation = table,
 											 .columns = RelationGetDescr(table),
 											 .taken_rows = call->tg_oldtable,
@@ -226,7 +246,6 @@ note_truncation(Oid oid)
 
 	if (view != NULL)
 		header_spoil(view);
-	summon_folder_at_commit();
 }
 
 Datum

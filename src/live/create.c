@@ -215,6 +215,6 @@ pmaccel_create_live_view(PG_FUNCTION_ARGS)
 	oid = create_view(name, select, in_query.arg);
 	view = create_parts(oid, table, get_func_namespace(fcinfo->flinfo->fn_oid));
 	fold_restore_triggers(view);
-	refuse_table(fold_view(view, true).obstacle);
+	refuse_table(fold_view(view, FOLD_REBUILD).obstacle);
 	PG_RETURN_OID(oid);
 }

@@ -10,13 +10,11 @@
 
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_trigger.h"
-#include "commands/tablecmds.h"
 #include "rewrite/rewriteSupport.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
@@ -48,6 +46,7 @@ typedef struct Notes
 } Notes;
 
 static Notes notes;
+static bool has_changed_function; /* in this transaction */
 static object_access_hook_type next_access_hook;
 static ProcessUtility_hook_type next_utility_hook;
 
@@ -89,6 +88,7 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, v
 	if (access != OAT_POST_CREATE && access != OAT_POST_ALTER && access != OAT_DROP)
 		return;
 	notes.any = true;
+	has_changed_function |= catalog == ProcedureRelationId;
 	notes.may_untie |=
 		catalog == RewriteRelationId || (catalog == RelationRelationId && access == OAT_POST_ALTER);
 	if (access == OAT_POST_CREATE && catalog == RewriteRelationId)
@@ -99,40 +99,10 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, v
 		note_change(object, ((ObjectAccessPostAlter *) details)->auxiliary_id);
 }
 
-static void
-move_to_schema(Oid state_table, Oid schema)
+bool
+transaction_has_changed_function(void)
 {
-	Relation relation = table_open(state_table, AccessExclusiveLock);
-
-	AlterTableNamespaceInternal(relation, RelationGetNamespace(relation), schema,
-								new_object_addresses());
-	table_close(relation, NoLock);
-	CommandCounterIncrement();
-}
-
-static void
-tie_state_table(Oid state_table, Oid view)
-{
-	ObjectAddress part;
-	ObjectAddress whole;
-
-	ObjectAddressSet(part, RelationRelationId, state_table);
-	ObjectAddressSet(whole, RelationRelationId, view);
-	if (!state_table_is_tied(state_table, view))
-		recordDependencyOn(&part, &whole, DEPENDENCY_AUTO);
-	CommandCounterIncrement();
-	if (relation_owner(state_table) != relation_owner(view))
-		ATExecChangeOwner(state_table, relation_owner(view), true, AccessExclusiveLock);
-	CommandCounterIncrement();
-	if (get_rel_namespace(state_table) != get_rel_namespace(view))
-		move_to_schema(state_table, get_rel_namespace(view));
-}
-
-void
-live_view_tie_parts(const LiveView *view)
-{
-	tie_state_table(view->folded, view->view);
-	tie_state_table(view->unfolded, view->view);
+	return has_changed_function;
 }
 
 static void
@@ -228,8 +198,8 @@ follow_command(LiveView *view, const Notes *done)
 {
 	ListCell *cell;
 
-	if (done->may_untie && owns_relation(view->view))
-		live_view_tie_parts(view);
+	if (done->may_untie)
+		live_view_mend_ties(view);
 	if (done->changes == NIL || live_view_shape(view) == NULL ||
 		triggers_examine(view->view, view->shape->table).oids == NIL)
 		return;
@@ -343,6 +313,7 @@ on_transaction_event(XactEvent event, void *unused)
 		return;
 	pending_forget();
 	summons_at_end(event == XACT_EVENT_COMMIT);
+	has_changed_function = false;
 	notes = (Notes){0};
 }
 

@@ -1,49 +1,30 @@
 /*
- * Folds and rebuilds a live view; see fold.h.
+ * Folds a live view, or has rebuild.c build it again; see fold.h.
  */
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "commands/tablecmds.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "common/compat.h"
-#include "common/shared.h"
-#include "live/fold.h"
-#include "live/parts/header.h"
-#include "live/parts/pending.h"
 #include "live/parts/recount.h"
 #include "live/parts/triggers.h"
+#include "live/pass.h"
 #include "live/states/bundle.h"
 
 /* Sets our lock apart from any that PostgreSQL takes on the view as an object. */
 #define FOLD_LOCK_NUMBER 0x4C56
 
-#define ROWS_BETWEEN_CHECKS 1024
 #define STATES_PER_PAGE 100
 
-typedef struct Fold
-{
-	LiveView *view;
-	const Shape *shape;
-	List *members;
-	Snapshot snapshot;
-	StateTables tables;
-	StateCursor folded;
-	StateCursor unfolded;
-	StateWriter *writer;
-	MemoryContext bundle_memory;
-	uint32 steps;
-	Header header;
-	FoldResult result;
-} Fold;
+/* A failed rebuild may have had a cause that no write removes, such as a revoked right. */
+#define FAILED_REBUILD_RETRY_MS 60000
 
 LiveView *
 fold_lock(Oid view, bool waits)
@@ -99,298 +80,143 @@ fold_restore_triggers(LiveView *view)
 	return true;
 }
 
-static inline void
-take_step(Fold *fold)
-{
-	if (++fold->steps % ROWS_BETWEEN_CHECKS == 0)
-		long_work_check();
-}
-
-static int64
-count_groups(const Fold *fold, Bytes bundle)
-{
-	int64 count = 0;
-	Bytes state;
-
-	for (Bytes rest = bundle_groups(fold->shape, bundle); bundle_next(&rest, &state);)
-		count++;
-	return count;
-}
-
-/* Adds whole bundles, whose hashes the folded table does not have. */
-static void
-add_folded(Fold *fold, Bundler *bundler)
-{
-	uint64 hash;
-	Bytes bundle;
-
-	while (bundler_next(bundler, &hash, &bundle))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(fold->bundle_memory);
-
-		fold->header.groups += count_groups(fold, bundle);
-		state_writer_add(fold->writer, hash, bundle);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(fold->bundle_memory);
-		fold->result.folded_changed++;
-		take_step(fold);
-	}
-	bundler_end(bundler);
-}
-
-static int64
-delete_all(Fold *fold, StateCursor *cursor)
-{
-	int64 count = 0;
-
-	for (state_cursor_rewind(cursor); state_cursor_next(cursor); count++)
-	{
-		state_cursor_delete(cursor);
-		take_step(fold);
-	}
-	return count;
-}
-
-static void
-discard_states(Fold *fold)
-{
-	fold->result.unfolded_removed += delete_all(fold, &fold->unfolded);
-	fold->result.folded_changed += delete_all(fold, &fold->folded);
-}
-
-static void
-tally_member(Fold *fold, Relation member, Bundler *bundler)
-{
-	Tally *tally = tally_begin(fold->view->shape, member);
-	TupleTableSlot *row = table_slot_create(member, NULL);
-	TableScanDesc scan = table_beginscan(member, fold->snapshot, 0, NULL);
-
-	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
-	{
-		bundler_add_row(bundler, tally, row, ROW_ADDED);
-		take_step(fold);
-	}
-	table_endscan(scan);
-	ExecDropSingleTupleTableSlot(row);
-	tally_end(tally);
-}
-
-static void
-write_header(Fold *fold)
-{
-	fold->header.folded_at = GetCurrentTimestamp();
-	state_cursor_seek(&fold->folded, HEADER_HASH);
-	if (!fold->result.has_rebuilt && state_cursor_next(&fold->folded))
-		state_writer_replace(fold->writer, &fold->folded, header_bytes(&fold->header));
-	else
-		state_writer_add(fold->writer, HEADER_HASH, header_bytes(&fold->header));
-}
-
-/* The view's invalidation makes backends compute their standing again, should it differ from ours.
- */
-static void
-rebuild(Fold *fold, uint64 fingerprint)
-{
-	Bundler *bundler = bundler_begin(fold->shape, (double) fold->header.groups);
-	ListCell *cell;
-
-	/* Even if there are no rows, this refuses expressions that no writer could evaluate. */
-	tally_end(tally_begin(fold->view->shape, NULL));
-	foreach(cell, fold->members)
-	{
-		Relation member = table_open(lfirst_oid(cell), NoLock);
-
-		if (member->rd_rel->relkind == RELKIND_RELATION)
-			tally_member(fold, member, bundler);
-		table_close(member, NoLock);
-	}
-	discard_states(fold);
-	fold->header = (Header){.fingerprint = fingerprint};
-	fold->result.has_rebuilt = true;
-	add_folded(fold, bundler);
-	write_header(fold);
-	CacheInvalidateRelcacheByRelid(fold->view->view);
-}
-
 static bool
-has_marked_state(const Fold *fold, Bytes bundle)
+has_marked_state(const Pass *pass, Bytes bundle)
 {
 	Bytes state;
 
 	while (bundle_next(&bundle, &state))
-		if (state_is_marked(fold->shape, state, NULL))
+		if (state_is_marked(pass->shape, state, NULL))
 			return true;
 	return false;
 }
 
 /* No folded state is ever marked, so a read need not look for marks in those that are whole. */
 static void
-fold_bundle(Fold *fold, uint64 hash, Bytes bundle, Recount *recount)
+fold_bundle(Pass *pass, uint64 hash, Bytes bundle, Recount *recount)
 {
-	StateCursor *old = &fold->folded;
+	StateCursor *old = &pass->folded;
 	bool exists;
 
 	state_cursor_seek(old, hash);
 	exists = state_cursor_next(old);
 	if (exists)
 	{
-		fold->header.groups -= count_groups(fold, old->bundle);
-		bundle = bundle_sum(fold->shape, old->bundle, bundle);
+		pass->header.groups -= pass_count_groups(pass, old->bundle);
+		bundle = bundle_sum(pass->shape, old->bundle, bundle);
 	}
-	bundle = bundle_prune(fold->shape, bundle);
-	if (has_marked_state(fold, bundle))
+	bundle = bundle_prune(pass->shape, bundle);
+	if (has_marked_state(pass, bundle))
 	{
-		recount_add(recount, hash, bundle_groups(fold->shape, bundle));
+		recount_add(recount, hash, bundle_groups(pass->shape, bundle));
 		bundle.size = 0;
 	}
-	fold->header.groups += count_groups(fold, bundle);
+	pass->header.groups += pass_count_groups(pass, bundle);
 	if (exists && bundle.size > 0)
-		state_writer_replace(fold->writer, old, bundle);
+		state_writer_replace(pass->writer, old, bundle);
 	else if (exists)
 		state_cursor_delete(old);
 	else if (bundle.size > 0)
-		state_writer_add(fold->writer, hash, bundle);
-	fold->result.folded_changed += exists != (bundle.size > 0);
+		state_writer_add(pass->writer, hash, bundle);
+	pass->result.folded_changed += exists != (bundle.size > 0);
 }
 
 static void
-fold_states(Fold *fold)
+fold_states(Pass *pass)
 {
-	double pages = RelationGetNumberOfBlocks(fold->tables.unfolded.heap);
-	Bundler *bundler = bundler_begin(fold->shape, pages * STATES_PER_PAGE);
-	Recount *recount = recount_begin(fold->view, fold->members);
-	StateCursor *cursor = &fold->unfolded;
+	double pages = RelationGetNumberOfBlocks(pass->tables.unfolded.heap);
+	Bundler *bundler = bundler_begin(pass->shape, pages * STATES_PER_PAGE);
+	Recount *recount = recount_begin(pass->view, pass->members);
+	StateCursor *cursor = &pass->unfolded;
 	uint64 hash;
 	Bytes bundle;
 
-	for (state_cursor_rewind(cursor); state_cursor_next(cursor); take_step(fold))
+	for (state_cursor_rewind(cursor); state_cursor_next(cursor); pass_step(pass))
 	{
 		if (cursor->hash != HEADER_HASH)
 			bundler_add(bundler, cursor->hash, cursor->bundle);
 		state_cursor_delete(cursor);
-		fold->result.unfolded_removed++;
+		pass->result.unfolded_removed++;
 	}
-	for (; bundler_next(bundler, &hash, &bundle); take_step(fold))
+	for (; bundler_next(bundler, &hash, &bundle); pass_step(pass))
 	{
-		MemoryContext caller = MemoryContextSwitchTo(fold->bundle_memory);
+		MemoryContext caller = MemoryContextSwitchTo(pass->bundle_memory);
 
-		fold_bundle(fold, hash, bundle, recount);
+		fold_bundle(pass, hash, bundle, recount);
 		MemoryContextSwitchTo(caller);
-		MemoryContextReset(fold->bundle_memory);
+		MemoryContextReset(pass->bundle_memory);
 	}
 	bundler_end(bundler);
-	if ((bundler = recount_run(recount, fold->snapshot)) != NULL)
-		add_folded(fold, bundler);
-	if (fold->result.unfolded_removed > 0)
-		write_header(fold);
+	if ((bundler = recount_run(recount, pass->snapshot)) != NULL)
+		pass_add_folded(pass, bundler);
+	pass->header.folded_at = GetCurrentTimestamp();
+	if (pass->result.unfolded_removed > 0)
+		pass_write_header(pass, false);
 }
 
-/*
- * The snapshot comes after the standing, so it sees every transaction that wrote to the table
- * before the triggers were as the standing has them.
- */
+static bool
+has_just_failed(const Pass *pass, uint64 expected)
+{
+	return pass->mode == FOLD_UNASKED && pass->header.fingerprint == expected + FAILURE_TERM &&
+		   !TimestampDifferenceExceeds(pass->header.failed_at, GetCurrentTimestamp(),
+									   FAILED_REBUILD_RETRY_MS);
+}
+
+/* Keeps the header, which says that the rebuild failed. */
 static void
-begin_pass(Fold *fold)
+discard_new_states(Pass *pass)
 {
-	bool is_own;
-
-	fold->snapshot = RegisterSnapshot(GetLatestSnapshot());
-	if (pending_tears(fold->view->view, fold->snapshot))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("cannot fold live view \"%s\" within a statement that changes its table",
-					   get_rel_name(fold->view->view)));
-	PushActiveSnapshot(fold->snapshot);
-	state_cursor_begin(&fold->folded, &fold->tables.folded, fold->snapshot);
-	state_cursor_begin(&fold->unfolded, &fold->tables.unfolded, fold->snapshot);
-	fold->header = header_read(&fold->folded, &fold->unfolded, &is_own);
-}
-
-static void
-end_pass(Fold *fold)
-{
-	state_cursor_end(&fold->folded);
-	state_cursor_end(&fold->unfolded);
-	PopActiveSnapshot();
-	UnregisterSnapshot(fold->snapshot);
-}
-
-/*
- * Writers must not append wrong states after a rebuild has taken its snapshot.  Replacing a
- * function takes no lock, so one that is running may have used the old function.
- */
-static void
-prepare_rebuild(Fold *fold)
-{
-	LOCKTAG tag;
-
-	end_pass(fold);
-	triggers_drop_strays(fold->view);
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, fold->view->unfolded);
-	if (fold->shape->user_functions != NIL)
-		WaitForLockers(tag, ShareLock, false);
-	begin_pass(fold);
-}
-
-/*
- * Our locks do not keep a partition from being attached.  If that happened before the snapshot, the
- * rebuild removes its trace from the header, and dropping it again would make wrong states count.
- */
-static uint64
-fingerprint_of_rebuild(const Fold *fold, const Standing *standing)
-{
-	uint64 before = header_expected(standing, &fold->tables);
-	uint64 now;
-
-	standing_invalidate(fold->view, InvalidOid);
-	now = header_expected(standing_lock(fold->view, AccessShareLock), &fold->tables);
-	return now == before ? now : ~before;
+	pass_discard_unfolded(pass);
+	if (pass->result.unfolded_removed > 0)
+		pass_write_header(pass, false);
 }
 
 /* While no states can be kept, those that writers still append must not pile up. */
 static void
-fold_or_rebuild(Fold *fold, const Standing *standing, bool must_rebuild)
+fold_or_rebuild(Pass *pass, const Standing *standing)
 {
-	begin_pass(fold);
-	fold->writer = state_writer_begin(fold->tables.folded.heap);
-	if (fold->result.obstacle != NULL)
-		discard_states(fold);
-	else if (!must_rebuild && fold->header.fingerprint == header_expected(standing, &fold->tables))
-		fold_states(fold);
+	uint64 expected = standing != NULL ? header_expected(standing, &pass->tables) : 0;
+
+	pass_begin(pass);
+	pass->writer = state_writer_begin(pass->tables.folded.heap);
+	if (standing == NULL || standing->obstacle != NULL)
+		pass_discard_states(pass);
+	else if (pass->mode != FOLD_REBUILD && pass->header.fingerprint == expected)
+		fold_states(pass);
+	else if (has_just_failed(pass, expected))
+		discard_new_states(pass);
 	else
-	{
-		prepare_rebuild(fold);
-		rebuild(fold, fingerprint_of_rebuild(fold, standing));
-	}
-	state_writer_end(fold->writer);
-	end_pass(fold);
+		rebuild_view(pass, standing);
+	state_writer_end(pass->writer);
+	pass_end(pass);
 }
 
 FoldResult
-fold_view(LiveView *view, bool must_rebuild)
+fold_view(LiveView *view, FoldMode mode)
 {
-	Fold fold = {.view = view, .shape = live_view_shape(view)};
+	Pass pass = {.view = view, .mode = mode, .shape = live_view_shape(view)};
 	const Standing *standing = NULL;
 	const char *unusable;
 	Identity caller;
 
 	CommandCounterIncrement();
-	if (fold.shape == NULL)
-		fold.result.obstacle = psprintf("it uses %s", view->refusal);
+	if (pass.shape == NULL)
+		pass.result.obstacle = psprintf("it uses %s", view->refusal);
 	else
 	{
 		standing = standing_lock(view, AccessShareLock);
-		fold.members = standing->members;
-		fold.result.obstacle = standing->obstacle;
+		pass.members = standing->members;
+		pass.result.obstacle = standing->obstacle;
 	}
-	if ((unusable = state_tables_open(view, RowExclusiveLock, &fold.tables)) != NULL)
+	if ((unusable = state_tables_open(view, RowExclusiveLock, &pass.tables)) != NULL)
 		return (FoldResult){.obstacle = unusable};
-	fold.bundle_memory =
+	pass.bundle_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "live view fold", ALLOCSET_DEFAULT_SIZES);
 	live_view_enter(view, true, &caller);
-	fold_or_rebuild(&fold, standing, must_rebuild);
+	fold_or_rebuild(&pass, standing);
 	owner_leave(&caller);
-	state_tables_close(&fold.tables);
-	MemoryContextDelete(fold.bundle_memory);
+	state_tables_close(&pass.tables);
+	MemoryContextDelete(pass.bundle_memory);
 	CommandCounterIncrement();
-	return fold.result;
+	return pass.result;
 }

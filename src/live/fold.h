@@ -10,9 +10,17 @@
 
 #include "live/parts/registry.h"
 
+typedef enum FoldMode
+{
+	FOLD_UNASKED, /* by the folder, which gets the error of a rebuild in the result */
+	FOLD_ASKED,
+	FOLD_REBUILD /* even if the view is not stale */
+} FoldMode;
+
 typedef struct FoldResult
 {
 	const char *obstacle; /* why the view stays stale, or NULL */
+	ErrorData *failure;   /* of the view's query, in a rebuild; or NULL */
 	bool has_rebuilt;
 	int64 unfolded_removed;
 	int64 folded_changed;
@@ -31,6 +39,6 @@ extern LiveView *fold_lock(Oid view, bool waits);
 extern bool fold_restore_triggers(LiveView *view);
 
 /* Long work calls long_work_check(). */
-extern FoldResult fold_view(LiveView *view, bool must_rebuild);
+extern FoldResult fold_view(LiveView *view, FoldMode mode);
 
 #endif

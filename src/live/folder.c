@@ -39,6 +39,8 @@
 #define MAX_LOCKED_OUT_MS 5000
 #define MAX_FAILED_MS 60000
 
+#define FAILED_QUERY_PAUSE_MS 1000
+
 /* After this many setbacks in a row, the next attempt runs to its end, and DDL waits. */
 #define MAX_SETBACKS 3
 
@@ -57,6 +59,7 @@
 typedef struct Duty
 {
 	Oid view;
+	bool is_busy; /* the last fold found work */
 	int setbacks;
 	TimestampTz not_before;
 	int64 unfolded_removed; /* since the last vacuum */
@@ -95,6 +98,16 @@ give_way_to_commands(void)
 					errmsg("putting off a fold, because a command waits for it"));
 }
 
+/* Each write of another such row asks for a rebuild, so we pause before the next. */
+static void
+report_failure(Duty *duty, const ErrorData *failure)
+{
+	ereport(WARNING, errcode(failure->sqlerrcode),
+			errmsg("live view \"%s\" stays stale, because its query fails: %s",
+				   get_rel_name(duty->view), failure->message));
+	duty->not_before = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), FAILED_QUERY_PAUSE_MS);
+}
+
 static bool
 fold_task(Duty *duty, LiveView *view)
 {
@@ -110,10 +123,13 @@ fold_task(Duty *duty, LiveView *view)
 		locked = list_concat(locked, standing_lock(view, AccessShareLock)->members);
 	last_look = GetCurrentTimestamp();
 	long_work_hook = duty->setbacks < MAX_SETBACKS ? give_way_to_commands : NULL;
-	result = fold_view(view, false);
+	result = fold_view(view, FOLD_UNASKED);
+	if (result.failure != NULL)
+		report_failure(duty, result.failure);
 	duty->unfolded_removed += result.unfolded_removed;
 	duty->folded_changed += result.folded_changed;
-	return result.has_rebuilt || result.unfolded_removed > 0;
+	duty->is_busy = result.has_rebuilt || result.unfolded_removed > 0;
+	return duty->is_busy;
 }
 
 /* Returns NULL if autovacuum or some command has the table. */
@@ -147,10 +163,10 @@ vacuum_unfolded(Duty *duty, Relation table)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	int64 pages = RelationGetNumberOfBlocks(table);
-	bool shrinks =
-		pages >= SHRINK_PAGES &&
-		(is_leaving || (duty->unfolded_removed < pages * SHRINK_ROWS_PER_PAGE &&
-						now >= TimestampTzPlusMilliseconds(duty->shrunk_at, SHRINK_INTERVAL_MS)));
+	bool shrinks = pages >= SHRINK_PAGES &&
+				   ((is_leaving && !duty->is_busy) ||
+					(duty->unfolded_removed < pages * SHRINK_ROWS_PER_PAGE &&
+					 now >= TimestampTzPlusMilliseconds(duty->shrunk_at, SHRINK_INTERVAL_MS)));
 
 	if (duty->unfolded_removed >= VACUUM_ROWS || shrinks)
 		vacuum_table(table, shrinks);
@@ -381,7 +397,7 @@ start_folder(void)
 	if (RecoveryInProgress() || fold_interval_ms == 0 || folder_is_present() || list_views() == NIL)
 		return;
 	worker.bgw_main_arg = ObjectIdGetDatum(MyDatabaseId);
-	if (RegisterDynamicBackgroundWorker(&worker, NULL))
+	if (folder_has_room() && RegisterDynamicBackgroundWorker(&worker, NULL))
 		return;
 	choose_settings();
 	run_last_round();

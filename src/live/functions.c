@@ -111,17 +111,24 @@ pmaccel_fold_live_view(PG_FUNCTION_ARGS)
 {
 	Oid oid = own_live_view(fcinfo);
 	LiveView *view;
-	const char *obstacle;
+	FoldResult result;
 
 	PreventCommandIfReadOnly("pmaccel_fold_live_view()");
 	PreventCommandIfParallelMode("pmaccel_fold_live_view()");
 	if ((view = fold_lock(oid, true)) == NULL)
 		report_not_live(oid);
 	fold_restore_triggers(view);
-	obstacle = fold_view(view, !PG_ARGISNULL(1) && PG_GETARG_BOOL(1)).obstacle;
-	if (obstacle != NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot fold live view \"%s\", because %s", get_rel_name(oid), obstacle));
+	result = fold_view(view, !PG_ARGISNULL(1) && PG_GETARG_BOOL(1) ? FOLD_REBUILD : FOLD_ASKED);
+	if (result.obstacle != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot fold live view \"%s\", because %s", get_rel_name(oid), result.obstacle));
+
+	/* Until we commit, other writers append states by the old function, so the folder must redo it.
+	 */
+	if (result.has_rebuilt && view->shape->user_functions != NIL &&
+		transaction_has_changed_function())
+		header_spoil(view);
 	PG_RETURN_VOID();
 }
 
@@ -139,6 +146,7 @@ describe_states(StatusRow *row, const StateTables *tables, const Standing *stand
 	StateCursor folded;
 	StateCursor unfolded;
 	Header header;
+	uint64 expected;
 	int64 count = 0;
 	bool is_own;
 
@@ -155,8 +163,10 @@ describe_states(StatusRow *row, const StateTables *tables, const Standing *stand
 		set_column(row, COLUMN_GROUPS, Int64GetDatum(header.groups));
 		set_column(row, COLUMN_LAST_FOLD, TimestampTzGetDatum(header.folded_at));
 	}
-	return header.fingerprint != header_expected(standing, tables) ? "it has yet to be built again"
-																   : NULL;
+	expected = header_expected(standing, tables);
+	if (header.fingerprint == expected + FAILURE_TERM)
+		return "its query fails on a row of the table";
+	return header.fingerprint != expected ? "it has yet to be built again" : NULL;
 }
 
 static const char *

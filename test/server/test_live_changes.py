@@ -35,6 +35,9 @@ WRITES = [
         moved AS (UPDATE t SET k = 0 WHERE v BETWEEN 10 AND 15),
         also AS (DELETE FROM t WHERE v = 16)
         INSERT INTO t SELECT k, -v FROM gone""",
+    """WITH also AS (INSERT INTO t VALUES (4, 150))
+        MERGE INTO t USING (VALUES (151)) s (i) ON v = i
+        WHEN NOT MATCHED THEN INSERT VALUES (5, i)""",
     "INSERT INTO t SELECT k, 900 + k FROM totals WHERE k IS NOT NULL",
     "COPY t (k, v) FROM PROGRAM 'printf \"1\\t-200\\n2\\t200\\n\"'",
     "UPDATE keys SET k = k + 100 WHERE k IN (1, 2)",
@@ -181,6 +184,8 @@ def test_cascades_within_one_table(db):
     with db.transaction():
         assert db.execute("DELETE FROM t WHERE v = 3").rowcount == 1
         view.verify(db)
+        db.execute("MERGE INTO t USING (VALUES (4)) s (i) ON v = i WHEN MATCHED THEN DELETE")
+        view.verify(db)
 
 
 CHECK = f"""
@@ -306,6 +311,16 @@ def test_ddl_that_makes_a_view_stale_never_makes_it_wrong(db, connect):
         db.execute("DROP TABLE IF EXISTS low, new")
 
 
+def test_old_and_new_sessions_agree_after_pg_trigger_is_rewritten(db, connect):
+    db.execute("CREATE TABLE first (k int PRIMARY KEY REFERENCES first)")
+    view = create_totals(db)
+    db.execute("DROP TABLE first")
+    view.verify(db)
+    db.execute("VACUUM FULL pg_trigger")
+    view.fold(db)
+    view.verify(connect())
+
+
 def test_truncating_a_table_of_the_same_transaction(db):
     with db.transaction():
         view = create_totals(db)
@@ -344,8 +359,8 @@ def test_ddl_that_is_refused(db):
         "DROP TABLE t": "other objects depend",
         f"CREATE OR REPLACE VIEW totals AS {TOTALS} HAVING true": "cannot replace the query",
         "CREATE TABLE child () INHERITS (t)": '"t" has inheritance children',
-        "ALTER TABLE t INHERIT other": '"t" is an inheritance child',
-        "ALTER TABLE whole ATTACH PARTITION t DEFAULT": '"t" is a partition',
+        "ALTER TABLE t INHERIT other": '"t" (is|from becoming) an inheritance child',
+        "ALTER TABLE whole ATTACH PARTITION t DEFAULT": '"t" (is|from becoming) a partition',
         "CREATE UNLOGGED TABLE part PARTITION OF whole DEFAULT": '"part" is unlogged',
         "DELETE FROM totals_pmaccel_folded": "materialized view",
         "TABLE totals_pmaccel_folded": "has not been populated",
@@ -458,8 +473,9 @@ def test_expressions_run_as_the_tables_owner_on_the_creators_path(db, roles):
     other.execute(WRITE)
     assert view.reason(db) is None
     assert db.execute("TABLE v").fetchall() == [(owner.info.user, 1)]
+    other.execute("INSERT INTO t VALUES (1, -1)")
     with pytest.raises(psycopg.errors.InsufficientPrivilege):
-        other.execute("INSERT INTO t VALUES (1, -1)")
+        db.execute("TABLE v")
     assert scalar(other, "SELECT helper() || current_user") == f"theirs{other.info.user}"
 
 

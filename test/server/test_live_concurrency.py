@@ -25,6 +25,7 @@ VIEWS = (
 # Waits of writers for each other's rows end in these.
 CONFLICTS = (psycopg.errors.SerializationFailure, psycopg.errors.DeadlockDetected)
 CLIENTS = 4
+MODULO = "CREATE OR REPLACE FUNCTION f(v int) RETURNS int IMMUTABLE RETURN v % {}".format
 
 
 class Client:
@@ -192,12 +193,11 @@ def test_a_writer_that_overlaps_a_rebuild_or_an_attachment_is_counted_once(db, c
 
 def test_a_rebuild_waits_for_writers_that_used_a_replaced_function(db, connect):
     stop_folder(db)
-    define = "CREATE OR REPLACE FUNCTION f(v int) RETURNS int IMMUTABLE RETURN v % {}".format
-    db.execute(f"{define(2)}; CREATE TABLE t (k int, v int)")
+    db.execute(f"{MODULO(2)}; CREATE TABLE t (k int, v int)")
     view = View("v", "SELECT f(v), count(*) FROM t GROUP BY 1").create(db)
     writer = connect()
     writer.execute(f"BEGIN; INSERT INTO t {ROWS(1, 9)}")
-    db.execute(define(3))
+    db.execute(MODULO(3))
     rebuild = in_background(view.fold, connect())
     await_waiter(db, "virtualxid")
     writer.execute("COMMIT")
@@ -205,10 +205,53 @@ def test_a_rebuild_waits_for_writers_that_used_a_replaced_function(db, connect):
     assert len(view.verify(db)) == 3
 
 
+def test_a_rebuild_does_not_wait_for_writers_that_came_after_its_first_attempt(make_cluster):
+    cluster, db = start_server(make_cluster, {"pmaccel.fold_interval": 0})
+    db.execute(f"{MODULO(2)}; CREATE TABLE t (k int, v int)")
+    view = View("v", "SELECT f(v), count(*) FROM t GROUP BY 1").create(db)
+    earlier, later = cluster.connect(), cluster.connect()
+    earlier.execute(f"BEGIN; INSERT INTO t {ROWS(1, 9)}")
+    db.execute(f"{MODULO(3)}; SET lock_timeout = 10")
+    with pytest.raises(psycopg.errors.LockNotAvailable):
+        view.fold(db)
+    later.execute(f"BEGIN; INSERT INTO t {ROWS(1, 9)}")
+    earlier.execute("COMMIT")
+    db.execute("SET lock_timeout = '1min'")
+    view.fold(db)
+    later.execute("COMMIT")
+    assert len(view.verify(db)) == 3
+
+
+@pytest.mark.parametrize("function", ["f", "through"])
+def test_a_function_that_is_replaced_in_the_transaction_of_a_rebuild(db, connect, function):
+    stop_folder(db)
+    db.execute(f"""{MODULO(2)}; CREATE TABLE t (k int, v int);
+        CREATE FUNCTION through(v int) RETURNS int IMMUTABLE RETURN f(v)""")
+    view = View("v", f"SELECT {function}(v), count(*) FROM t GROUP BY 1").create(db)
+    with db.transaction():
+        db.execute(f"{MODULO(3)}; SELECT pmaccel_fold_live_view('v', rebuild => true)")
+        connect().execute(f"INSERT INTO t {ROWS(1, 9)}")
+    view.compare(db)
+    view.fold(db)
+    assert len(view.verify(db)) == 3
+
+
+def test_an_update_that_waited_for_its_row_reads_the_view_again(db, connect):
+    create_totals(db)
+    db.execute("CREATE TABLE wanted AS SELECT 1 AS k, 0::bigint AS n")
+    first = connect()
+    first.execute("BEGIN; UPDATE wanted SET k = 3")
+    update = "UPDATE wanted w SET n = (SELECT max FROM totals WHERE k = w.k) RETURNING n"
+    second = in_background(scalar, connect(), update)
+    await_waiter(db, "transactionid")
+    first.execute("COMMIT")
+    assert second.result() == 94
+
+
 def test_a_partition_that_comes_during_a_rebuild_and_goes_again_leaves_no_state(db, connect):
     stop_folder(db)
     create_totals(db, partitioned=True)
-    db.execute("CREATE FUNCTION f(v int) RETURNS int IMMUTABLE RETURN v % 2")
+    db.execute(MODULO(2))
     view = View("v", "SELECT f(v), count(*) FROM t GROUP BY 1").create(db)
     writer = connect()
     writer.execute("CREATE TABLE new (LIKE t)")

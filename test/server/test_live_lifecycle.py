@@ -36,15 +36,37 @@ def test_the_folder_folds_rebuilds_and_gives_space_back(make_cluster):
     assert view.verify(db) == ["(1,1,1,1,1)"]
 
 
-def test_a_view_that_cannot_be_rebuilt_holds_no_other_up(db, shared_cluster):
-    define = "CREATE OR REPLACE FUNCTION f(v int) RETURNS int IMMUTABLE RETURN 1 / (v - {})".format
-    db.execute(f"{define(0)}; CREATE TABLE u AS SELECT 1 AS v")
-    View("broken", "SELECT sum(f(v)) FROM u").create(db)
+def test_the_folder_keeps_no_states_until_the_row_that_fails_is_gone(db, shared_cluster):
     view = create_totals(db)
+    broken = View("broken", "SELECT k, sum(100 / v) FROM t GROUP BY k").create(db)
     log_start = len(shared_cluster.log())
-    db.execute(f"{define(1)}; {CHURN}")
+    is_given_up = "detail ~ 'fails on a row' AND unfolded_states = 0"
+    for value in (0, 1):
+        db.execute(f"INSERT INTO t VALUES (1, {value})")
+        wait_until(lambda: broken.status(db, is_given_up), "the folder to give up")
     view.await_folded(db)
-    wait_until(lambda: "division by zero" in shared_cluster.log()[log_start:], "the folder's error")
+    assert "its query fails: division by zero" in shared_cluster.log()[log_start:]
+    db.execute("DELETE FROM t WHERE v = 0")
+    broken.await_folded(db)
+    broken.verify(db)
+
+
+def test_folders_leave_most_workers_to_others(make_cluster):
+    """A folder stays while a session holds its view's lock, and this server has room for one."""
+    cluster, db = start_server(make_cluster, {"max_worker_processes": 7})
+    folders = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'pmaccel folder'"
+    cluster.create_database("busy")
+    cluster.create_database("busier")
+    holders = [cluster.connect(name) for name in ("busy", "busier")]
+    for holder in holders:
+        create_totals(holder)
+        holder.execute("BEGIN; SELECT pmaccel_fold_live_view('totals')")
+        cluster.connect(holder.info.dbname).execute(CHURN)
+    wait_until(lambda: scalar(db, folders) > 0, "a folder")
+    view = create_totals(db)
+    db.execute(CHURN)
+    view.await_folded(db)
+    wait_until(lambda: scalar(db, folders) == 1, "all other folders to leave")
 
 
 def test_a_standby_reads_the_states_and_takes_over(make_cluster):
@@ -73,6 +95,7 @@ def test_both_ends_of_logical_replication(make_cluster):
     replica = cluster.connect("replica")
     view = create_totals(db)
     create_totals(replica, partitioned=True)
+    halves = View("halves", "SELECT v / 2, sum(1 / (v - 195)) FROM t GROUP BY 1").create(replica)
     replica.execute("DELETE FROM t; ALTER TABLE t ADD PRIMARY KEY (v)")
     db.execute("ALTER TABLE t ADD PRIMARY KEY (v); CREATE PUBLICATION everything FOR ALL TABLES")
     db.execute("SELECT pg_create_logical_replication_slot('everything', 'pgoutput')")
@@ -88,6 +111,7 @@ def test_both_ends_of_logical_replication(make_cluster):
         if "TRUNCATE" in statement:
             view.fold(replica)
         view.verify(replica)
+        halves.compare(replica)
 
 
 def dump(cluster, database, *options):

@@ -228,6 +228,7 @@ REFUSED = {
     "SELECT count(*) FROM t GROUP BY tableoid": 'system column "tableoid"',
     "SELECT count(*) FROM t GROUP BY pair": "type pair",
     "SELECT count(*) FROM t GROUP BY note::tsvector": "tsvector, which cannot be hashed",
+    "SELECT min(ARRAY[note::json]) FROM t": "which has no order",
     "SELECT count(*) FROM ONLY whole": "ONLY",
     "SELECT count(*) FROM leaf": '"leaf" is a partition',
     "SELECT count(*) FROM mother": "has inheritance children",

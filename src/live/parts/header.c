@@ -8,6 +8,7 @@
 #include "common/pg_prng.h"
 
 #include "live/parts/header.h"
+#include "live/parts/summons.h"
 
 static void
 add_rows(Header *header, StateCursor *cursor, bool *is_own)
@@ -23,6 +24,7 @@ add_rows(Header *header, StateCursor *cursor, bool *is_own)
 		header->fingerprint += part.fingerprint;
 		header->groups += part.groups;
 		header->folded_at = Max(header->folded_at, part.folded_at);
+		header->failed_at = Max(header->failed_at, part.failed_at);
 		*is_own |= TransactionIdIsCurrentTransactionId(DatumGetTransactionId(writer));
 	}
 }
@@ -70,4 +72,5 @@ void
 header_spoil(const LiveView *view)
 {
 	header_add_term(view, pg_prng_uint64(&pg_global_prng_state) | 1);
+	summon_folder_at_commit();
 }

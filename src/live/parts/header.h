@@ -13,11 +13,15 @@
 #include "live/parts/standing.h"
 #include "live/parts/state_table.h"
 
+/* A header whose fingerprint is off by just this was left by a rebuild that failed. */
+#define FAILURE_TERM 1
+
 typedef struct Header
 {
 	uint64 fingerprint;
 	int64 groups;          /* in the folded table */
 	TimestampTz folded_at; /* zero if it never was */
+	TimestampTz failed_at; /* with FAILURE_TERM */
 } Header;
 
 /* *is_own tells whether this transaction has written a part of it. */
@@ -29,7 +33,7 @@ extern uint64 header_expected(const Standing *standing, const StateTables *table
 /* Adds a term to the fingerprint. */
 extern void header_add_term(const LiveView *view, uint64 term);
 
-/* Makes the view stale, until it has been built again. */
+/* Makes the view stale, until the folder has built it again. */
 extern void header_spoil(const LiveView *view);
 
 static inline Bytes

@@ -5,6 +5,7 @@
  * They stand in for the transition tables of a partitioned table, which cannot be trusted.  Those
  * lose a row that MERGE moves to another partition, and can hold an inserted row as it was before
  * routing: without its generated columns, or in the place of a row that MERGE updated later.
+ * They do the same for a plain table on a server where merge_loses_transition_rows().
  */
 #ifndef PMACCEL_LIVE_PARTITION_ROWS_H
 #define PMACCEL_LIVE_PARTITION_ROWS_H

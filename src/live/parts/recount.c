@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "access/xact.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "executor/nodeHash.h"
@@ -17,6 +18,7 @@
 
 #include "live/parts/recount.h"
 #include "live/parts/table_query.h"
+#include "live/parts/trial.h"
 #include "live/states/bundle.h"
 
 /* The planner estimates each value of a list.  For more groups than this, we read the whole table.
@@ -42,6 +44,7 @@ struct Recount
 	size_t count;
 	size_t capacity;
 	size_t listed_bytes;
+	Snapshot snapshot;
 	Tally *tally;
 	Bundler *bundler;
 	KeyValues keys[FLEXIBLE_ARRAY_MEMBER];
@@ -107,14 +110,16 @@ is_among(Expr *expression, Oid equals, Oid collation, ArrayBuildState *values)
 {
 	ScalarArrayOpExpr *test = makeNode(ScalarArrayOpExpr);
 	Oid array_type = get_array_type(values->element_type);
+	int lower_bound = 1;
+	Datum array =
+		makeMdArrayResult(values, 1, &values->nelems, &lower_bound, CurrentMemoryContext, false);
 
 	test->opno = equals;
 	test->opfuncid = get_opcode(equals);
 	test->useOr = true;
 	test->inputcollid = collation;
-	test->args = list_make2(expression,
-							makeConst(array_type, -1, collation, -1,
-									  makeArrayResult(values, CurrentMemoryContext), false, false));
+	test->args =
+		list_make2(expression, makeConst(array_type, -1, collation, -1, array, false, false));
 	test->location = -1;
 	return (Expr *) test;
 }
@@ -153,17 +158,40 @@ condition_on_members(const List *members)
 		lookup_type_cache(OIDOID, TYPECACHE_EQ_OPR)->eq_opr, InvalidOid, oids);
 }
 
+/*
+ * Writers evaluate the view's WHERE from left to right, and then the keys.  The planner puts the
+ * cheapest first, which fails for WHERE is_number(s) GROUP BY s::int.  So a key or a WHERE is risky
+ * if it may count on another condition to come before it.
+ */
+static bool
+is_risky_key(const Shape *shape, int key)
+{
+	return shape->where != NULL && expression_may_fail(shape->keys[key].expression);
+}
+
+static bool
+has_risks(const Shape *shape)
+{
+	for (int i = 0; i < shape->key_count; i++)
+		if (is_risky_key(shape, i))
+			return true;
+	return is_andclause(shape->where);
+}
+
+/* receive_row() tests the WHERE and the hash in any case. */
 static List *
-conditions_of(const Recount *recount)
+conditions_of(const Recount *recount, bool takes_risks)
 {
 	const Shape *shape = recount->view->shape;
 	List *conditions = NIL;
 
+	if (shape->where != NULL && (takes_risks || !is_andclause(shape->where)))
+		conditions = list_make1(shape->where);
 	for (int i = 0; i < shape->key_count && lists_keys(recount); i++)
 	{
 		Expr *condition = condition_on_key(&shape->keys[i], &recount->keys[i]);
 
-		if (condition != NULL)
+		if (condition != NULL && (takes_risks || !is_risky_key(shape, i)))
 			conditions = lappend(conditions, condition);
 	}
 	if (get_rel_relkind(shape->table) == RELKIND_PARTITIONED_TABLE)
@@ -198,17 +226,40 @@ end_rows(DestReceiver *receiver)
 	tally_end(((Recount *) receiver)->tally);
 }
 
+static void
+query_by_all_conditions(void *context)
+{
+	Recount *recount = context;
+
+	query_rows(recount->view, conditions_of(recount, true), recount->snapshot, &recount->receiver);
+}
+
+/* A risky condition may suit an index, so we leave those out only after they have failed. */
+static void
+query_with_care(Recount *recount)
+{
+	if (!IsInParallelMode() && trial_run(query_by_all_conditions, recount) == NULL)
+		return;
+	bundler_end(recount->bundler);
+	recount->bundler = bundler_begin(recount->view->shape, (double) recount->count);
+	query_rows(recount->view, conditions_of(recount, false), recount->snapshot, &recount->receiver);
+}
+
 Bundler *
 recount_run(Recount *recount, Snapshot snapshot)
 {
 	if (recount->count == 0)
 		return NULL;
 	qsort(recount->hashes, recount->count, sizeof(uint64), compare_hashes);
+	recount->snapshot = snapshot;
 	recount->bundler = bundler_begin(recount->view->shape, (double) recount->count);
 	recount->receiver = (DestReceiver){.receiveSlot = receive_row,
 									   .rStartup = begin_rows,
 									   .rShutdown = end_rows,
 									   .mydest = DestNone};
-	query_rows(recount->view, conditions_of(recount), snapshot, &recount->receiver);
+	if (has_risks(recount->view->shape))
+		query_with_care(recount);
+	else
+		query_by_all_conditions(recount);
 	return recount->bundler;
 }

@@ -10,6 +10,8 @@
 #ifndef PMACCEL_LIVE_REGISTRY_H
 #define PMACCEL_LIVE_REGISTRY_H
 
+#include "storage/lock.h"
+
 #include "am/owner/owner.h"
 #include "live/states/shape.h"
 
@@ -30,8 +32,9 @@ typedef struct LiveView
 	Oid rule;
 	uint64 stamp; /* differs for each version of the view's rule, and of the functions in it */
 
-	bool is_listed;            /* so it hears of changes to its relations */
-	struct Standing *standing; /* standing.c's */
+	bool is_listed;                        /* so it hears of changes to its relations */
+	struct Standing *standing;             /* standing.c's */
+	VirtualTransactionId *earlier_writers; /* rebuild.c's */
 	MemoryContext memory;
 } LiveView;
 

@@ -9,6 +9,7 @@
 #include "access/transam.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -173,13 +174,14 @@ standing_lock(LiveView *view, LOCKMODE mode)
 	return view->standing;
 }
 
+/* VACUUM FULL of pg_trigger moves its rows, and so changes their versions. */
 void
 standing_invalidate(LiveView *view, Oid relation)
 {
 	Standing *standing = view->standing;
 
 	if (standing != NULL && standing->is_current &&
-		(!OidIsValid(relation) || relation == view->view ||
+		(!OidIsValid(relation) || relation == view->view || relation == TriggerRelationId ||
 		 list_member_oid(standing->members, relation)))
 		standing->is_current = false;
 }

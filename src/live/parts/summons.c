@@ -9,6 +9,9 @@
 #include "common/worker_requests.h"
 #include "live/parts/summons.h"
 
+/* Parallel queries and logical replication draw on max_worker_processes too. */
+#define WORKERS_PER_FOLDER 4
+
 static bool is_wanted_at_commit;
 
 static _Atomic Oid *
@@ -45,11 +48,21 @@ summons_at_end(bool committed)
 }
 
 bool
+folder_has_room(void)
+{
+	int folders = 0;
+
+	for (int i = 0; i < FOLDER_PLACES; i++)
+		folders += OidIsValid(atomic_load(&shared->folders[i]));
+	return folders < Max(max_worker_processes / WORKERS_PER_FOLDER, 1);
+}
+
+bool
 folder_take_place(void)
 {
 	Oid vacant = InvalidOid;
 
-	return atomic_compare_exchange_strong(place(), &vacant, MyDatabaseId);
+	return folder_has_room() && atomic_compare_exchange_strong(place(), &vacant, MyDatabaseId);
 }
 
 void

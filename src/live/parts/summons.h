@@ -14,7 +14,10 @@ extern void summons_at_end(bool committed);
 /* Whether this database has a folder at work. */
 extern bool folder_is_present(void);
 
-/* For the folder.  Returns false if the place is taken, perhaps for another database. */
+/* Whether one more database may have a folder that stays. */
+extern bool folder_has_room(void);
+
+/* For the folder.  Returns false if there is no room, or the place is another database's. */
 extern bool folder_take_place(void);
 extern void folder_leave_place(void);
 

@@ -28,13 +28,21 @@ add_target(Query *query, Expr *expression)
 }
 
 static void
-select_groups(Query *query, const Shape *shape)
+select_groups(Query *query, const Shape *shape, const bool *needs_output)
 {
 	List *expressions = shape_group_expressions(shape);
 	ListCell *cell;
 
 	foreach(cell, expressions)
-		add_target(query, lfirst(cell));
+	{
+		Node *column = lfirst(cell);
+		int output = foreach_current_index(cell) - shape->key_count;
+
+		if (output >= 0 && !needs_output[output])
+			column =
+				(Node *) makeNullConst(exprType(column), exprTypmod(column), exprCollation(column));
+		add_target(query, (Expr *) column);
+	}
 	for (int i = 0; i < shape->key_count; i++)
 	{
 		SortGroupClause *clause = copyObject(shape->keys[i].clause);
@@ -84,8 +92,6 @@ select_from_table(const Shape *shape, List *conditions)
 						  ->p_rtindex;
 	table_close(table, NoLock);
 	conditions = copyObject(conditions);
-	if (shape->where != NULL)
-		conditions = lcons(copyObject(shape->where), conditions);
 	query->commandType = CMD_SELECT;
 	query->canSetTag = true;
 	query->jointree = makeFromExpr(
@@ -94,9 +100,10 @@ select_from_table(const Shape *shape, List *conditions)
 	return query;
 }
 
+/* Without "needs_output", it selects rows and not groups. */
 static void
-run_query(LiveView *view, List *conditions, Snapshot snapshot, DestReceiver *out,
-		  void (*select)(Query *query, const Shape *shape))
+run_query(LiveView *view, List *conditions, const bool *needs_output, Snapshot snapshot,
+		  DestReceiver *out)
 {
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "live view query", ALLOCSET_DEFAULT_SIZES);
@@ -105,7 +112,10 @@ run_query(LiveView *view, List *conditions, Snapshot snapshot, DestReceiver *out
 	QueryDesc *run;
 	Identity identity;
 
-	select(query, view->shape);
+	if (needs_output != NULL)
+		select_groups(query, view->shape, needs_output);
+	else
+		select_columns(query, view->shape);
 	live_view_enter(view, true, &identity);
 	PushActiveSnapshot(snapshot);
 	run = CreateQueryDesc(pg_plan_query(query, QUERY_TEXT, CURSOR_OPT_PARALLEL_OK, NULL),
@@ -122,13 +132,16 @@ run_query(LiveView *view, List *conditions, Snapshot snapshot, DestReceiver *out
 }
 
 void
-query_groups(LiveView *view, List *conditions, Snapshot snapshot, DestReceiver *out)
+query_groups(LiveView *view, List *conditions, const bool *needs_output, Snapshot snapshot,
+			 DestReceiver *out)
 {
-	run_query(view, conditions, snapshot, out, select_groups);
+	if (view->shape->where != NULL)
+		conditions = lcons(view->shape->where, list_copy(conditions));
+	run_query(view, conditions, needs_output, snapshot, out);
 }
 
 void
 query_rows(LiveView *view, List *conditions, Snapshot snapshot, DestReceiver *out)
 {
-	run_query(view, conditions, snapshot, out, select_columns);
+	run_query(view, conditions, NULL, snapshot, out);
 }

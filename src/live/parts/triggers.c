@@ -7,6 +7,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/dependency.h"
 #include "catalog/partition.h"
 #include "catalog/pg_trigger.h"
@@ -24,9 +25,10 @@
 #define ROW_EVENTS (TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE)
 
 /*
- * A trigger with transition tables can have only one event.  The last gathers a partition's rows
- * (see partition_rows.h), and on any other table serves only logical replication, whose apply fires
- * no statement triggers.  A partitioned table has no rows, and so goes without it.
+ * A trigger with transition tables can have only one event.  The last gathers the rows where those
+ * tables cannot be trusted (see partition_rows.h).  Elsewhere it serves only logical replication,
+ * whose apply fires no statement triggers.  A partitioned table has no rows, and so goes without
+ * it.
  */
 static const int16 trigger_types[] = {
 	TRIGGER_TYPE_BEFORE | ROW_EVENTS | TRIGGER_TYPE_TRUNCATE,
@@ -42,11 +44,31 @@ set_size(Oid relation)
 	return (int) lengthof(trigger_types) - (get_rel_relkind(relation) != RELKIND_RELATION);
 }
 
-static char
-firing_mode(Oid relation, int16 type)
+static bool
+must_gather_rows(Oid relation)
 {
-	return TRIGGER_FOR_ROW(type) && !get_rel_relispartition(relation) ? TRIGGER_FIRES_ON_REPLICA
-																	  : TRIGGER_FIRES_ALWAYS;
+	return get_rel_relkind(relation) != RELKIND_RELATION || get_rel_relispartition(relation) ||
+		   merge_loses_transition_rows();
+}
+
+static char
+firing_mode(bool gathers_rows, int16 type)
+{
+	return TRIGGER_FOR_ROW(type) && !gathers_rows ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ALWAYS;
+}
+
+/*
+ * After a minor upgrade, the folder replaces triggers that gather rows without need.  A standby is
+ * upgraded before its primary, and meanwhile accepts them.
+ */
+static bool
+fires_as_it_should(const FormData_pg_trigger *trigger)
+{
+	bool gathers_rows = trigger->tgnargs == GATHERING_ARGUMENTS;
+
+	return trigger->tgenabled == firing_mode(gathers_rows, trigger->tgtype) &&
+		   (gathers_rows == must_gather_rows(trigger->tgrelid) ||
+			(gathers_rows && RecoveryInProgress()));
 }
 
 Oid
@@ -62,7 +84,7 @@ belongs_to(Oid view, HeapTuple row, Relation catalog, Oid function)
 	Datum arguments;
 	bool null;
 
-	if (!trigger->tgisinternal || trigger->tgfoid != function || trigger->tgnargs != 1)
+	if (!trigger->tgisinternal || trigger->tgfoid != function || trigger->tgnargs < 1)
 		return false;
 	arguments = heap_getattr(row, Anum_pg_trigger_tgargs, RelationGetDescr(catalog), &null);
 	return view_of_trigger(VARDATA_ANY(DatumGetByteaPP(arguments))) == view;
@@ -88,7 +110,7 @@ triggers_examine(Oid view, Oid relation)
 			continue;
 		set.oids = lappend_oid(set.oids, trigger->oid);
 		set.version += mix_word(row_version(row) + trigger->oid);
-		set.is_whole &= trigger->tgenabled == firing_mode(relation, trigger->tgtype);
+		set.is_whole &= fires_as_it_should(trigger);
 		set.any_is_disabled |= trigger->tgenabled == TRIGGER_DISABLED;
 	}
 	systable_endscan(scan);
@@ -109,11 +131,12 @@ add_transition_table(List *tables, bool is_new)
 }
 
 /*
- * Under partitioning nothing reads the transition tables.  But only if it has one does a trigger
- * after a foreign key's action fire just as often as that before it, which pending.c relies on.
+ * Where rows are gathered, nothing reads the transition tables.  But only if it has one does a
+ * trigger after a foreign key's action fire just as often as that before it, which pending.c relies
+ * on.
  */
 static CreateTrigStmt *
-describe_trigger(Oid view, Oid relation, int16 type)
+describe_trigger(Oid view, Oid relation, int16 type, bool gathers_rows)
 {
 	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
 
@@ -121,6 +144,8 @@ describe_trigger(Oid view, Oid relation, int16 type)
 	statement->relation =
 		makeRangeVar(get_namespace_name(get_rel_namespace(relation)), get_rel_name(relation), -1);
 	statement->args = list_make1(makeString(psprintf("%u", view)));
+	if (gathers_rows)
+		statement->args = lappend(statement->args, makeString("gather"));
 	statement->row = TRIGGER_FOR_ROW(type);
 	statement->timing = (int16) (type & TRIGGER_TYPE_TIMING_MASK);
 	statement->events = (int16) (type & TRIGGER_TYPE_EVENT_MASK);
@@ -128,8 +153,7 @@ describe_trigger(Oid view, Oid relation, int16 type)
 		return statement;
 	if (!TRIGGER_FOR_INSERT(type))
 		statement->transitionRels = add_transition_table(statement->transitionRels, false);
-	if (!TRIGGER_FOR_DELETE(type) && get_rel_relkind(relation) == RELKIND_RELATION &&
-		!get_rel_relispartition(relation))
+	if (!TRIGGER_FOR_DELETE(type) && !gathers_rows)
 		statement->transitionRels = add_transition_table(statement->transitionRels, true);
 	return statement;
 }
@@ -137,10 +161,11 @@ describe_trigger(Oid view, Oid relation, int16 type)
 static void
 create_trigger(const LiveView *view, Oid relation, int16 type)
 {
-	ObjectAddress trigger =
-		CreateTriggerFiringOn(describe_trigger(view->view, relation, type), NULL, relation,
-							  InvalidOid, InvalidOid, InvalidOid, live_function(CAPTURE_FUNCTION),
-							  InvalidOid, NULL, true, false, firing_mode(relation, type));
+	bool gathers_rows = must_gather_rows(relation);
+	ObjectAddress trigger = CreateTriggerFiringOn(
+		describe_trigger(view->view, relation, type, gathers_rows), NULL, relation, InvalidOid,
+		InvalidOid, InvalidOid, live_function(CAPTURE_FUNCTION), InvalidOid, NULL, true, false,
+		firing_mode(gathers_rows, type));
 	ObjectAddress state_table;
 
 	ObjectAddressSet(state_table, RelationRelationId, view->folded);

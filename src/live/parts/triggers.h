@@ -6,7 +6,12 @@
 #ifndef PMACCEL_LIVE_TRIGGERS_H
 #define PMACCEL_LIVE_TRIGGERS_H
 
+#include "utils/reltrigger.h"
+
 #include "live/parts/registry.h"
+
+/* A trigger's first argument is the view.  It has a second if its relation's rows are gathered. */
+#define GATHERING_ARGUMENTS 2
 
 /* What one relation has of one view's triggers. */
 typedef struct TriggerSet
@@ -30,5 +35,12 @@ extern bool is_within(Oid relation, Oid table);
 
 /* The view that a trigger's argument names. */
 extern Oid view_of_trigger(const char *argument);
+
+/* Whether a statement's rows come from partition_rows.h, and not from its transition tables. */
+static inline bool
+trigger_gathers_rows(const Trigger *trigger)
+{
+	return trigger->tgnargs == GATHERING_ARGUMENTS;
+}
 
 #endif

@@ -156,7 +156,7 @@ run_view_query(LiveScan *scan)
 
 	scan->answer = tuplestore_begin_heap(false, false, work_mem);
 	SetTuplestoreDestReceiverParams(receiver, scan->answer, scan->pass_memory, false, NULL, NULL);
-	query_groups(scan->view, conditions_for_table(scan->conditions),
+	query_groups(scan->view, conditions_for_table(scan->conditions), scan->needs_output,
 				 scan->node.ss.ps.state->es_snapshot, receiver);
 }
 
@@ -233,10 +233,14 @@ next_group(ScanState *node)
 	return slot;
 }
 
+/*
+ * Under EvalPlanQual, older minor releases take a scan without a relation for a join, even in a
+ * subquery.  They then call this in place of next_group(), to fill the same slot.
+ */
 static bool
 recheck_group(ScanState *node, TupleTableSlot *slot)
 {
-	return true;
+	return !TTS_EMPTY(next_group(node));
 }
 
 static TupleTableSlot *
@@ -302,9 +306,8 @@ static const CustomExecMethods exec_methods = {
 static Node *
 create_state(CustomScan *plan)
 {
-	LiveScan *scan = palloc0(sizeof(LiveScan));
+	LiveScan *scan = (LiveScan *) newNode(sizeof(LiveScan), T_CustomScanState);
 
-	NodeSetTag(scan, T_CustomScanState);
 	scan->node.methods = &exec_methods;
 	return (Node *) scan;
 }

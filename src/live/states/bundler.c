@@ -6,6 +6,7 @@
 
 #include "executor/nodeHash.h"
 #include "utils/memutils.h"
+#include "utils/resowner.h"
 
 #include "agg/records/storage.h"
 #include "live/states/bundle.h"
@@ -20,6 +21,8 @@ struct Bundler
 {
 	Storage storage; /* first, for the callbacks */
 	CbtHost host;
+	void (*write_block)(void *context, uint64_t offset, const void *data, size_t size);
+	ResourceOwner resources;
 	Cbt *tree;
 	CbtBatch *batch;
 	const Shape *shape;
@@ -67,6 +70,18 @@ merge_pairs(void *context, const CbtPair *pairs, uint32_t count)
 	MemoryContextSwitchTo(caller);
 }
 
+/* The first write opens the file, which must outlive a subtransaction that adds to the bundler. */
+static void
+write_for_creator(void *context, uint64_t offset, const void *data, size_t size)
+{
+	Bundler *bundler = context;
+	ResourceOwner caller = CurrentResourceOwner;
+
+	CurrentResourceOwner = bundler->resources;
+	bundler->write_block(context, offset, data, size);
+	CurrentResourceOwner = caller;
+}
+
 Bundler *
 bundler_begin(const Shape *shape, double expected)
 {
@@ -78,6 +93,9 @@ bundler_begin(const Shape *shape, double expected)
 
 	storage_init(&bundler->storage, &bundler->host);
 	bundler->host.merge = merge_pairs;
+	bundler->write_block = bundler->host.write;
+	bundler->host.write = write_for_creator;
+	bundler->resources = CurrentResourceOwner;
 	bundler->tree = cbt_create(&layout, &bundler->host);
 	bundler->batch = cbt_batch(bundler->tree);
 	bundler->shape = shape;

@@ -8,9 +8,11 @@
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "live/states/shape.h"
 
@@ -117,6 +119,9 @@ add_measures(Output *output, Shape *shape)
 
 		if (refusal != NULL)
 			return refusal;
+		if (!OidIsValid(lookup_type_cache(type, TYPECACHE_CMP_PROC)->cmp_proc))
+			return psprintf("a minimum or maximum of type %s, which has no order",
+							format_type_be(type));
 		measure.sort_operator = sort_operator_of(aggref->aggfnoid);
 		measure.order.ssup_cxt = CurrentMemoryContext;
 		measure.order.ssup_collation = aggref->inputcollid;
@@ -125,6 +130,7 @@ add_measures(Output *output, Shape *shape)
 	if (output->statistic != STATISTIC_VALUE && output->statistic != STATISTIC_MEAN)
 	{
 		measure.of_squares = true;
+		shape->may_fail |= type == NUMERICOID; /* its square can overflow */
 		output->squares = share_measure(shape, &measure);
 	}
 	return NULL;

@@ -185,6 +185,14 @@ note_inputs(Node *node, void *context)
 	return expression_tree_walker(node, note_inputs, context);
 }
 
+bool
+expression_may_fail(const Expr *expression)
+{
+	while (expression != NULL && IsA(expression, RelabelType))
+		expression = ((const RelabelType *) expression)->arg;
+	return expression != NULL && !IsA(expression, Var);
+}
+
 /* A copy whose table is at SHAPE_VARNO, and whose Vars all refer to that table. */
 static Query *
 normalize(Shape *shape)
@@ -208,6 +216,7 @@ analyze(Shape *shape)
 	Query *query = normalize(shape);
 	const char *refusal;
 	Node *per_row;
+	ListCell *cell;
 
 	shape->where = (Expr *) query->jointree->quals;
 	if ((refusal = find_keys(shape, query)) != NULL ||
@@ -215,6 +224,8 @@ analyze(Shape *shape)
 		return refusal;
 	per_row = (Node *) shape_row_expressions(shape);
 	note_inputs(per_row, shape);
+	foreach(cell, (List *) per_row)
+		shape->may_fail |= expression_may_fail(lfirst(cell));
 	if ((refusal = refuse_row_expression(per_row, shape->table)) != NULL)
 		return refusal;
 	return refuse_group_expression((Node *) list_make2(shape->targets, shape->having));

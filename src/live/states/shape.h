@@ -86,6 +86,7 @@ typedef struct Shape
 	/* The functions that the rows go through, other than PostgreSQL's own. */
 	List *user_functions;
 	bool may_read_settings; /* an expression may depend on search_path or an output style */
+	bool may_fail;          /* some row could raise an error */
 
 	List *planned; /* tally.c's cache of the expressions, simplified */
 } Shape;
@@ -101,6 +102,9 @@ extern List *shape_row_expressions(const Shape *shape);
 
 /* The keys and then the aggregates. */
 extern List *shape_group_expressions(const Shape *shape);
+
+/* Whether it is anything but a plain column, or NULL. */
+extern bool expression_may_fail(const Expr *expression);
 
 /* refusals.c: each returns the name of a construct that no live view can have, or NULL. */
 extern const char *refuse_clauses(const Query *query);
