@@ -63,6 +63,16 @@ restore_member(const LiveView *view, Oid oid)
 	triggers_renew(view, oid);
 }
 
+/* DROP EXTENSION does not lock the view, and would leave triggers that we made without a function.
+ */
+static bool
+lock_state_tables(const LiveView *view)
+{
+	LockRelationOid(view->folded, AccessShareLock);
+	LockRelationOid(view->unfolded, AccessShareLock);
+	return OidIsValid(relation_owner(view->folded)) && OidIsValid(relation_owner(view->unfolded));
+}
+
 bool
 fold_restore_triggers(LiveView *view)
 {
@@ -73,7 +83,7 @@ fold_restore_triggers(LiveView *view)
 		!standing_lock(view, AccessShareLock)->lacks_only_triggers || !may_have_triggers(view))
 		return false;
 	standing = standing_lock(view, ShareRowExclusiveLock);
-	if (!standing->lacks_only_triggers)
+	if (!standing->lacks_only_triggers || !lock_state_tables(view))
 		return false;
 	foreach(cell, standing->members)
 		restore_member(view, lfirst_oid(cell));

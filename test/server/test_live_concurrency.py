@@ -288,6 +288,19 @@ def test_write_skew_through_the_view_is_caught(db, connect, order, where):
             take(step)
 
 
+def test_no_trigger_is_made_for_a_view_that_has_just_lost_its_extension(db, connect):
+    stop_folder(db)
+    view = create_totals(db)
+    db.execute("ALTER TABLE t ENABLE TRIGGER ALL")
+    dropper = connect()
+    dropper.execute("BEGIN; DROP EXTENSION pmaccel CASCADE")
+    fold = in_background(view.fold, connect())
+    await_waiter(db, "relation")
+    dropper.execute("COMMIT")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="has been dropped"):
+        fold.result()
+
+
 def test_dropping_a_view_does_not_deadlock_with_a_writer(db, connect):
     stop_folder(db)
     create_totals(db)
