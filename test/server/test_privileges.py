@@ -5,7 +5,7 @@ import os
 import stat
 
 import pytest
-from live_support import TOTALS, View, catalog_size, create_totals
+from live_support import TOTALS, View, catalog_size, create_totals, stop_folder
 from pool_files import POOL_DIRECTORY
 from postgis_support import create_postgis, search_places
 from psycopg import errors
@@ -100,6 +100,7 @@ def test_no_right_opens_the_states_of_a_live_view(db, login):
 
 
 def test_dropping_the_extension_leaves_an_ordinary_view(db, login):
+    stop_folder(db)
     owner = login()
     owner.execute("CREATE TABLE t (k, v) AS VALUES (1, 1), (1, 2)")
     owner.execute(f"CREATE VIEW totals AS {TOTALS}")

@@ -91,6 +91,9 @@ def create_template(cluster):
         for script in scripts:
             db.execute((SCHEMA / script).read_text())
         refill(db, 2, 0)
+    with cluster.connect() as db:
+        # No worker may be connected while it is copied.
+        db.execute("ALTER DATABASE tables ALLOW_CONNECTIONS false")
 
 
 def create_database(cluster, name, *scripts):
