@@ -23,12 +23,14 @@
 
 /*
  * These are in units of cpu_operator_cost, and were fitted to joins on five million keys beside the
- * hash joins and merge joins of the same tables.
+ * hash joins and merge joins of the same tables.  They come on top of the method's price for each
+ * entry, and of the loop's cpu_tuple_cost for each pair, which also covers handing up the inner
+ * row.
  */
-#define LOOKUP_OPERATORS 8     /* to copy an outer row and look up its word */
+#define LOOKUP_OPERATORS 2     /* to copy an outer row and look up its word */
 #define FETCH_OPERATORS 4      /* to test a row's visibility */
 #define PAGE_VISIT_OPERATORS 8 /* to pin a shared buffer, and wait for its lines */
-#define SCAN_OPERATORS 16      /* to restart an ordinary scan */
+#define SCAN_OPERATORS 22      /* to restart an ordinary scan */
 
 /* What is left of a descent's cost when a lookup has brought its pages into the CPU's cache. */
 #define WARM_DESCENT_SHARE 0.4
@@ -223,8 +225,7 @@ batched_inner_path(PlannerInfo *root, const IndexPath *scan, Aim aim, double loo
 	path->path.startup_cost = search_cost(root, scan, &index, aim, rows);
 	path->path.total_cost =
 		path->path.startup_cost + (index.total - index.startup) +
-		rows * (cpu_tuple_cost + filter.per_tuple +
-				fetched_share * FETCH_OPERATORS * cpu_operator_cost) +
+		rows * (filter.per_tuple + fetched_share * FETCH_OPERATORS * cpu_operator_cost) +
 		path->path.rows * path->path.pathtarget->cost.per_tuple +
 		visits_cost(root, scan->indexinfo,
 					loops * fetched_share * pages_of_scan(table, rows, index.correlation)) /
