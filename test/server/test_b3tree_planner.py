@@ -37,12 +37,12 @@ CHOICES = {
     "SELECT * FROM orders WHERE id > 100": "Seq Scan",
     "SELECT * FROM orders WHERE scattered > 3000": "Seq Scan",
     "SELECT * FROM orders WHERE code LIKE '%a%'": "Seq Scan",
-    "SELECT * FROM orders a JOIN orders b ON a.scattered = b.id": "Seq Scan",
 }
 
 # Queries that make the planner consult operator families.
 BTREE_QUERIES = [
     *CHOICES,
+    "SELECT * FROM orders a JOIN orders b ON a.scattered = b.id",
     "SELECT count(*) FROM orders a JOIN orders b ON a.id = b.scattered WHERE a.id = 7::int2",
     "SELECT count(*) FROM orders a FULL JOIN orders b ON a.id = b.scattered AND a.code = b.code",
     "SELECT count(*) FROM orders a JOIN orders b ON a.code = b.code::name WHERE b.id < 9",
@@ -84,6 +84,8 @@ def test_the_index_is_chosen_only_where_it_helps(db, method):
     create_orders(db, method)
     chosen = {query: ways_of_reading_orders(db, query) for query in CHOICES}
     assert chosen == {query: {way} for query, way in CHOICES.items()}
+    many_for_each = "SELECT * FROM orders a JOIN orders b USING (customer)"
+    assert ways_of_reading_orders(db, many_for_each) == {"Seq Scan"}
 
 
 def plans_and_answers(db):
