@@ -234,5 +234,6 @@ def test_a_prepared_transaction_keeps_its_last_entries(make_cluster):
     db.execute("PREPARE TRANSACTION 'load'")
     db = crash(cluster)
     db.execute("COMMIT PREPARED 'load'")
+    db.execute("SELECT pmaccel_ensure_ready('t_k')")
     db.execute(BY_INDEX)
     expect_keys(db, range(ROWS))
