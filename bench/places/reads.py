@@ -19,18 +19,22 @@ IN_BOX = "t.p <@ box(q.p - point(0.05, 0.05), q.p + point(0.05, 0.05))"
 class Search:
     name: str
     text: str
+    node_type: str
 
     def prepare(self, connection: Connection, side: Side) -> str:
         query = self.text.format(table=side.table)
-        require_index(connection, query, side.index)
+        require_index(connection, query, side.index, self.node_type)
         return query
 
 
-BOX = Search("box", f"SELECT sum(t.v) FROM queries q JOIN {{table}} t ON {IN_BOX}")
-INDEX_ONLY = Search("index-only", f"SELECT count(*) FROM queries q JOIN {{table}} t ON {IN_BOX}")
+BOX = Search("box", f"SELECT sum(t.v) FROM queries q JOIN {{table}} t ON {IN_BOX}", "Index Scan")
+INDEX_ONLY = Search(
+    "index-only", f"SELECT count(*) FROM queries q JOIN {{table}} t ON {IN_BOX}", "Index Only Scan"
+)
 NEAREST = Search(
     "nearest 10",
     "SELECT sum(t.v) FROM queries q, LATERAL (SELECT v FROM {table} ORDER BY p <-> q.p LIMIT 10) t",
+    "Index Scan",
 )
 
 
